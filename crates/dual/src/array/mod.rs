@@ -1,0 +1,211 @@
+//! Matrices on the tape: making them, and reading them back.
+
+mod elementwise;
+mod rearrange;
+mod reduce;
+
+use crate::kernel::Block;
+use crate::kernel::custom::Custom;
+use crate::kernel::elementwise::{Kernel, Leaf};
+use crate::kernel::lowering::Node;
+use crate::primitive::Op;
+use crate::tape::Slot;
+use crate::tape::layout::{Grid, Layout};
+use crate::tape::recorder::{Tag, fail, with_recording};
+use crate::tape::recording::Recording;
+use crate::{Error, Var, VectorPrimitive};
+
+/// A row-major matrix of [`Var`]s whose operations are single, vectorised steps of the tape.
+///
+/// Like a `Var`, it is a cheap handle, valid only inside the closure being recorded. Arithmetic is
+/// elementwise, mixes with `Var` and `f64`, and broadcasts a single row or column. A shape that
+/// does not fit ends the closure, and the function returns [`Error::Shape`].
+///
+/// ```
+/// use dual::{Array, Function};
+///
+/// let features = [1.0, 2.0, 3.0, 4.0];
+/// let mut f = Function::new(|w| {
+///     let predictions = Array::new(2, 2, &features).matmul(Array::column(w));
+///     (predictions - 1.0).squared_norm()
+/// });
+/// assert_eq!(f.gradient(&[1.0, 0.0])?, [12.0, 16.0]);
+/// # Ok::<(), dual::Error>(())
+/// ```
+///
+/// # Panics
+/// Every operation panics outside the closure of a function.
+#[derive(Clone, Copy, Debug)]
+#[must_use]
+pub struct Array {
+    /// Never repeats a slot, and lies within one pinned stretch.
+    grid: Grid,
+    recording: u32,
+    active: bool,
+}
+
+/// Ends the closure with a shape error.
+#[cold]
+fn misfit(message: String) -> ! {
+    fail(Error::Shape(message))
+}
+
+impl Array {
+    /// A matrix from its entries, row by row. They are `Var`s, or `f64`s for a constant matrix.
+    pub fn new<E: Into<Var> + Copy>(rows: usize, columns: usize, entries: &[E]) -> Self {
+        Self::row(entries).reshape(rows, columns)
+    }
+
+    /// A matrix of one row.
+    pub fn row<E: Into<Var> + Copy>(entries: &[E]) -> Self {
+        let (len, vars) = (entries.len(), || entries.iter().map(|&entry| entry.into()));
+        let active = vars().any(|var: Var| var.tag.is_active());
+        if vars().all(|var| var.tag == Tag::CONSTANT) {
+            let values = vars().map(|var| var.value).collect();
+            return with_recording(|recording| {
+                let start = recording.array_constant(values)?;
+                Ok(Self::over(recording, Grid::dense(start, 1, len), false))
+            });
+        }
+        with_recording(|recording| {
+            let first = vars().next().map_or(0, |var| var.tag.slot() as usize);
+            let in_order = vars().zip(first..).all(|(var, slot)| var.tag.recording() == recording.id && var.tag.slot() as usize == slot);
+            if in_order && recording.program.is_pinned(first..first + len) {
+                return Ok(Self::over(recording, Grid::dense(first, 1, len), active));
+            }
+            let slots = vars().map(|var| recording.slot_of(var)).collect::<Result<_, _>>()?;
+            Self::collect(recording, slots, 1, len, active)
+        })
+    }
+
+    /// A matrix of one column.
+    pub fn column<E: Into<Var> + Copy>(entries: &[E]) -> Self {
+        Self::new(entries.len(), 1, entries)
+    }
+
+    /// The number of rows.
+    #[must_use]
+    pub fn rows(self) -> usize {
+        self.grid.rows
+    }
+
+    /// The number of columns.
+    #[must_use]
+    pub fn columns(self) -> usize {
+        self.grid.columns
+    }
+
+    /// The number of entries.
+    #[must_use]
+    pub fn len(self) -> usize {
+        self.grid.len()
+    }
+
+    /// Whether there are no entries.
+    #[must_use]
+    pub fn is_empty(self) -> bool {
+        self.len() == 0
+    }
+
+    /// One entry.
+    #[must_use]
+    pub fn get(self, row: usize, column: usize) -> Var {
+        if row >= self.rows() || column >= self.columns() {
+            misfit(format!("a {} array has no entry ({row}, {column})", self.shape()));
+        }
+        Self::record(&[self], |recording| Ok(recording.var_at(self.grid.at(row, column), self.active)))
+    }
+
+    /// The entries, row by row.
+    #[must_use]
+    pub fn to_vec(self) -> Vec<Var> {
+        Self::record(&[self], |recording| {
+            let mut entries = Vec::with_capacity(self.len());
+            entries.extend(self.grid.slots().map(|slot| recording.var_at(slot, self.active)));
+            Ok(entries)
+        })
+    }
+
+    /// A function's inputs and data, each as a row.
+    pub(crate) fn arguments(recording: &Recording) -> (Self, Self) {
+        let (inputs, data) = (recording.program.inputs, recording.program.data.clone());
+        (Self::over(recording, Grid::dense(0, 1, inputs), true), Self::over(recording, Grid::dense(data.start, 1, data.len()), false))
+    }
+
+    pub(crate) fn apply_custom(self, primitive: &VectorPrimitive) -> Self {
+        let input = self.dense().grid.start;
+        Self::push(&[self], (1, primitive.outputs), self.active, |_, out| {
+            Ok(Block::Custom(Custom { primitive: primitive.clone(), input, active: self.active, out: out.start }))
+        })
+    }
+
+    fn over(recording: &Recording, grid: Grid, active: bool) -> Self {
+        Self { grid, recording: recording.id, active }
+    }
+
+    fn shape(self) -> String {
+        format!("{} x {}", self.rows(), self.columns())
+    }
+
+    /// Gives `action` the recording, if the operands belong to it.
+    fn record<R>(operands: &[Self], action: impl FnOnce(&mut Recording) -> Result<R, Error>) -> R {
+        with_recording(|recording| {
+            if operands.iter().any(|operand| operand.recording != recording.id) {
+                return Err(Error::ForeignVariable);
+            }
+            action(recording)
+        })
+    }
+
+    /// Records the block that `build` makes for a new dense result. An empty result needs none.
+    fn push(
+        operands: &[Self],
+        (rows, columns): (usize, usize),
+        active: bool,
+        build: impl FnOnce(&mut Recording, Grid) -> Result<Block, Error>,
+    ) -> Self {
+        Self::record(operands, |recording| Self::push_onto(recording, (rows, columns), active, build))
+    }
+
+    fn push_onto(
+        recording: &mut Recording,
+        (rows, columns): (usize, usize),
+        active: bool,
+        build: impl FnOnce(&mut Recording, Grid) -> Result<Block, Error>,
+    ) -> Result<Self, Error> {
+        let out = Grid::dense(recording.array_slots(rows.saturating_mul(columns), active)?, rows, columns);
+        if out.len() > 0 {
+            let block = build(recording, out)?;
+            recording.push_block(block)?;
+        }
+        Ok(Self::over(recording, out, active))
+    }
+
+    /// A new array with the contents of these slots. Scalar results enter arrays only here, in a
+    /// list that the planner can update when it moves them.
+    fn collect(recording: &mut Recording, slots: Vec<Slot>, rows: usize, columns: usize, active: bool) -> Result<Self, Error> {
+        recording.spend(size_of_val(&slots[..]))?;
+        Self::push_onto(recording, (rows, columns), active, |_, out| {
+            Ok(operation(Op::Copy, vec![Leaf { layout: Layout::Listed(slots), active }], out))
+        })
+    }
+}
+
+/// The block that applies `op` to one or two operands.
+fn operation(op: Op, leaves: Vec<Leaf>, out: Grid) -> Block {
+    let last = leaves.len() - 1;
+    let nodes: Vec<Node> = (0..=last).map(Node::Leaf).chain([Node::Apply(op, [0, last])]).collect();
+    Block::Elementwise(Kernel::new(&nodes, leaves, out.len(), out.start, || unreachable!("one operation has no intermediate results")))
+}
+
+impl From<Var> for Array {
+    fn from(entry: Var) -> Self {
+        Self::row(&[entry])
+    }
+}
+
+impl From<f64> for Array {
+    fn from(entry: f64) -> Self {
+        Self::row(&[entry])
+    }
+}

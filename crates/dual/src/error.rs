@@ -1,0 +1,96 @@
+//! What can go wrong while recording or differentiating.
+
+/// An error that a fallible closure returned.
+pub(crate) type Cause = Box<dyn std::error::Error + Send + Sync>;
+
+/// Why a value or derivative could not be computed. The function stays usable afterwards.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A slice has the wrong number of entries.
+    #[error("`{name}` has {found} entries but {expected} are needed")]
+    #[non_exhaustive]
+    Length {
+        /// The argument's name.
+        name: &'static str,
+        /// Its length.
+        found: usize,
+        /// The length that the call needs.
+        expected: usize,
+    },
+    /// An array operation was given shapes or indices that do not fit.
+    #[error("{0}")]
+    Shape(String),
+    /// A class label is not a whole number below the number of classes.
+    #[error("the label of row {row} is {label}, but labels must be whole numbers below {classes}")]
+    #[non_exhaustive]
+    Label {
+        /// The row of the logits.
+        row: usize,
+        /// The label found there.
+        label: f64,
+        /// The number of columns of the logits.
+        classes: usize,
+    },
+    /// A Gauss-Newton product was asked of a function with no model and loss.
+    #[error("a Gauss-Newton product needs a model and a loss: use `Function::composed`")]
+    NotComposed,
+    /// Data was set on a function that declares none, or never set on one that does.
+    #[error("{0}")]
+    Data(&'static str),
+    /// A variable was used outside the call of the closure that made it.
+    #[error(
+        "a variable from another recording or thread was used: a `Var` or `Array` is valid only \
+         during the call that made it, on that thread; pass outside numbers in as `f64`"
+    )]
+    ForeignVariable,
+    /// The recording outgrew its memory limit.
+    #[error(
+        "the recording passed its limit of {bytes} bytes: look for a loop that never ends, or \
+         raise the limit with `with_recording_limit`"
+    )]
+    #[non_exhaustive]
+    RecordingLimit {
+        /// The limit in force.
+        bytes: usize,
+    },
+    /// The inputs, data and results together are more numbers than one tape can address.
+    #[error("a tape holds at most 2^31 numbers, inputs and data included")]
+    TapeFull,
+    /// A dense Hessian or Jacobian would not fit in memory.
+    #[error("a dense {rows} x {columns} matrix is over the limit of 2^30 entries: use products")]
+    #[non_exhaustive]
+    MatrixTooLarge {
+        /// Rows of the refused matrix.
+        rows: usize,
+        /// Columns of the refused matrix.
+        columns: usize,
+    },
+    /// A user-defined primitive lacks a derivative that the request needs.
+    #[error(
+        "the primitive `{name}` lacks a derivative of the order needed: supply the second with \
+         `with_second_order`; higher orders are not supported"
+    )]
+    #[non_exhaustive]
+    MissingDerivative {
+        /// The primitive's name.
+        name: String,
+    },
+    /// The closure returned an error.
+    #[error("the closure failed: {0}")]
+    Closure(#[source] Cause),
+}
+
+/// Checks the length of the argument called `name`.
+#[inline]
+pub(crate) fn expect_length(
+    name: &'static str,
+    found: usize,
+    expected: usize,
+) -> Result<(), Error> {
+    if found == expected {
+        Ok(())
+    } else {
+        Err(Error::Length { name, found, expected })
+    }
+}

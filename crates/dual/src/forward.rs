@@ -1,0 +1,93 @@
+//! Derivatives by forward mode alone, with no tape. For a handful of inputs this is the fastest
+//! way, since the compiler sees the whole computation.
+//!
+//! To differentiate a derivative, nest the types: inside a closure over `Dual<T>`, call these
+//! with `Dual<T>` points. A nested call at the same type would mistake a captured tangent for its
+//! own, so it panics.
+
+use std::any::TypeId;
+use std::cell::RefCell;
+
+use smallvec::SmallVec;
+
+use crate::{Dual, Real};
+
+thread_local! {
+    /// The number types that calls in progress are differentiating in.
+    static IN_USE: RefCell<SmallVec<[TypeId; 4]>> = const { RefCell::new(SmallVec::new_const()) };
+}
+
+/// The sole right to the tangents of `Dual<T>` on this thread, until it is dropped.
+struct Claim;
+
+impl Claim {
+    fn on<T: Real>() -> Self {
+        let id = TypeId::of::<T>();
+        assert!(
+            !IN_USE.with_borrow(|in_use| in_use.contains(&id)),
+            "forward-mode calls were nested at one number type, which would mix up their \
+             tangents: give the inner call `Dual` points"
+        );
+        IN_USE.with_borrow_mut(|in_use| in_use.push(id));
+        Self
+    }
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        IN_USE.with_borrow_mut(SmallVec::pop);
+    }
+}
+
+/// The slope of a function of one number.
+///
+/// ```
+/// assert_eq!(dual::forward::derivative(|x| x * x, 3.0), 6.0);
+/// ```
+pub fn derivative<T: Real>(f: impl FnOnce(Dual<T>) -> Dual<T>, x: T) -> T {
+    let _claim = Claim::on::<T>();
+    f(Dual::new(x, T::one())).tangent()
+}
+
+/// The second derivative of a function of one number.
+///
+/// ```
+/// assert_eq!(dual::forward::second_derivative(|x| x.powi(3), 2.0), 12.0);
+/// ```
+pub fn second_derivative<T: Real>(f: impl FnOnce(Dual<Dual<T>>) -> Dual<Dual<T>>, x: T) -> T {
+    derivative(|x| derivative(f, x), x)
+}
+
+/// The gradient, from one evaluation for each input.
+///
+/// ```
+/// assert_eq!(dual::forward::gradient(|x| x[0] * x[1], &[2.0, 3.0]), [3.0, 2.0]);
+/// ```
+pub fn gradient<T: Real>(mut f: impl FnMut(&[Dual<T>]) -> Dual<T>, x: &[T]) -> Vec<T> {
+    let _claim = Claim::on::<T>();
+    (0..x.len()).map(|axis| f(&moving_along(x, axis)).tangent()).collect()
+}
+
+/// The Hessian, row by row, from one evaluation for each entry of its upper triangle.
+///
+/// ```
+/// assert_eq!(dual::forward::hessian(|x| x[0] * x[1], &[2.0, 3.0]), [0.0, 1.0, 1.0, 0.0]);
+/// ```
+pub fn hessian<T: Real>(mut f: impl FnMut(&[Dual<Dual<T>>]) -> Dual<Dual<T>>, x: &[T]) -> Vec<T> {
+    let _claims = (Claim::on::<T>(), Claim::on::<Dual<T>>());
+    let n = x.len();
+    let mut matrix = vec![T::zero(); n * n];
+    for row in 0..n {
+        let inner = moving_along(x, row);
+        for column in row..n {
+            let entry = f(&moving_along(&inner, column)).tangent().tangent();
+            (matrix[row * n + column], matrix[column * n + row]) = (entry, entry);
+        }
+    }
+    matrix
+}
+
+fn moving_along<T: Real>(x: &[T], axis: usize) -> Vec<Dual<T>> {
+    let rate = |index| if index == axis { T::one() } else { T::zero() };
+    x.iter().enumerate().map(|(index, &x)| Dual::new(x, rate(index))).collect()
+}

@@ -1,0 +1,86 @@
+//! Dense Jacobians and Hessians, from products with the columns of the identity.
+
+use std::array;
+
+use super::engine::{Engine, Matrix};
+use crate::sweep::careful::{Careful, Lanes, lanes_of};
+use crate::{Error, Precision};
+
+/// Directions that one pass over a scalar tape carries.
+const WIDTH: usize = 8;
+const MOST_ENTRIES: usize = 1 << 30;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Product {
+    Forward,
+    Transposed,
+    Hessian,
+}
+
+impl<T: Precision> Engine<'_, T> {
+    pub fn hessian(&mut self, x: &[T]) -> Result<Vec<T>, Error> {
+        self.matrix(Product::Hessian, x, x.len())
+    }
+
+    /// By rows or by columns, whichever there are fewer of.
+    pub fn jacobian(&mut self, x: &[T]) -> Result<Vec<T>, Error> {
+        self.go_to(x, None)?;
+        let rows = self.tapes.recorded().outputs.len();
+        self.matrix(if rows < x.len() { Product::Transposed } else { Product::Forward }, x, rows)
+    }
+
+    fn matrix(&mut self, product: Product, x: &[T], rows: usize) -> Result<Vec<T>, Error> {
+        let columns = x.len();
+        if rows.saturating_mul(columns) > MOST_ENTRIES {
+            return Err(Error::MatrixTooLarge { rows, columns });
+        }
+        self.go_to(x, None)?;
+        let mut matrix = vec![T::zero(); rows * columns];
+        // Product number `line` gives a row of a transposed Jacobian, and otherwise a column.
+        let (lines, len, line_step, entry_step) = match product {
+            Product::Transposed => (rows, columns, columns, 1),
+            _ => (columns, rows, 1, columns),
+        };
+        let mut done = vec![false; lines];
+        if lines > 2 && self.is_mostly_scalar() {
+            let mut careful = self.careful::<WIDTH>(x)?;
+            for first in (0..lines).step_by(WIDTH) {
+                let results = wide_product(&mut careful, product, first)?;
+                for line in first..lines.min(first + WIDTH) {
+                    let entries = results.iter().map(|lanes| lanes.map_or(T::zero(), |lanes| lanes[line - first]));
+                    // One direction's infinity can leave NaN in its neighbours' lanes.
+                    done[line] = entries.clone().all(T::is_finite);
+                    entries.enumerate().for_each(|(index, entry)| matrix[line * line_step + index * entry_step] = entry);
+                }
+            }
+        }
+        let (mut unit, mut result) = (vec![T::zero(); lines], vec![T::zero(); len]);
+        for line in (0..lines).filter(|&line| !done[line]) {
+            unit[line] = T::one();
+            match product {
+                Product::Forward => self.push_forward(x, &unit, &mut result)?,
+                Product::Transposed => self.pull_back(x, Some(&unit), &mut result)?,
+                Product::Hessian => self.curvature(Matrix::Hessian, x, &unit, &mut result)?,
+            }
+            unit[line] = T::zero();
+            result.iter().enumerate().for_each(|(index, &entry)| matrix[line * line_step + index * entry_step] = entry);
+        }
+        Ok(matrix)
+    }
+
+    /// Whether the tape leaves the SIMD lanes free for directions. Arrays already fill them.
+    fn is_mostly_scalar(&mut self) -> bool {
+        let (program, _) = self.tapes.current(0);
+        4 * program.instructions.len() >= program.slots - program.data.end
+    }
+}
+
+/// The products with `WIDTH` unit vectors, from number `first` on.
+fn wide_product<T: Precision>(careful: &mut Careful<T, WIDTH>, product: Product, first: usize) -> Result<Vec<Lanes<T, WIDTH>>, Error> {
+    let units = |index: usize| lanes_of(array::from_fn(|lane| if index == first + lane { T::one() } else { T::zero() }));
+    match product {
+        Product::Forward => careful.push_forward(units),
+        Product::Transposed => careful.pull_back(units).map(<[_]>::to_vec),
+        Product::Hessian => careful.curvature(0, units).map(<[_]>::to_vec),
+    }
+}

@@ -1,0 +1,174 @@
+//! The derivatives of a recorded closure, as sequences of sweeps.
+
+use std::fmt;
+
+use super::tapes::{Closure, Settings, Tapes};
+use crate::error::expect_length;
+use crate::kernel::loops::copy_checked;
+use crate::sweep::careful::{Careful, Lanes, lanes_of};
+use crate::sweep::memory::Plane;
+use crate::sweep::{self, Reverse};
+use crate::{Error, Precision};
+
+/// Which matrix a second-order product multiplies by.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Matrix {
+    Hessian,
+    GaussNewton,
+}
+
+/// What a closure was declared to be.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Kind {
+    pub takes_data: bool,
+    pub is_composed: bool,
+}
+
+pub(super) struct Engine<'a, T> {
+    pub tapes: Tapes<'a, T>,
+    pub kind: Kind,
+    /// `None` until a function that takes data is given some.
+    data: Option<Vec<T>>,
+}
+
+impl<'a, T: Precision> Engine<'a, T> {
+    pub fn new(closure: Closure<'a>, kind: Kind) -> Self {
+        Self { tapes: Tapes::new(closure, Settings::default()), kind, data: (!kind.takes_data).then(Vec::new) }
+    }
+
+    pub fn with_precision<U: Precision>(&self) -> Engine<'a, U> {
+        Engine {
+            tapes: Tapes::new(self.tapes.closure.clone(), self.tapes.settings),
+            kind: self.kind,
+            data: self.data.as_ref().map(|data| data.iter().map(|datum| U::constant(datum.widen())).collect()),
+        }
+    }
+
+    pub fn set_data(&mut self, data: &[T]) -> Result<(), Error> {
+        if !self.kind.takes_data {
+            return Err(Error::Data("this function takes no data: make it with a `_with_data` constructor"));
+        }
+        self.tapes.valid.values = false;
+        data.clone_into(self.data.get_or_insert_default());
+        Ok(())
+    }
+
+    pub fn go_to(&mut self, x: &[T], direction: Option<&[T]>) -> Result<(), Error> {
+        let Some(data) = &self.data else {
+            return Err(Error::Data("this function takes data: call `set_data` first"));
+        };
+        self.tapes.go_to(x, data, direction)
+    }
+
+    /// The current tape at `x`, ready for careful sweeps.
+    pub fn careful<const WIDTH: usize>(&self, x: &[T]) -> Result<Careful<'_, T, WIDTH>, Error> {
+        Careful::new(self.tapes.recorded(), x, self.data.as_deref().unwrap_or_default())
+    }
+
+    /// The outputs of the current tape, in one plane.
+    pub fn outputs(&mut self, plane: Plane) -> impl ExactSizeIterator<Item = T> {
+        let (program, memory) = self.tapes.current(0);
+        program.outputs.iter().map(move |&slot| memory.plane(plane)[slot as usize])
+    }
+
+    pub fn first_output(&mut self) -> T {
+        self.outputs(Plane::Value).next().expect("a scalar function has one output")
+    }
+
+    /// Copies the inputs' entries of a plane, and says whether all are finite.
+    fn read_inputs(&mut self, plane: Plane, out: &mut [T]) -> bool {
+        copy_checked(out, self.tapes.current(0).1.plane(plane))
+    }
+
+    /// J v.
+    pub fn push_forward(&mut self, x: &[T], v: &[T], out: &mut [T]) -> Result<(), Error> {
+        expect_length("v", v.len(), x.len())?;
+        self.go_to(x, Some(v))?;
+        let tangents = self.outputs(Plane::Tangent);
+        expect_length("out", out.len(), tangents.len())?;
+        out.iter_mut().zip(tangents).for_each(|(out, tangent)| *out = tangent);
+        if !out.iter().all(|entry| entry.is_finite()) {
+            settle(&self.careful(x)?.push_forward(|index| lanes_of([v[index]]))?, out);
+        }
+        Ok(())
+    }
+
+    /// J' u, which for a scalar function and `u = None` is its gradient.
+    pub fn pull_back(&mut self, x: &[T], u: Option<&[T]>, out: &mut [T]) -> Result<(), Error> {
+        expect_length("out", out.len(), x.len())?;
+        self.go_to(x, None)?;
+        let one = [T::one()];
+        let weights = u.unwrap_or(&one);
+        expect_length("u", weights.len(), self.tapes.recorded().outputs.len())?;
+        if u.is_some() || !self.tapes.valid.gradient {
+            self.seed_adjoints(weights);
+            let (program, memory) = self.tapes.current(1);
+            sweep::reverse(program, 0..program.steps.len(), memory.planes(), Reverse::ADJOINT)?;
+            self.tapes.valid.gradient = u.is_none();
+        }
+        if !self.read_inputs(Plane::Adjoint, out) {
+            settle(self.careful(x)?.pull_back(|index| lanes_of([weights[index]]))?, out);
+        }
+        Ok(())
+    }
+
+    fn seed_adjoints(&mut self, weights: &[T]) {
+        self.tapes.valid.gradient = false;
+        let (program, memory) = self.tapes.current(0);
+        memory.clear(Plane::Adjoint, program);
+        let adjoints = memory.plane_mut(Plane::Adjoint);
+        for (&slot, &weight) in program.outputs.iter().zip(weights) {
+            adjoints[slot as usize] += weight;
+        }
+    }
+
+    /// H v or G v. They differ only in whether the model's steps are swept at second order.
+    pub fn curvature(&mut self, matrix: Matrix, x: &[T], v: &[T], out: &mut [T]) -> Result<(), Error> {
+        if matrix == Matrix::GaussNewton && !self.kind.is_composed {
+            return Err(Error::NotComposed);
+        }
+        expect_length("v", v.len(), x.len())?;
+        expect_length("out", out.len(), x.len())?;
+        self.go_to(x, Some(v))?;
+        let adjoint = !self.tapes.valid.gradient;
+        if adjoint {
+            self.seed_adjoints(&[T::one()]);
+        }
+        let (program, memory) = self.tapes.current(1);
+        let flat_steps = if matrix == Matrix::Hessian { 0 } else { program.model_steps };
+        memory.clear(Plane::Second, program);
+        let planes = memory.planes();
+        sweep::reverse(program, flat_steps..program.steps.len(), planes, Reverse { adjoint, second: true })?;
+        sweep::reverse(program, 0..flat_steps, planes.with_second_as_adjoint(), Reverse::ADJOINT)?;
+        self.tapes.valid.gradient |= matrix == Matrix::Hessian;
+        if !self.read_inputs(Plane::Second, out) {
+            let flat_steps = if matrix == Matrix::Hessian { 0 } else { self.tapes.recorded().model_steps };
+            settle(self.careful(x)?.curvature(flat_steps, |index| lanes_of([v[index]]))?, out);
+        }
+        Ok(())
+    }
+}
+
+/// Writes the results of a careful sweep as plain numbers.
+fn settle<T: Precision>(results: &[Lanes<T, 1>], out: &mut [T]) {
+    for (out, result) in out.iter_mut().zip(results) {
+        *out = result.map_or(T::zero(), |[result]| result);
+    }
+}
+
+/// A clone shares the closure and starts with no tapes.
+impl<T: Precision> Clone for Engine<'_, T> {
+    fn clone(&self) -> Self {
+        self.with_precision()
+    }
+}
+
+impl<T> fmt::Debug for Engine<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Engine")
+            .field("kind", &self.kind)
+            .field("settings", &self.tapes.settings)
+            .field("recordings", &self.tapes.recordings)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,217 @@
+//! Functions from many numbers to one.
+
+use std::sync::Arc;
+
+use super::engine::{Engine, Kind, Matrix};
+use super::{Planning, common_methods, fail};
+use crate::tape::recorder::with_recording;
+use crate::{Array, Error, Precision, Var, squared_norm};
+
+/// An objective written as a closure, with its exact gradient and second-order products.
+///
+/// The first call records the closure and later ones replay the tape, each in time and memory
+/// proportional to one evaluation. Where a comparison comes out differently, it records again.
+/// A product at the point of the last call reuses that call's work, and once warm the `_into`
+/// methods allocate nothing.
+///
+/// Every method that takes a point can fail with what the closure ran into: see [`Error`].
+///
+/// ```
+/// use dual::Function;
+///
+/// let mut f = Function::new(|x| x[0] * x[1].exp());
+/// assert_eq!(f.gradient(&[2.0, 0.0])?, [1.0, 2.0]);
+/// assert_eq!(f.hessian_product(&[2.0, 0.0], &[0.0, 1.0])?, [1.0, 2.0]);
+/// # Ok::<(), dual::Error>(())
+/// ```
+///
+/// What the closure captures is frozen when it is recorded. Numbers that change between calls are
+/// [data](Self::new_with_data), and a captured `Cell` does not compile:
+///
+/// ```compile_fail,E0277
+/// let scale = std::cell::Cell::new(1.0);
+/// dual::Function::new(|x| scale.get() * x[0]);
+/// ```
+#[derive(Debug)]
+pub struct Function<'a, T = f64> {
+    pub(super) engine: Engine<'a, T>,
+}
+
+impl<'a> Function<'a> {
+    /// The function that `objective` computes.
+    pub fn new(objective: impl Fn(&[Var]) -> Var + Send + Sync + 'a) -> Self {
+        Self::whole(false, move |x, _| objective(x))
+    }
+
+    /// Like [`new`](Self::new) for a closure that can fail, which gives [`Error::Closure`].
+    ///
+    /// ```
+    /// let mut f = dual::Function::try_new(|x| if x[0] > 0.0 { Ok(x[0].ln()) } else { Err("not positive") });
+    /// assert_eq!(f.gradient(&[2.0])?, [0.5]);
+    /// assert!(f.gradient(&[-2.0]).is_err());
+    /// # Ok::<(), dual::Error>(())
+    /// ```
+    pub fn try_new<E: Into<Box<dyn std::error::Error + Send + Sync>>>(objective: impl Fn(&[Var]) -> Result<Var, E> + Send + Sync + 'a) -> Self {
+        Self::new(move |x| objective(x).unwrap_or_else(|error| fail(error)))
+    }
+
+    /// A function of `x` and of data, which [`set_data`](Self::set_data) provides and which gets
+    /// no derivative.
+    ///
+    /// ```
+    /// let mut f = dual::Function::new_with_data(|x, data| data[0] * x[0] * x[0]);
+    /// for scale in [1.0, 5.0] {
+    ///     f.set_data(&[scale])?;
+    ///     assert_eq!(f.gradient(&[1.0])?, [2.0 * scale]);
+    /// }
+    /// assert_eq!(f.recordings(), 1);
+    /// # Ok::<(), dual::Error>(())
+    /// ```
+    pub fn new_with_data(objective: impl Fn(&[Var], &[Var]) -> Var + Send + Sync + 'a) -> Self {
+        Self::whole(true, objective)
+    }
+
+    /// `loss(model(x))`, which also has the Gauss-Newton matrix G = J' H J, where J is the model's
+    /// Jacobian and H the loss's Hessian. For a convex loss, G is positive semidefinite.
+    ///
+    /// ```
+    /// let mut f = dual::Function::composed(|w| vec![w[0] * w[1]], |z| 0.5 * z[0] * z[0]);
+    /// assert_eq!(f.gauss_newton_product(&[2.0, 3.0], &[1.0, 0.0])?, [9.0, 6.0]);
+    /// # Ok::<(), dual::Error>(())
+    /// ```
+    pub fn composed(model: impl Fn(&[Var]) -> Vec<Var> + Send + Sync + 'a, loss: impl Fn(&[Var]) -> Var + Send + Sync + 'a) -> Self {
+        Self::in_two_parts(false, move |x, _| model(&x.to_vec()), move |z, _| loss(z))
+    }
+
+    /// Like [`composed`](Self::composed), with the data as both closures' second argument.
+    pub fn composed_with_data(
+        model: impl Fn(&[Var], &[Var]) -> Vec<Var> + Send + Sync + 'a,
+        loss: impl Fn(&[Var], &[Var]) -> Var + Send + Sync + 'a,
+    ) -> Self {
+        Self::in_two_parts(true, move |x, data| model(&x.to_vec(), &data.to_vec()), move |z, data| loss(z, &data.to_vec()))
+    }
+
+    /// Like [`composed_with_data`](Self::composed_with_data), with the inputs and the data each as
+    /// one row. It suits millions of either, since no `Var` is made for an entry.
+    ///
+    /// ```
+    /// let mut f = dual::Function::composed_over_arrays(
+    ///     |w, _| vec![w.exp()],
+    ///     |z, targets| z[0].squared_error(targets),
+    /// );
+    /// f.set_data(&[0.0, 2.0])?;
+    /// assert_eq!(f.gradient(&[0.0, 0.0])?, [2.0, -2.0]);
+    /// # Ok::<(), dual::Error>(())
+    /// ```
+    pub fn composed_over_arrays(
+        model: impl Fn(Array, Array) -> Vec<Array> + Send + Sync + 'a,
+        loss: impl Fn(&[Array], Array) -> Var + Send + Sync + 'a,
+    ) -> Self {
+        Self::in_two_parts(true, model, loss)
+    }
+
+    /// Half the sum of the squares of the residuals. Its Gauss-Newton matrix is J' J.
+    ///
+    /// ```
+    /// let mut f = dual::Function::least_squares(|b| vec![b[0] - 3.0, b[0] + 1.0]);
+    /// assert_eq!(f.value(&[1.0])?, 4.0);
+    /// # Ok::<(), dual::Error>(())
+    /// ```
+    pub fn least_squares(residuals: impl Fn(&[Var]) -> Vec<Var> + Send + Sync + 'a) -> Self {
+        Self::composed(residuals, |r| 0.5 * squared_norm(r))
+    }
+
+    /// Like [`least_squares`](Self::least_squares), with the data as the second argument.
+    pub fn least_squares_with_data(residuals: impl Fn(&[Var], &[Var]) -> Vec<Var> + Send + Sync + 'a) -> Self {
+        Self::composed_with_data(residuals, |r, _| 0.5 * squared_norm(r))
+    }
+
+    fn whole(takes_data: bool, objective: impl Fn(&[Var], &[Var]) -> Var + Send + Sync + 'a) -> Self {
+        let closure = move |x: Array, data: Array| vec![objective(&x.to_vec(), &data.to_vec())];
+        Self { engine: Engine::new(Arc::new(closure), Kind { takes_data, is_composed: false }) }
+    }
+
+    fn in_two_parts<Z>(
+        takes_data: bool,
+        model: impl Fn(Array, Array) -> Vec<Z> + Send + Sync + 'a,
+        loss: impl Fn(&[Z], Array) -> Var + Send + Sync + 'a,
+    ) -> Self {
+        let closure = move |x, data| {
+            let outputs = model(x, data);
+            with_recording(|recording| {
+                recording.program.cut();
+                Ok(())
+            });
+            vec![loss(&outputs, data)]
+        };
+        Self { engine: Engine::new(Arc::new(closure), Kind { takes_data, is_composed: true }) }
+    }
+}
+
+impl<'a, T: Precision> Function<'a, T> {
+    common_methods!(Function);
+
+    /// f(x).
+    pub fn value(&mut self, x: &[T]) -> Result<T, Error> {
+        self.engine.go_to(x, None)?;
+        Ok(self.engine.first_output())
+    }
+
+    /// The gradient at `x`.
+    pub fn gradient(&mut self, x: &[T]) -> Result<Vec<T>, Error> {
+        filled(x.len(), |out| self.engine.pull_back(x, None, out))
+    }
+
+    /// Writes the gradient at `x` to `out`, and returns f(x).
+    pub fn gradient_into(&mut self, x: &[T], out: &mut [T]) -> Result<T, Error> {
+        self.engine.pull_back(x, None, out)?;
+        Ok(self.engine.first_output())
+    }
+
+    /// The Hessian at `x` times `v`.
+    pub fn hessian_product(&mut self, x: &[T], v: &[T]) -> Result<Vec<T>, Error> {
+        filled(x.len(), |out| self.hessian_product_into(x, v, out))
+    }
+
+    /// Writes the Hessian at `x` times `v` to `out`. The gradient at `x` is then free.
+    pub fn hessian_product_into(&mut self, x: &[T], v: &[T], out: &mut [T]) -> Result<(), Error> {
+        self.engine.curvature(Matrix::Hessian, x, v, out)
+    }
+
+    /// The Gauss-Newton matrix at `x` times `v`.
+    ///
+    /// # Errors
+    /// [`Error::NotComposed`] unless the function has a model and a loss.
+    pub fn gauss_newton_product(&mut self, x: &[T], v: &[T]) -> Result<Vec<T>, Error> {
+        filled(x.len(), |out| self.gauss_newton_product_into(x, v, out))
+    }
+
+    /// Writes the Gauss-Newton matrix at `x` times `v` to `out`.
+    ///
+    /// # Errors
+    /// [`Error::NotComposed`] unless the function has a model and a loss.
+    pub fn gauss_newton_product_into(&mut self, x: &[T], v: &[T], out: &mut [T]) -> Result<(), Error> {
+        self.engine.curvature(Matrix::GaussNewton, x, v, out)
+    }
+
+    /// The dense Hessian at `x`, row by row.
+    ///
+    /// # Errors
+    /// [`Error::MatrixTooLarge`] beyond 32,768 inputs.
+    pub fn hessian(&mut self, x: &[T]) -> Result<Vec<T>, Error> {
+        self.engine.hessian(x)
+    }
+}
+
+/// A clone shares the closure and copies the data, and records tapes of its own.
+impl<T: Precision> Clone for Function<'_, T> {
+    fn clone(&self) -> Self {
+        Self { engine: self.engine.clone() }
+    }
+}
+
+/// A new vector that `fill` has written.
+pub(super) fn filled<T: Precision>(len: usize, fill: impl FnOnce(&mut [T]) -> Result<(), Error>) -> Result<Vec<T>, Error> {
+    let mut out = vec![T::zero(); len];
+    fill(&mut out).map(|()| out)
+}

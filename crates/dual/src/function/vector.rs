@@ -1,0 +1,106 @@
+//! Functions from many numbers to many.
+
+use std::sync::Arc;
+
+use super::engine::{Engine, Kind};
+use super::scalar::filled;
+use super::{Planning, common_methods, fail};
+use crate::error::expect_length;
+use crate::sweep::memory::Plane;
+use crate::{Array, Error, Precision, Var};
+
+/// A closure with several outputs, with its Jacobian J and the products J v and J' u.
+///
+/// It records and replays as a [`Function`](crate::Function) does.
+///
+/// ```
+/// use dual::VectorFunction;
+///
+/// let mut f = VectorFunction::new(|x| vec![x[0] * x[1], x[0] + x[1], x[1]]);
+/// assert_eq!(f.jacobian(&[2.0, 3.0])?, [3.0, 2.0, 1.0, 1.0, 0.0, 1.0]);
+/// assert_eq!(f.jacobian_product(&[2.0, 3.0], &[1.0, 0.0])?, [3.0, 1.0, 0.0]);
+/// assert_eq!(f.transposed_product(&[2.0, 3.0], &[1.0, 0.0, 0.0])?, [3.0, 2.0]);
+/// # Ok::<(), dual::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct VectorFunction<'a, T = f64> {
+    engine: Engine<'a, T>,
+}
+
+impl<'a> VectorFunction<'a> {
+    /// The function that `closure` computes.
+    pub fn new(closure: impl Fn(&[Var]) -> Vec<Var> + Send + Sync + 'a) -> Self {
+        Self::of(false, move |x, _| closure(x))
+    }
+
+    /// Like [`new`](Self::new) for a closure that can fail, which gives [`Error::Closure`].
+    pub fn try_new<E: Into<Box<dyn std::error::Error + Send + Sync>>>(closure: impl Fn(&[Var]) -> Result<Vec<Var>, E> + Send + Sync + 'a) -> Self {
+        Self::new(move |x| closure(x).unwrap_or_else(|error| fail(error)))
+    }
+
+    /// A function of `x` and of data, which [`set_data`](Self::set_data) provides.
+    pub fn new_with_data(closure: impl Fn(&[Var], &[Var]) -> Vec<Var> + Send + Sync + 'a) -> Self {
+        Self::of(true, closure)
+    }
+
+    fn of(takes_data: bool, closure: impl Fn(&[Var], &[Var]) -> Vec<Var> + Send + Sync + 'a) -> Self {
+        let closure = move |x: Array, data: Array| closure(&x.to_vec(), &data.to_vec());
+        Self { engine: Engine::new(Arc::new(closure), Kind { takes_data, is_composed: false }) }
+    }
+}
+
+impl<'a, T: Precision> VectorFunction<'a, T> {
+    common_methods!(VectorFunction);
+
+    /// The outputs at `x`.
+    pub fn value(&mut self, x: &[T]) -> Result<Vec<T>, Error> {
+        self.engine.go_to(x, None)?;
+        Ok(self.engine.outputs(Plane::Value).collect())
+    }
+
+    /// Writes the outputs at `x` to `out`.
+    pub fn value_into(&mut self, x: &[T], out: &mut [T]) -> Result<(), Error> {
+        self.engine.go_to(x, None)?;
+        let values = self.engine.outputs(Plane::Value);
+        expect_length("out", out.len(), values.len())?;
+        out.iter_mut().zip(values).for_each(|(out, value)| *out = value);
+        Ok(())
+    }
+
+    /// J v, with an entry for each output.
+    pub fn jacobian_product(&mut self, x: &[T], v: &[T]) -> Result<Vec<T>, Error> {
+        self.engine.go_to(x, None)?;
+        let outputs = self.engine.outputs(Plane::Value).len();
+        filled(outputs, |out| self.jacobian_product_into(x, v, out))
+    }
+
+    /// Writes J v to `out`.
+    pub fn jacobian_product_into(&mut self, x: &[T], v: &[T], out: &mut [T]) -> Result<(), Error> {
+        self.engine.push_forward(x, v, out)
+    }
+
+    /// J' u, with an entry for each input.
+    pub fn transposed_product(&mut self, x: &[T], u: &[T]) -> Result<Vec<T>, Error> {
+        filled(x.len(), |out| self.transposed_product_into(x, u, out))
+    }
+
+    /// Writes J' u to `out`.
+    pub fn transposed_product_into(&mut self, x: &[T], u: &[T], out: &mut [T]) -> Result<(), Error> {
+        self.engine.pull_back(x, Some(u), out)
+    }
+
+    /// The dense Jacobian at `x`, with a row for each output.
+    ///
+    /// # Errors
+    /// [`Error::MatrixTooLarge`] beyond 2^30 entries.
+    pub fn jacobian(&mut self, x: &[T]) -> Result<Vec<T>, Error> {
+        self.engine.jacobian(x)
+    }
+}
+
+/// A clone shares the closure and copies the data, and records tapes of its own.
+impl<T: Precision> Clone for VectorFunction<'_, T> {
+    fn clone(&self) -> Self {
+        Self { engine: self.engine.clone() }
+    }
+}

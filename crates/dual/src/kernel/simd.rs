@@ -1,0 +1,20 @@
+//! Choosing an instruction set at run time.
+
+use std::sync::LazyLock;
+
+use pulp::Arch;
+
+/// The best level that the CPU has, or the lower one that `CURVET_SIMD` names.
+static LEVEL: LazyLock<Arch> = LazyLock::new(|| match std::env::var("CURVET_SIMD").as_deref() {
+    Ok("baseline") => Arch::Scalar,
+    #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
+    Ok("avx2") => pulp::x86::V3::try_new().map_or(Arch::Scalar, Arch::V3),
+    _ => Arch::new(),
+});
+
+/// Runs `work`, compiled once for each level. It and the loops that it calls must be
+/// `#[inline(always)]`, or they stay at the baseline.
+#[inline(always)]
+pub(crate) fn vectorized<R>(work: impl FnOnce() -> R) -> R {
+    LEVEL.dispatch(work)
+}

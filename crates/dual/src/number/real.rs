@@ -1,0 +1,162 @@
+//! The trait that plain floats, dual numbers and tape variables share.
+
+use std::fmt::{Debug, Display};
+use std::iter::{Product, Sum};
+
+use num_traits::{Float, FloatConst, FromPrimitive, NumAssign};
+
+use crate::primitive::elementary::Library;
+use crate::primitive::{Op, Partial};
+use crate::{Condition, VectorPrimitive};
+
+/// How a number applies the table of primitives. Unnameable outside, which seals [`Real`].
+pub trait Primitives: Copy {
+    fn from_literal(value: f64) -> Self;
+    fn apply_op(op: Op, a: Self, b: Self) -> Self;
+    /// A partial of `op` at (a, b), where its value is y.
+    fn partial_of(op: Op, partial: Partial, a: Self, b: Self, y: Self) -> Self;
+    fn apply_custom(primitive: &VectorPrimitive, x: &[Self]) -> Vec<Self>;
+    /// Whether the number has no derivative at any level of nesting.
+    fn is_passive(number: Self) -> bool;
+    /// The value, if it is the same on every replay and has no derivative.
+    fn as_literal(number: Self) -> Option<f64>;
+}
+
+/// A number that Curvet can differentiate through: `f64`, `f32`, [`Var`](crate::Var), or a
+/// [`Dual`](crate::Dual) of any of these. Sealed.
+///
+/// Code generic over `num_traits::Float` differentiates as it is. `Real` adds stable forms of
+/// functions that overflow or cancel when spelled out.
+///
+/// ```
+/// use dual::{Dual, Real};
+///
+/// fn log_loss<T: Real>(margin: T) -> T {
+///     (-margin).softplus()
+/// }
+/// assert_eq!(log_loss(Dual::new(-800.0, 1.0)).tangent(), -1.0);
+/// ```
+pub trait Real:
+    Float + FloatConst + FromPrimitive + NumAssign + Sum + Product + Default + Debug + Display + Send + Sync + 'static + Primitives
+{
+    /// A number with no derivative.
+    #[inline(always)]
+    #[must_use]
+    fn constant(value: f64) -> Self {
+        Self::from_literal(value)
+    }
+
+    /// The same value with its derivative cut off.
+    #[must_use]
+    fn detach(self) -> Self {
+        Self::apply_op(Op::Detach, self, self)
+    }
+
+    /// 1 / (1 + e^-x), accurate in both tails.
+    #[must_use]
+    fn sigmoid(self) -> Self {
+        Self::apply_op(Op::Sigmoid, self, self)
+    }
+
+    /// ln(1 + e^x), accurate in both tails.
+    #[must_use]
+    fn softplus(self) -> Self {
+        Self::apply_op(Op::Softplus, self, self)
+    }
+
+    /// max(x, 0), except that NaN stays NaN.
+    #[must_use]
+    fn relu(self) -> Self {
+        Self::apply_op(Op::Relu, self, self)
+    }
+
+    /// The error function.
+    #[must_use]
+    fn erf(self) -> Self {
+        Self::apply_op(Op::Erf, self, self)
+    }
+
+    /// 1 - erf x, accurate for large x.
+    #[must_use]
+    fn erfc(self) -> Self {
+        Self::apply_op(Op::Erfc, self, self)
+    }
+
+    /// ln |Γ(x)|.
+    #[must_use]
+    fn ln_gamma(self) -> Self {
+        Self::apply_op(Op::LnGamma, self, self)
+    }
+
+    /// `self > other`, for [`select`](crate::select).
+    fn above(self, other: Self) -> Condition<Self> {
+        Condition::of(Op::Less, other, self)
+    }
+
+    /// `self < other`, for [`select`](crate::select).
+    fn below(self, other: Self) -> Condition<Self> {
+        Condition::of(Op::Less, self, other)
+    }
+
+    /// `self >= other`, for [`select`](crate::select).
+    fn at_least(self, other: Self) -> Condition<Self> {
+        Condition::of(Op::LessOrEqual, other, self)
+    }
+
+    /// `self <= other`, for [`select`](crate::select).
+    fn at_most(self, other: Self) -> Condition<Self> {
+        Condition::of(Op::LessOrEqual, self, other)
+    }
+
+    /// `self == other`, for [`select`](crate::select).
+    fn equals(self, other: Self) -> Condition<Self> {
+        Condition::of(Op::Equal, self, other)
+    }
+}
+
+macro_rules! plain_float {
+    ($float:ty) => {
+        impl Real for $float {}
+
+        impl Primitives for $float {
+            #[inline(always)]
+            fn from_literal(value: f64) -> Self {
+                value as $float
+            }
+
+            #[inline(always)]
+            fn apply_op(op: Op, a: Self, b: Self) -> Self {
+                op.value::<Self, Library>(a, b)
+            }
+
+            #[inline(always)]
+            fn partial_of(op: Op, partial: Partial, a: Self, b: Self, y: Self) -> Self {
+                let da = op.formula::<Self, Library>(Partial::A, [a, b, y, y]);
+                match partial {
+                    Partial::A => da,
+                    _ => op.formula::<Self, Library>(partial, [a, b, y, da]),
+                }
+            }
+
+            fn apply_custom(primitive: &VectorPrimitive, x: &[Self]) -> Vec<Self> {
+                let x: Vec<f64> = x.iter().map(|&x| x.into()).collect();
+                let mut y = vec![0.0; primitive.outputs];
+                primitive.evaluate(&x, &mut y);
+                y.into_iter().map(Self::from_literal).collect()
+            }
+
+            #[inline(always)]
+            fn is_passive(_: Self) -> bool {
+                true
+            }
+
+            #[inline(always)]
+            fn as_literal(number: Self) -> Option<f64> {
+                Some(number.into())
+            }
+        }
+    };
+}
+
+plain_float!(f64);
+plain_float!(f32);

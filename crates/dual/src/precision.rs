@@ -1,0 +1,26 @@
+//! The two floating-point formats that sweeps run in.
+
+use crate::Real;
+use crate::kernel::gemm::SmallGemm;
+use crate::primitive::elementary::Format;
+use crate::tape::recording::Recordable;
+
+/// A format that a [`Function`](crate::Function) can compute in: `f64` or `f32`. Sealed.
+pub trait Precision: Real + Format + SmallGemm + Recordable {
+    /// The same number as an `f64`, exactly.
+    fn widen(self) -> f64;
+}
+
+impl Precision for f64 {
+    #[inline(always)]
+    fn widen(self) -> f64 {
+        self
+    }
+}
+
+impl Precision for f32 {
+    #[inline(always)]
+    fn widen(self) -> f64 {
+        f64::from(self)
+    }
+}

@@ -1,0 +1,138 @@
+//! The numbers that sweeps read and write, one plane for each quantity.
+
+use std::cell::Cell;
+use std::ops::Index;
+
+use aligned_vec::{AVec, ConstAlign};
+
+use crate::Precision;
+use crate::tape::program::{Program, Step};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Plane {
+    Value,
+    /// The derivative of a function in its first operand, kept so that no sweep computes it twice.
+    Slope,
+    Tangent,
+    Adjoint,
+    /// The tangent of the adjoint, where a second-order product ends up.
+    Second,
+    /// Tiles for a kernel's intermediate results. Not indexed by slot.
+    Scratch,
+}
+
+/// Planes are sized on first use, so a user of gradients alone pays for no tangents.
+#[derive(Debug)]
+pub struct Memory<T>([AVec<T, ConstAlign<64>>; 6]);
+
+impl<T> Default for Memory<T> {
+    fn default() -> Self {
+        Self(std::array::from_fn(|_| AVec::new(64)))
+    }
+}
+
+impl<T: Precision> Memory<T> {
+    pub(crate) fn entry_bytes(&self) -> usize {
+        size_of::<T>()
+    }
+
+    #[inline]
+    pub(crate) fn plane(&self, plane: Plane) -> &[T] {
+        &self.0[plane as usize]
+    }
+
+    #[inline]
+    pub(crate) fn plane_mut(&mut self, plane: Plane) -> &mut [T] {
+        &mut self.0[plane as usize]
+    }
+
+    #[inline]
+    pub(crate) fn reserve(&mut self, plane: Plane, len: usize) {
+        let plane = &mut self.0[plane as usize];
+        if plane.len() < len {
+            plane.reserve_exact(len - plane.len());
+            plane.resize(len, T::zero());
+        }
+    }
+
+    pub(crate) fn reserve_values(&mut self, slots: usize) {
+        self.reserve(Plane::Value, slots);
+        self.reserve(Plane::Slope, slots);
+    }
+
+    pub(crate) fn reserve_scratch(&mut self, len: usize) {
+        self.reserve(Plane::Scratch, len);
+    }
+
+    #[inline]
+    pub(crate) fn write_constants(&mut self, start: usize, values: &[f64]) {
+        for (slot, &value) in self.plane_mut(Plane::Value)[start..].iter_mut().zip(values) {
+            *slot = T::constant(value);
+        }
+    }
+
+    /// Makes room for a program and writes its constants.
+    pub(crate) fn load(&mut self, program: &Program) {
+        self.reserve_values(program.slots);
+        for step in &program.steps {
+            if let Step::Block(block) = step {
+                self.reserve_scratch(block.scratch());
+            }
+        }
+        let values = self.plane_mut(Plane::Value);
+        for &(slot, value) in &program.scalar_constants {
+            values[slot as usize] = T::constant(value);
+        }
+        for (start, values) in &program.array_constants {
+            self.write_constants(*start, values);
+        }
+    }
+
+    pub(crate) fn set_point(&mut self, program: &Program, x: &[T], data: &[T]) {
+        let values = self.plane_mut(Plane::Value);
+        values[..program.inputs].copy_from_slice(x);
+        values[program.data.clone()].copy_from_slice(data);
+    }
+
+    /// Zeroes a plane wherever a reverse sweep will add to it.
+    pub(crate) fn clear(&mut self, plane: Plane, program: &Program) {
+        self.reserve(plane, program.slots);
+        let plane = self.plane_mut(plane);
+        for range in program.accumulators() {
+            plane[range].fill(T::zero());
+        }
+    }
+
+    #[inline]
+    pub(crate) fn planes(&mut self) -> Planes<'_, T> {
+        Planes(self.0.each_mut().map(|plane| Cell::from_mut(&mut plane[..]).as_slice_of_cells()))
+    }
+}
+
+/// Shared views of all planes. Cells let one operation read and write the same plane safely.
+#[derive(Clone, Copy)]
+pub(crate) struct Planes<'a, T>([&'a [Cell<T>]; 6]);
+
+impl<T> Planes<'_, T> {
+    /// A view in which a first-order reverse sweep carries the second-order plane along. That is
+    /// the J' of a Gauss-Newton product.
+    pub fn with_second_as_adjoint(mut self) -> Self {
+        self.0[Plane::Adjoint as usize] = self.0[Plane::Second as usize];
+        self
+    }
+}
+
+impl<T> Index<Plane> for Planes<'_, T> {
+    type Output = [Cell<T>];
+
+    #[inline(always)]
+    fn index(&self, plane: Plane) -> &[Cell<T>] {
+        self.0[plane as usize]
+    }
+}
+
+/// `cell += amount`.
+#[inline(always)]
+pub(crate) fn accumulate<T: Precision>(cell: &Cell<T>, amount: T) {
+    cell.set(cell.get() + amount);
+}

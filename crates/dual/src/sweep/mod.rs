@@ -1,0 +1,87 @@
+//! Running a program: values and tangents forward, adjoints and their tangents in reverse.
+//!
+//! The sweeps here use plain IEEE arithmetic. When a result is not finite, [`careful`] repeats
+//! the work and tells structural zeros from accidental ones.
+
+pub(crate) mod careful;
+pub(crate) mod memory;
+pub(crate) mod scalar;
+mod terms;
+
+use std::ops::Range;
+
+use self::memory::Planes;
+use crate::tape::program::{Program, Step};
+use crate::{Error, Precision};
+
+/// What a forward sweep computes. Tangents alone reuse the values of an earlier sweep.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Forward {
+    pub value: bool,
+    pub tangent: bool,
+    /// False where the program is already known to be the right one for the point.
+    pub guarded: bool,
+}
+
+impl Forward {
+    pub const VALUE: Self = Self { value: true, tangent: false, guarded: false };
+    pub const TANGENT: Self = Self { value: false, tangent: true, guarded: false };
+}
+
+/// What a reverse sweep computes. The two together are the reverse sweep in dual numbers; the
+/// second alone reuses the adjoints of an earlier sweep.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Reverse {
+    pub adjoint: bool,
+    pub second: bool,
+}
+
+impl Reverse {
+    pub const ADJOINT: Self = Self { adjoint: true, second: false };
+}
+
+/// Why a sweep stopped early.
+#[derive(Debug)]
+pub(crate) enum Halt {
+    /// A comparison came out differently: the closure takes another path at this point.
+    Guard,
+    Error(Box<Error>),
+}
+
+impl From<Error> for Halt {
+    fn from(error: Error) -> Self {
+        Self::Error(Box::new(error))
+    }
+}
+
+impl Halt {
+    /// For sweeps that check no guards.
+    pub fn into_error(self) -> Error {
+        match self {
+            Self::Error(error) => *error,
+            Self::Guard => unreachable!("guards are checked only when asked for"),
+        }
+    }
+}
+
+pub(crate) fn forward<T: Precision>(program: &Program, planes: Planes<T>, sweep: Forward) -> Result<(), Halt> {
+    program.steps.iter().try_for_each(|step| match step {
+        Step::Scalars(range) => scalar::forward(&program.instructions[range.clone()], planes, sweep),
+        Step::Block(block) => block.forward(planes, sweep),
+    })
+}
+
+pub(crate) fn reverse<T: Precision>(
+    program: &Program,
+    steps: Range<usize>,
+    planes: Planes<T>,
+    sweep: Reverse,
+) -> Result<(), Error> {
+    for step in program.steps[steps].iter().rev() {
+        match step {
+            Step::Scalars(range) => scalar::reverse(&program.instructions[range.clone()], planes, sweep),
+            Step::Block(block) => block.reverse(planes, sweep).map_err(Halt::into_error)?,
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,78 @@
+//! A recording's steps spelled out as scalar terms, for the careful sweep.
+
+use crate::kernel::Block;
+use crate::kernel::custom::Custom;
+use crate::kernel::log_sum_exp::LogSumExp;
+use crate::primitive::Op;
+use crate::tape::program::{Program, Step};
+
+/// One addend of a slot: `out += op(a, b)`.
+#[derive(Clone, Copy)]
+pub(super) struct Term {
+    pub op: Op,
+    pub out: usize,
+    pub operands: [usize; 2],
+    pub active: [bool; 2],
+}
+
+impl Term {
+    fn linear(op: Op, out: usize, operand: usize, active: bool) -> Self {
+        Self { op, out, operands: [operand; 2], active: [active, false] }
+    }
+}
+
+/// A piece of a step. Two kinds of block are no sum of primitives, and come whole.
+pub(super) enum Piece<'a> {
+    Term(Term),
+    LogSumExp(&'a LogSumExp),
+    Custom(&'a Custom),
+}
+
+/// Visits the pieces of a step of a recording. Only scalar instructions depend on each other, so
+/// only they are turned round for a `backward` sweep.
+pub(super) fn visit<'a>(program: &Program, step: &'a Step, backward: bool, mut visit: impl FnMut(Piece<'a>)) {
+    let block = match step {
+        Step::Block(block) => &**block,
+        Step::Scalars(range) => {
+            for offset in 0..range.len() {
+                let index = if backward { range.end - 1 - offset } else { range.start + offset };
+                let at = program.instructions[index];
+                let operands = [at.a as usize, at.b as usize];
+                visit(Piece::Term(Term { op: at.op, out: at.out as usize, operands, active: at.active }));
+            }
+            return;
+        }
+    };
+    match block {
+        Block::Elementwise(kernel) => {
+            let (op, leaves, active) = kernel.single_operation();
+            for lane in 0..kernel.lanes {
+                let operands = leaves.map(|leaf| leaf.layout.slot(lane));
+                visit(Piece::Term(Term { op, out: kernel.out + lane, operands, active }));
+            }
+        }
+        Block::Sum(sum) => {
+            for addends in &sum.addends {
+                let op = if addends.negated { Op::Neg } else { Op::Copy };
+                for slot in addends.slots.clone() {
+                    visit(Piece::Term(Term::linear(op, sum.out, slot, addends.active)));
+                }
+            }
+        }
+        Block::Matmul(product) => {
+            let ([a, b], active) = (product.factors, product.active);
+            for (row, column) in (0..a.rows).flat_map(|row| (0..b.columns).map(move |column| (row, column))) {
+                let out = product.out.at(row, column);
+                for inner in 0..a.columns {
+                    let operands = [a.at(row, inner), b.at(inner, column)];
+                    visit(Piece::Term(Term { op: Op::Mul, out, operands, active }));
+                }
+                if let Some(bias) = product.bias {
+                    visit(Piece::Term(Term::linear(Op::Copy, out, bias.start + column, bias.active)));
+                }
+            }
+        }
+        Block::LogSumExp(rows) => visit(Piece::LogSumExp(rows)),
+        Block::Custom(call) => visit(Piece::Custom(call)),
+    }
+}

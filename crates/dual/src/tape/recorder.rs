@@ -1,0 +1,121 @@
+//! The thread's current recording, which the operators of `Var` and `Array` write to.
+
+use std::cell::RefCell;
+use std::panic::{self, AssertUnwindSafe};
+
+use super::Slot;
+use super::recording::{AnyMemory, Recording};
+use crate::primitive::Op;
+use crate::primitive::elementary::Library;
+use crate::{Error, Var};
+
+/// A variable's recording (32 bits), whether it has a derivative (1) and its slot (31).
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Tag(u64);
+
+impl Tag {
+    pub const CONSTANT: Self = Self(0);
+    /// Marks a result computed outside any recording, so that the next one to meet it refuses it.
+    const FOREIGN: Self = Self::new(1, 0, true);
+    pub const FIRST_RECORDING: u32 = 2;
+    /// How many slots a tag can address.
+    pub const SLOTS: usize = 1 << 31;
+
+    #[inline]
+    pub const fn new(recording: u32, slot: Slot, active: bool) -> Self {
+        Self((recording as u64) << 32 | (active as u64) << 31 | slot as u64)
+    }
+
+    #[inline]
+    pub fn recording(self) -> u32 {
+        (self.0 >> 32) as u32
+    }
+
+    #[inline]
+    pub fn is_active(self) -> bool {
+        self.0 & 1 << 31 != 0
+    }
+
+    #[inline]
+    pub fn slot(self) -> Slot {
+        (self.0 & (Self::SLOTS as u64 - 1)) as Slot
+    }
+}
+
+thread_local! {
+    static CURRENT: RefCell<Option<Box<Recording>>> = const { RefCell::new(None) };
+}
+
+/// A recording that is set aside, and made current again on drop, by a panic too.
+struct Suspended(Option<Box<Recording>>);
+
+impl Drop for Suspended {
+    fn drop(&mut self) {
+        CURRENT.set(self.0.take());
+    }
+}
+
+/// The payload that carries a closure's failure up to [`record`].
+struct Abandoned;
+
+/// Runs `closure` with `recording` current. Recordings nest.
+pub(crate) fn record(recording: Recording, closure: impl FnOnce()) -> Recording {
+    let _outer = Suspended(CURRENT.replace(Some(Box::new(recording))));
+    if let Err(payload) = panic::catch_unwind(AssertUnwindSafe(closure))
+        && !payload.is::<Abandoned>()
+    {
+        panic::resume_unwind(payload);
+    }
+    *CURRENT.take().expect("nested recordings put back what they found")
+}
+
+/// Leaves the closure being recorded, whose caller then returns `error`.
+#[cold]
+pub(crate) fn fail(error: Error) -> ! {
+    let unclaimed = CURRENT.with_borrow_mut(|current| match current {
+        Some(recording) if cfg!(panic = "unwind") => {
+            recording.failure.get_or_insert(error);
+            None
+        }
+        _ => Some(error),
+    });
+    match unclaimed {
+        Some(error) => panic!("{error}"),
+        None => panic::resume_unwind(Box::new(Abandoned)),
+    }
+}
+
+/// Gives `action` the current recording. It is off the thread meanwhile, since array operations
+/// can run user code and other rayon jobs.
+pub(crate) fn with_recording<R>(action: impl FnOnce(&mut Recording) -> Result<R, Error>) -> R {
+    let mut taken = Suspended(CURRENT.take());
+    let Some(recording) = &mut taken.0 else {
+        panic!("an `Array` can be used only inside the closure of a function, on its thread");
+    };
+    let outcome = action(recording);
+    drop(taken);
+    outcome.unwrap_or_else(|error| fail(error))
+}
+
+pub(crate) fn is_single_precision() -> bool {
+    CURRENT.with_borrow(|current| current.as_ref().is_some_and(|recording| matches!(recording.memory, AnyMemory::Single(_))))
+}
+
+/// `None` if the operands need a recording and this thread has none.
+fn evaluate(op: Op, a: Var, b: Var, is_guard: bool) -> Option<Var> {
+    if a.tag == Tag::CONSTANT && b.tag == Tag::CONSTANT {
+        return Some(Var::constant(op.value::<f64, Library>(a.value, b.value)));
+    }
+    CURRENT
+        .with_borrow_mut(|current| current.as_mut().map(|recording| recording.apply(op, a, b, is_guard)))
+        .map(|outcome| outcome.unwrap_or_else(|error| fail(error)))
+}
+
+pub(crate) fn apply(op: Op, a: Var, b: Var) -> Var {
+    evaluate(op, a, b, false).unwrap_or(Var { value: f64::NAN, tag: Tag::FOREIGN })
+}
+
+/// Evaluates a comparison and records its outcome.
+pub(crate) fn guard(comparison: Op, a: Var, b: Var) -> bool {
+    evaluate(comparison, a, b, true).unwrap_or_else(|| fail(Error::ForeignVariable)).value != 0.0
+}

@@ -1,1 +1,62 @@
-//! Curvet.
+//! Stable Adaptive Momentum and the classical optimizers, over gradient and curvature closures.
+//!
+//! A problem is an [`Objective`], or a [`Curvature`] if it can also multiply a vector by a
+//! curvature matrix C. Online methods such as [`Sam`] and [`AutoSam`] take one step at a time, so
+//! the batch can change in between. Batch methods such as [`Lbfgs`] run under [`minimize`].
+//!
+//! ```
+//! let mut bowl = sam::from_closures(
+//!     |w: &[f64], g: &mut [f64]| {
+//!         g[0] = 4.0 * w[0];
+//!         2.0 * w[0] * w[0]
+//!     },
+//!     |_w, v, cv| cv[0] = 4.0 * v[0],
+//! );
+//! let (mut optimizer, mut w) = (sam::Sam::new(0.125).forgetting(0.75), [1.0]);
+//! optimizer.step(&mut bowl, &mut w)?;
+//! assert_eq!(w, [0.5]);
+//! # Ok::<(), sam::Error>(())
+//! ```
+//!
+//! | feature | adds |
+//! |---|---|
+//! | `dense` (default) | `Newton` and `LevenbergMarquardt` |
+//! | `mpi` | `Distributed`, a problem summed over the ranks of a job |
+//! | `serde` | `Serialize` and `Deserialize` for [`State`] |
+
+mod batch;
+#[cfg(feature = "mpi")]
+mod distributed;
+mod error;
+mod lanczos;
+mod online;
+mod problem;
+mod scalar;
+mod vector;
+
+pub use batch::line_search::LineSearch;
+pub use batch::methods::Method;
+pub use batch::methods::bfgs::Bfgs;
+pub use batch::methods::conjugate_gradient::ConjugateGradient;
+pub use batch::methods::lbfgs::Lbfgs;
+#[cfg(feature = "dense")]
+pub use batch::methods::levenberg_marquardt::LevenbergMarquardt;
+#[cfg(feature = "dense")]
+pub use batch::methods::newton::Newton;
+pub use batch::methods::newton_cg::NewtonCg;
+pub use batch::methods::steepest_descent::SteepestDescent;
+pub use batch::minimizer::{Minimizer, minimize};
+pub use batch::solution::{Iterate, Solution, Status};
+#[cfg(feature = "mpi")]
+pub use distributed::Distributed;
+pub use error::Error;
+pub use lanczos::{Lanczos, Spectrum};
+pub use online::Optimizer;
+pub use online::adam::Adam;
+pub use online::auto_sam::AutoSam;
+pub use online::momentum::{GradientDescent, Momentum};
+pub use online::sam::Sam;
+pub use online::schedule::Schedule;
+pub use online::state::State;
+pub use problem::{Curvature, Objective, from_closures, from_gradient};
+pub use scalar::Scalar;

@@ -1,0 +1,98 @@
+//! Choosing how far to go along a direction.
+
+mod backtracking;
+mod parabolic;
+pub(super) mod wolfe;
+
+use super::evaluator::{Evaluator, Halt, Point};
+use crate::vector::{dot, largest};
+
+/// How a method chooses its step length. Each backs away from values that are not finite.
+///
+/// ```
+/// let method = sam::ConjugateGradient::default().line_search(sam::LineSearch::Parabolic);
+/// ```
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum LineSearch {
+    /// Brackets the minimum, then narrows it by repeated parabolic interpolation of values. It is
+    /// exact on a quadratic, and the most expensive.
+    Parabolic,
+    /// Stops where f has fallen enough and its slope has flattened, by cubic interpolation.
+    #[default]
+    StrongWolfe,
+    /// Shortens the step until f has fallen enough. It never lengthens one.
+    Backtracking,
+}
+
+/// The fraction of the fall that the first slope promises which a step must deliver.
+const SUFFICIENT_FALL: f64 = 1e-4;
+/// Enough to cross the whole range of `f64`, since long runs of trials accelerate.
+const MOST_TRIALS: u32 = 60;
+
+impl LineSearch {
+    /// Tries the full step first, and says whether the line's trial is now a better point.
+    /// `flatness` is the fraction of the first slope that a Wolfe search may leave.
+    pub(super) fn run(self, line: &mut Line, flatness: f64) -> Result<bool, Halt> {
+        match self {
+            Self::Parabolic => parabolic::search(line),
+            Self::StrongWolfe => wolfe::search(line, flatness),
+            Self::Backtracking => backtracking::search(line),
+        }
+    }
+}
+
+/// f along a downhill direction.
+pub(super) struct Line<'a> {
+    evaluator: &'a mut dyn Evaluator,
+    from: &'a Point,
+    direction: &'a [f64],
+    trial: &'a mut Point,
+    origin: Sample,
+}
+
+/// A point of a line. Its rise is NaN if it is unusable.
+#[derive(Clone, Copy, Debug)]
+struct Sample {
+    length: f64,
+    rise: f64,
+    slope: f64,
+}
+
+impl<'a> Line<'a> {
+    /// `None` unless the direction is finite and leads downhill.
+    pub fn new(evaluator: &'a mut dyn Evaluator, from: &'a Point, direction: &'a [f64], trial: &'a mut Point) -> Option<Self> {
+        let slope = dot(&from.gradient, direction);
+        (slope < 0.0 && slope.is_finite()).then_some(Self { evaluator, from, direction, trial, origin: Sample { length: 0.0, rise: 0.0, slope } })
+    }
+
+    /// Moves the trial, and says whether it differs from the origin.
+    fn place(&mut self, length: f64) -> bool {
+        self.evaluator.place(&mut self.trial.x, &self.from.x, length, self.direction)
+    }
+
+    /// Evaluates the trial at `length`, or gives `None` if that is too short to move it.
+    fn sample(&mut self, length: f64) -> Result<Option<Sample>, Halt> {
+        if !self.place(length) {
+            return Ok(None);
+        }
+        self.evaluator.evaluate(self.trial)?;
+        let rise = self.evaluator.rise(self.from, self.trial);
+        Ok(Some(Sample { length, rise, slope: dot(&self.trial.gradient, self.direction) }))
+    }
+
+    fn falls_enough(&self, sample: Sample) -> bool {
+        sample.rise < 0.0 && sample.rise <= SUFFICIENT_FALL * sample.length * self.origin.slope
+    }
+
+    /// Whether the trial, with this rise, has gone as far as a search should follow it.
+    fn has_run_off(&self, rise: f64) -> bool {
+        rise < -self.evaluator.horizon() || largest(&self.trial.x) > self.evaluator.horizon()
+    }
+}
+
+/// The factor by which to stretch or shrink a step at this trial. It grows, so that a step that is
+/// wrong by many orders of magnitude is soon put right.
+fn stride(trial: u32) -> f64 {
+    4_f64.powi(1 + (trial / 3).min(12) as i32)
+}

@@ -1,0 +1,140 @@
+//! The batch methods, and what they have in common.
+
+pub(crate) mod bfgs;
+pub(crate) mod conjugate_gradient;
+pub(crate) mod lbfgs;
+#[cfg(feature = "dense")]
+pub(crate) mod levenberg_marquardt;
+#[cfg(feature = "dense")]
+pub(crate) mod newton;
+pub(crate) mod newton_cg;
+pub(crate) mod steepest_descent;
+
+use super::evaluator::{Evaluator, Halt, Point, Product};
+use super::line_search::Line;
+use crate::vector::{combine, norm};
+use crate::{Error, LineSearch, Objective};
+
+/// A batch method that can solve problems of type `P`. Sealed.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a batch method for `{P}`",
+    note = "`Newton`, `NewtonCg` and `LevenbergMarquardt` need a `Curvature`, such as `sam::from_closures` makes",
+    note = "online methods such as `Sam` do not run under `minimize`: call their `step`"
+)]
+pub trait Method<P: Objective + ?Sized>: Start {
+    #[doc(hidden)]
+    const PRODUCT: Option<Product<P>> = None;
+}
+
+/// Unnameable outside, which seals [`Method`].
+pub trait Start {
+    fn stepper(self, variables: usize) -> Result<Box<dyn Stepper>, Error>;
+}
+
+/// A method in mid-run.
+pub trait Stepper {
+    /// Puts a better point in `next`, or says that it found none.
+    fn step(&mut self, evaluator: &mut dyn Evaluator, point: &Point, next: &mut Point) -> Result<bool, Halt>;
+    /// Hears of every step, whether this method found it or not.
+    fn learn(&mut self, from: &Point, to: &Point);
+}
+
+/// The part of a line-search method that chooses where to look.
+trait Direction {
+    /// The fraction of the first slope that a Wolfe search may leave.
+    const FLATNESS: f64;
+
+    /// Writes a full step, or says that it has nothing better than steepest descent.
+    fn propose(&mut self, evaluator: &mut dyn Evaluator, point: &Point, step: &mut [f64]) -> Result<bool, Halt>;
+    fn learn(&mut self, from: &Point, to: &Point);
+    /// Drops what it has learned, after a proposal that led nowhere.
+    fn forget(&mut self) {}
+}
+
+/// A direction and a line search, with steepest descent to fall back on.
+struct Descent<D> {
+    direction: D,
+    search: LineSearch,
+    step: Vec<f64>,
+}
+
+fn descent(direction: impl Direction + 'static, search: LineSearch, variables: usize) -> Box<dyn Stepper> {
+    Box::new(Descent { direction, search, step: vec![0.0; variables] })
+}
+
+impl<D: Direction> Descent<D> {
+    fn search(&self, evaluator: &mut dyn Evaluator, point: &Point, next: &mut Point, flatness: f64) -> Result<bool, Halt> {
+        Line::new(evaluator, point, &self.step, next).map_or(Ok(false), |mut line| self.search.run(&mut line, flatness))
+    }
+}
+
+impl<D: Direction> Stepper for Descent<D> {
+    fn step(&mut self, evaluator: &mut dyn Evaluator, point: &Point, next: &mut Point) -> Result<bool, Halt> {
+        if self.direction.propose(evaluator, point, &mut self.step)? {
+            if self.search(evaluator, point, next, D::FLATNESS)? {
+                return Ok(true);
+            }
+            self.direction.forget();
+        }
+        let (steepness, length) = (norm(&point.gradient), crate::online::auto_sam::knob(20, 0.1) * extent(&point.x));
+        combine(&mut self.step, &point.gradient, &point.gradient, |g, _| -length * (g / steepness));
+        self.search(evaluator, point, next, D::FLATNESS.min(crate::online::auto_sam::knob(21, 0.9)))
+    }
+
+    fn learn(&mut self, from: &Point, to: &Point) {
+        self.direction.learn(from, to);
+    }
+}
+
+/// The only length that a point offers for a first step: its own, or 1 at the origin.
+fn extent(x: &[f64]) -> f64 {
+    Some(norm(x)).filter(|length| length.is_normal()).unwrap_or(1.0)
+}
+
+/// A step s and the change y in the gradient over it.
+struct Secant {
+    step: Vec<f64>,
+    change: Vec<f64>,
+    /// s·y, which is positive.
+    curvature: f64,
+}
+
+impl Secant {
+    /// `None` unless f curves upward along the step, as a quasi-Newton update needs.
+    fn between(from: &Point, to: &Point) -> Option<Self> {
+        let difference = |to: &[f64], from: &[f64]| to.iter().zip(from).map(|(to, from)| to - from).collect::<Vec<f64>>();
+        let (step, change) = (difference(&to.x, &from.x), difference(&to.gradient, &from.gradient));
+        let curvature = crate::vector::dot(&step, &change);
+        (curvature > 0.0 && curvature.is_normal()).then_some(Self { step, change, curvature })
+    }
+
+    /// s·y / y·y: the inverse curvature that fits this step best.
+    fn inverse_curvature(&self) -> f64 {
+        let change = norm(&self.change);
+        self.curvature / change / change
+    }
+}
+
+/// An n by n matrix of this size takes 800 MB, and a factorization a few of them.
+const MOST_DENSE_VARIABLES: usize = 10_000;
+
+fn admit_dense(variables: usize, alternative: &'static str) -> Result<(), Error> {
+    if variables > MOST_DENSE_VARIABLES {
+        return Err(Error::TooLarge { variables, limit: MOST_DENSE_VARIABLES, alternative });
+    }
+    Ok(())
+}
+
+/// Gives a method its `line_search` setting.
+macro_rules! line_search_setting {
+    ($method:ty) => {
+        impl $method {
+            /// Sets the line search. The default is [`LineSearch::StrongWolfe`].
+            pub fn line_search(mut self, search: LineSearch) -> Self {
+                self.search = search;
+                self
+            }
+        }
+    };
+}
+use line_search_setting;

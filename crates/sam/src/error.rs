@@ -1,0 +1,94 @@
+//! What can go wrong in an optimizer.
+
+/// Why a step or a run failed. Weights and optimizer state are as they were before the call.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A setting is outside its range.
+    #[error("the {name} is {value}, but it must be {range}")]
+    #[non_exhaustive]
+    Setting {
+        /// The setting's name.
+        name: &'static str,
+        /// Its value, at this step if it is scheduled.
+        value: f64,
+        /// What it may be.
+        range: &'static str,
+    },
+    /// The number of weights changed between steps.
+    #[error("`w` has {found} entries but the optimizer's state has {expected}")]
+    #[non_exhaustive]
+    Length {
+        /// The length of the weights.
+        found: usize,
+        /// The length at earlier steps.
+        expected: usize,
+    },
+    /// A step met an infinity or NaN.
+    #[error("the run diverged at step {step}: the {quantity} is not finite; check the data, or lower the rate")]
+    #[non_exhaustive]
+    Diverged {
+        /// The step that failed, counted from 1.
+        step: u64,
+        /// What was not finite.
+        quantity: &'static str,
+    },
+    /// A curvature product that eigenvalues were to come from held an infinity or NaN.
+    #[error("a curvature product is not finite")]
+    NonFiniteCurvature,
+    /// A dense method was given too many variables.
+    #[error("a dense method takes at most {limit} variables, not {variables}: use the matrix-free `{alternative}`")]
+    #[non_exhaustive]
+    TooLarge {
+        /// The problem's size.
+        variables: usize,
+        /// The largest size accepted.
+        limit: usize,
+        /// The method to use instead.
+        alternative: &'static str,
+    },
+    /// A saved state does not belong to this optimizer.
+    #[error("the saved state does not match the optimizer: {0}")]
+    State(String),
+    /// One rank of a distributed problem failed, left, or fell out of step.
+    #[error("rank {rank}: {message}")]
+    #[non_exhaustive]
+    Rank {
+        /// The first such rank.
+        rank: usize,
+        /// What happened there.
+        message: String,
+    },
+    /// The problem returned an error.
+    #[error(transparent)]
+    Problem(Box<dyn std::error::Error + Send + Sync>),
+}
+
+impl Error {
+    /// Wraps the error of an [`Objective`](crate::Objective) that can fail.
+    pub fn problem(cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
+        Self::Problem(cause.into())
+    }
+}
+
+/// The values that a setting may take. None admits NaN.
+#[derive(Clone, Copy)]
+pub(crate) enum Range {
+    Positive,
+    NonNegative,
+    ZeroToOne,
+    ZeroToBelowOne,
+}
+
+impl Range {
+    #[inline]
+    pub fn check(self, name: &'static str, value: f64) -> Result<f64, Error> {
+        let (holds, range) = match self {
+            Self::Positive => (value > 0.0 && value.is_finite(), "positive and finite"),
+            Self::NonNegative => (value >= 0.0 && value.is_finite(), "finite and not negative"),
+            Self::ZeroToOne => ((0.0..=1.0).contains(&value), "in [0, 1]"),
+            Self::ZeroToBelowOne => ((0.0..1.0).contains(&value), "in [0, 1)"),
+        };
+        if holds { Ok(value) } else { Err(Error::Setting { name, value, range }) }
+    }
+}

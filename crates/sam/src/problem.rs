@@ -1,0 +1,131 @@
+//! What an optimizer sees of a problem.
+
+use num_traits::Zero;
+
+use crate::{Error, Scalar};
+
+/// A function to minimize, with its gradient.
+///
+/// An `Err` ends the step or the run. A value that is not finite does not: a line search backs
+/// away from it.
+#[diagnostic::on_unimplemented(
+    note = "wrap closures with `sam::from_gradient` or `sam::from_closures`; a `dual::Function` needs dual's `sam` feature"
+)]
+pub trait Objective {
+    /// The format of points and values.
+    type Scalar: Scalar;
+
+    /// Overwrites `gradient` with the gradient at `x`, and returns f(x).
+    fn gradient_into(&mut self, x: &[Self::Scalar], gradient: &mut [Self::Scalar]) -> Result<Self::Scalar, Error>;
+
+    /// f(x). The default allocates a gradient and discards it.
+    fn value(&mut self, x: &[Self::Scalar]) -> Result<Self::Scalar, Error> {
+        self.gradient_into(x, &mut vec![Self::Scalar::zero(); x.len()])
+    }
+
+    /// Whether `wish` holds for any of the processes that share this problem.
+    ///
+    /// A [`Minimizer`](crate::Minimizer) asks this before it obeys a clock or an observer, so that
+    /// they all stop together. A wrapper should pass the question on.
+    fn any_process(&mut self, wish: bool) -> Result<bool, Error> {
+        Ok(wish)
+    }
+}
+
+/// An [`Objective`] with products by a symmetric curvature matrix C: its Hessian, or a stand-in
+/// such as the Gauss-Newton matrix.
+#[diagnostic::on_unimplemented(
+    message = "this method needs curvature products, and `{Self}` has none",
+    note = "use `sam::from_closures`, or a method that needs only gradients, such as `Lbfgs` or `Adam`"
+)]
+pub trait Curvature: Objective {
+    /// Overwrites `product` with C at `x` times `v`.
+    fn curvature_product_into(&mut self, x: &[Self::Scalar], v: &[Self::Scalar], product: &mut [Self::Scalar]) -> Result<(), Error>;
+}
+
+macro_rules! through_pointer {
+    ($pointer:ty) => {
+        impl<P: Objective + ?Sized> Objective for $pointer {
+            type Scalar = P::Scalar;
+
+            fn gradient_into(&mut self, x: &[P::Scalar], gradient: &mut [P::Scalar]) -> Result<P::Scalar, Error> {
+                (**self).gradient_into(x, gradient)
+            }
+
+            fn value(&mut self, x: &[P::Scalar]) -> Result<P::Scalar, Error> {
+                (**self).value(x)
+            }
+
+            fn any_process(&mut self, wish: bool) -> Result<bool, Error> {
+                (**self).any_process(wish)
+            }
+        }
+
+        impl<P: Curvature + ?Sized> Curvature for $pointer {
+            fn curvature_product_into(&mut self, x: &[P::Scalar], v: &[P::Scalar], product: &mut [P::Scalar]) -> Result<(), Error> {
+                (**self).curvature_product_into(x, v, product)
+            }
+        }
+    };
+}
+
+through_pointer!(&mut P);
+through_pointer!(Box<P>);
+
+/// A problem from `gradient(x, out)`, which returns f(x), and `product(x, v, out)` for C v. Each
+/// finds `out` filled with zeros. The [crate's example](crate) shows it.
+pub fn from_closures<T: Scalar>(gradient: impl FnMut(&[T], &mut [T]) -> T, product: impl FnMut(&[T], &[T], &mut [T])) -> impl Curvature<Scalar = T> {
+    Closures { gradient, product, discarded: Vec::new() }
+}
+
+/// A problem from `gradient(x, out)`, which finds `out` filled with zeros and returns f(x).
+///
+/// ```
+/// let mut parabola = sam::from_gradient(|x: &[f64], g: &mut [f64]| {
+///     g[0] = 2.0 * (x[0] - 3.0);
+///     (x[0] - 3.0).powi(2)
+/// });
+/// let solution = sam::minimize(&mut parabola, &[0.0], sam::Lbfgs::default())?;
+/// assert!((solution.x()[0] - 3.0).abs() < 1e-9);
+/// # Ok::<(), sam::Error>(())
+/// ```
+///
+/// A method that needs curvature does not compile against it:
+///
+/// ```compile_fail,E0277
+/// let mut flat = sam::from_gradient(|_: &[f64], _: &mut [f64]| 0.0);
+/// sam::minimize(&mut flat, &[0.0], sam::NewtonCg::default());
+/// ```
+pub fn from_gradient<T: Scalar>(gradient: impl FnMut(&[T], &mut [T]) -> T) -> impl Objective<Scalar = T> {
+    Closures { gradient, product: (), discarded: Vec::new() }
+}
+
+struct Closures<T, G, C> {
+    gradient: G,
+    product: C,
+    /// Takes the gradient when only the value is wanted.
+    discarded: Vec<T>,
+}
+
+impl<T: Scalar, G: FnMut(&[T], &mut [T]) -> T, C> Objective for Closures<T, G, C> {
+    type Scalar = T;
+
+    fn gradient_into(&mut self, x: &[T], gradient: &mut [T]) -> Result<T, Error> {
+        gradient.fill(T::zero());
+        Ok((self.gradient)(x, gradient))
+    }
+
+    fn value(&mut self, x: &[T]) -> Result<T, Error> {
+        self.discarded.clear();
+        self.discarded.resize(x.len(), T::zero());
+        Ok((self.gradient)(x, &mut self.discarded))
+    }
+}
+
+impl<T: Scalar, G: FnMut(&[T], &mut [T]) -> T, C: FnMut(&[T], &[T], &mut [T])> Curvature for Closures<T, G, C> {
+    fn curvature_product_into(&mut self, x: &[T], v: &[T], product: &mut [T]) -> Result<(), Error> {
+        product.fill(T::zero());
+        (self.product)(x, v, product);
+        Ok(())
+    }
+}

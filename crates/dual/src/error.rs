@@ -91,6 +91,10 @@ pub(crate) fn expect_length(
     if found == expected {
         Ok(())
     } else {
-        Err(Error::Length { name, found, expected })
+        Err(Error::Length {
+            name,
+            found,
+            expected,
+        })
     }
 }

@@ -65,7 +65,9 @@ pub fn second_derivative<T: Real>(f: impl FnOnce(Dual<Dual<T>>) -> Dual<Dual<T>>
 /// ```
 pub fn gradient<T: Real>(mut f: impl FnMut(&[Dual<T>]) -> Dual<T>, x: &[T]) -> Vec<T> {
     let _claim = Claim::on::<T>();
-    (0..x.len()).map(|axis| f(&moving_along(x, axis)).tangent()).collect()
+    (0..x.len())
+        .map(|axis| f(&moving_along(x, axis)).tangent())
+        .collect()
 }
 
 /// The Hessian, row by row, from one evaluation for each entry of its upper triangle.
@@ -89,5 +91,8 @@ pub fn hessian<T: Real>(mut f: impl FnMut(&[Dual<Dual<T>>]) -> Dual<Dual<T>>, x:
 
 fn moving_along<T: Real>(x: &[T], axis: usize) -> Vec<Dual<T>> {
     let rate = |index| if index == axis { T::one() } else { T::zero() };
-    x.iter().enumerate().map(|(index, &x)| Dual::new(x, rate(index))).collect()
+    x.iter()
+        .enumerate()
+        .map(|(index, &x)| Dual::new(x, rate(index)))
+        .collect()
 }

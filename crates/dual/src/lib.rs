@@ -20,6 +20,7 @@
 //! | `nalgebra` | `RealField` for [`Var`] and [`Dual`] |
 
 mod array;
+pub mod check;
 mod error;
 pub mod forward;
 mod function;

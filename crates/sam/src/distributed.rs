@@ -62,19 +62,43 @@ struct Ranks {
 
 impl Ranks {
     /// Every exchange starts with this one, of a fixed size, so that no rank can wait in vain.
-    fn agree<R>(&mut self, call: Call, checksum: u64, outcome: Result<R, String>) -> Result<R, Error> {
-        let departure = |rank| Error::Rank { rank, message: "it left the run early, on an error or a panic that it reports itself".into() };
+    fn agree<R>(
+        &mut self,
+        call: Call,
+        checksum: u64,
+        outcome: Result<R, String>,
+    ) -> Result<R, Error> {
+        let departure = |rank| Error::Rank {
+            rank,
+            message: "it left the run early, on an error or a panic that it reports itself".into(),
+        };
         if let Some(rank) = self.departed {
             return Err(departure(rank));
         }
-        let header = [call as u64, checksum, outcome.as_ref().err().map_or(0, |message| message.len() as u64 + 1)];
-        self.communicator.all_gather_into(&header[..], self.headers.as_flattened_mut());
-        self.departed = self.headers.iter().position(|header| header[0] == Call::Leave as u64);
+        let header = [
+            call as u64,
+            checksum,
+            outcome
+                .as_ref()
+                .err()
+                .map_or(0, |message| message.len() as u64 + 1),
+        ];
+        self.communicator
+            .all_gather_into(&header[..], self.headers.as_flattened_mut());
+        self.departed = self
+            .headers
+            .iter()
+            .position(|header| header[0] == Call::Leave as u64);
         if let Some(rank) = self.headers.iter().position(|header| header[2] > 0) {
             let mut message = outcome.err().unwrap_or_default().into_bytes();
             message.resize(self.headers[rank][2] as usize - 1, 0);
-            self.communicator.process_at_rank(rank as i32).broadcast_into(&mut message[..]);
-            return Err(Error::Rank { rank, message: String::from_utf8_lossy(&message).into() });
+            self.communicator
+                .process_at_rank(rank as i32)
+                .broadcast_into(&mut message[..]);
+            return Err(Error::Rank {
+                rank,
+                message: String::from_utf8_lossy(&message).into(),
+            });
         }
         if let Some(rank) = self.departed {
             return Err(departure(rank));
@@ -97,22 +121,47 @@ impl<P> Distributed<P> {
     /// Wraps this rank's shard. All ranks of the communicator must call it.
     pub fn new(shard: P, communicator: &impl Communicator) -> Self {
         let headers = vec![[0; 3]; communicator.size() as usize];
-        Self { shard, ranks: Ranks { communicator: communicator.duplicate(), departed: None, headers }, buffers: Default::default() }
+        Self {
+            shard,
+            ranks: Ranks {
+                communicator: communicator.duplicate(),
+                departed: None,
+                headers,
+            },
+            buffers: Default::default(),
+        }
     }
 
     /// Changes this rank's shard, for instance to set its next batch. All ranks must call it.
     ///
     /// # Errors
     /// [`Error::Rank`] on every rank, if `change` fails on any.
-    pub fn update<R, E: fmt::Display>(&mut self, change: impl FnOnce(&mut P) -> Result<R, E>) -> Result<R, Error> {
-        self.ranks.agree(Call::Update, 0, change(&mut self.shard).map_err(|error| error.to_string()))
+    pub fn update<R, E: fmt::Display>(
+        &mut self,
+        change: impl FnOnce(&mut P) -> Result<R, E>,
+    ) -> Result<R, Error> {
+        self.ranks.agree(
+            Call::Update,
+            0,
+            change(&mut self.shard).map_err(|error| error.to_string()),
+        )
     }
 
     /// Replaces `vector` by its sum over the ranks, and returns the sum of the outcomes.
-    fn sum<T: Convert>(&mut self, call: Call, x: &[T], outcome: Result<T, Error>, vector: &mut [T]) -> Result<T, Error> {
+    fn sum<T: Convert>(
+        &mut self,
+        call: Call,
+        x: &[T],
+        outcome: Result<T, Error>,
+        vector: &mut [T],
+    ) -> Result<T, Error> {
         // A checksum of the point catches ranks that began from different weights.
-        let checksum = x.iter().fold(x.len() as u64, |sum, x| sum.rotate_left(7) ^ x.widened().to_bits());
-        let value = self.ranks.agree(call, checksum, outcome.map_err(|error| error.to_string()))?;
+        let checksum = x.iter().fold(x.len() as u64, |sum, x| {
+            sum.rotate_left(7) ^ x.widened().to_bits()
+        });
+        let value = self
+            .ranks
+            .agree(call, checksum, outcome.map_err(|error| error.to_string()))?;
         let [part, total] = &mut self.buffers;
         part.clear();
         part.extend(vector.iter().chain([&value]).map(|entry| entry.widened()));
@@ -125,7 +174,10 @@ impl<P> Distributed<P> {
             root.reduce_into(&part[..], SystemOperation::sum());
         }
         root.broadcast_into(&mut total[..]);
-        vector.iter_mut().zip(&*total).for_each(|(entry, &total)| *entry = T::narrowed(total));
+        vector
+            .iter_mut()
+            .zip(&*total)
+            .for_each(|(entry, &total)| *entry = T::narrowed(total));
         Ok(T::narrowed(total[vector.len()]))
     }
 }
@@ -133,7 +185,11 @@ impl<P> Distributed<P> {
 impl<P: Objective> Objective for Distributed<P> {
     type Scalar = P::Scalar;
 
-    fn gradient_into(&mut self, x: &[P::Scalar], gradient: &mut [P::Scalar]) -> Result<P::Scalar, Error> {
+    fn gradient_into(
+        &mut self,
+        x: &[P::Scalar],
+        gradient: &mut [P::Scalar],
+    ) -> Result<P::Scalar, Error> {
         let outcome = self.shard.gradient_into(x, gradient);
         self.sum(Call::Gradient, x, outcome, gradient)
     }
@@ -150,14 +206,24 @@ impl<P: Objective> Objective for Distributed<P> {
 }
 
 impl<P: Curvature> Curvature for Distributed<P> {
-    fn curvature_product_into(&mut self, x: &[P::Scalar], v: &[P::Scalar], product: &mut [P::Scalar]) -> Result<(), Error> {
-        let outcome = self.shard.curvature_product_into(x, v, product).map(|()| P::Scalar::zero());
+    fn curvature_product_into(
+        &mut self,
+        x: &[P::Scalar],
+        v: &[P::Scalar],
+        product: &mut [P::Scalar],
+    ) -> Result<(), Error> {
+        let outcome = self
+            .shard
+            .curvature_product_into(x, v, product)
+            .map(|()| P::Scalar::zero());
         self.sum(Call::Product, x, outcome, product).map(drop)
     }
 }
 
 impl<P> fmt::Debug for Distributed<P> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Distributed").field("ranks", &self.ranks.headers.len()).finish_non_exhaustive()
+        f.debug_struct("Distributed")
+            .field("ranks", &self.ranks.headers.len())
+            .finish_non_exhaustive()
     }
 }

@@ -25,7 +25,9 @@ pub enum Error {
         expected: usize,
     },
     /// A step met an infinity or NaN.
-    #[error("the run diverged at step {step}: the {quantity} is not finite; check the data, or lower the rate")]
+    #[error(
+        "the run diverged at step {step}: the {quantity} is not finite; check the data, or lower the rate"
+    )]
     #[non_exhaustive]
     Diverged {
         /// The step that failed, counted from 1.
@@ -37,7 +39,9 @@ pub enum Error {
     #[error("a curvature product is not finite")]
     NonFiniteCurvature,
     /// A dense method was given too many variables.
-    #[error("a dense method takes at most {limit} variables, not {variables}: use the matrix-free `{alternative}`")]
+    #[error(
+        "a dense method takes at most {limit} variables, not {variables}: use the matrix-free `{alternative}`"
+    )]
     #[non_exhaustive]
     TooLarge {
         /// The problem's size.
@@ -89,6 +93,10 @@ impl Range {
             Self::ZeroToOne => ((0.0..=1.0).contains(&value), "in [0, 1]"),
             Self::ZeroToBelowOne => ((0.0..1.0).contains(&value), "in [0, 1)"),
         };
-        if holds { Ok(value) } else { Err(Error::Setting { name, value, range }) }
+        if holds {
+            Ok(value)
+        } else {
+            Err(Error::Setting { name, value, range })
+        }
     }
 }

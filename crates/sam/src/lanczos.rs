@@ -31,7 +31,10 @@ pub struct Lanczos {
 
 impl Default for Lanczos {
     fn default() -> Self {
-        Self { tolerance: 1e-6, max_products: 1000 }
+        Self {
+            tolerance: 1e-6,
+            max_products: 1000,
+        }
     }
 }
 
@@ -62,7 +65,11 @@ impl Spectrum {
     /// The ratio of the two, or infinity unless the matrix is positive definite beyond rounding.
     #[must_use]
     pub fn condition_number(&self) -> f64 {
-        if self.smallest > self.blur { self.largest / self.smallest } else { f64::INFINITY }
+        if self.smallest > self.blur {
+            self.largest / self.smallest
+        } else {
+            f64::INFINITY
+        }
     }
 
     /// Whether both ends met the tolerance within the budget.
@@ -87,14 +94,21 @@ impl Lanczos {
 
     /// Limits the products. The default is 1000, and a few dozen are enough for a rate.
     pub fn max_products(self, max_products: usize) -> Self {
-        Self { max_products, ..self }
+        Self {
+            max_products,
+            ..self
+        }
     }
 
     /// The ends of the spectrum of C at `x`.
     ///
     /// # Errors
     /// A setting out of range, an empty `x`, a product that is not finite, or the problem's own.
-    pub fn spectrum<P: Curvature + ?Sized>(self, problem: &mut P, x: &[P::Scalar]) -> Result<Spectrum, Error> {
+    pub fn spectrum<P: Curvature + ?Sized>(
+        self,
+        problem: &mut P,
+        x: &[P::Scalar],
+    ) -> Result<Spectrum, Error> {
         Range::NonNegative.check("tolerance", self.tolerance)?;
         Range::Positive.check("number of products", self.max_products as f64)?;
         Range::Positive.check("number of variables", x.len() as f64)?;
@@ -105,11 +119,17 @@ impl Lanczos {
         let (mut v_buffer, mut product_buffer, mut next_check) = (Vec::new(), Vec::new(), 1);
         loop {
             scale(&mut next, length.recip());
-            let recycled = if !keeps_basis && basis.len() == 2 { basis.remove(0) } else { vec![0.0; x.len()] };
+            let recycled = if !keeps_basis && basis.len() == 2 {
+                basis.remove(0)
+            } else {
+                vec![0.0; x.len()]
+            };
             basis.push(std::mem::replace(&mut next, recycled));
             let newest = &basis[basis.len() - 1];
             let v = Convert::view(newest, &mut v_buffer);
-            Convert::fill(&mut next, &mut product_buffer, |product| problem.curvature_product_into(x, v, product))?;
+            Convert::fill(&mut next, &mut product_buffer, |product| {
+                problem.curvature_product_into(x, v, product)
+            })?;
             if !all_finite(&next) {
                 return Err(Error::NonFiniteCurvature);
             }
@@ -126,9 +146,18 @@ impl Lanczos {
             let is_exhausted = length <= blur || (keeps_basis && products == x.len());
             if is_exhausted || products >= next_check.min(self.max_products) {
                 let ends = [1.0, -1.0].map(|side| matrix.end(side));
-                let converged = is_exhausted || ends.iter().all(|(value, last_entry)| length * last_entry <= self.tolerance * value.abs() + blur);
+                let converged = is_exhausted
+                    || ends.iter().all(|(value, last_entry)| {
+                        length * last_entry <= self.tolerance * value.abs() + blur
+                    });
                 if converged || products == self.max_products {
-                    return Ok(Spectrum { smallest: ends[0].0, largest: ends[1].0, blur, converged, products });
+                    return Ok(Spectrum {
+                        smallest: ends[0].0,
+                        largest: ends[1].0,
+                        blur,
+                        converged,
+                        products,
+                    });
                 }
                 next_check += 1 + products / 8;
             }
@@ -160,15 +189,22 @@ impl Tridiagonal {
         // The pivots of side T / size - shift, which are all positive below its spectrum.
         let pivots = |shift: f64| {
             let couplings = [0.0].iter().chain(&self.beside);
-            self.diagonal.iter().zip(couplings).scan(1.0, move |pivot: &mut f64, (entry, coupling)| {
-                *pivot = side * entry / size - shift - (coupling / size).powi(2) / *pivot;
-                Some(*pivot)
-            })
+            self.diagonal.iter().zip(couplings).scan(
+                1.0,
+                move |pivot: &mut f64, (entry, coupling)| {
+                    *pivot = side * entry / size - shift - (coupling / size).powi(2) / *pivot;
+                    Some(*pivot)
+                },
+            )
         };
         let (mut below, mut above) = (-1.5, 1.5);
         for _ in 0..64 {
             let middle = 0.5 * (below + above);
-            *(if pivots(middle).all(|pivot| pivot > 0.0) { &mut below } else { &mut above }) = middle;
+            *(if pivots(middle).all(|pivot| pivot > 0.0) {
+                &mut below
+            } else {
+                &mut above
+            }) = middle;
         }
         // Inverse iteration. Negative couplings give the same sizes with nothing to cancel.
         let pivots: Vec<f64> = pivots(below - 1e-14).collect();
@@ -178,7 +214,10 @@ impl Tridiagonal {
                 vector[index + 1] += coupling / size * vector[index] / pivots[index];
             }
             for index in (0..pivots.len()).rev() {
-                let from_next = self.beside.get(index).map_or(0.0, |coupling| coupling / size * vector[index + 1]);
+                let from_next = self
+                    .beside
+                    .get(index)
+                    .map_or(0.0, |coupling| coupling / size * vector[index + 1]);
                 vector[index] = (vector[index] + from_next) / pivots[index];
             }
             let length = norm(&vector);

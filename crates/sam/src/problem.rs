@@ -16,7 +16,11 @@ pub trait Objective {
     type Scalar: Scalar;
 
     /// Overwrites `gradient` with the gradient at `x`, and returns f(x).
-    fn gradient_into(&mut self, x: &[Self::Scalar], gradient: &mut [Self::Scalar]) -> Result<Self::Scalar, Error>;
+    fn gradient_into(
+        &mut self,
+        x: &[Self::Scalar],
+        gradient: &mut [Self::Scalar],
+    ) -> Result<Self::Scalar, Error>;
 
     /// f(x). The default allocates a gradient and discards it.
     fn value(&mut self, x: &[Self::Scalar]) -> Result<Self::Scalar, Error> {
@@ -40,7 +44,12 @@ pub trait Objective {
 )]
 pub trait Curvature: Objective {
     /// Overwrites `product` with C at `x` times `v`.
-    fn curvature_product_into(&mut self, x: &[Self::Scalar], v: &[Self::Scalar], product: &mut [Self::Scalar]) -> Result<(), Error>;
+    fn curvature_product_into(
+        &mut self,
+        x: &[Self::Scalar],
+        v: &[Self::Scalar],
+        product: &mut [Self::Scalar],
+    ) -> Result<(), Error>;
 }
 
 macro_rules! through_pointer {
@@ -48,7 +57,11 @@ macro_rules! through_pointer {
         impl<P: Objective + ?Sized> Objective for $pointer {
             type Scalar = P::Scalar;
 
-            fn gradient_into(&mut self, x: &[P::Scalar], gradient: &mut [P::Scalar]) -> Result<P::Scalar, Error> {
+            fn gradient_into(
+                &mut self,
+                x: &[P::Scalar],
+                gradient: &mut [P::Scalar],
+            ) -> Result<P::Scalar, Error> {
                 (**self).gradient_into(x, gradient)
             }
 
@@ -62,7 +75,12 @@ macro_rules! through_pointer {
         }
 
         impl<P: Curvature + ?Sized> Curvature for $pointer {
-            fn curvature_product_into(&mut self, x: &[P::Scalar], v: &[P::Scalar], product: &mut [P::Scalar]) -> Result<(), Error> {
+            fn curvature_product_into(
+                &mut self,
+                x: &[P::Scalar],
+                v: &[P::Scalar],
+                product: &mut [P::Scalar],
+            ) -> Result<(), Error> {
                 (**self).curvature_product_into(x, v, product)
             }
         }
@@ -74,8 +92,15 @@ through_pointer!(Box<P>);
 
 /// A problem from `gradient(x, out)`, which returns f(x), and `product(x, v, out)` for C v. Each
 /// finds `out` filled with zeros. The [crate's example](crate) shows it.
-pub fn from_closures<T: Scalar>(gradient: impl FnMut(&[T], &mut [T]) -> T, product: impl FnMut(&[T], &[T], &mut [T])) -> impl Curvature<Scalar = T> {
-    Closures { gradient, product, discarded: Vec::new() }
+pub fn from_closures<T: Scalar>(
+    gradient: impl FnMut(&[T], &mut [T]) -> T,
+    product: impl FnMut(&[T], &[T], &mut [T]),
+) -> impl Curvature<Scalar = T> {
+    Closures {
+        gradient,
+        product,
+        discarded: Vec::new(),
+    }
 }
 
 /// A problem from `gradient(x, out)`, which finds `out` filled with zeros and returns f(x).
@@ -96,8 +121,14 @@ pub fn from_closures<T: Scalar>(gradient: impl FnMut(&[T], &mut [T]) -> T, produ
 /// let mut flat = sam::from_gradient(|_: &[f64], _: &mut [f64]| 0.0);
 /// sam::minimize(&mut flat, &[0.0], sam::NewtonCg::default());
 /// ```
-pub fn from_gradient<T: Scalar>(gradient: impl FnMut(&[T], &mut [T]) -> T) -> impl Objective<Scalar = T> {
-    Closures { gradient, product: (), discarded: Vec::new() }
+pub fn from_gradient<T: Scalar>(
+    gradient: impl FnMut(&[T], &mut [T]) -> T,
+) -> impl Objective<Scalar = T> {
+    Closures {
+        gradient,
+        product: (),
+        discarded: Vec::new(),
+    }
 }
 
 struct Closures<T, G, C> {
@@ -122,7 +153,9 @@ impl<T: Scalar, G: FnMut(&[T], &mut [T]) -> T, C> Objective for Closures<T, G, C
     }
 }
 
-impl<T: Scalar, G: FnMut(&[T], &mut [T]) -> T, C: FnMut(&[T], &[T], &mut [T])> Curvature for Closures<T, G, C> {
+impl<T: Scalar, G: FnMut(&[T], &mut [T]) -> T, C: FnMut(&[T], &[T], &mut [T])> Curvature
+    for Closures<T, G, C>
+{
     fn curvature_product_into(&mut self, x: &[T], v: &[T], product: &mut [T]) -> Result<(), Error> {
         product.fill(T::zero());
         (self.product)(x, v, product);

@@ -5,7 +5,10 @@ use std::fmt::{Debug, Display};
 use num_traits::{Float, NumAssign};
 
 /// `f64` or `f32`. Sealed.
-pub trait Scalar: Float + NumAssign + Default + Debug + Display + Send + Sync + 'static + Convert {}
+pub trait Scalar:
+    Float + NumAssign + Default + Debug + Display + Send + Sync + 'static + Convert
+{
+}
 
 impl Scalar for f64 {}
 impl Scalar for f32 {}
@@ -60,7 +63,9 @@ impl Convert for f32 {
     fn fill<R>(out: &mut [f64], buffer: &mut Vec<Self>, fill: impl FnOnce(&mut [Self]) -> R) -> R {
         buffer.resize(out.len(), 0.0);
         let result = fill(buffer);
-        out.iter_mut().zip(buffer).for_each(|(out, entry)| *out = (*entry).into());
+        out.iter_mut()
+            .zip(buffer)
+            .for_each(|(out, entry)| *out = (*entry).into());
         result
     }
 }

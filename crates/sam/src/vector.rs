@@ -20,7 +20,11 @@ pub(crate) fn sum_over<T: Scalar>([x, y, z]: [&[T]; 3], term: impl Fn(T, T, T) -
                 sums[lane] += term(x[lane], y[lane], z[lane]);
             }
         }
-        let rest = x_rest.iter().zip(y_rest).zip(z_rest).map(|((&x, &y), &z)| term(x, y, z));
+        let rest = x_rest
+            .iter()
+            .zip(y_rest)
+            .zip(z_rest)
+            .map(|((&x, &y), &z)| term(x, y, z));
         total += sums.into_iter().chain(rest).map(T::widened).sum::<f64>();
     }
     total
@@ -45,12 +49,15 @@ pub(crate) fn norm(x: &[f64]) -> f64 {
 
 /// The largest magnitude. It drops NaN, so ask [`all_finite`] first.
 pub(crate) fn largest<T: Scalar>(x: &[T]) -> f64 {
-    x.iter().fold(T::zero(), |size, x| size.max(x.abs())).widened()
+    x.iter()
+        .fold(T::zero(), |size, x| size.max(x.abs()))
+        .widened()
 }
 
 #[inline]
 pub(crate) fn all_finite<T: Scalar>(x: &[T]) -> bool {
-    x.iter().fold(true, |finite, x| finite & (x.abs() < T::infinity()))
+    x.iter()
+        .fold(true, |finite, x| finite & (x.abs() < T::infinity()))
 }
 
 /// y += a x.
@@ -65,7 +72,10 @@ pub(crate) fn scale(x: &mut [f64], factor: f64) {
 /// `out[i] = entry(x[i], y[i])`.
 #[inline]
 pub(crate) fn combine<T: Copy>(out: &mut [T], x: &[T], y: &[T], entry: impl Fn(T, T) -> T) {
-    out.iter_mut().zip(x).zip(y).for_each(|((out, &x), &y)| *out = entry(x, y));
+    out.iter_mut()
+        .zip(x)
+        .zip(y)
+        .for_each(|((out, &x), &y)| *out = entry(x, y));
 }
 
 /// Entries in (-1, 1) that are the same on every run and rank, and unrelated to any problem.
@@ -77,5 +87,9 @@ pub(crate) fn scattered(seed: u64) -> impl Iterator<Item = f64> {
 /// Zero in place of a subnormal. A decaying mean would stick there, and slow every later step.
 #[inline(always)]
 pub(crate) fn flushed<T: Scalar>(x: T) -> T {
-    if x.abs() < T::min_positive_value() { T::zero() } else { x }
+    if x.abs() < T::min_positive_value() {
+        T::zero()
+    } else {
+        x
+    }
 }

@@ -60,7 +60,8 @@ impl Array {
 
     /// x held between two bounds. NaN stays NaN, and crossed bounds give `high`.
     pub fn clamp(self, low: impl Into<Self>, high: impl Into<Self>) -> Self {
-        self.binary(Op::AtLeast, low.into()).binary(Op::AtMost, high.into())
+        self.binary(Op::AtLeast, low.into())
+            .binary(Op::AtMost, high.into())
     }
 
     /// With `self` as a mask: `then` where it is not zero and `otherwise` elsewhere. An infinity
@@ -72,29 +73,51 @@ impl Array {
 
     pub(super) fn unary(self, op: Op) -> Self {
         let active = Kernel::flows(op, [self.active; 2]) != [false; 2];
-        Self::push(&[self], (self.rows(), self.columns()), active, |_, out| Ok(operation(op, vec![self.leaf(out)], out)))
+        Self::push(&[self], (self.rows(), self.columns()), active, |_, out| {
+            Ok(operation(op, vec![self.leaf(out)], out))
+        })
     }
 
     pub(super) fn binary(self, op: Op, other: Self) -> Self {
         let common = |a: usize, b: usize| match (a, b) {
             (1, size) | (size, 1) => size,
             _ if a == b => a,
-            _ => misfit(format!("a {} array and a {} array do not broadcast to one shape", self.shape(), other.shape())),
+            _ => misfit(format!(
+                "a {} array and a {} array do not broadcast to one shape",
+                self.shape(),
+                other.shape()
+            )),
         };
-        let shape = (common(self.rows(), other.rows()), common(self.columns(), other.columns()));
+        let shape = (
+            common(self.rows(), other.rows()),
+            common(self.columns(), other.columns()),
+        );
         let active = Kernel::flows(op, [self.active, other.active]) != [false; 2];
-        Self::push(&[self, other], shape, active, |_, out| Ok(operation(op, vec![self.leaf(out), other.leaf(out)], out)))
+        Self::push(&[self, other], shape, active, |_, out| {
+            Ok(operation(op, vec![self.leaf(out), other.leaf(out)], out))
+        })
     }
 
     /// This array as an operand, broadcast to the shape of `out`.
     fn leaf(self, out: Grid) -> Leaf {
         let grid = Grid {
             start: self.grid.start,
-            row_step: if self.rows() == 1 { 0 } else { self.grid.row_step },
-            column_step: if self.columns() == 1 { 0 } else { self.grid.column_step },
+            row_step: if self.rows() == 1 {
+                0
+            } else {
+                self.grid.row_step
+            },
+            column_step: if self.columns() == 1 {
+                0
+            } else {
+                self.grid.column_step
+            },
             ..out
         };
-        Leaf { layout: Layout::of_grid(grid), active: self.active }
+        Leaf {
+            layout: Layout::of_grid(grid),
+            active: self.active,
+        }
     }
 }
 

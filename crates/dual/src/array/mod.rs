@@ -69,11 +69,15 @@ impl Array {
         }
         with_recording(|recording| {
             let first = vars().next().map_or(0, |var| var.tag.slot() as usize);
-            let in_order = vars().zip(first..).all(|(var, slot)| var.tag.recording() == recording.id && var.tag.slot() as usize == slot);
+            let in_order = vars().zip(first..).all(|(var, slot)| {
+                var.tag.recording() == recording.id && var.tag.slot() as usize == slot
+            });
             if in_order && recording.program.is_pinned(first..first + len) {
                 return Ok(Self::over(recording, Grid::dense(first, 1, len), active));
             }
-            let slots = vars().map(|var| recording.slot_of(var)).collect::<Result<_, _>>()?;
+            let slots = vars()
+                .map(|var| recording.slot_of(var))
+                .collect::<Result<_, _>>()?;
             Self::collect(recording, slots, 1, len, active)
         })
     }
@@ -111,9 +115,14 @@ impl Array {
     #[must_use]
     pub fn get(self, row: usize, column: usize) -> Var {
         if row >= self.rows() || column >= self.columns() {
-            misfit(format!("a {} array has no entry ({row}, {column})", self.shape()));
+            misfit(format!(
+                "a {} array has no entry ({row}, {column})",
+                self.shape()
+            ));
         }
-        Self::record(&[self], |recording| Ok(recording.var_at(self.grid.at(row, column), self.active)))
+        Self::record(&[self], |recording| {
+            Ok(recording.var_at(self.grid.at(row, column), self.active))
+        })
     }
 
     /// The entries, row by row.
@@ -121,7 +130,11 @@ impl Array {
     pub fn to_vec(self) -> Vec<Var> {
         Self::record(&[self], |recording| {
             let mut entries = Vec::with_capacity(self.len());
-            entries.extend(self.grid.slots().map(|slot| recording.var_at(slot, self.active)));
+            entries.extend(
+                self.grid
+                    .slots()
+                    .map(|slot| recording.var_at(slot, self.active)),
+            );
             Ok(entries)
         })
     }
@@ -129,18 +142,30 @@ impl Array {
     /// A function's inputs and data, each as a row.
     pub(crate) fn arguments(recording: &Recording) -> (Self, Self) {
         let (inputs, data) = (recording.program.inputs, recording.program.data.clone());
-        (Self::over(recording, Grid::dense(0, 1, inputs), true), Self::over(recording, Grid::dense(data.start, 1, data.len()), false))
+        (
+            Self::over(recording, Grid::dense(0, 1, inputs), true),
+            Self::over(recording, Grid::dense(data.start, 1, data.len()), false),
+        )
     }
 
     pub(crate) fn apply_custom(self, primitive: &VectorPrimitive) -> Self {
         let input = self.dense().grid.start;
         Self::push(&[self], (1, primitive.outputs), self.active, |_, out| {
-            Ok(Block::Custom(Custom { primitive: primitive.clone(), input, active: self.active, out: out.start }))
+            Ok(Block::Custom(Custom {
+                primitive: primitive.clone(),
+                input,
+                active: self.active,
+                out: out.start,
+            }))
         })
     }
 
     fn over(recording: &Recording, grid: Grid, active: bool) -> Self {
-        Self { grid, recording: recording.id, active }
+        Self {
+            grid,
+            recording: recording.id,
+            active,
+        }
     }
 
     fn shape(self) -> String {
@@ -150,7 +175,10 @@ impl Array {
     /// Gives `action` the recording, if the operands belong to it.
     fn record<R>(operands: &[Self], action: impl FnOnce(&mut Recording) -> Result<R, Error>) -> R {
         with_recording(|recording| {
-            if operands.iter().any(|operand| operand.recording != recording.id) {
+            if operands
+                .iter()
+                .any(|operand| operand.recording != recording.id)
+            {
                 return Err(Error::ForeignVariable);
             }
             action(recording)
@@ -164,7 +192,9 @@ impl Array {
         active: bool,
         build: impl FnOnce(&mut Recording, Grid) -> Result<Block, Error>,
     ) -> Self {
-        Self::record(operands, |recording| Self::push_onto(recording, (rows, columns), active, build))
+        Self::record(operands, |recording| {
+            Self::push_onto(recording, (rows, columns), active, build)
+        })
     }
 
     fn push_onto(
@@ -173,7 +203,11 @@ impl Array {
         active: bool,
         build: impl FnOnce(&mut Recording, Grid) -> Result<Block, Error>,
     ) -> Result<Self, Error> {
-        let out = Grid::dense(recording.array_slots(rows.saturating_mul(columns), active)?, rows, columns);
+        let out = Grid::dense(
+            recording.array_slots(rows.saturating_mul(columns), active)?,
+            rows,
+            columns,
+        );
         if out.len() > 0 {
             let block = build(recording, out)?;
             recording.push_block(block)?;
@@ -183,10 +217,23 @@ impl Array {
 
     /// A new array with the contents of these slots. Scalar results enter arrays only here, in a
     /// list that the planner can update when it moves them.
-    fn collect(recording: &mut Recording, slots: Vec<Slot>, rows: usize, columns: usize, active: bool) -> Result<Self, Error> {
+    fn collect(
+        recording: &mut Recording,
+        slots: Vec<Slot>,
+        rows: usize,
+        columns: usize,
+        active: bool,
+    ) -> Result<Self, Error> {
         recording.spend(size_of_val(&slots[..]))?;
         Self::push_onto(recording, (rows, columns), active, |_, out| {
-            Ok(operation(Op::Copy, vec![Leaf { layout: Layout::Listed(slots), active }], out))
+            Ok(operation(
+                Op::Copy,
+                vec![Leaf {
+                    layout: Layout::Listed(slots),
+                    active,
+                }],
+                out,
+            ))
         })
     }
 }
@@ -194,8 +241,13 @@ impl Array {
 /// The block that applies `op` to one or two operands.
 fn operation(op: Op, leaves: Vec<Leaf>, out: Grid) -> Block {
     let last = leaves.len() - 1;
-    let nodes: Vec<Node> = (0..=last).map(Node::Leaf).chain([Node::Apply(op, [0, last])]).collect();
-    Block::Elementwise(Kernel::new(&nodes, leaves, out.len(), out.start, || unreachable!("one operation has no intermediate results")))
+    let nodes: Vec<Node> = (0..=last)
+        .map(Node::Leaf)
+        .chain([Node::Apply(op, [0, last])])
+        .collect();
+    Block::Elementwise(Kernel::new(&nodes, leaves, out.len(), out.start, || {
+        unreachable!("one operation has no intermediate results")
+    }))
 }
 
 impl From<Var> for Array {

@@ -19,7 +19,12 @@ impl Array {
     /// `self.matmul(weights) + bias` as one step, with an entry of `bias` for each column.
     pub fn affine(self, weights: Self, bias: Self) -> Self {
         if bias.len() != weights.columns() {
-            misfit(format!("{} weights need {} biases, not {}", weights.shape(), weights.columns(), bias.len()));
+            misfit(format!(
+                "{} weights need {} biases, not {}",
+                weights.shape(),
+                weights.columns(),
+                bias.len()
+            ));
         }
         self.product_with(weights, Some(bias.dense()))
     }
@@ -31,8 +36,18 @@ impl Array {
             return Var::constant(0.0);
         }
         let start = self.dense().grid.start;
-        let addends = vec![Addends { slots: start..start + self.len(), negated: false, active: self.active }];
-        Self::push(&[self], (1, 1), self.active, |_, out| Ok(Block::Sum(Sum { out: out.start, addends }))).get(0, 0)
+        let addends = vec![Addends {
+            slots: start..start + self.len(),
+            negated: false,
+            active: self.active,
+        }];
+        Self::push(&[self], (1, 1), self.active, |_, out| {
+            Ok(Block::Sum(Sum {
+                out: out.start,
+                addends,
+            }))
+        })
+        .get(0, 0)
     }
 
     /// The mean of all entries.
@@ -94,7 +109,11 @@ impl Array {
 
     /// ln Σ e^x over each row, with no overflow.
     pub fn row_logsumexps(self) -> Self {
-        if self.columns() == 0 { Self::filled(self.rows(), f64::NEG_INFINITY) } else { self.normalizers(None) }
+        if self.columns() == 0 {
+            Self::filled(self.rows(), f64::NEG_INFINITY)
+        } else {
+            self.normalizers(None)
+        }
     }
 
     /// The sum of each column.
@@ -135,7 +154,11 @@ impl Array {
     /// serves every batch. An index out of range gives [`Error::Label`](crate::Error::Label).
     pub fn softmax_cross_entropy(self, labels: Self) -> Self {
         if labels.len() != self.rows() || self.columns() == 0 {
-            misfit(format!("{} logits need a class or more and one label for each row, not {}", self.shape(), labels.len()));
+            misfit(format!(
+                "{} logits need a class or more and one label for each row, not {}",
+                self.shape(),
+                labels.len()
+            ));
         }
         self.normalizers(Some(labels.dense()))
     }
@@ -146,7 +169,9 @@ impl Array {
 
     /// A constant column.
     fn filled(rows: usize, value: f64) -> Self {
-        Self::record(&[], |recording| recording.spend(rows.saturating_mul(size_of::<f64>())));
+        Self::record(&[], |recording| {
+            recording.spend(rows.saturating_mul(size_of::<f64>()))
+        });
         Self::column(&vec![value; rows])
     }
 
@@ -155,21 +180,46 @@ impl Array {
         let is_vector = |array: Self| array.rows() == 1 || array.columns() == 1;
         let comparable = self.rows() == other.rows() || (is_vector(self) && is_vector(other));
         if self.len() != other.len() || !comparable {
-            misfit(format!("the entries of a {} array and a {} array do not pair up", self.shape(), other.shape()));
+            misfit(format!(
+                "the entries of a {} array and a {} array do not pair up",
+                self.shape(),
+                other.shape()
+            ));
         }
-        if self.rows() == other.rows() { other } else { other.transpose() }
+        if self.rows() == other.rows() {
+            other
+        } else {
+            other.transpose()
+        }
     }
 
     fn product_with(self, other: Self, bias: Option<Self>) -> Self {
         if self.columns() != other.rows() {
-            misfit(format!("cannot multiply a {} matrix by a {} matrix", self.shape(), other.shape()));
+            misfit(format!(
+                "cannot multiply a {} matrix by a {} matrix",
+                self.shape(),
+                other.shape()
+            ));
         }
         let operands = [self, other, bias.unwrap_or(self)];
         let active = operands.iter().any(|operand| operand.active);
-        Self::push(&operands, (self.rows(), other.columns()), active, |_, out| {
-            let bias = bias.map(|bias| Bias { start: bias.grid.start, active: bias.active });
-            Ok(Block::Matmul(Matmul { out, factors: [self.grid, other.grid], active: [self.active, other.active], bias }))
-        })
+        Self::push(
+            &operands,
+            (self.rows(), other.columns()),
+            active,
+            |_, out| {
+                let bias = bias.map(|bias| Bias {
+                    start: bias.grid.start,
+                    active: bias.active,
+                });
+                Ok(Block::Matmul(Matmul {
+                    out,
+                    factors: [self.grid, other.grid],
+                    active: [self.active, other.active],
+                    bias,
+                }))
+            },
+        )
     }
 
     /// Combines the halves of each row until one column is left.
@@ -179,22 +229,35 @@ impl Array {
         }
         while self.columns() > 1 {
             let half = self.columns() / 2;
-            let (combined, odd) = (self.slice(.., ..half).binary(op, self.slice(.., half..2 * half)), self.slice(.., 2 * half..));
-            self = if odd.columns() == 0 { combined } else { Self::concat_columns(&[combined, odd]) };
+            let (combined, odd) = (
+                self.slice(.., ..half)
+                    .binary(op, self.slice(.., half..2 * half)),
+                self.slice(.., 2 * half..),
+            );
+            self = if odd.columns() == 0 {
+                combined
+            } else {
+                Self::concat_columns(&[combined, odd])
+            };
         }
         self
     }
 
     fn normalizers(self, labels: Option<Self>) -> Self {
         let logits = self.dense().grid;
-        Self::push(&[self, labels.unwrap_or(self)], (self.rows(), 1), self.active, |recording, out| {
-            Ok(Block::LogSumExp(LogSumExp {
-                logits,
-                active: self.active,
-                labels: labels.map(|labels| labels.grid.start),
-                weights: recording.array_slots(logits.len(), false)?,
-                out: out.start,
-            }))
-        })
+        Self::push(
+            &[self, labels.unwrap_or(self)],
+            (self.rows(), 1),
+            self.active,
+            |recording, out| {
+                Ok(Block::LogSumExp(LogSumExp {
+                    logits,
+                    active: self.active,
+                    labels: labels.map(|labels| labels.grid.start),
+                    weights: recording.array_slots(logits.len(), false)?,
+                    out: out.start,
+                }))
+            },
+        )
     }
 }

@@ -26,7 +26,15 @@ impl<T: Precision> Engine<'_, T> {
     pub fn jacobian(&mut self, x: &[T]) -> Result<Vec<T>, Error> {
         self.go_to(x, None)?;
         let rows = self.tapes.recorded().outputs.len();
-        self.matrix(if rows < x.len() { Product::Transposed } else { Product::Forward }, x, rows)
+        self.matrix(
+            if rows < x.len() {
+                Product::Transposed
+            } else {
+                Product::Forward
+            },
+            x,
+            rows,
+        )
     }
 
     fn matrix(&mut self, product: Product, x: &[T], rows: usize) -> Result<Vec<T>, Error> {
@@ -47,10 +55,14 @@ impl<T: Precision> Engine<'_, T> {
             for first in (0..lines).step_by(WIDTH) {
                 let results = wide_product(&mut careful, product, first)?;
                 for line in first..lines.min(first + WIDTH) {
-                    let entries = results.iter().map(|lanes| lanes.map_or(T::zero(), |lanes| lanes[line - first]));
+                    let entries = results
+                        .iter()
+                        .map(|lanes| lanes.map_or(T::zero(), |lanes| lanes[line - first]));
                     // One direction's infinity can leave NaN in its neighbours' lanes.
                     done[line] = entries.clone().all(T::is_finite);
-                    entries.enumerate().for_each(|(index, entry)| matrix[line * line_step + index * entry_step] = entry);
+                    entries.enumerate().for_each(|(index, entry)| {
+                        matrix[line * line_step + index * entry_step] = entry
+                    });
                 }
             }
         }
@@ -63,7 +75,10 @@ impl<T: Precision> Engine<'_, T> {
                 Product::Hessian => self.curvature(Matrix::Hessian, x, &unit, &mut result)?,
             }
             unit[line] = T::zero();
-            result.iter().enumerate().for_each(|(index, &entry)| matrix[line * line_step + index * entry_step] = entry);
+            result
+                .iter()
+                .enumerate()
+                .for_each(|(index, &entry)| matrix[line * line_step + index * entry_step] = entry);
         }
         Ok(matrix)
     }
@@ -76,8 +91,20 @@ impl<T: Precision> Engine<'_, T> {
 }
 
 /// The products with `WIDTH` unit vectors, from number `first` on.
-fn wide_product<T: Precision>(careful: &mut Careful<T, WIDTH>, product: Product, first: usize) -> Result<Vec<Lanes<T, WIDTH>>, Error> {
-    let units = |index: usize| lanes_of(array::from_fn(|lane| if index == first + lane { T::one() } else { T::zero() }));
+fn wide_product<T: Precision>(
+    careful: &mut Careful<T, WIDTH>,
+    product: Product,
+    first: usize,
+) -> Result<Vec<Lanes<T, WIDTH>>, Error> {
+    let units = |index: usize| {
+        lanes_of(array::from_fn(|lane| {
+            if index == first + lane {
+                T::one()
+            } else {
+                T::zero()
+            }
+        }))
+    };
     match product {
         Product::Forward => careful.push_forward(units),
         Product::Transposed => careful.pull_back(units).map(<[_]>::to_vec),

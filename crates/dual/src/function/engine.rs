@@ -17,36 +17,44 @@ pub(super) enum Matrix {
     GaussNewton,
 }
 
-/// What a closure was declared to be.
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Kind {
-    pub takes_data: bool,
-    pub is_composed: bool,
-}
-
 pub(super) struct Engine<'a, T> {
     pub tapes: Tapes<'a, T>,
-    pub kind: Kind,
+    takes_data: bool,
+    /// Only for a model and a loss: a closure of x and y side by side, whose gradient in x is
+    /// J(x)' times the loss's gradient at the model's outputs for y. Its slope in y is G.
+    pub split: Option<Closure<'a>>,
     /// `None` until a function that takes data is given some.
     data: Option<Vec<T>>,
 }
 
 impl<'a, T: Precision> Engine<'a, T> {
-    pub fn new(closure: Closure<'a>, kind: Kind) -> Self {
-        Self { tapes: Tapes::new(closure, Settings::default()), kind, data: (!kind.takes_data).then(Vec::new) }
+    pub fn new(closure: Closure<'a>, takes_data: bool, split: Option<Closure<'a>>) -> Self {
+        Self {
+            tapes: Tapes::new(closure, Settings::default()),
+            takes_data,
+            split,
+            data: (!takes_data).then(Vec::new),
+        }
     }
 
     pub fn with_precision<U: Precision>(&self) -> Engine<'a, U> {
         Engine {
             tapes: Tapes::new(self.tapes.closure.clone(), self.tapes.settings),
-            kind: self.kind,
-            data: self.data.as_ref().map(|data| data.iter().map(|datum| U::constant(datum.widen())).collect()),
+            takes_data: self.takes_data,
+            split: self.split.clone(),
+            data: self.data.as_ref().map(|data| {
+                data.iter()
+                    .map(|datum| U::constant(datum.widen()))
+                    .collect()
+            }),
         }
     }
 
     pub fn set_data(&mut self, data: &[T]) -> Result<(), Error> {
-        if !self.kind.takes_data {
-            return Err(Error::Data("this function takes no data: make it with a `_with_data` constructor"));
+        if !self.takes_data {
+            return Err(Error::Data(
+                "this function takes no data: make it with a `_with_data` constructor",
+            ));
         }
         self.tapes.valid.values = false;
         data.clone_into(self.data.get_or_insert_default());
@@ -55,24 +63,35 @@ impl<'a, T: Precision> Engine<'a, T> {
 
     pub fn go_to(&mut self, x: &[T], direction: Option<&[T]>) -> Result<(), Error> {
         let Some(data) = &self.data else {
-            return Err(Error::Data("this function takes data: call `set_data` first"));
+            return Err(Error::Data(
+                "this function takes data: call `set_data` first",
+            ));
         };
         self.tapes.go_to(x, data, direction)
     }
 
     /// The current tape at `x`, ready for careful sweeps.
     pub fn careful<const WIDTH: usize>(&self, x: &[T]) -> Result<Careful<'_, T, WIDTH>, Error> {
-        Careful::new(self.tapes.recorded(), x, self.data.as_deref().unwrap_or_default())
+        Careful::new(
+            self.tapes.recorded(),
+            x,
+            self.data.as_deref().unwrap_or_default(),
+        )
     }
 
     /// The outputs of the current tape, in one plane.
     pub fn outputs(&mut self, plane: Plane) -> impl ExactSizeIterator<Item = T> {
         let (program, memory) = self.tapes.current(0);
-        program.outputs.iter().map(move |&slot| memory.plane(plane)[slot as usize])
+        program
+            .outputs
+            .iter()
+            .map(move |&slot| memory.plane(plane)[slot as usize])
     }
 
     pub fn first_output(&mut self) -> T {
-        self.outputs(Plane::Value).next().expect("a scalar function has one output")
+        self.outputs(Plane::Value)
+            .next()
+            .expect("a scalar function has one output")
     }
 
     /// Copies the inputs' entries of a plane, and says whether all are finite.
@@ -86,9 +105,16 @@ impl<'a, T: Precision> Engine<'a, T> {
         self.go_to(x, Some(v))?;
         let tangents = self.outputs(Plane::Tangent);
         expect_length("out", out.len(), tangents.len())?;
-        out.iter_mut().zip(tangents).for_each(|(out, tangent)| *out = tangent);
+        out.iter_mut()
+            .zip(tangents)
+            .for_each(|(out, tangent)| *out = tangent);
         if !out.iter().all(|entry| entry.is_finite()) {
-            settle(&self.careful(x)?.push_forward(|index| lanes_of([v[index]]))?, out);
+            settle(
+                &self
+                    .careful(x)?
+                    .push_forward(|index| lanes_of([v[index]]))?,
+                out,
+            );
         }
         Ok(())
     }
@@ -103,11 +129,20 @@ impl<'a, T: Precision> Engine<'a, T> {
         if u.is_some() || !self.tapes.valid.gradient {
             self.seed_adjoints(weights);
             let (program, memory) = self.tapes.current(1);
-            sweep::reverse(program, 0..program.steps.len(), memory.planes(), Reverse::ADJOINT)?;
+            sweep::reverse(
+                program,
+                0..program.steps.len(),
+                memory.planes(),
+                Reverse::ADJOINT,
+            )?;
             self.tapes.valid.gradient = u.is_none();
         }
         if !self.read_inputs(Plane::Adjoint, out) {
-            settle(self.careful(x)?.pull_back(|index| lanes_of([weights[index]]))?, out);
+            settle(
+                self.careful(x)?
+                    .pull_back(|index| lanes_of([weights[index]]))?,
+                out,
+            );
         }
         Ok(())
     }
@@ -123,8 +158,14 @@ impl<'a, T: Precision> Engine<'a, T> {
     }
 
     /// H v or G v. They differ only in whether the model's steps are swept at second order.
-    pub fn curvature(&mut self, matrix: Matrix, x: &[T], v: &[T], out: &mut [T]) -> Result<(), Error> {
-        if matrix == Matrix::GaussNewton && !self.kind.is_composed {
+    pub fn curvature(
+        &mut self,
+        matrix: Matrix,
+        x: &[T],
+        v: &[T],
+        out: &mut [T],
+    ) -> Result<(), Error> {
+        if matrix == Matrix::GaussNewton && self.split.is_none() {
             return Err(Error::NotComposed);
         }
         expect_length("v", v.len(), x.len())?;
@@ -135,15 +176,40 @@ impl<'a, T: Precision> Engine<'a, T> {
             self.seed_adjoints(&[T::one()]);
         }
         let (program, memory) = self.tapes.current(1);
-        let flat_steps = if matrix == Matrix::Hessian { 0 } else { program.model_steps };
+        let flat_steps = if matrix == Matrix::Hessian {
+            0
+        } else {
+            program.model_steps
+        };
         memory.clear(Plane::Second, program);
         let planes = memory.planes();
-        sweep::reverse(program, flat_steps..program.steps.len(), planes, Reverse { adjoint, second: true })?;
-        sweep::reverse(program, 0..flat_steps, planes.with_second_as_adjoint(), Reverse::ADJOINT)?;
+        sweep::reverse(
+            program,
+            flat_steps..program.steps.len(),
+            planes,
+            Reverse {
+                adjoint,
+                second: true,
+            },
+        )?;
+        sweep::reverse(
+            program,
+            0..flat_steps,
+            planes.with_second_as_adjoint(),
+            Reverse::ADJOINT,
+        )?;
         self.tapes.valid.gradient |= matrix == Matrix::Hessian;
         if !self.read_inputs(Plane::Second, out) {
-            let flat_steps = if matrix == Matrix::Hessian { 0 } else { self.tapes.recorded().model_steps };
-            settle(self.careful(x)?.curvature(flat_steps, |index| lanes_of([v[index]]))?, out);
+            let flat_steps = if matrix == Matrix::Hessian {
+                0
+            } else {
+                self.tapes.recorded().model_steps
+            };
+            settle(
+                self.careful(x)?
+                    .curvature(flat_steps, |index| lanes_of([v[index]]))?,
+                out,
+            );
         }
         Ok(())
     }
@@ -166,7 +232,7 @@ impl<T: Precision> Clone for Engine<'_, T> {
 impl<T> fmt::Debug for Engine<'_, T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Engine")
-            .field("kind", &self.kind)
+            .field("takes_data", &self.takes_data)
             .field("settings", &self.tapes.settings)
             .field("recordings", &self.tapes.recordings)
             .finish_non_exhaustive()

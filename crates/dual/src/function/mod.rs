@@ -53,7 +53,9 @@ macro_rules! common_methods {
         /// The same function, computing in `U`. Data that was set is converted.
         #[must_use]
         pub fn with_precision<U: Precision>(self) -> $function<'a, U> {
-            $function { engine: self.engine.with_precision() }
+            $function {
+                engine: self.engine.with_precision(),
+            }
         }
 
         /// Sets how much memory a recording may take before it is stopped with

@@ -1,8 +1,9 @@
 //! Functions from many numbers to one.
 
+use std::ops::{Add, Sub};
 use std::sync::Arc;
 
-use super::engine::{Engine, Kind, Matrix};
+use super::engine::{Engine, Matrix};
 use super::{Planning, common_methods, fail};
 use crate::tape::recorder::with_recording;
 use crate::{Array, Error, Precision, Var, squared_norm};
@@ -51,7 +52,9 @@ impl<'a> Function<'a> {
     /// assert!(f.gradient(&[-2.0]).is_err());
     /// # Ok::<(), dual::Error>(())
     /// ```
-    pub fn try_new<E: Into<Box<dyn std::error::Error + Send + Sync>>>(objective: impl Fn(&[Var]) -> Result<Var, E> + Send + Sync + 'a) -> Self {
+    pub fn try_new<E: Into<Box<dyn std::error::Error + Send + Sync>>>(
+        objective: impl Fn(&[Var]) -> Result<Var, E> + Send + Sync + 'a,
+    ) -> Self {
         Self::new(move |x| objective(x).unwrap_or_else(|error| fail(error)))
     }
 
@@ -79,8 +82,16 @@ impl<'a> Function<'a> {
     /// assert_eq!(f.gauss_newton_product(&[2.0, 3.0], &[1.0, 0.0])?, [9.0, 6.0]);
     /// # Ok::<(), dual::Error>(())
     /// ```
-    pub fn composed(model: impl Fn(&[Var]) -> Vec<Var> + Send + Sync + 'a, loss: impl Fn(&[Var]) -> Var + Send + Sync + 'a) -> Self {
-        Self::in_two_parts(false, move |x, _| model(&x.to_vec()), move |z, _| loss(z))
+    pub fn composed(
+        model: impl Fn(&[Var]) -> Vec<Var> + Send + Sync + 'a,
+        loss: impl Fn(&[Var]) -> Var + Send + Sync + 'a,
+    ) -> Self {
+        Self::in_two_parts(
+            false,
+            Var::detach,
+            move |x, _| model(&x.to_vec()),
+            move |z, _| loss(z),
+        )
     }
 
     /// Like [`composed`](Self::composed), with the data as both closures' second argument.
@@ -88,7 +99,12 @@ impl<'a> Function<'a> {
         model: impl Fn(&[Var], &[Var]) -> Vec<Var> + Send + Sync + 'a,
         loss: impl Fn(&[Var], &[Var]) -> Var + Send + Sync + 'a,
     ) -> Self {
-        Self::in_two_parts(true, move |x, data| model(&x.to_vec(), &data.to_vec()), move |z, data| loss(z, &data.to_vec()))
+        Self::in_two_parts(
+            true,
+            Var::detach,
+            move |x, data| model(&x.to_vec(), &data.to_vec()),
+            move |z, data| loss(z, &data.to_vec()),
+        )
     }
 
     /// Like [`composed_with_data`](Self::composed_with_data), with the inputs and the data each as
@@ -107,7 +123,7 @@ impl<'a> Function<'a> {
         model: impl Fn(Array, Array) -> Vec<Array> + Send + Sync + 'a,
         loss: impl Fn(&[Array], Array) -> Var + Send + Sync + 'a,
     ) -> Self {
-        Self::in_two_parts(true, model, loss)
+        Self::in_two_parts(true, Array::detach, model, loss)
     }
 
     /// Half the sum of the squares of the residuals. Its Gauss-Newton matrix is J' J.
@@ -122,20 +138,43 @@ impl<'a> Function<'a> {
     }
 
     /// Like [`least_squares`](Self::least_squares), with the data as the second argument.
-    pub fn least_squares_with_data(residuals: impl Fn(&[Var], &[Var]) -> Vec<Var> + Send + Sync + 'a) -> Self {
+    pub fn least_squares_with_data(
+        residuals: impl Fn(&[Var], &[Var]) -> Vec<Var> + Send + Sync + 'a,
+    ) -> Self {
         Self::composed_with_data(residuals, |r, _| 0.5 * squared_norm(r))
     }
 
-    fn whole(takes_data: bool, objective: impl Fn(&[Var], &[Var]) -> Var + Send + Sync + 'a) -> Self {
+    fn whole(
+        takes_data: bool,
+        objective: impl Fn(&[Var], &[Var]) -> Var + Send + Sync + 'a,
+    ) -> Self {
         let closure = move |x: Array, data: Array| vec![objective(&x.to_vec(), &data.to_vec())];
-        Self { engine: Engine::new(Arc::new(closure), Kind { takes_data, is_composed: false }) }
+        Self {
+            engine: Engine::new(Arc::new(closure), takes_data, None),
+        }
     }
 
-    fn in_two_parts<Z>(
+    fn in_two_parts<Z: Copy + Add<Output = Z> + Sub<Output = Z> + 'a>(
         takes_data: bool,
+        detach: fn(Z) -> Z,
         model: impl Fn(Array, Array) -> Vec<Z> + Send + Sync + 'a,
         loss: impl Fn(&[Z], Array) -> Var + Send + Sync + 'a,
     ) -> Self {
+        let (model, loss) = (Arc::new(model), Arc::new(loss));
+        let parts = (model.clone(), loss.clone());
+        let split = move |both: Array, data| {
+            let ((model, loss), half) = (&parts, both.len() / 2);
+            let (here, there) = (
+                model(both.slice(.., ..half), data),
+                model(both.slice(.., half..).detach(), data),
+            );
+            let moved: Vec<Z> = here
+                .into_iter()
+                .zip(there)
+                .map(|(here, there)| here - detach(here) + there)
+                .collect();
+            vec![loss(&moved, data)]
+        };
         let closure = move |x, data| {
             let outputs = model(x, data);
             with_recording(|recording| {
@@ -144,7 +183,9 @@ impl<'a> Function<'a> {
             });
             vec![loss(&outputs, data)]
         };
-        Self { engine: Engine::new(Arc::new(closure), Kind { takes_data, is_composed: true }) }
+        Self {
+            engine: Engine::new(Arc::new(closure), takes_data, Some(Arc::new(split))),
+        }
     }
 }
 
@@ -190,7 +231,12 @@ impl<'a, T: Precision> Function<'a, T> {
     ///
     /// # Errors
     /// [`Error::NotComposed`] unless the function has a model and a loss.
-    pub fn gauss_newton_product_into(&mut self, x: &[T], v: &[T], out: &mut [T]) -> Result<(), Error> {
+    pub fn gauss_newton_product_into(
+        &mut self,
+        x: &[T],
+        v: &[T],
+        out: &mut [T],
+    ) -> Result<(), Error> {
         self.engine.curvature(Matrix::GaussNewton, x, v, out)
     }
 
@@ -201,17 +247,29 @@ impl<'a, T: Precision> Function<'a, T> {
     pub fn hessian(&mut self, x: &[T]) -> Result<Vec<T>, Error> {
         self.engine.hessian(x)
     }
+
+    /// The function through which G is checked: see [`Engine::split`].
+    pub(crate) fn split(&self) -> Result<Self, Error> {
+        let mut split = self.clone();
+        split.engine.tapes.closure = split.engine.split.take().ok_or(Error::NotComposed)?;
+        Ok(split)
+    }
 }
 
 /// A clone shares the closure and copies the data, and records tapes of its own.
 impl<T: Precision> Clone for Function<'_, T> {
     fn clone(&self) -> Self {
-        Self { engine: self.engine.clone() }
+        Self {
+            engine: self.engine.clone(),
+        }
     }
 }
 
 /// A new vector that `fill` has written.
-pub(super) fn filled<T: Precision>(len: usize, fill: impl FnOnce(&mut [T]) -> Result<(), Error>) -> Result<Vec<T>, Error> {
+pub(super) fn filled<T: Precision>(
+    len: usize,
+    fill: impl FnOnce(&mut [T]) -> Result<(), Error>,
+) -> Result<Vec<T>, Error> {
     let mut out = vec![T::zero(); len];
     fill(&mut out).map(|()| out)
 }

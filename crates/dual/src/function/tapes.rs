@@ -30,7 +30,10 @@ pub(super) struct Settings {
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { recording_limit: 1 << 31, planning: Planning::Automatic }
+        Self {
+            recording_limit: 1 << 31,
+            planning: Planning::Automatic,
+        }
     }
 }
 
@@ -49,7 +52,10 @@ impl Tape {
     fn is_due(&self, planning: Planning) -> bool {
         self.may_plan
             && match planning {
-                Planning::Automatic => self.sweeps >= SWEEPS_BEFORE_PLANNING && self.recorded.instructions.len() >= LEAST_WORTH_PLANNING,
+                Planning::Automatic => {
+                    self.sweeps >= SWEEPS_BEFORE_PLANNING
+                        && self.recorded.instructions.len() >= LEAST_WORTH_PLANNING
+                }
                 Planning::Eager => true,
                 Planning::Never => false,
             }
@@ -79,7 +85,14 @@ pub(super) struct Tapes<'a, T> {
 
 impl<'a, T: Precision> Tapes<'a, T> {
     pub fn new(closure: Closure<'a>, settings: Settings) -> Self {
-        Self { closure, settings, recordings: 0, valid: Valid::default(), tapes: Vec::new(), memory: Memory::default() }
+        Self {
+            closure,
+            settings,
+            recordings: 0,
+            valid: Valid::default(),
+            tapes: Vec::new(),
+            memory: Memory::default(),
+        }
     }
 
     pub fn forget(&mut self) {
@@ -104,7 +117,10 @@ impl<'a, T: Precision> Tapes<'a, T> {
     pub fn go_to(&mut self, x: &[T], data: &[T], direction: Option<&[T]>) -> Result<(), Error> {
         let cached = self.valid.values
             && !self.tapes[0].is_due(self.settings.planning)
-            && same_bits(x, &self.memory.plane(Plane::Value)[..self.recorded().inputs]);
+            && same_bits(
+                x,
+                &self.memory.plane(Plane::Value)[..self.recorded().inputs],
+            );
         if !cached {
             (self.valid.values, self.valid.gradient) = (false, false);
             if self.replay(x, data, direction)? {
@@ -164,7 +180,11 @@ impl<'a, T: Precision> Tapes<'a, T> {
         if let Some(direction) = direction {
             self.seed_tangents(direction);
         }
-        let sweep = Forward { value: true, tangent: direction.is_some(), guarded: true };
+        let sweep = Forward {
+            value: true,
+            tangent: direction.is_some(),
+            guarded: true,
+        };
         sweep::forward(self.tapes[0].program(), self.memory.planes(), sweep)
     }
 
@@ -187,7 +207,10 @@ impl<'a, T: Precision> Tapes<'a, T> {
         let recording = record(recording, || {
             let outputs = (self.closure)(inputs, data);
             with_recording(|recording| {
-                recording.program.outputs = outputs.iter().map(|&output| recording.slot_of(output)).collect::<Result<_, _>>()?;
+                recording.program.outputs = outputs
+                    .iter()
+                    .map(|&output| recording.slot_of(output))
+                    .collect::<Result<_, _>>()?;
                 Ok(())
             });
         });
@@ -196,8 +219,20 @@ impl<'a, T: Precision> Tapes<'a, T> {
         }
         self.memory = T::restore(recording.memory).expect("a recording keeps its precision");
         self.tapes.truncate(TAPES_KEPT - 1);
-        self.tapes.insert(0, Tape { recorded: recording.program, planned: None, sweeps: 0, may_plan: true });
-        self.valid = Valid { constants: true, values: true, ..Valid::default() };
+        self.tapes.insert(
+            0,
+            Tape {
+                recorded: recording.program,
+                planned: None,
+                sweeps: 0,
+                may_plan: true,
+            },
+        );
+        self.valid = Valid {
+            constants: true,
+            values: true,
+            ..Valid::default()
+        };
         Ok(())
     }
 }

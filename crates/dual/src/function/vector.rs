@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::engine::{Engine, Kind};
+use super::engine::Engine;
 use super::scalar::filled;
 use super::{Planning, common_methods, fail};
 use crate::error::expect_length;
@@ -34,7 +34,9 @@ impl<'a> VectorFunction<'a> {
     }
 
     /// Like [`new`](Self::new) for a closure that can fail, which gives [`Error::Closure`].
-    pub fn try_new<E: Into<Box<dyn std::error::Error + Send + Sync>>>(closure: impl Fn(&[Var]) -> Result<Vec<Var>, E> + Send + Sync + 'a) -> Self {
+    pub fn try_new<E: Into<Box<dyn std::error::Error + Send + Sync>>>(
+        closure: impl Fn(&[Var]) -> Result<Vec<Var>, E> + Send + Sync + 'a,
+    ) -> Self {
         Self::new(move |x| closure(x).unwrap_or_else(|error| fail(error)))
     }
 
@@ -43,9 +45,26 @@ impl<'a> VectorFunction<'a> {
         Self::of(true, closure)
     }
 
-    fn of(takes_data: bool, closure: impl Fn(&[Var], &[Var]) -> Vec<Var> + Send + Sync + 'a) -> Self {
+    /// Like [`new_with_data`](Self::new_with_data), with the inputs and the data each as one row.
+    /// The outputs are the entries of the result, row by row.
+    pub fn over_arrays(closure: impl Fn(Array, Array) -> Array + Send + Sync + 'a) -> Self {
+        Self {
+            engine: Engine::new(
+                Arc::new(move |x, data| closure(x, data).to_vec()),
+                true,
+                None,
+            ),
+        }
+    }
+
+    fn of(
+        takes_data: bool,
+        closure: impl Fn(&[Var], &[Var]) -> Vec<Var> + Send + Sync + 'a,
+    ) -> Self {
         let closure = move |x: Array, data: Array| closure(&x.to_vec(), &data.to_vec());
-        Self { engine: Engine::new(Arc::new(closure), Kind { takes_data, is_composed: false }) }
+        Self {
+            engine: Engine::new(Arc::new(closure), takes_data, None),
+        }
     }
 }
 
@@ -63,7 +82,9 @@ impl<'a, T: Precision> VectorFunction<'a, T> {
         self.engine.go_to(x, None)?;
         let values = self.engine.outputs(Plane::Value);
         expect_length("out", out.len(), values.len())?;
-        out.iter_mut().zip(values).for_each(|(out, value)| *out = value);
+        out.iter_mut()
+            .zip(values)
+            .for_each(|(out, value)| *out = value);
         Ok(())
     }
 
@@ -85,7 +106,12 @@ impl<'a, T: Precision> VectorFunction<'a, T> {
     }
 
     /// Writes J' u to `out`.
-    pub fn transposed_product_into(&mut self, x: &[T], u: &[T], out: &mut [T]) -> Result<(), Error> {
+    pub fn transposed_product_into(
+        &mut self,
+        x: &[T],
+        u: &[T],
+        out: &mut [T],
+    ) -> Result<(), Error> {
         self.engine.pull_back(x, Some(u), out)
     }
 
@@ -101,6 +127,8 @@ impl<'a, T: Precision> VectorFunction<'a, T> {
 /// A clone shares the closure and copies the data, and records tapes of its own.
 impl<T: Precision> Clone for VectorFunction<'_, T> {
     fn clone(&self) -> Self {
-        Self { engine: self.engine.clone() }
+        Self {
+            engine: self.engine.clone(),
+        }
     }
 }

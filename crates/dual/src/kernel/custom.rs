@@ -46,20 +46,32 @@ impl Custom {
         self.out..self.out + self.primitive.outputs
     }
 
-    pub(super) fn forward<T: Precision>(&self, planes: Planes<T>, sweep: Forward) -> Result<(), Error> {
+    pub(super) fn forward<T: Precision>(
+        &self,
+        planes: Planes<T>,
+        sweep: Forward,
+    ) -> Result<(), Error> {
         let x = widened(&planes[Plane::Value][self.inputs()]);
         if sweep.value {
-            receive(&planes[Plane::Value][self.outputs()], false, |y| self.primitive.evaluate(&x, y));
+            receive(&planes[Plane::Value][self.outputs()], false, |y| {
+                self.primitive.evaluate(&x, y)
+            });
         }
         if sweep.tangent && self.active {
             let (forward, _) = self.primitive.first_order()?;
             let v = widened(&planes[Plane::Tangent][self.inputs()]);
-            receive(&planes[Plane::Tangent][self.outputs()], false, |out| forward(&x, &v, out));
+            receive(&planes[Plane::Tangent][self.outputs()], false, |out| {
+                forward(&x, &v, out)
+            });
         }
         Ok(())
     }
 
-    pub(super) fn reverse<T: Precision>(&self, planes: Planes<T>, sweep: Reverse) -> Result<(), Error> {
+    pub(super) fn reverse<T: Precision>(
+        &self,
+        planes: Planes<T>,
+        sweep: Reverse,
+    ) -> Result<(), Error> {
         if !self.active {
             return Ok(());
         }
@@ -67,11 +79,16 @@ impl Custom {
         let (_, backward) = self.primitive.first_order()?;
         let adjoint = widened(&planes[Plane::Adjoint][self.outputs()]);
         if sweep.adjoint {
-            receive(&planes[Plane::Adjoint][self.inputs()], true, |out| backward(&x, &adjoint, out));
+            receive(&planes[Plane::Adjoint][self.inputs()], true, |out| {
+                backward(&x, &adjoint, out)
+            });
         }
         if sweep.second {
             let product = self.primitive.second_order()?;
-            let (second, v) = (widened(&planes[Plane::Second][self.outputs()]), widened(&planes[Plane::Tangent][self.inputs()]));
+            let (second, v) = (
+                widened(&planes[Plane::Second][self.outputs()]),
+                widened(&planes[Plane::Tangent][self.inputs()]),
+            );
             let target = &planes[Plane::Second][self.inputs()];
             receive(target, true, |out| backward(&x, &second, out));
             receive(target, true, |out| product(&x, &adjoint, &v, out));

@@ -45,14 +45,36 @@ pub(super) enum Addend {
 #[derive(Clone, Debug)]
 pub(super) enum Pass {
     /// `out = product + addend`.
-    MultiplyAdd { out: Place, product: Product, addend: Addend },
+    MultiplyAdd {
+        out: Place,
+        product: Product,
+        addend: Addend,
+    },
     /// Adds the sum of the product over all lanes to one slot.
     Reduce { out: Place, product: Product },
-    Gather { out: Place, plane: Plane, leaf: usize },
+    Gather {
+        out: Place,
+        plane: Plane,
+        leaf: usize,
+    },
     /// Adds a product of one vector to a leaf's slots.
-    Scatter { product: Product, plane: Plane, leaf: usize },
-    Evaluate { op: Op, out: Place, slope: Option<Place>, operands: [Place; 2] },
-    Differentiate { op: Op, partial: Partial, out: Place, point: [Place; 4] },
+    Scatter {
+        product: Product,
+        plane: Plane,
+        leaf: usize,
+    },
+    Evaluate {
+        op: Op,
+        out: Place,
+        slope: Option<Place>,
+        operands: [Place; 2],
+    },
+    Differentiate {
+        op: Op,
+        partial: Partial,
+        out: Place,
+        point: [Place; 4],
+    },
 }
 
 /// An expression, lowered to a list of passes for each kind of sweep.
@@ -75,34 +97,58 @@ impl Kernel {
     /// The operation, operands and activity of a recorded kernel, which has just one.
     pub fn single_operation(&self) -> (Op, [&Leaf; 2], [bool; 2]) {
         let leaves = [&self.leaves[0], &self.leaves[self.leaves.len() - 1]];
-        let active = [leaves[0].active && self.root.has(Partial::A), leaves[1].active && self.root.has(Partial::B)];
+        let active = [
+            leaves[0].active && self.root.has(Partial::A),
+            leaves[1].active && self.root.has(Partial::B),
+        ];
         (self.root, leaves, active)
     }
 
     /// Every listed slot, and one slot of every other operand.
     pub(super) fn operand_slots(&self) -> impl Iterator<Item = usize> {
         self.leaves.iter().flat_map(|leaf| {
-            let count = if matches!(leaf.layout, Layout::Listed(_)) { self.lanes } else { self.lanes.min(1) };
+            let count = if matches!(leaf.layout, Layout::Listed(_)) {
+                self.lanes
+            } else {
+                self.lanes.min(1)
+            };
             (0..count).map(|lane| leaf.layout.slot(lane))
         })
     }
 
     #[inline]
-    fn tiles<'a, T>(&'a self, planes: &'a Planes<'a, T>) -> impl DoubleEndedIterator<Item = Tile<'a, T>> {
+    fn tiles<'a, T>(
+        &'a self,
+        planes: &'a Planes<'a, T>,
+    ) -> impl DoubleEndedIterator<Item = Tile<'a, T>> {
         (0..self.lanes.div_ceil(TILE)).map(move |index| {
             let first = index * TILE;
-            Tile { planes, leaves: &self.leaves, first, len: TILE.min(self.lanes - first) }
+            Tile {
+                planes,
+                leaves: &self.leaves,
+                first,
+                len: TILE.min(self.lanes - first),
+            }
         })
     }
 
-    pub(super) fn forward<T: Precision>(&self, planes: Planes<T>, sweep: Forward) -> Result<(), Halt> {
+    pub(super) fn forward<T: Precision>(
+        &self,
+        planes: Planes<T>,
+        sweep: Forward,
+    ) -> Result<(), Halt> {
         for tile in self.tiles(&planes) {
             if sweep.value {
                 tile.run(&self.value, None);
             }
             if let Some(expected) = self.expected.filter(|_| sweep.guarded) {
-                let outcomes = tile.lanes(Place { plane: Plane::Value, offset: self.out });
-                if outcomes.iter().fold(false, |failed, lane| failed | (lane.get().is_zero() == expected)) {
+                let outcomes = tile.lanes(Place {
+                    plane: Plane::Value,
+                    offset: self.out,
+                });
+                if outcomes.iter().fold(false, |failed, lane| {
+                    failed | (lane.get().is_zero() == expected)
+                }) {
                     return Err(Halt::Guard);
                 }
             }
@@ -114,7 +160,11 @@ impl Kernel {
     }
 
     pub(super) fn reverse<T: Precision>(&self, planes: Planes<T>, sweep: Reverse) {
-        let passes = if sweep.second { &self.second } else { &self.adjoint };
+        let passes = if sweep.second {
+            &self.second
+        } else {
+            &self.adjoint
+        };
         // Last tile first: the forward sweep left it in the cache.
         for tile in self.tiles(&planes).rev() {
             tile.run(passes, (!sweep.adjoint).then_some(Plane::Adjoint));
@@ -132,7 +182,11 @@ struct Tile<'a, T> {
 impl<'a, T: Precision> Tile<'a, T> {
     #[inline(always)]
     fn lanes(&self, place: Place) -> Cells<'a, T> {
-        let first = if place.plane == Plane::Scratch { 0 } else { self.first };
+        let first = if place.plane == Plane::Scratch {
+            0
+        } else {
+            self.first
+        };
         &self.planes[place.plane][place.offset + first..][..self.len]
     }
 
@@ -144,7 +198,9 @@ impl<'a, T: Precision> Tile<'a, T> {
     #[inline(always)]
     fn factor(&self, product: &Product) -> T {
         let scale = T::constant(product.scale);
-        product.uniform.map_or(scale, |uniform| scale * self.single(uniform).get())
+        product
+            .uniform
+            .map_or(scale, |uniform| scale * self.single(uniform).get())
     }
 
     /// Runs the passes, except those that write to `finished`, a plane that is already complete.
@@ -162,11 +218,21 @@ impl<'a, T: Precision> Tile<'a, T> {
     #[inline(always)]
     fn run_pass(&self, pass: &Pass, finished: Option<Plane>) {
         match *pass {
-            Pass::MultiplyAdd { out: Place { plane, .. }, .. }
-            | Pass::Reduce { out: Place { plane, .. }, .. }
+            Pass::MultiplyAdd {
+                out: Place { plane, .. },
+                ..
+            }
+            | Pass::Reduce {
+                out: Place { plane, .. },
+                ..
+            }
             | Pass::Scatter { plane, .. }
                 if Some(plane) == finished => {}
-            Pass::MultiplyAdd { out, ref product, addend } => self.multiply_add(out, product, addend),
+            Pass::MultiplyAdd {
+                out,
+                ref product,
+                addend,
+            } => self.multiply_add(out, product, addend),
             Pass::Reduce { out, ref product } => {
                 let total = match product.vectors {
                     [Some(x), Some(y)] => loops::dot(self.lanes(x), self.lanes(y)),
@@ -176,17 +242,53 @@ impl<'a, T: Precision> Tile<'a, T> {
                 accumulate(self.single(out), self.factor(product) * total);
             }
             Pass::Gather { out, plane, leaf } => {
-                loops::gather(self.lanes(out), &self.planes[plane], &self.leaves[leaf].layout, self.first);
+                loops::gather(
+                    self.lanes(out),
+                    &self.planes[plane],
+                    &self.leaves[leaf].layout,
+                    self.first,
+                );
             }
-            Pass::Scatter { ref product, plane, leaf } => {
+            Pass::Scatter {
+                ref product,
+                plane,
+                leaf,
+            } => {
                 let tile = self.lanes(product.vectors[0].expect("an adjoint is a vector"));
-                loops::scatter(tile, self.factor(product), &self.planes[plane], &self.leaves[leaf].layout, self.first);
+                loops::scatter(
+                    tile,
+                    self.factor(product),
+                    &self.planes[plane],
+                    &self.leaves[leaf].layout,
+                    self.first,
+                );
             }
-            Pass::Evaluate { op, out, slope, operands: [a, b] } => {
-                rules::evaluate(op, self.lanes(out), slope.map(|slope| self.lanes(slope)), self.lanes(a), self.lanes(b));
+            Pass::Evaluate {
+                op,
+                out,
+                slope,
+                operands: [a, b],
+            } => {
+                rules::evaluate(
+                    op,
+                    self.lanes(out),
+                    slope.map(|slope| self.lanes(slope)),
+                    self.lanes(a),
+                    self.lanes(b),
+                );
             }
-            Pass::Differentiate { op, partial, out, point } => {
-                rules::differentiate(op, partial, self.lanes(out), point.map(|place| self.lanes(place)));
+            Pass::Differentiate {
+                op,
+                partial,
+                out,
+                point,
+            } => {
+                rules::differentiate(
+                    op,
+                    partial,
+                    self.lanes(out),
+                    point.map(|place| self.lanes(place)),
+                );
             }
         }
     }
@@ -194,7 +296,10 @@ impl<'a, T: Precision> Tile<'a, T> {
     #[inline(always)]
     fn multiply_add(&self, out: Place, product: &Product, addend: Addend) {
         let (in_place, out, k) = (out, self.lanes(out), self.factor(product));
-        let vectors = (product.vectors[0].map(|x| self.lanes(x)), product.vectors[1].map(|y| self.lanes(y)));
+        let vectors = (
+            product.vectors[0].map(|x| self.lanes(x)),
+            product.vectors[1].map(|y| self.lanes(y)),
+        );
         macro_rules! loops {
             ($($extra:expr)?, |$($z:ident)?| $addend:expr) => {
                 match vectors {
@@ -209,7 +314,11 @@ impl<'a, T: Precision> Tile<'a, T> {
             Addend::Vector(z) if z == in_place => loops!(out, |z| z),
             Addend::Vector(z) => loops!(self.lanes(z), |z| z),
             Addend::Uniform(_) | Addend::Nothing => {
-                let c = if let Addend::Uniform(c) = addend { self.single(c).get() } else { T::neg_zero() };
+                let c = if let Addend::Uniform(c) = addend {
+                    self.single(c).get()
+                } else {
+                    T::neg_zero()
+                };
                 loops!(, | | c);
             }
         }

@@ -46,12 +46,24 @@ impl<T> Raw<T> {
     }
 
     fn rows(self, rows: Range<usize>) -> Self {
-        Self { start: self.start.wrapping_offset(rows.start as isize * self.row_step), rows: rows.len(), ..self }
+        Self {
+            start: self
+                .start
+                .wrapping_offset(rows.start as isize * self.row_step),
+            rows: rows.len(),
+            ..self
+        }
     }
 
     fn columns(self, columns: Range<usize>) -> Self {
-        let start = self.start.wrapping_offset(columns.start as isize * self.column_step);
-        Self { start, columns: columns.len(), ..self }
+        let start = self
+            .start
+            .wrapping_offset(columns.start as isize * self.column_step);
+        Self {
+            start,
+            columns: columns.len(),
+            ..self
+        }
     }
 }
 
@@ -70,9 +82,22 @@ macro_rules! small_gemm {
                 // SAFETY: the caller's promise is what the library asks for.
                 unsafe {
                     nano_gemm::planless::$execute(
-                        out.rows, out.columns, a.columns, out.start, out.row_step, out.column_step,
-                        a.start, a.row_step, a.column_step, b.start, b.row_step, b.column_step,
-                        keep, 1.0, false, false,
+                        out.rows,
+                        out.columns,
+                        a.columns,
+                        out.start,
+                        out.row_step,
+                        out.column_step,
+                        a.start,
+                        a.row_step,
+                        a.column_step,
+                        b.start,
+                        b.row_step,
+                        b.column_step,
+                        keep,
+                        1.0,
+                        false,
+                        false,
                     );
                 }
             }
@@ -95,9 +120,25 @@ unsafe fn serial<T: Precision>(out: Raw<T>, a: Raw<T>, b: Raw<T>, accumulate: bo
             T::small_gemm(out, a, b, keep);
         } else {
             gemm::gemm(
-                out.rows, out.columns, a.columns, out.start, out.column_step, out.row_step, accumulate,
-                a.start, a.column_step, a.row_step, b.start, b.column_step, b.row_step,
-                keep, T::one(), false, false, false, gemm::Parallelism::None,
+                out.rows,
+                out.columns,
+                a.columns,
+                out.start,
+                out.column_step,
+                out.row_step,
+                accumulate,
+                a.start,
+                a.column_step,
+                a.row_step,
+                b.start,
+                b.column_step,
+                b.row_step,
+                keep,
+                T::one(),
+                false,
+                false,
+                false,
+                gemm::Parallelism::None,
             );
         }
     }

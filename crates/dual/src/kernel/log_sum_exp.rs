@@ -35,7 +35,11 @@ impl LogSumExp {
         &plane[start + row * self.logits.columns..][..self.logits.columns]
     }
 
-    pub(super) fn forward<T: Precision>(&self, planes: Planes<T>, sweep: Forward) -> Result<(), Error> {
+    pub(super) fn forward<T: Precision>(
+        &self,
+        planes: Planes<T>,
+        sweep: Forward,
+    ) -> Result<(), Error> {
         if sweep.value {
             self.evaluate(&planes[Plane::Value], &planes[Plane::Slope])?;
         }
@@ -43,20 +47,27 @@ impl LogSumExp {
             let tangents = &planes[Plane::Tangent];
             for row in 0..self.logits.rows {
                 let slopes = self.row_of(&planes[Plane::Slope], self.weights, row);
-                tangents[self.out + row].set(dot(slopes, self.row_of(tangents, self.logits.start, row)));
+                tangents[self.out + row]
+                    .set(dot(slopes, self.row_of(tangents, self.logits.start, row)));
             }
         }
         Ok(())
     }
 
     fn label<T: Precision>(&self, values: Cells<T>, row: usize) -> Result<Option<usize>, Error> {
-        let Some(labels) = self.labels else { return Ok(None) };
+        let Some(labels) = self.labels else {
+            return Ok(None);
+        };
         let (label, classes) = (values[labels + row].get().widen(), self.logits.columns);
         let class = label as u32;
         if f64::from(class) == label && (class as usize) < classes {
             Ok(Some(class as usize))
         } else {
-            Err(Error::Label { row, label, classes })
+            Err(Error::Label {
+                row,
+                label,
+                classes,
+            })
         }
     }
 
@@ -66,19 +77,35 @@ impl LogSumExp {
         let Grid { start, rows, .. } = self.logits;
         let (results, offsets) = (&values[self.out..][..rows], &slopes[self.out..][..rows]);
         for (row, offset) in offsets.iter().enumerate() {
-            let (logits, shifted) = (self.row_of(values, start, row), self.row_of(slopes, self.weights, row));
-            let largest = logits.iter().map(Cell::get).fold(T::neg_infinity(), |a, b| if b > a { b } else { a });
+            let (logits, shifted) = (
+                self.row_of(values, start, row),
+                self.row_of(slopes, self.weights, row),
+            );
+            let largest = logits
+                .iter()
+                .map(Cell::get)
+                .fold(T::neg_infinity(), |a, b| if b > a { b } else { a });
             for (shifted, logit) in shifted.iter().zip(logits) {
                 // Equal infinities tie, where their difference would be NaN.
-                shifted.set(if logit.get() == largest { T::zero() } else { logit.get() - largest });
+                shifted.set(if logit.get() == largest {
+                    T::zero()
+                } else {
+                    logit.get() - largest
+                });
             }
-            offset.set(self.label(values, row)?.map_or(largest, |label| -shifted[label].get()));
+            offset.set(
+                self.label(values, row)?
+                    .map_or(largest, |label| -shifted[label].get()),
+            );
         }
         let weights = self.weights..self.weights + self.logits.len();
         let shifted = &slopes[weights.clone()];
         rules::evaluate(Op::Exp, &values[weights], None, shifted, shifted);
         for (row, result) in results.iter().enumerate() {
-            let (weights, slopes) = (self.row_of(values, self.weights, row), self.row_of(slopes, self.weights, row));
+            let (weights, slopes) = (
+                self.row_of(values, self.weights, row),
+                self.row_of(slopes, self.weights, row),
+            );
             let total: T = weights.iter().map(Cell::get).sum();
             let share = total.recip();
             for (weight, slope) in weights.iter().zip(slopes) {
@@ -106,7 +133,11 @@ impl LogSumExp {
             let slopes = self.row_of(&planes[Plane::Slope], self.weights, row);
             let adjoint = adjoints[self.out + row].get();
             if sweep.adjoint {
-                for (logit, slope) in self.row_of(adjoints, self.logits.start, row).iter().zip(slopes) {
+                for (logit, slope) in self
+                    .row_of(adjoints, self.logits.start, row)
+                    .iter()
+                    .zip(slopes)
+                {
                     accumulate(logit, adjoint * slope.get());
                 }
             }
@@ -115,8 +146,13 @@ impl LogSumExp {
                 let tangents = self.row_of(&planes[Plane::Tangent], self.logits.start, row);
                 let (second, mean) = (seconds[self.out + row].get(), dot(weights, tangents));
                 let logits = self.row_of(seconds, self.logits.start, row);
-                for (((logit, slope), weight), tangent) in logits.iter().zip(slopes).zip(weights).zip(tangents) {
-                    accumulate(logit, second * slope.get() + adjoint * weight.get() * (tangent.get() - mean));
+                for (((logit, slope), weight), tangent) in
+                    logits.iter().zip(slopes).zip(weights).zip(tangents)
+                {
+                    accumulate(
+                        logit,
+                        second * slope.get() + adjoint * weight.get() * (tangent.get() - mean),
+                    );
                 }
             }
         }

@@ -11,13 +11,19 @@ pub(crate) type Cells<'a, T> = &'a [Cell<T>];
 
 /// `out[i] = entry(inputs[..][i])`. The output may be one of the inputs.
 #[inline(always)]
-pub(crate) fn map<T: Copy, const N: usize>(out: Cells<T>, inputs: [Cells<T>; N], entry: impl Fn([T; N]) -> T) {
+pub(crate) fn map<T: Copy, const N: usize>(
+    out: Cells<T>,
+    inputs: [Cells<T>; N],
+    entry: impl Fn([T; N]) -> T,
+) {
     let mut inputs = inputs;
     for input in &mut inputs {
         *input = &input[..out.len()];
     }
     for (index, out) in out.iter().enumerate() {
-        out.set(entry(std::array::from_fn(|operand| inputs[operand][index].get())));
+        out.set(entry(std::array::from_fn(|operand| {
+            inputs[operand][index].get()
+        })));
     }
 }
 
@@ -40,13 +46,18 @@ fn reduce<T: Precision>(x: Cells<T>, y: Cells<T>, entry: impl Fn(T, T) -> T) -> 
         }
         total = fold_halves(&sums);
     }
-    x_rest.iter().zip(y_rest).fold(total, |total, (x, y)| total + entry(x.get(), y.get()))
+    x_rest
+        .iter()
+        .zip(y_rest)
+        .fold(total, |total, (x, y)| total + entry(x.get(), y.get()))
 }
 
 /// Out of line, so that its shuffles do not shape the vectors of the loop before it.
 #[inline(never)]
 fn fold_halves<T: Precision>(sums: &[T; PARTIAL_SUMS]) -> T {
-    let quarter: [T; 4] = std::array::from_fn(|lane| (sums[lane] + sums[lane + 8]) + (sums[lane + 4] + sums[lane + 12]));
+    let quarter: [T; 4] = std::array::from_fn(|lane| {
+        (sums[lane] + sums[lane + 8]) + (sums[lane + 4] + sums[lane + 12])
+    });
     (quarter[0] + quarter[2]) + (quarter[1] + quarter[3])
 }
 
@@ -64,10 +75,18 @@ pub(crate) fn dot<T: Precision>(x: Cells<T>, y: Cells<T>) -> T {
 #[inline(always)]
 fn clipped(runs: &[Run], first: usize, len: usize) -> impl Iterator<Item = Run> {
     let from = runs.partition_point(|run| run.lane + run.len <= first);
-    runs[from..].iter().take_while(move |run| run.lane < first + len).map(move |run| {
-        let (start, end) = (run.lane.max(first), (run.lane + run.len).min(first + len));
-        Run { lane: start - first, len: end - start, start: run.start + (start - run.lane) * run.step, step: run.step }
-    })
+    runs[from..]
+        .iter()
+        .take_while(move |run| run.lane < first + len)
+        .map(move |run| {
+            let (start, end) = (run.lane.max(first), (run.lane + run.len).min(first + len));
+            Run {
+                lane: start - first,
+                len: end - start,
+                start: run.start + (start - run.lane) * run.step,
+                step: run.step,
+            }
+        })
 }
 
 /// Fetches a tile of an operand, from its lane `first` on.
@@ -83,7 +102,9 @@ pub(crate) fn gather<T: Precision>(tile: Cells<T>, plane: Cells<T>, layout: &Lay
                         map(lanes, [], |[]| value);
                     }
                     1 => map(lanes, [source], |[x]| x),
-                    step => (0..run.len).for_each(|lane| lanes[lane].set(source[lane * step].get())),
+                    step => {
+                        (0..run.len).for_each(|lane| lanes[lane].set(source[lane * step].get()))
+                    }
                 }
             }
         }
@@ -98,15 +119,25 @@ pub(crate) fn gather<T: Precision>(tile: Cells<T>, plane: Cells<T>, layout: &Lay
 
 /// The transpose of [`gather`]: adds `scale` times a tile to the slots that it came from.
 #[inline(always)]
-pub(crate) fn scatter<T: Precision>(tile: Cells<T>, scale: T, plane: Cells<T>, layout: &Layout, first: usize) {
+pub(crate) fn scatter<T: Precision>(
+    tile: Cells<T>,
+    scale: T,
+    plane: Cells<T>,
+    layout: &Layout,
+    first: usize,
+) {
     match layout {
         Layout::Runs(runs) => {
             for run in clipped(runs, first, tile.len()) {
                 let (lanes, target) = (&tile[run.lane..][..run.len], &plane[run.start..]);
                 match run.step {
                     0 => accumulate(&target[0], scale * sum(lanes)),
-                    1 => map(&target[..run.len], [target, lanes], |[total, x]| total + scale * x),
-                    step => (0..run.len).for_each(|lane| accumulate(&target[lane * step], scale * lanes[lane].get())),
+                    1 => map(&target[..run.len], [target, lanes], |[total, x]| {
+                        total + scale * x
+                    }),
+                    step => (0..run.len).for_each(|lane| {
+                        accumulate(&target[lane * step], scale * lanes[lane].get())
+                    }),
                 }
             }
         }

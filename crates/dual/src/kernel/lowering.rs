@@ -17,15 +17,25 @@ pub(crate) enum Node {
 
 impl Product {
     const fn literal(scale: f64) -> Self {
-        Self { scale, uniform: None, vectors: [None; 2] }
+        Self {
+            scale,
+            uniform: None,
+            vectors: [None; 2],
+        }
     }
 
     fn vector(place: Place) -> Self {
-        Self { vectors: [Some(place), None], ..Self::literal(1.0) }
+        Self {
+            vectors: [Some(place), None],
+            ..Self::literal(1.0)
+        }
     }
 
     fn scaled(self, factor: f64) -> Self {
-        Self { scale: self.scale * factor, ..self }
+        Self {
+            scale: self.scale * factor,
+            ..self
+        }
     }
 
     fn vector_count(self) -> usize {
@@ -57,7 +67,13 @@ struct Lowering<'a> {
 impl Kernel {
     /// Lowers an expression whose results go to the slots from `out`. `allocate` provides slots
     /// for one more vector, for the intermediate results that derivatives need.
-    pub fn new(nodes: &[Node], leaves: Vec<Leaf>, lanes: usize, out: usize, mut allocate: impl FnMut() -> usize) -> Self {
+    pub fn new(
+        nodes: &[Node],
+        leaves: Vec<Leaf>,
+        lanes: usize,
+        out: usize,
+        mut allocate: impl FnMut() -> usize,
+    ) -> Self {
         let mut lowering = Lowering {
             nodes,
             leaves: &leaves,
@@ -68,42 +84,76 @@ impl Kernel {
             temporaries: 0,
         };
         lowering.find_activity();
-        let Some(&Node::Apply(root, _)) = nodes.last() else { unreachable!("the root is an operation") };
+        let Some(&Node::Apply(root, _)) = nodes.last() else {
+            unreachable!("the root is an operation")
+        };
         for (index, node) in nodes.iter().enumerate() {
             if let Node::Apply(op, _) = node {
-                let kept = lowering.reread[index] || (lowering.active[index] && !op.is_arithmetic());
-                lowering.slots[index] = if index + 1 == nodes.len() { Some(out) } else { kept.then(&mut allocate) };
+                let kept =
+                    lowering.reread[index] || (lowering.active[index] && !op.is_arithmetic());
+                lowering.slots[index] = if index + 1 == nodes.len() {
+                    Some(out)
+                } else {
+                    kept.then(&mut allocate)
+                };
             }
         }
         let mut tiles = 0;
         let mut lower = |emit: fn(&mut Lowering)| {
             emit(&mut lowering);
             let mut passes = std::mem::take(&mut lowering.passes);
-            tiles = tiles.max(assign_tiles(&mut passes, std::mem::take(&mut lowering.temporaries)));
+            tiles = tiles.max(assign_tiles(
+                &mut passes,
+                std::mem::take(&mut lowering.temporaries),
+            ));
             passes
         };
         let (value, tangent) = (lower(|it| it.values()), lower(|it| it.tangents()));
-        let (adjoint, second) = (lower(|it| it.adjoints(false)), lower(|it| it.adjoints(true)));
-        Self { lanes, out, leaves, expected: None, root, scratch: tiles * TILE, value, tangent, adjoint, second }
+        let (adjoint, second) = (
+            lower(|it| it.adjoints(false)),
+            lower(|it| it.adjoints(true)),
+        );
+        Self {
+            lanes,
+            out,
+            leaves,
+            expected: None,
+            root,
+            scratch: tiles * TILE,
+            value,
+            tangent,
+            adjoint,
+            second,
+        }
     }
 
     /// Whether a derivative flows through `op` of operands with this activity.
     pub fn flows(op: Op, active: [bool; 2]) -> [bool; 2] {
-        [active[0] && op.has(Partial::A), active[1] && op.has(Partial::B)]
+        [
+            active[0] && op.has(Partial::A),
+            active[1] && op.has(Partial::B),
+        ]
     }
 }
 
 impl Lowering<'_> {
     /// A node's operation, its operands, and which of them carry a derivative into it.
     fn operation(&self, index: usize) -> Option<(Op, [usize; 2], [bool; 2])> {
-        let Node::Apply(op, operands) = self.nodes[index] else { return None };
-        Some((op, operands, Kernel::flows(op, operands.map(|operand| self.active[operand]))))
+        let Node::Apply(op, operands) = self.nodes[index] else {
+            return None;
+        };
+        Some((
+            op,
+            operands,
+            Kernel::flows(op, operands.map(|operand| self.active[operand])),
+        ))
     }
 
     fn find_activity(&mut self) {
         for (index, node) in self.nodes.iter().enumerate() {
             let Some((op, operands, flows)) = self.operation(index) else {
-                self.active.push(matches!(*node, Node::Leaf(leaf) if self.leaves[leaf].active));
+                self.active
+                    .push(matches!(*node, Node::Leaf(leaf) if self.leaves[leaf].active));
                 continue;
             };
             self.active.push(flows[0] || flows[1]);
@@ -119,17 +169,26 @@ impl Lowering<'_> {
 
     fn temporary(&mut self) -> Place {
         self.temporaries += 1;
-        Place { plane: Plane::Scratch, offset: self.temporaries - 1 }
+        Place {
+            plane: Plane::Scratch,
+            offset: self.temporaries - 1,
+        }
     }
 
     /// A leaf or a kept node, in one plane.
     fn read(&mut self, index: usize, plane: Plane) -> Product {
         let Node::Leaf(leaf) = self.nodes[index] else {
-            return Product::vector(Place { plane, offset: self.slots[index].expect("reread nodes are kept") });
+            return Product::vector(Place {
+                plane,
+                offset: self.slots[index].expect("reread nodes are kept"),
+            });
         };
         match self.leaves[leaf].layout {
             Layout::Dense(offset) => Product::vector(Place { plane, offset }),
-            Layout::Uniform(offset) => Product { uniform: Some(Place { plane, offset }), ..Product::literal(1.0) },
+            Layout::Uniform(offset) => Product {
+                uniform: Some(Place { plane, offset }),
+                ..Product::literal(1.0)
+            },
             _ => {
                 let out = self.temporary();
                 self.passes.push(Pass::Gather { out, plane, leaf });
@@ -146,29 +205,60 @@ impl Lowering<'_> {
             return place;
         }
         let out = out.unwrap_or_else(|| self.temporary());
-        self.passes.push(Pass::MultiplyAdd { out, product, addend: Addend::Nothing });
+        self.passes.push(Pass::MultiplyAdd {
+            out,
+            product,
+            addend: Addend::Nothing,
+        });
         out
     }
 
     fn evaluated(&mut self, product: Product) -> Product {
-        if product.as_addend().is_some() { product } else { Product::vector(self.store(product, None)) }
+        if product.as_addend().is_some() {
+            product
+        } else {
+            Product::vector(self.store(product, None))
+        }
     }
 
     fn times(&mut self, mut left: Product, mut right: Product) -> Product {
-        while left.vector_count() + right.vector_count() > 2 || (left.uniform.is_some() && right.uniform.is_some()) {
-            let larger = if left.vector_count() + usize::from(left.uniform.is_some()) >= right.vector_count() + usize::from(right.uniform.is_some()) { &mut left } else { &mut right };
+        while left.vector_count() + right.vector_count() > 2
+            || (left.uniform.is_some() && right.uniform.is_some())
+        {
+            let larger = if left.vector_count() + usize::from(left.uniform.is_some())
+                >= right.vector_count() + usize::from(right.uniform.is_some())
+            {
+                &mut left
+            } else {
+                &mut right
+            };
             *larger = Product::vector(self.store(*larger, None));
         }
         let mut vectors = left.vectors.into_iter().chain(right.vectors).flatten();
-        Product { scale: left.scale * right.scale, uniform: left.uniform.or(right.uniform), vectors: [vectors.next(), vectors.next()] }
+        Product {
+            scale: left.scale * right.scale,
+            uniform: left.uniform.or(right.uniform),
+            vectors: [vectors.next(), vectors.next()],
+        }
     }
 
     /// Evaluates a sum into `out`, or into a temporary.
     fn plus(&mut self, left: Product, right: Product, out: Option<Place>) -> Product {
-        let (product, other) = if right.as_addend().is_some() { (left, right) } else { (right, left) };
-        let addend = self.evaluated(other).as_addend().expect("it was just evaluated");
+        let (product, other) = if right.as_addend().is_some() {
+            (left, right)
+        } else {
+            (right, left)
+        };
+        let addend = self
+            .evaluated(other)
+            .as_addend()
+            .expect("it was just evaluated");
         let out = out.unwrap_or_else(|| self.temporary());
-        self.passes.push(Pass::MultiplyAdd { out, product, addend });
+        self.passes.push(Pass::MultiplyAdd {
+            out,
+            product,
+            addend,
+        });
         Product::vector(out)
     }
 
@@ -183,9 +273,14 @@ impl Lowering<'_> {
     fn values(&mut self) {
         let mut values: Vec<Option<Product>> = vec![None; self.nodes.len()];
         for index in 0..self.nodes.len() {
-            let Some((op, operands, _)) = self.operation(index) else { continue };
+            let Some((op, operands, _)) = self.operation(index) else {
+                continue;
+            };
             let place = |plane| self.slots[index].map(|offset| Place { plane, offset });
-            let (out, slope) = (place(Plane::Value), place(Plane::Slope).filter(|_| self.active[index]));
+            let (out, slope) = (
+                place(Plane::Value),
+                place(Plane::Slope).filter(|_| self.active[index]),
+            );
             let mut operand = |side: usize| {
                 let node = operands[side];
                 let mut value = values[node].unwrap_or_else(|| self.read(node, Plane::Value));
@@ -206,11 +301,20 @@ impl Lowering<'_> {
                 _ => {
                     let operands = [self.store(a, None), self.store(b, None)];
                     let out = out.unwrap_or_else(|| self.temporary());
-                    self.passes.push(Pass::Evaluate { op, out, slope, operands });
+                    self.passes.push(Pass::Evaluate {
+                        op,
+                        out,
+                        slope,
+                        operands,
+                    });
                     Product::vector(out)
                 }
             };
-            values[index] = Some(if out.is_some() { Product::vector(self.store(value, out)) } else { value });
+            values[index] = Some(if out.is_some() {
+                Product::vector(self.store(value, out))
+            } else {
+                value
+            });
         }
     }
 
@@ -231,17 +335,37 @@ impl Lowering<'_> {
                     self.store(product, None)
                 };
                 let a = vector(operands[0], Plane::Value);
-                let b = if operands[1] == operands[0] { a } else { vector(operands[1], Plane::Value) };
-                let point = [a, b, vector(index, Plane::Value), vector(index, Plane::Slope)];
+                let b = if operands[1] == operands[0] {
+                    a
+                } else {
+                    vector(operands[1], Plane::Value)
+                };
+                let point = [
+                    a,
+                    b,
+                    vector(index, Plane::Value),
+                    vector(index, Plane::Slope),
+                ];
                 let out = self.temporary();
-                self.passes.push(Pass::Differentiate { op, partial, out, point });
+                self.passes.push(Pass::Differentiate {
+                    op,
+                    partial,
+                    out,
+                    point,
+                });
                 Product::vector(out)
             }
         }
     }
 
     /// The sum over a node's active operands of one of `partials` times the operand's tangent.
-    fn chain(&mut self, index: usize, partials: [Partial; 2], tangents: &[Option<Product>], out: Option<Place>) -> Option<Product> {
+    fn chain(
+        &mut self,
+        index: usize,
+        partials: [Partial; 2],
+        tangents: &[Option<Product>],
+        out: Option<Place>,
+    ) -> Option<Product> {
         let (op, operands, flows) = self.operation(index)?;
         let terms = [0, 1].map(|side| {
             (flows[side] && op.has(partials[side])).then(|| {
@@ -257,15 +381,31 @@ impl Lowering<'_> {
     fn tangents(&mut self) {
         let mut tangents = vec![None; self.nodes.len()];
         for index in 0..self.nodes.len() {
-            let kept = self.slots[index].filter(|_| self.reread[index] || index + 1 == self.nodes.len());
-            let out = kept.map(|offset| Place { plane: Plane::Tangent, offset });
+            let kept =
+                self.slots[index].filter(|_| self.reread[index] || index + 1 == self.nodes.len());
+            let out = kept.map(|offset| Place {
+                plane: Plane::Tangent,
+                offset,
+            });
             let tangent = self.chain(index, [Partial::A, Partial::B], &tangents, out);
-            tangents[index] = tangent.map(|tangent| if out.is_some() { Product::vector(self.store(tangent, out)) } else { tangent });
+            tangents[index] = tangent.map(|tangent| {
+                if out.is_some() {
+                    Product::vector(self.store(tangent, out))
+                } else {
+                    tangent
+                }
+            });
         }
     }
 
     /// Adds to a node's adjoint: in memory for a leaf, in `pending` otherwise.
-    fn deliver(&mut self, index: usize, plane: Plane, terms: [Option<Product>; 2], pending: &mut [Option<Product>]) {
+    fn deliver(
+        &mut self,
+        index: usize,
+        plane: Plane,
+        terms: [Option<Product>; 2],
+        pending: &mut [Option<Product>],
+    ) {
         let Node::Leaf(leaf) = self.nodes[index] else {
             let arriving = self.total(terms, None);
             pending[index] = self.total([pending[index], arriving], None);
@@ -274,19 +414,34 @@ impl Lowering<'_> {
         match self.leaves[leaf].layout {
             Layout::Dense(offset) => {
                 let out = Place { plane, offset };
-                let add = |product| Pass::MultiplyAdd { out, product, addend: Addend::Vector(out) };
+                let add = |product| Pass::MultiplyAdd {
+                    out,
+                    product,
+                    addend: Addend::Vector(out),
+                };
                 self.passes.extend(terms.into_iter().flatten().map(add));
             }
             Layout::Uniform(offset) => {
                 let out = Place { plane, offset };
-                self.passes.extend(terms.into_iter().flatten().map(|product| Pass::Reduce { out, product }));
+                self.passes.extend(
+                    terms
+                        .into_iter()
+                        .flatten()
+                        .map(|product| Pass::Reduce { out, product }),
+                );
             }
             _ => {
-                let Some(mut product) = self.total(terms, None) else { return };
+                let Some(mut product) = self.total(terms, None) else {
+                    return;
+                };
                 if product.vector_count() > 1 {
                     product = self.evaluated(product);
                 }
-                self.passes.push(Pass::Scatter { product, plane, leaf });
+                self.passes.push(Pass::Scatter {
+                    product,
+                    plane,
+                    leaf,
+                });
             }
         }
     }
@@ -298,15 +453,27 @@ impl Lowering<'_> {
         adjoints[root] = Some(self.read(root, Plane::Adjoint));
         seconds[root] = with_second.then(|| self.read(root, Plane::Second));
         for index in (0..=root).rev() {
-            let (Some((_, operands, flows)), Some(adjoint)) = (self.operation(index), adjoints[index]) else { continue };
+            let (Some((_, operands, flows)), Some(adjoint)) =
+                (self.operation(index), adjoints[index])
+            else {
+                continue;
+            };
             for side in (0..2).filter(|&side| flows[side]) {
                 let slope = self.partial(index, [Partial::A, Partial::B][side]);
                 let term = self.times(adjoint, slope);
-                self.deliver(operands[side], Plane::Adjoint, [Some(term), None], &mut adjoints);
+                self.deliver(
+                    operands[side],
+                    Plane::Adjoint,
+                    [Some(term), None],
+                    &mut adjoints,
+                );
                 if let Some(second) = seconds[index] {
                     let partials = [[Partial::Aa, Partial::Ab], [Partial::Ab, Partial::Bb]][side];
                     let bend = self.chain(index, partials, &[], None);
-                    let terms = [Some(self.times(second, slope)), bend.map(|bend| self.times(bend, adjoint))];
+                    let terms = [
+                        Some(self.times(second, slope)),
+                        bend.map(|bend| self.times(bend, adjoint)),
+                    ];
                     self.deliver(operands[side], Plane::Second, terms, &mut seconds);
                 }
             }
@@ -318,13 +485,31 @@ impl Pass {
     /// Visits the vectors that the pass writes and reads.
     fn visit_places(&mut self, visit: impl FnMut(&mut Place)) {
         match self {
-            Self::MultiplyAdd { out, product, addend } => {
-                let addend = if let Addend::Vector(addend) = addend { Some(addend) } else { None };
-                product.vectors.iter_mut().flatten().chain(addend).chain([out]).for_each(visit);
+            Self::MultiplyAdd {
+                out,
+                product,
+                addend,
+            } => {
+                let addend = if let Addend::Vector(addend) = addend {
+                    Some(addend)
+                } else {
+                    None
+                };
+                product
+                    .vectors
+                    .iter_mut()
+                    .flatten()
+                    .chain(addend)
+                    .chain([out])
+                    .for_each(visit);
             }
-            Self::Reduce { product, .. } | Self::Scatter { product, .. } => product.vectors.iter_mut().flatten().for_each(visit),
+            Self::Reduce { product, .. } | Self::Scatter { product, .. } => {
+                product.vectors.iter_mut().flatten().for_each(visit)
+            }
             Self::Gather { out, .. } => [out].into_iter().for_each(visit),
-            Self::Evaluate { out, operands, .. } => operands.iter_mut().chain([out]).for_each(visit),
+            Self::Evaluate { out, operands, .. } => {
+                operands.iter_mut().chain([out]).for_each(visit)
+            }
             Self::Differentiate { out, point, .. } => point.iter_mut().chain([out]).for_each(visit),
         }
     }
@@ -348,7 +533,10 @@ fn assign_tiles(passes: &mut [Pass], temporaries: usize) -> usize {
                 return;
             }
             let tile = *tile_of[place.offset].get_or_insert_with(|| {
-                let free = busy_until.iter().position(|&until| until < index).unwrap_or(busy_until.len());
+                let free = busy_until
+                    .iter()
+                    .position(|&until| until < index)
+                    .unwrap_or(busy_until.len());
                 busy_until.resize(busy_until.len().max(free + 1), 0);
                 busy_until[free] = last_use[place.offset];
                 free

@@ -31,7 +31,12 @@ impl Matmul {
             if let Some(bias) = self.bias {
                 self.spread(bias, values);
             }
-            multiply((values, self.out), (values, a), (values, b), self.bias.is_some());
+            multiply(
+                (values, self.out),
+                (values, a),
+                (values, b),
+                self.bias.is_some(),
+            );
         }
         if sweep.tangent {
             let tangents = &planes[Plane::Tangent];
@@ -71,16 +76,31 @@ impl Matmul {
     fn pull_back<T: Precision>(&self, target: Cells<T>, weights: Cells<T>, factors: Cells<T>) {
         let [a, b] = self.factors;
         if self.active[0] {
-            multiply((target, a), (weights, self.out), (factors, b.transposed()), true);
+            multiply(
+                (target, a),
+                (weights, self.out),
+                (factors, b.transposed()),
+                true,
+            );
         }
         if self.active[1] {
-            multiply((target, b), (factors, a.transposed()), (weights, self.out), true);
+            multiply(
+                (target, b),
+                (factors, a.transposed()),
+                (weights, self.out),
+                true,
+            );
         }
     }
 
     #[inline(always)]
     fn rows<'a, T>(&self, plane: Cells<'a, T>) -> impl Iterator<Item = Cells<'a, T>> + use<'a, T> {
-        let Grid { start, rows, columns, .. } = self.out;
+        let Grid {
+            start,
+            rows,
+            columns,
+            ..
+        } = self.out;
         (0..rows).map(move |row| &plane[start + row * columns..][..columns])
     }
 
@@ -99,7 +119,9 @@ impl Matmul {
 
     /// Adds every row of the result to an active bias.
     fn collect<T: Precision>(&self, plane: Cells<T>) {
-        let Some(bias) = self.bias.filter(|bias| bias.active) else { return };
+        let Some(bias) = self.bias.filter(|bias| bias.active) else {
+            return;
+        };
         let bias = &plane[bias.start..][..self.out.columns];
         vectorized(
             #[inline(always)]

@@ -64,7 +64,14 @@ impl Block {
 
     /// Whether some operands make the block fail, or run a user's code.
     pub fn can_fail(&self) -> bool {
-        matches!(self, Self::Custom(_) | Self::LogSumExp(LogSumExp { labels: Some(_), .. }))
+        matches!(
+            self,
+            Self::Custom(_)
+                | Self::LogSumExp(LogSumExp {
+                    labels: Some(_),
+                    ..
+                })
+        )
     }
 
     /// The slots that later steps may read.
@@ -82,12 +89,23 @@ impl Block {
     pub fn visit_operands(&self, visit: impl FnMut(usize)) {
         match self {
             Self::Elementwise(kernel) => kernel.operand_slots().for_each(visit),
-            Self::Sum(sum) => sum.addends.iter().map(|addends| addends.slots.start).for_each(visit),
+            Self::Sum(sum) => sum
+                .addends
+                .iter()
+                .map(|addends| addends.slots.start)
+                .for_each(visit),
             Self::Matmul(product) => {
                 let factors = product.factors.into_iter().filter(|grid| grid.len() > 0);
-                factors.map(|grid| grid.start).chain(product.bias.map(|bias| bias.start)).for_each(visit);
+                factors
+                    .map(|grid| grid.start)
+                    .chain(product.bias.map(|bias| bias.start))
+                    .for_each(visit);
             }
-            Self::LogSumExp(rows) => rows.labels.into_iter().chain([rows.logits.start]).for_each(visit),
+            Self::LogSumExp(rows) => rows
+                .labels
+                .into_iter()
+                .chain([rows.logits.start])
+                .for_each(visit),
             Self::Custom(call) => call.inputs().take(1).for_each(visit),
         }
     }

@@ -28,7 +28,13 @@ macro_rules! specialized {
 
 /// `y = op(a, b)`, and its slope in a if there is a place for it.
 #[inline(never)]
-pub(super) fn evaluate<T: Precision>(op: Op, y: Cells<T>, slope: Option<Cells<T>>, a: Cells<T>, b: Cells<T>) {
+pub(super) fn evaluate<T: Precision>(
+    op: Op,
+    y: Cells<T>,
+    slope: Option<Cells<T>>,
+    a: Cells<T>,
+    b: Cells<T>,
+) {
     // Tanh's slope shares its exponential with the value, so the two go in one loop.
     if let (Op::Tanh, Some(slope)) = (op, slope) {
         return vectorized(
@@ -54,7 +60,12 @@ pub(super) fn evaluate<T: Precision>(op: Op, y: Cells<T>, slope: Option<Cells<T>
 
 /// One partial at each point [a, b, y, da].
 #[inline(never)]
-pub(super) fn differentiate<T: Precision>(op: Op, partial: Partial, out: Cells<T>, point: [Cells<T>; 4]) {
+pub(super) fn differentiate<T: Precision>(
+    op: Op,
+    partial: Partial,
+    out: Cells<T>,
+    point: [Cells<T>; 4],
+) {
     macro_rules! partials {
         ($op:ident: $($name:ident)*) => {
             match partial {

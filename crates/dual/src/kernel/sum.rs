@@ -46,7 +46,11 @@ impl Sum {
             #[inline(always)]
             || {
                 let mut total = T::neg_zero();
-                for addends in self.addends.iter().filter(|addends| addends.active || !active_only) {
+                for addends in self
+                    .addends
+                    .iter()
+                    .filter(|addends| addends.active || !active_only)
+                {
                     let part = loops::sum(&plane[addends.slots.clone()]);
                     total += if addends.negated { -part } else { part };
                 }
@@ -61,7 +65,10 @@ impl Sum {
             || {
                 let adjoint = plane[self.out].get();
                 for addends in self.addends.iter().filter(|addends| addends.active) {
-                    let (terms, share) = (&plane[addends.slots.clone()], if addends.negated { -adjoint } else { adjoint });
+                    let (terms, share) = (
+                        &plane[addends.slots.clone()],
+                        if addends.negated { -adjoint } else { adjoint },
+                    );
                     map(terms, [terms], |[term]| term + share);
                 }
             },

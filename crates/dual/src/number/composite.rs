@@ -39,7 +39,10 @@ pub fn squared_norm<T: Real>(x: &[T]) -> T {
 /// Combines neighbours until one term is left, so that each round can run as a vector.
 fn fold_pairs<T: Real>(mut terms: Vec<T>, op: Op) -> T {
     while terms.len() > 1 {
-        let combine = |pair: &[T]| pair.get(1).map_or(pair[0], |&b| T::apply_op(op, pair[0], b));
+        let combine = |pair: &[T]| {
+            pair.get(1)
+                .map_or(pair[0], |&b| T::apply_op(op, pair[0], b))
+        };
         terms = terms.chunks(2).map(combine).collect();
     }
     terms[0]
@@ -50,7 +53,11 @@ pub(crate) const UNROLLED_POWER: u32 = 16;
 
 /// x^n for a small nonzero n, by repeated squaring through `unary`.
 #[inline(always)]
-pub(crate) fn unrolled_power<X: Copy + Mul<Output = X>>(x: X, n: i32, unary: impl Fn(Op, X) -> X) -> X {
+pub(crate) fn unrolled_power<X: Copy + Mul<Output = X>>(
+    x: X,
+    n: i32,
+    unary: impl Fn(Op, X) -> X,
+) -> X {
     // Inverting first keeps every intermediate slope between those of x and of the result.
     let base = if n < 0 { unary(Op::Recip, x) } else { x };
     let n = n.unsigned_abs();

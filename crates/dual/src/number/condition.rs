@@ -63,6 +63,9 @@ pub fn select<T: Real>(condition: impl Into<Condition<T>>, then: T, otherwise: T
     match T::as_literal(condition.0) {
         Some(0.0) => otherwise,
         Some(_) => then,
-        None => T::apply_op(Op::Keep, then, condition.0) + T::apply_op(Op::Keep, otherwise, (!condition).0),
+        None => {
+            T::apply_op(Op::Keep, then, condition.0)
+                + T::apply_op(Op::Keep, otherwise, (!condition).0)
+        }
     }
 }

@@ -33,14 +33,20 @@ impl<T: Real> Dual<T> {
     #[inline]
     #[must_use]
     pub fn new(value: T, tangent: T) -> Self {
-        Self { value, tangent: (!tangent.is_zero()).then_some(tangent) }
+        Self {
+            value,
+            tangent: (!tangent.is_zero()).then_some(tangent),
+        }
     }
 
     /// A number with no derivative.
     #[inline]
     #[must_use]
     pub fn constant(value: f64) -> Self {
-        Self { value: T::constant(value), tangent: None }
+        Self {
+            value: T::constant(value),
+            tangent: None,
+        }
     }
 
     /// The value.
@@ -95,7 +101,12 @@ impl<T: Real> Dual<T> {
     /// Whether the number is exactly `value` with no derivative, at every level.
     #[inline]
     pub(super) fn is_fixed_at(self, value: f64) -> bool {
-        self.tangent.is_none() && if value == 0.0 { self.value.is_zero() } else { self.value.is_one() }
+        self.tangent.is_none()
+            && if value == 0.0 {
+                self.value.is_zero()
+            } else {
+                self.value.is_one()
+            }
     }
 
     /// A limit of the innermost float's format.
@@ -143,12 +154,23 @@ impl<T: Real> Primitives for Dual<T> {
         let mut point: Vec<T> = x.iter().map(|x| x.value).collect();
         let values = T::apply_custom(primitive, &point).into_iter();
         if x.iter().all(|x| x.tangent.is_none()) {
-            return values.map(|value| Self { value, tangent: None }).collect();
+            return values
+                .map(|value| Self {
+                    value,
+                    tangent: None,
+                })
+                .collect();
         }
         point.extend(x.iter().map(|x| x.tangent()));
         let tangent_map = primitive.tangent_map().unwrap_or_else(|error| fail(error));
         let tangents = T::apply_custom(&tangent_map, &point);
-        values.zip(tangents).map(|(value, tangent)| Self { value, tangent: Some(tangent) }).collect()
+        values
+            .zip(tangents)
+            .map(|(value, tangent)| Self {
+                value,
+                tangent: Some(tangent),
+            })
+            .collect()
     }
 
     #[inline]
@@ -185,7 +207,10 @@ impl<T: Real> ToPrimitive for Dual<T> {
 
 impl<T: Real> fmt::Debug for Dual<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Dual").field("value", &self.value).field("tangent", &self.tangent()).finish()
+        f.debug_struct("Dual")
+            .field("value", &self.value)
+            .field("tangent", &self.tangent())
+            .finish()
     }
 }
 

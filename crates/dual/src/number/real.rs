@@ -37,7 +37,19 @@ pub trait Primitives: Copy {
 /// assert_eq!(log_loss(Dual::new(-800.0, 1.0)).tangent(), -1.0);
 /// ```
 pub trait Real:
-    Float + FloatConst + FromPrimitive + NumAssign + Sum + Product + Default + Debug + Display + Send + Sync + 'static + Primitives
+    Float
+    + FloatConst
+    + FromPrimitive
+    + NumAssign
+    + Sum
+    + Product
+    + Default
+    + Debug
+    + Display
+    + Send
+    + Sync
+    + 'static
+    + Primitives
 {
     /// A number with no derivative.
     #[inline(always)]

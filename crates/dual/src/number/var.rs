@@ -38,7 +38,10 @@ impl Var {
     #[inline]
     #[must_use]
     pub const fn constant(value: f64) -> Self {
-        Self { value, tag: Tag::CONSTANT }
+        Self {
+            value,
+            tag: Tag::CONSTANT,
+        }
     }
 
     /// Evaluates a comparison, and has every replay check that it comes out the same.
@@ -53,7 +56,11 @@ impl Var {
 
     /// A limit of the format that the current recording runs in.
     pub(super) fn limit(of_f64: f64, of_f32: f32) -> Self {
-        Self::constant(if recorder::is_single_precision() { of_f32.into() } else { of_f64 })
+        Self::constant(if recorder::is_single_precision() {
+            of_f32.into()
+        } else {
+            of_f64
+        })
     }
 
     pub(super) fn category(self) -> FpCategory {
@@ -104,8 +111,15 @@ impl Primitives for Var {
     }
 
     fn apply_custom(primitive: &VectorPrimitive, x: &[Self]) -> Vec<Self> {
-        match x.iter().map(|&x| Self::as_literal(x)).collect::<Option<Vec<f64>>>() {
-            Some(x) => f64::apply_custom(primitive, &x).into_iter().map(Self::constant).collect(),
+        match x
+            .iter()
+            .map(|&x| Self::as_literal(x))
+            .collect::<Option<Vec<f64>>>()
+        {
+            Some(x) => f64::apply_custom(primitive, &x)
+                .into_iter()
+                .map(Self::constant)
+                .collect(),
             None => Array::row(x).apply_custom(primitive).to_vec(),
         }
     }

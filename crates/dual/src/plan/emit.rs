@@ -35,28 +35,47 @@ pub(super) fn emit(recorded: &Program, forest: &Forest) -> Program {
         ..Program::default()
     };
     let moved = vec![0; recorded.instructions.len()];
-    let mut emitter = Emitter { recorded, forest, program, moved, constants: FxHashMap::default() };
+    let mut emitter = Emitter {
+        recorded,
+        forest,
+        program,
+        moved,
+        constants: FxHashMap::default(),
+    };
 
     let mut roots: Vec<u32> = (0..forest.facts.len() as u32).collect();
-    roots.retain(|&index| matches!(forest.facts[index as usize].role, Role::Root | Role::SumRoot));
+    roots.retain(|&index| {
+        matches!(
+            forest.facts[index as usize].role,
+            Role::Root | Role::SumRoot
+        )
+    });
     let facts = |index: &u32| forest.facts[*index as usize];
     // Stable, so that lanes keep the order of the loop that made them. Sums have shape 0.
     roots.sort_by_key(|index| (facts(index).level, facts(index).shape));
     let mut blocks = forest.blocks.clone();
     blocks.sort_by_key(|&(level, _)| level);
 
-    let mut levels = roots.chunk_by(|a, b| facts(a).level == facts(b).level).peekable();
+    let mut levels = roots
+        .chunk_by(|a, b| facts(a).level == facts(b).level)
+        .peekable();
     let mut blocks = blocks.into_iter().peekable();
     loop {
-        let next_levels = [levels.peek().map(|roots| facts(&roots[0]).level), blocks.peek().map(|block| block.0)];
-        let Some(level) = next_levels.into_iter().flatten().min() else { break };
+        let next_levels = [
+            levels.peek().map(|roots| facts(&roots[0]).level),
+            blocks.peek().map(|block| block.0),
+        ];
+        let Some(level) = next_levels.into_iter().flatten().min() else {
+            break;
+        };
         while let Some((_, block)) = blocks.next_if(|block| block.0 == level) {
             emitter.recorded_block(block);
         }
         if let Some(roots) = levels.next_if(|roots| facts(&roots[0]).level == level) {
             emitter.level(roots);
         }
-        let is_model_done = |next: Option<u32>| next.is_none_or(|next| next >= forest.first_loss_level);
+        let is_model_done =
+            |next: Option<u32>| next.is_none_or(|next| next >= forest.first_loss_level);
         if level < forest.first_loss_level
             && is_model_done(levels.peek().map(|roots| facts(&roots[0]).level))
             && is_model_done(blocks.peek().map(|block| block.0))
@@ -64,7 +83,11 @@ pub(super) fn emit(recorded: &Program, forest: &Forest) -> Program {
             emitter.program.cut();
         }
     }
-    emitter.program.outputs = recorded.outputs.iter().map(|&slot| emitter.locate(slot)).collect();
+    emitter.program.outputs = recorded
+        .outputs
+        .iter()
+        .map(|&slot| emitter.locate(slot))
+        .collect();
     emitter.program
 }
 
@@ -100,9 +123,14 @@ impl Emitter<'_> {
             Origin::Pinned(_) => slot,
             Origin::Instruction(index) => self.moved[index as usize],
             Origin::Constant(index) => {
-                let (value, program) = (self.recorded.scalar_constants[index as usize].1, &mut self.program);
+                let (value, program) = (
+                    self.recorded.scalar_constants[index as usize].1,
+                    &mut self.program,
+                );
                 *self.constants.entry(value.to_bits()).or_insert_with(|| {
-                    program.scalar_constants.push((program.slots as Slot, value));
+                    program
+                        .scalar_constants
+                        .push((program.slots as Slot, value));
                     program.slots += 1;
                     (program.slots - 1) as Slot
                 })
@@ -138,7 +166,10 @@ impl Emitter<'_> {
                 self.kernel(group);
             }
         }
-        for &root in groups.filter(|group| !is_sum(group) && group.len() < FEWEST_LANES).flatten() {
+        for &root in groups
+            .filter(|group| !is_sum(group) && group.len() < FEWEST_LANES)
+            .flatten()
+        {
             self.scalar_tree(root as usize);
         }
     }
@@ -153,7 +184,12 @@ impl Emitter<'_> {
         let (a, b) = (self.locate(instruction.a), self.locate(instruction.b));
         let out = self.allocate(1) as Slot;
         self.moved[index] = out;
-        self.program.push_instruction(Instruction { out, a, b, ..instruction });
+        self.program.push_instruction(Instruction {
+            out,
+            a,
+            b,
+            ..instruction
+        });
     }
 
     fn sum(&mut self, root: usize) {
@@ -161,7 +197,10 @@ impl Emitter<'_> {
         let mut pending = vec![(root, false)];
         while let Some((index, negated)) = pending.pop() {
             let at = self.recorded.instructions[index];
-            for (slot, negated, active) in [(at.b, negated != (at.op == Op::Sub), at.active[1]), (at.a, negated, at.active[0])] {
+            for (slot, negated, active) in [
+                (at.b, negated != (at.op == Op::Sub), at.active[1]),
+                (at.a, negated, at.active[0]),
+            ] {
                 match self.forest.writer_with(slot, Role::InSum) {
                     Some(partial_sum) => pending.push((partial_sum, negated)),
                     None => terms.push((negated, active, self.locate(slot))),
@@ -171,9 +210,16 @@ impl Emitter<'_> {
         terms.sort_unstable();
         let addends = terms.chunk_by(|a, b| (a.0, a.1, a.2 + 1) == *b).map(|run| {
             let (negated, active, start) = run[0];
-            Addends { slots: start as usize..start as usize + run.len(), negated, active }
+            Addends {
+                slots: start as usize..start as usize + run.len(),
+                negated,
+                active,
+            }
         });
-        let sum = Sum { addends: addends.collect(), out: self.allocate(1) };
+        let sum = Sum {
+            addends: addends.collect(),
+            out: self.allocate(1),
+        };
         self.moved[root] = sum.out as Slot;
         self.push_block(Block::Sum(sum));
     }
@@ -196,16 +242,23 @@ impl Emitter<'_> {
         let first = instructions[lanes[0] as usize];
         let mut children = [0; 2];
         for (side, slot) in operands(&first).enumerate() {
-            let operand = |&lane: &u32| [instructions[lane as usize].a, instructions[lane as usize].b][side];
+            let operand =
+                |&lane: &u32| [instructions[lane as usize].a, instructions[lane as usize].b][side];
             let mut slots: Vec<Slot> = lanes.iter().map(operand).collect();
             let child = if self.forest.writer_with(slot, Role::Branch).is_some() {
                 for slot in &mut slots {
-                    *slot = self.forest.writer_with(*slot, Role::Branch).expect("the shapes are equal") as u32;
+                    *slot = self
+                        .forest
+                        .writer_with(*slot, Role::Branch)
+                        .expect("the shapes are equal") as u32;
                 }
                 self.describe(&slots, nodes, leaves)
             } else {
                 let active = first.active[side] || (first.a == first.b && first.active[1]);
-                leaves.push(Leaf { layout: self.layout(slots), active });
+                leaves.push(Leaf {
+                    layout: self.layout(slots),
+                    active,
+                });
                 nodes.push(Node::Leaf(leaves.len() - 1));
                 nodes.len() - 1
             };
@@ -217,8 +270,15 @@ impl Emitter<'_> {
 
     /// The layout of a leaf with these recorded slots. Constants that differ are packed together.
     fn layout(&mut self, mut slots: Vec<Slot>) -> Layout {
-        if let Some(values) = slots.iter().map(|&slot| self.constant_at(slot)).collect::<Option<Vec<f64>>>() {
-            if values.iter().all(|value| value.to_bits() == values[0].to_bits()) {
+        if let Some(values) = slots
+            .iter()
+            .map(|&slot| self.constant_at(slot))
+            .collect::<Option<Vec<f64>>>()
+        {
+            if values
+                .iter()
+                .all(|value| value.to_bits() == values[0].to_bits())
+            {
                 return Layout::Uniform(self.locate(slots[0]) as usize);
             }
             let start = self.allocate_passive(values.len());

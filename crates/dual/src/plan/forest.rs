@@ -68,7 +68,9 @@ const REPEATED: u32 = 2;
 
 /// The distinct operands of an instruction.
 pub(super) fn operands(instruction: &Instruction) -> impl Iterator<Item = Slot> + use<> {
-    [instruction.a, instruction.b].into_iter().take(if instruction.a == instruction.b { 1 } else { 2 })
+    [instruction.a, instruction.b]
+        .into_iter()
+        .take(if instruction.a == instruction.b { 1 } else { 2 })
 }
 
 impl<'a> Forest<'a> {
@@ -81,9 +83,21 @@ impl<'a> Forest<'a> {
         for (index, instruction) in recorded.instructions.iter().enumerate() {
             origins[instruction.out as usize - first] = Origin::Instruction(index as u32);
         }
-        let unknown = Facts { role: Role::Dead, in_long_chain: false, level: 0, shape: 0, size: 0 };
+        let unknown = Facts {
+            role: Role::Dead,
+            in_long_chain: false,
+            level: 0,
+            shape: 0,
+            size: 0,
+        };
         let facts = vec![unknown; recorded.instructions.len()];
-        let mut forest = Self { recorded, origins, facts, blocks: Vec::new(), first_loss_level: 0 };
+        let mut forest = Self {
+            recorded,
+            origins,
+            facts,
+            blocks: Vec::new(),
+            first_loss_level: 0,
+        };
         forest.count_readers();
         forest.find_long_sums();
         forest.measure_trees();
@@ -92,14 +106,18 @@ impl<'a> Forest<'a> {
 
     #[inline]
     pub fn origin(&self, slot: Slot) -> Origin {
-        (slot as usize).checked_sub(self.recorded.data.end).map_or(Origin::Pinned(0), |index| self.origins[index])
+        (slot as usize)
+            .checked_sub(self.recorded.data.end)
+            .map_or(Origin::Pinned(0), |index| self.origins[index])
     }
 
     /// The instruction that writes `slot`, if it has this role.
     #[inline]
     pub fn writer_with(&self, slot: Slot, role: Role) -> Option<usize> {
         match self.origin(slot) {
-            Origin::Instruction(index) if self.facts[index as usize].role == role => Some(index as usize),
+            Origin::Instruction(index) if self.facts[index as usize].role == role => {
+                Some(index as usize)
+            }
             _ => None,
         }
     }
@@ -109,7 +127,11 @@ impl<'a> Forest<'a> {
     fn note_reader(&mut self, slot: Slot, in_reach: impl Fn(usize) -> bool) {
         if let Origin::Instruction(index) = self.origin(slot) {
             let role = &mut self.facts[index as usize].role;
-            *role = if *role == Role::Dead && in_reach(index as usize) { Role::Branch } else { Role::Root };
+            *role = if *role == Role::Dead && in_reach(index as usize) {
+                Role::Branch
+            } else {
+                Role::Root
+            };
         }
     }
 
@@ -118,14 +140,19 @@ impl<'a> Forest<'a> {
         for &slot in &recorded.outputs {
             self.note_reader(slot, |_| false);
         }
-        let first_in_loss = recorded.steps[recorded.model_steps..].iter().find_map(|step| match step {
-            Step::Scalars(range) => Some(range.start),
-            Step::Block(_) => None,
-        });
+        let first_in_loss =
+            recorded.steps[recorded.model_steps..]
+                .iter()
+                .find_map(|step| match step {
+                    Step::Scalars(range) => Some(range.start),
+                    Step::Block(_) => None,
+                });
         let in_loss = |index: usize| first_in_loss.is_some_and(|first| index >= first);
         for step in recorded.steps.iter().rev() {
             match step {
-                Step::Block(block) => block.visit_operands(|slot| self.note_reader(slot as Slot, |_| false)),
+                Step::Block(block) => {
+                    block.visit_operands(|slot| self.note_reader(slot as Slot, |_| false))
+                }
                 Step::Scalars(range) => {
                     for index in range.clone().rev() {
                         let instruction = &recorded.instructions[index];
@@ -150,7 +177,9 @@ impl<'a> Forest<'a> {
         for (index, instruction) in instructions.iter().enumerate() {
             if is_addition(instruction) && self.facts[index].role != Role::Dead {
                 for slot in operands(instruction) {
-                    let partial_sum = self.writer_with(slot, Role::Branch).filter(|&writer| is_addition(&instructions[writer]));
+                    let partial_sum = self
+                        .writer_with(slot, Role::Branch)
+                        .filter(|&writer| is_addition(&instructions[writer]));
                     self.facts[index].size += partial_sum.map_or(1, |writer| {
                         continued[writer] = true;
                         self.facts[writer].size
@@ -159,7 +188,12 @@ impl<'a> Forest<'a> {
             }
         }
         let mut sums_of_length = [0; LONGEST_SUM_IN_A_TREE as usize + 1];
-        for (facts, _) in self.facts.iter().zip(&continued).filter(|(_, continued)| !**continued) {
+        for (facts, _) in self
+            .facts
+            .iter()
+            .zip(&continued)
+            .filter(|(_, continued)| !**continued)
+        {
             if let Some(count) = sums_of_length.get_mut(facts.size as usize) {
                 *count += 1;
             }
@@ -173,7 +207,11 @@ impl<'a> Forest<'a> {
             if matches!(self.facts[index].role, Role::SumRoot | Role::InSum) {
                 for slot in operands(instruction) {
                     if let Some(writer) = self.writer_with(slot, Role::Branch) {
-                        self.facts[writer].role = if continued[writer] { Role::InSum } else { Role::Root };
+                        self.facts[writer].role = if continued[writer] {
+                            Role::InSum
+                        } else {
+                            Role::Root
+                        };
                     }
                 }
             }
@@ -216,10 +254,15 @@ impl<'a> Forest<'a> {
                 }
                 Step::Block(block) => {
                     // The closure's branches may be what keeps a block from failing.
-                    let mut level = lowest.max(if block.can_fail() { highest_guard + 1 } else { 1 });
+                    let mut level = lowest.max(if block.can_fail() {
+                        highest_guard + 1
+                    } else {
+                        1
+                    });
                     block.visit_operands(|slot| level = level.max(self.level_after(slot as Slot)));
                     let outputs = block.outputs();
-                    self.origins[outputs.start - recorded.data.end..][..outputs.len()].fill(Origin::Pinned(level));
+                    self.origins[outputs.start - recorded.data.end..][..outputs.len()]
+                        .fill(Origin::Pinned(level));
                     self.blocks.push((level, block));
                     highest = highest.max(level);
                 }
@@ -228,34 +271,62 @@ impl<'a> Forest<'a> {
     }
 
     /// Finds the size, shape and level of the tree under one instruction, and returns the level.
-    fn measure(&mut self, index: usize, lowest: u32, shapes: &mut FxHashMap<(Op, u8, u32, u32), u32>) -> u32 {
+    fn measure(
+        &mut self,
+        index: usize,
+        lowest: u32,
+        shapes: &mut FxHashMap<(Op, u8, u32, u32), u32>,
+    ) -> u32 {
         let instruction = &self.recorded.instructions[index];
-        let mut facts = Facts { size: 1, ..self.facts[index] };
+        let mut facts = Facts {
+            size: 1,
+            ..self.facts[index]
+        };
         if facts.role == Role::Dead {
             return 0;
         }
-        let branches = [instruction.a, instruction.b].map(|slot| self.writer_with(slot, Role::Branch));
-        for &branch in branches.iter().take(operands(instruction).count()).flatten() {
+        let branches =
+            [instruction.a, instruction.b].map(|slot| self.writer_with(slot, Role::Branch));
+        for &branch in branches
+            .iter()
+            .take(operands(instruction).count())
+            .flatten()
+        {
             facts.size += self.facts[branch].size;
             facts.in_long_chain |= self.facts[branch].in_long_chain;
         }
         // In a running product or maximum, this frees each term to join the others like it.
         if facts.size > LARGEST_TREE || facts.in_long_chain {
             (facts.size, facts.in_long_chain) = (1, true);
-            branches.into_iter().flatten().for_each(|branch| self.facts[branch].role = Role::Root);
+            branches
+                .into_iter()
+                .flatten()
+                .for_each(|branch| self.facts[branch].role = Role::Root);
         }
-        facts.level = lowest.max(self.level_after(instruction.a)).max(self.level_after(instruction.b));
+        facts.level = lowest
+            .max(self.level_after(instruction.a))
+            .max(self.level_after(instruction.b));
         if matches!(facts.role, Role::Branch | Role::Root) {
             let shape_of = |slot| match (self.writer_with(slot, Role::Branch), self.origin(slot)) {
                 (Some(branch), _) => self.facts[branch].shape,
                 (_, Origin::Constant(_)) => CONSTANT,
                 _ => VARIABLE,
             };
-            let second = if instruction.a == instruction.b { REPEATED } else { shape_of(instruction.b) };
+            let second = if instruction.a == instruction.b {
+                REPEATED
+            } else {
+                shape_of(instruction.b)
+            };
             let [active_a, active_b] = instruction.active.map(u8::from);
-            let flags = active_a | active_b << 1 | instruction.expected.map_or(0, |outcome| 4 << u8::from(outcome));
+            let flags = active_a
+                | active_b << 1
+                | instruction
+                    .expected
+                    .map_or(0, |outcome| 4 << u8::from(outcome));
             let unused = REPEATED + 1 + shapes.len() as u32;
-            facts.shape = *shapes.entry((instruction.op, flags, shape_of(instruction.a), second)).or_insert(unused);
+            facts.shape = *shapes
+                .entry((instruction.op, flags, shape_of(instruction.a), second))
+                .or_insert(unused);
         }
         self.facts[index] = facts;
         facts.level

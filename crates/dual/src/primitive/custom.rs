@@ -34,16 +34,28 @@ impl ScalarPrimitive {
         value: impl Fn(f64) -> f64 + Send + Sync + 'static,
         slope: impl Fn(f64) -> f64 + Send + Sync + 'static,
     ) -> Self {
-        let scaled_by = |slope: Scalar| move |x: &[f64], v: &[f64], out: &mut [f64]| out[0] = slope(x[0]) * v[0];
+        let scaled_by = |slope: Scalar| {
+            move |x: &[f64], v: &[f64], out: &mut [f64]| out[0] = slope(x[0]) * v[0]
+        };
         let slope: Scalar = Arc::new(slope);
         let value = move |x: &[f64], y: &mut [f64]| y[0] = value(x[0]);
-        Self(VectorPrimitive::new(name, 1, 1, value, scaled_by(slope.clone()), scaled_by(slope)))
+        Self(VectorPrimitive::new(
+            name,
+            1,
+            1,
+            value,
+            scaled_by(slope.clone()),
+            scaled_by(slope),
+        ))
     }
 
     /// Supplies the second derivative.
     #[must_use]
     pub fn with_second_order(self, second: impl Fn(f64) -> f64 + Send + Sync + 'static) -> Self {
-        Self(self.0.with_second_order(move |x, u, v, out| out[0] = u[0] * second(x[0]) * v[0]))
+        Self(
+            self.0
+                .with_second_order(move |x, u, v, out| out[0] = u[0] * second(x[0]) * v[0]),
+        )
     }
 
     /// The primitive at `x`.
@@ -147,7 +159,9 @@ impl VectorPrimitive {
     }
 
     fn missing(&self) -> Error {
-        Error::MissingDerivative { name: self.name.to_string() }
+        Error::MissingDerivative {
+            name: self.name.to_string(),
+        }
     }
 
     /// The primitive (x, v) -> J(x) v, which is what a dual number's tangent goes through.

@@ -71,7 +71,10 @@ macro_rules! format_of {
                 let carrier = $float::EPSILON.recip();
                 let exponent = $float::from_bits(bits >> Self::FRACTION_BITS | carrier.to_bits());
                 let bias = ($float::MAX_EXP - 1) as $float;
-                ($float::from_bits(fraction + lowest), exponent - (carrier + bias))
+                (
+                    $float::from_bits(fraction + lowest),
+                    exponent - (carrier + bias),
+                )
             }
 
             #[inline(always)]
@@ -116,8 +119,14 @@ fn nearest<T: Precision>(x: T) -> T {
 #[inline(always)]
 fn reduced_exp<T: Precision>(x: T) -> (T, T) {
     // The Taylor series of (e^r - 1 - r) / r^2, in two interleaved halves for a shorter chain.
-    const EVEN: [f64; 6] =
-        [1.0 / 2.0, 1.0 / 24.0, 1.0 / 720.0, 1.0 / 40_320.0, 1.0 / 3_628_800.0, 1.0 / 479_001_600.0];
+    const EVEN: [f64; 6] = [
+        1.0 / 2.0,
+        1.0 / 24.0,
+        1.0 / 720.0,
+        1.0 / 40_320.0,
+        1.0 / 3_628_800.0,
+        1.0 / 479_001_600.0,
+    ];
     const ODD: [f64; 6] = [
         1.0 / 6.0,
         1.0 / 120.0,
@@ -160,7 +169,11 @@ impl<T: Precision> Elementary<T> for Polynomial {
         const ODD: [f64; 5] = [2.0 / 5.0, 2.0 / 9.0, 2.0 / 13.0, 2.0 / 17.0, 2.0 / 21.0];
         let subnormal = x < T::min_positive_value();
         let (m, n) = (if subnormal { x / T::epsilon() } else { x }).split_exponent();
-        let n = if subnormal { n - T::constant(T::FRACTION_BITS.into()) } else { n };
+        let n = if subnormal {
+            n - T::constant(T::FRACTION_BITS.into())
+        } else {
+            n
+        };
         let excess = m - T::one();
         let s = excess / (m + T::one());
         let (square, terms) = (s * s, if is_double::<T>() { 5 } else { 2 });
@@ -168,7 +181,11 @@ impl<T: Precision> Elementary<T> for Polynomial {
         let tail = horner(fourth, &EVEN[..terms]) + square * horner(fourth, &ODD[..terms]);
         let (head, rest) = ln_2_parts::<T>();
         let ordinary = n * head + (excess - (s * (excess - square * tail) - n * rest));
-        let edge = if x == T::zero() { T::neg_infinity() } else { T::nan() };
+        let edge = if x == T::zero() {
+            T::neg_infinity()
+        } else {
+            T::nan()
+        };
         let positive = if x == T::infinity() { x } else { ordinary };
         if x > T::zero() { positive } else { edge }
     }
@@ -196,10 +213,20 @@ mod tests {
 
     /// Every exponent with many fractions and both signs, a fine grid near zero, and the specials.
     fn whole_range() -> impl Iterator<Item = f64> {
-        let spread = (0..400_000_u64).map(|i| f64::from_bits(i.wrapping_mul(0x9E37_79B9_7F4A_7C15)));
-        let single = (0..400_000_u32).map(|i| f64::from(f32::from_bits(i.wrapping_mul(0x9E37_79B9))));
+        let spread =
+            (0..400_000_u64).map(|i| f64::from_bits(i.wrapping_mul(0x9E37_79B9_7F4A_7C15)));
+        let single =
+            (0..400_000_u32).map(|i| f64::from(f32::from_bits(i.wrapping_mul(0x9E37_79B9))));
         let grid = (-400_000..400_000).map(|i| f64::from(i) * 1.9e-3);
-        let special = [0.0, -0.0, 1.0, -1.0, f64::INFINITY, f64::NEG_INFINITY, f64::NAN];
+        let special = [
+            0.0,
+            -0.0,
+            1.0,
+            -1.0,
+            f64::INFINITY,
+            f64::NEG_INFINITY,
+            f64::NAN,
+        ];
         spread.chain(single).chain(grid).chain(special)
     }
 

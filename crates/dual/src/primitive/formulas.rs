@@ -15,7 +15,11 @@ pub(super) fn within<T: Real>(margin: T, value: T) -> T {
 /// The product of a factor that vanishes faster than the other grows.
 #[inline(always)]
 pub(super) fn fading<T: Real>(vanishing: T, growing: T) -> T {
-    if vanishing.is_zero() { T::zero() } else { vanishing * growing }
+    if vanishing.is_zero() {
+        T::zero()
+    } else {
+        vanishing * growing
+    }
 }
 
 /// factor * base^exponent, where a zero factor means that the term is absent.
@@ -38,7 +42,13 @@ pub(super) fn direction<T: Real>(a: T, b: T, length: T) -> (T, T) {
     }
     // The length overflowed or lost digits, but the ratio of the coordinates did not.
     let largest = a.abs().max(b.abs()).detach();
-    let shrink = |x: T| if x.is_infinite() { x.signum() } else { x / largest };
+    let shrink = |x: T| {
+        if x.is_infinite() {
+            x.signum()
+        } else {
+            x / largest
+        }
+    };
     let (a, b) = (shrink(a), shrink(b));
     (a / a.hypot(b), b / a.hypot(b))
 }
@@ -46,7 +56,11 @@ pub(super) fn direction<T: Real>(a: T, b: T, length: T) -> (T, T) {
 /// a - b, taking equal infinities as a tie.
 #[inline(always)]
 pub(super) fn gap<T: Real>(a: T, b: T) -> T {
-    if a == b && a.is_infinite() { T::zero() } else { a - b }
+    if a == b && a.is_infinite() {
+        T::zero()
+    } else {
+        a - b
+    }
 }
 
 /// 1 if a is the larger, 0 if b is, a half at a tie; with a NaN, 1 if `wins_unordered`.
@@ -88,7 +102,11 @@ pub(super) fn bell<T: Real, M: Elementary<T>>(x: T) -> T {
 /// The slope of y = tanh x as e^-2|x| (1 + |y|)^2, without the cancellation in 1 - y^2.
 #[inline(always)]
 pub(super) fn tanh_slope<T: Real, M: Elementary<T>>(x: T, y: T) -> T {
-    let rise = if x < T::zero() { T::one() - y } else { T::one() + y };
+    let rise = if x < T::zero() {
+        T::one() - y
+    } else {
+        T::one() + y
+    };
     M::exp(T::constant(2.0) * folded(x)) * rise * rise
 }
 

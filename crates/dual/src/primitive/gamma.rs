@@ -7,8 +7,15 @@ use crate::Real;
 const ASYMPTOTIC_FROM: f64 = 12.0;
 
 /// The Bernoulli numbers B2, B4, ..., B14.
-const BERNOULLI: [f64; 7] =
-    [1.0 / 6.0, -1.0 / 30.0, 1.0 / 42.0, -1.0 / 30.0, 5.0 / 66.0, -691.0 / 2730.0, 7.0 / 6.0];
+const BERNOULLI: [f64; 7] = [
+    1.0 / 6.0,
+    -1.0 / 30.0,
+    1.0 / 42.0,
+    -1.0 / 30.0,
+    5.0 / 66.0,
+    -691.0 / 2730.0,
+    7.0 / 6.0,
+];
 
 /// πx reduced by whole turns of the tangent, which is exact before the multiplication.
 fn reflection_angle<T: Real>(x: T) -> T {
@@ -43,5 +50,6 @@ pub(super) fn trigamma<T: Real>(mut x: T) -> T {
     }
     let inverse = x.recip();
     let inverse_square = inverse * inverse;
-    sum + inverse + inverse_square * (T::constant(0.5) + inverse * horner(inverse_square, &BERNOULLI))
+    sum + inverse
+        + inverse_square * (T::constant(0.5) + inverse * horner(inverse_square, &BERNOULLI))
 }

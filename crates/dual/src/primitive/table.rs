@@ -224,7 +224,10 @@ impl Op {
     /// Whether the sweeps write the operation out, rather than keep its slope from the table.
     #[inline(always)]
     pub(crate) const fn is_arithmetic(self) -> bool {
-        matches!(self, Op::Add | Op::Sub | Op::Mul | Op::Neg | Op::Square | Op::Copy)
+        matches!(
+            self,
+            Op::Add | Op::Sub | Op::Mul | Op::Neg | Op::Square | Op::Copy
+        )
     }
 
     /// Whether a zero slope means that the operand is ignored, so that it absorbs inf and NaN.
@@ -233,7 +236,13 @@ impl Op {
     /// numerator or exponent. Any other zero is an accident of the point, as in
     /// `sqrt(x) * sqrt(x)`, and must not hide an infinity.
     #[inline(always)]
-    pub(crate) fn ignores<T: Real>(self, partial: Partial, other: T, other_is_fixed: bool, slope: T) -> bool {
+    pub(crate) fn ignores<T: Real>(
+        self,
+        partial: Partial,
+        other: T,
+        other_is_fixed: bool,
+        slope: T,
+    ) -> bool {
         match (self, partial) {
             (Op::Relu | Op::Max | Op::Min | Op::AtLeast | Op::AtMost | Op::Keep, _) => {
                 slope == T::zero()

@@ -33,7 +33,10 @@ fn add<T: Precision, const WIDTH: usize>(total: &mut Lanes<T, WIDTH>, term: Lane
 
 /// Entries of a direction or seed, of which the zeros are structural.
 pub(crate) fn lanes_of<T: Precision, const WIDTH: usize>(entries: [T; WIDTH]) -> Lanes<T, WIDTH> {
-    entries.iter().any(|entry| !entry.is_zero()).then_some(entries)
+    entries
+        .iter()
+        .any(|entry| !entry.is_zero())
+        .then_some(entries)
 }
 
 /// A recording evaluated at one point, in memory of its own.
@@ -50,12 +53,22 @@ impl<'a, T: Precision, const WIDTH: usize> Careful<'a, T, WIDTH> {
         let mut memory = Memory::default();
         memory.load(program);
         memory.set_point(program, x, data);
-        super::forward(program, memory.planes(), Forward::VALUE).map_err(super::Halt::into_error)?;
-        Ok(Self { program, memory, tangents: Vec::new(), adjoints: Vec::new(), seconds: Vec::new() })
+        super::forward(program, memory.planes(), Forward::VALUE)
+            .map_err(super::Halt::into_error)?;
+        Ok(Self {
+            program,
+            memory,
+            tangents: Vec::new(),
+            adjoints: Vec::new(),
+            seconds: Vec::new(),
+        })
     }
 
     /// J v: the tangents of the outputs, given those of the inputs.
-    pub fn push_forward(&mut self, direction: impl Fn(usize) -> Lanes<T, WIDTH>) -> Result<Vec<Lanes<T, WIDTH>>, Error> {
+    pub fn push_forward(
+        &mut self,
+        direction: impl Fn(usize) -> Lanes<T, WIDTH>,
+    ) -> Result<Vec<Lanes<T, WIDTH>>, Error> {
         let program = self.program;
         self.tangents.clear();
         self.tangents.extend((0..program.inputs).map(direction));
@@ -69,11 +82,20 @@ impl<'a, T: Precision, const WIDTH: usize> Careful<'a, T, WIDTH> {
                 Piece::Custom(_) => {}
             });
         }
-        outcome.map(|()| program.outputs.iter().map(|&slot| self.tangents[slot as usize]).collect())
+        outcome.map(|()| {
+            program
+                .outputs
+                .iter()
+                .map(|&slot| self.tangents[slot as usize])
+                .collect()
+        })
     }
 
     /// J' u: the adjoints of the inputs, given those of the outputs.
-    pub fn pull_back(&mut self, seed: impl Fn(usize) -> Lanes<T, WIDTH>) -> Result<&[Lanes<T, WIDTH>], Error> {
+    pub fn pull_back(
+        &mut self,
+        seed: impl Fn(usize) -> Lanes<T, WIDTH>,
+    ) -> Result<&[Lanes<T, WIDTH>], Error> {
         self.clear_adjoints();
         for (index, &slot) in self.program.outputs.iter().enumerate() {
             add(&mut self.seconds[slot as usize], seed(index));
@@ -136,7 +158,10 @@ impl<'a, T: Precision, const WIDTH: usize> Careful<'a, T, WIDTH> {
         let partial = [Partial::A, Partial::B][side];
         let slope = term.active[side].then(|| self.partial(term, partial))?;
         let other = self.memory.plane(Plane::Value)[term.operands[1 - side]];
-        (!term.op.ignores(partial, other, !term.active[1 - side], slope)).then_some(slope)
+        (!term
+            .op
+            .ignores(partial, other, !term.active[1 - side], slope))
+        .then_some(slope)
     }
 
     fn term_forward(&mut self, term: Term) {
@@ -154,7 +179,9 @@ impl<'a, T: Precision, const WIDTH: usize> Careful<'a, T, WIDTH> {
             return;
         }
         for side in 0..2 {
-            let Some(slope) = self.slope(term, side) else { continue };
+            let Some(slope) = self.slope(term, side) else {
+                continue;
+            };
             let operand = term.operands[side];
             add(&mut self.adjoints[operand], scaled(adjoint, slope));
             add(&mut self.seconds[operand], scaled(second, slope));
@@ -174,7 +201,10 @@ impl<'a, T: Precision, const WIDTH: usize> Careful<'a, T, WIDTH> {
     fn weighted_tangent(&self, block: &LogSumExp, row: usize, weights: Plane) -> Lanes<T, WIDTH> {
         let mut total = None;
         for (logit, weight) in block.row(row) {
-            add(&mut total, scaled(self.tangents[logit], self.memory.plane(weights)[weight]));
+            add(
+                &mut total,
+                scaled(self.tangents[logit], self.memory.plane(weights)[weight]),
+            );
         }
         total
     }
@@ -187,7 +217,10 @@ impl<'a, T: Precision, const WIDTH: usize> Careful<'a, T, WIDTH> {
 
     fn log_sum_exp_reverse(&mut self, block: &LogSumExp) {
         for row in 0..block.logits.rows {
-            let (adjoint, second) = (self.adjoints[block.out + row], self.seconds[block.out + row]);
+            let (adjoint, second) = (
+                self.adjoints[block.out + row],
+                self.seconds[block.out + row],
+            );
             let mean = adjoint.and_then(|_| self.weighted_tangent(block, row, Plane::Value));
             for (logit, weight) in block.row(row) {
                 let slope = self.memory.plane(Plane::Slope)[weight];
@@ -204,35 +237,63 @@ impl<'a, T: Precision, const WIDTH: usize> Careful<'a, T, WIDTH> {
     }
 
     fn custom_point(&self, call: &Custom) -> Vec<f64> {
-        self.memory.plane(Plane::Value)[call.inputs()].iter().map(|x| x.widen()).collect()
+        self.memory.plane(Plane::Value)[call.inputs()]
+            .iter()
+            .map(|x| x.widen())
+            .collect()
     }
 
     fn custom_forward(&mut self, call: &Custom) -> Result<(), Error> {
-        let (x, v) = (self.custom_point(call), self.tangents[call.inputs()].to_vec());
+        let (x, v) = (
+            self.custom_point(call),
+            self.tangents[call.inputs()].to_vec(),
+        );
         through_closure(&v, &mut self.tangents[call.outputs()], |v, out| {
-            call.primitive.first_order().map(|(forward, _)| forward(&x, v, out))
+            call.primitive
+                .first_order()
+                .map(|(forward, _)| forward(&x, v, out))
         })
     }
 
     fn custom_reverse(&mut self, call: &Custom) -> Result<(), Error> {
         let x = self.custom_point(call);
-        let (adjoints, seconds) = (self.adjoints[call.outputs()].to_vec(), self.seconds[call.outputs()].to_vec());
-        let pull = |u: &[f64], out: &mut [f64]| call.primitive.first_order().map(|(_, backward)| backward(&x, u, out));
+        let (adjoints, seconds) = (
+            self.adjoints[call.outputs()].to_vec(),
+            self.seconds[call.outputs()].to_vec(),
+        );
+        let pull = |u: &[f64], out: &mut [f64]| {
+            call.primitive
+                .first_order()
+                .map(|(_, backward)| backward(&x, u, out))
+        };
         if !call.active {
             return Ok(());
         }
         through_closure(&adjoints, &mut self.adjoints[call.inputs()], pull)?;
         through_closure(&seconds, &mut self.seconds[call.inputs()], pull)?;
-        let Some(u) = lane_of(&adjoints, 0) else { return Ok(()) };
-        through_closure(&self.tangents[call.inputs()], &mut self.seconds[call.inputs()], |v, out| {
-            call.primitive.second_order().map(|product| product(&x, &u, v, out))
-        })
+        let Some(u) = lane_of(&adjoints, 0) else {
+            return Ok(());
+        };
+        through_closure(
+            &self.tangents[call.inputs()],
+            &mut self.seconds[call.inputs()],
+            |v, out| {
+                call.primitive
+                    .second_order()
+                    .map(|product| product(&x, &u, v, out))
+            },
+        )
     }
 }
 
 /// One lane of each entry as plain numbers, or `None` if all are structurally zero.
-fn lane_of<T: Precision, const WIDTH: usize>(entries: &[Lanes<T, WIDTH>], lane: usize) -> Option<Vec<f64>> {
-    let plain = entries.iter().map(|entry| entry.map_or(0.0, |lanes| lanes[lane].widen()));
+fn lane_of<T: Precision, const WIDTH: usize>(
+    entries: &[Lanes<T, WIDTH>],
+    lane: usize,
+) -> Option<Vec<f64>> {
+    let plain = entries
+        .iter()
+        .map(|entry| entry.map_or(0.0, |lanes| lanes[lane].widen()));
     entries.iter().any(Option::is_some).then(|| plain.collect())
 }
 
@@ -243,7 +304,9 @@ fn through_closure<T: Precision, const WIDTH: usize>(
     map: impl Fn(&[f64], &mut [f64]) -> Result<(), Error>,
 ) -> Result<(), Error> {
     for lane in 0..WIDTH {
-        let Some(input) = lane_of(from, lane) else { break };
+        let Some(input) = lane_of(from, lane) else {
+            break;
+        };
         let mut output = vec![0.0; to.len()];
         map(&input, &mut output)?;
         for (total, term) in to.iter_mut().zip(output) {

@@ -105,7 +105,11 @@ impl<T: Precision> Memory<T> {
 
     #[inline]
     pub(crate) fn planes(&mut self) -> Planes<'_, T> {
-        Planes(self.0.each_mut().map(|plane| Cell::from_mut(&mut plane[..]).as_slice_of_cells()))
+        Planes(
+            self.0
+                .each_mut()
+                .map(|plane| Cell::from_mut(&mut plane[..]).as_slice_of_cells()),
+        )
     }
 }
 

@@ -24,8 +24,16 @@ pub(crate) struct Forward {
 }
 
 impl Forward {
-    pub const VALUE: Self = Self { value: true, tangent: false, guarded: false };
-    pub const TANGENT: Self = Self { value: false, tangent: true, guarded: false };
+    pub const VALUE: Self = Self {
+        value: true,
+        tangent: false,
+        guarded: false,
+    };
+    pub const TANGENT: Self = Self {
+        value: false,
+        tangent: true,
+        guarded: false,
+    };
 }
 
 /// What a reverse sweep computes. The two together are the reverse sweep in dual numbers; the
@@ -37,7 +45,10 @@ pub(crate) struct Reverse {
 }
 
 impl Reverse {
-    pub const ADJOINT: Self = Self { adjoint: true, second: false };
+    pub const ADJOINT: Self = Self {
+        adjoint: true,
+        second: false,
+    };
 }
 
 /// Why a sweep stopped early.
@@ -64,9 +75,15 @@ impl Halt {
     }
 }
 
-pub(crate) fn forward<T: Precision>(program: &Program, planes: Planes<T>, sweep: Forward) -> Result<(), Halt> {
+pub(crate) fn forward<T: Precision>(
+    program: &Program,
+    planes: Planes<T>,
+    sweep: Forward,
+) -> Result<(), Halt> {
     program.steps.iter().try_for_each(|step| match step {
-        Step::Scalars(range) => scalar::forward(&program.instructions[range.clone()], planes, sweep),
+        Step::Scalars(range) => {
+            scalar::forward(&program.instructions[range.clone()], planes, sweep)
+        }
         Step::Block(block) => block.forward(planes, sweep),
     })
 }
@@ -79,7 +96,9 @@ pub(crate) fn reverse<T: Precision>(
 ) -> Result<(), Error> {
     for step in program.steps[steps].iter().rev() {
         match step {
-            Step::Scalars(range) => scalar::reverse(&program.instructions[range.clone()], planes, sweep),
+            Step::Scalars(range) => {
+                scalar::reverse(&program.instructions[range.clone()], planes, sweep)
+            }
             Step::Block(block) => block.reverse(planes, sweep).map_err(Halt::into_error)?,
         }
     }

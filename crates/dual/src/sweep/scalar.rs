@@ -11,7 +11,14 @@ use crate::tape::program::Instruction;
 #[inline(never)]
 fn value_and_slope<T: Precision>(op: Op, a: T, b: T, active: bool) -> (T, T) {
     let y = op.value::<T, Library>(a, b);
-    (y, if active { op.formula::<T, Library>(Partial::A, [a, b, y, y]) } else { y })
+    (
+        y,
+        if active {
+            op.formula::<T, Library>(Partial::A, [a, b, y, y])
+        } else {
+            y
+        },
+    )
 }
 
 /// One partial from the table, at the point [a, b, y, da].
@@ -24,7 +31,10 @@ pub(crate) fn partial<T: Precision>(op: Op, partial: Partial, point: [T; 4]) -> 
 #[inline]
 pub(crate) fn evaluate<T: Precision>(instruction: Instruction, memory: &mut Memory<T>) -> T {
     let values = memory.plane(Plane::Value);
-    let (a, b) = (values[instruction.a as usize], values[instruction.b as usize]);
+    let (a, b) = (
+        values[instruction.a as usize],
+        values[instruction.b as usize],
+    );
     let y = match instruction.op {
         Op::Add => a + b,
         Op::Sub => a - b,
@@ -39,7 +49,11 @@ pub(crate) fn evaluate<T: Precision>(instruction: Instruction, memory: &mut Memo
     y
 }
 
-pub(crate) fn forward<T: Precision>(instructions: &[Instruction], planes: Planes<T>, sweep: Forward) -> Result<(), Halt> {
+pub(crate) fn forward<T: Precision>(
+    instructions: &[Instruction],
+    planes: Planes<T>,
+    sweep: Forward,
+) -> Result<(), Halt> {
     match (sweep.value, sweep.tangent) {
         (true, false) => run_forward::<T, true, false>(instructions, planes, sweep.guarded),
         (true, true) => run_forward::<T, true, true>(instructions, planes, sweep.guarded),
@@ -47,7 +61,11 @@ pub(crate) fn forward<T: Precision>(instructions: &[Instruction], planes: Planes
     }
 }
 
-pub(crate) fn reverse<T: Precision>(instructions: &[Instruction], planes: Planes<T>, sweep: Reverse) {
+pub(crate) fn reverse<T: Precision>(
+    instructions: &[Instruction],
+    planes: Planes<T>,
+    sweep: Reverse,
+) {
     match (sweep.adjoint, sweep.second) {
         (true, false) => run_reverse::<T, true, false>(instructions, planes),
         (true, true) => run_reverse::<T, true, true>(instructions, planes),
@@ -60,12 +78,25 @@ fn run_forward<T: Precision, const VALUE: bool, const TANGENT: bool>(
     planes: Planes<T>,
     guarded: bool,
 ) -> Result<(), Halt> {
-    let (values, slopes, tangents) = (&planes[Plane::Value], &planes[Plane::Slope], &planes[Plane::Tangent]);
+    let (values, slopes, tangents) = (
+        &planes[Plane::Value],
+        &planes[Plane::Slope],
+        &planes[Plane::Tangent],
+    );
     for instruction in instructions {
-        let Instruction { op, active, expected, .. } = *instruction;
+        let Instruction {
+            op,
+            active,
+            expected,
+            ..
+        } = *instruction;
         let [out, a, b] = [instruction.out, instruction.a, instruction.b].map(|slot| slot as usize);
         let (va, vb) = (values[a].get(), values[b].get());
-        let (ta, tb) = if TANGENT { (tangents[a].get(), tangents[b].get()) } else { (va, vb) };
+        let (ta, tb) = if TANGENT {
+            (tangents[a].get(), tangents[b].get())
+        } else {
+            (va, vb)
+        };
         let (y, tangent) = match op {
             Op::Add => (va + vb, ta + tb),
             Op::Sub => (va - vb, ta - tb),
@@ -82,7 +113,11 @@ fn run_forward<T: Precision, const VALUE: bool, const TANGENT: bool>(
                 } else {
                     (values[out].get(), slopes[out].get())
                 };
-                let mut tangent = if TANGENT && active[0] { da * ta } else { T::zero() };
+                let mut tangent = if TANGENT && active[0] {
+                    da * ta
+                } else {
+                    T::zero()
+                };
                 if TANGENT && active[1] {
                     tangent += partial(op, Partial::B, [va, vb, y, da]) * tb;
                 }
@@ -93,14 +128,25 @@ fn run_forward<T: Precision, const VALUE: bool, const TANGENT: bool>(
             values[out].set(y);
         }
         if TANGENT {
-            tangents[out].set(if active == [false; 2] { T::zero() } else { tangent });
+            tangents[out].set(if active == [false; 2] {
+                T::zero()
+            } else {
+                tangent
+            });
         }
     }
     Ok(())
 }
 
-fn run_reverse<T: Precision, const ADJOINT: bool, const SECOND: bool>(instructions: &[Instruction], planes: Planes<T>) {
-    let (values, slopes, tangents) = (&planes[Plane::Value], &planes[Plane::Slope], &planes[Plane::Tangent]);
+fn run_reverse<T: Precision, const ADJOINT: bool, const SECOND: bool>(
+    instructions: &[Instruction],
+    planes: Planes<T>,
+) {
+    let (values, slopes, tangents) = (
+        &planes[Plane::Value],
+        &planes[Plane::Slope],
+        &planes[Plane::Tangent],
+    );
     let (adjoints, seconds) = (&planes[Plane::Adjoint], &planes[Plane::Second]);
     for instruction in instructions.iter().rev() {
         let Instruction { op, active, .. } = *instruction;
@@ -140,7 +186,11 @@ fn run_reverse<T: Precision, const ADJOINT: bool, const SECOND: bool>(instructio
                 let point = [values[a].get(), values[b].get(), values[out].get(), da];
                 let bend = |along_a: Partial, along_b: Partial| {
                     let along = |which: Partial, active: bool, slot: usize| {
-                        if SECOND && active && op.has(which) { partial(op, which, point) * tangent(slot) } else { T::zero() }
+                        if SECOND && active && op.has(which) {
+                            partial(op, which, point) * tangent(slot)
+                        } else {
+                            T::zero()
+                        }
                     };
                     along(along_a, active[0], a) + along(along_b, active[1], b)
                 };

@@ -17,7 +17,12 @@ pub(super) struct Term {
 
 impl Term {
     fn linear(op: Op, out: usize, operand: usize, active: bool) -> Self {
-        Self { op, out, operands: [operand; 2], active: [active, false] }
+        Self {
+            op,
+            out,
+            operands: [operand; 2],
+            active: [active, false],
+        }
     }
 }
 
@@ -30,15 +35,29 @@ pub(super) enum Piece<'a> {
 
 /// Visits the pieces of a step of a recording. Only scalar instructions depend on each other, so
 /// only they are turned round for a `backward` sweep.
-pub(super) fn visit<'a>(program: &Program, step: &'a Step, backward: bool, mut visit: impl FnMut(Piece<'a>)) {
+pub(super) fn visit<'a>(
+    program: &Program,
+    step: &'a Step,
+    backward: bool,
+    mut visit: impl FnMut(Piece<'a>),
+) {
     let block = match step {
         Step::Block(block) => &**block,
         Step::Scalars(range) => {
             for offset in 0..range.len() {
-                let index = if backward { range.end - 1 - offset } else { range.start + offset };
+                let index = if backward {
+                    range.end - 1 - offset
+                } else {
+                    range.start + offset
+                };
                 let at = program.instructions[index];
                 let operands = [at.a as usize, at.b as usize];
-                visit(Piece::Term(Term { op: at.op, out: at.out as usize, operands, active: at.active }));
+                visit(Piece::Term(Term {
+                    op: at.op,
+                    out: at.out as usize,
+                    operands,
+                    active: at.active,
+                }));
             }
             return;
         }
@@ -48,7 +67,12 @@ pub(super) fn visit<'a>(program: &Program, step: &'a Step, backward: bool, mut v
             let (op, leaves, active) = kernel.single_operation();
             for lane in 0..kernel.lanes {
                 let operands = leaves.map(|leaf| leaf.layout.slot(lane));
-                visit(Piece::Term(Term { op, out: kernel.out + lane, operands, active }));
+                visit(Piece::Term(Term {
+                    op,
+                    out: kernel.out + lane,
+                    operands,
+                    active,
+                }));
             }
         }
         Block::Sum(sum) => {
@@ -61,14 +85,26 @@ pub(super) fn visit<'a>(program: &Program, step: &'a Step, backward: bool, mut v
         }
         Block::Matmul(product) => {
             let ([a, b], active) = (product.factors, product.active);
-            for (row, column) in (0..a.rows).flat_map(|row| (0..b.columns).map(move |column| (row, column))) {
+            for (row, column) in
+                (0..a.rows).flat_map(|row| (0..b.columns).map(move |column| (row, column)))
+            {
                 let out = product.out.at(row, column);
                 for inner in 0..a.columns {
                     let operands = [a.at(row, inner), b.at(inner, column)];
-                    visit(Piece::Term(Term { op: Op::Mul, out, operands, active }));
+                    visit(Piece::Term(Term {
+                        op: Op::Mul,
+                        out,
+                        operands,
+                        active,
+                    }));
                 }
                 if let Some(bias) = product.bias {
-                    visit(Piece::Term(Term::linear(Op::Copy, out, bias.start + column, bias.active)));
+                    visit(Piece::Term(Term::linear(
+                        Op::Copy,
+                        out,
+                        bias.start + column,
+                        bias.active,
+                    )));
                 }
             }
         }

@@ -14,7 +14,13 @@ pub(crate) struct Grid {
 
 impl Grid {
     pub fn dense(start: usize, rows: usize, columns: usize) -> Self {
-        Self { start, rows, columns, row_step: columns, column_step: 1 }
+        Self {
+            start,
+            rows,
+            columns,
+            row_step: columns,
+            column_step: 1,
+        }
     }
 
     pub fn len(self) -> usize {
@@ -44,12 +50,14 @@ impl Grid {
         } else if self.columns == 1 {
             Some(self.row_step)
         } else {
-            (self.rows == 1 || self.row_step == self.columns * self.column_step).then_some(self.column_step)
+            (self.rows == 1 || self.row_step == self.columns * self.column_step)
+                .then_some(self.column_step)
         }
     }
 
     pub fn slots(self) -> impl Iterator<Item = usize> {
-        (0..self.rows).flat_map(move |row| (0..self.columns).map(move |column| self.at(row, column)))
+        (0..self.rows)
+            .flat_map(move |row| (0..self.columns).map(move |column| self.at(row, column)))
     }
 }
 
@@ -81,8 +89,15 @@ impl Layout {
         match grid.single_step() {
             Some(1) => Self::Dense(grid.start),
             Some(0) => Self::Uniform(grid.start),
-            Some(step) => Self::Runs(vec![Run { lane: 0, len: grid.len(), start: grid.start, step }]),
-            None if grid.columns < SHORTEST_MEAN_RUN => Self::Listed(grid.slots().map(|slot| slot as Slot).collect()),
+            Some(step) => Self::Runs(vec![Run {
+                lane: 0,
+                len: grid.len(),
+                start: grid.start,
+                step,
+            }]),
+            None if grid.columns < SHORTEST_MEAN_RUN => {
+                Self::Listed(grid.slots().map(|slot| slot as Slot).collect())
+            }
             None => {
                 let run = |row| Run {
                     lane: row * grid.columns,
@@ -105,7 +120,12 @@ impl Layout {
                     (run.step, run.len) = (slot - run.start, 2);
                 }
                 Some(run) if slot == run.start + run.len * run.step => run.len += 1,
-                _ => runs.push(Run { lane, len: 1, start: slot, step: 1 }),
+                _ => runs.push(Run {
+                    lane,
+                    len: 1,
+                    start: slot,
+                    step: 1,
+                }),
             }
             if runs.len() > 1 + slots.len() / SHORTEST_MEAN_RUN {
                 return Self::Listed(slots.to_vec());

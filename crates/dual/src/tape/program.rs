@@ -50,7 +50,11 @@ const LINE: usize = 16;
 
 /// The first place at or after `slot` for an array of `len` entries.
 pub(crate) fn aligned(slot: usize, len: usize) -> usize {
-    if len >= LINE { slot.next_multiple_of(LINE) } else { slot }
+    if len >= LINE {
+        slot.next_multiple_of(LINE)
+    } else {
+        slot
+    }
 }
 
 impl Program {
@@ -72,14 +76,24 @@ impl Program {
 
     /// Whether these slots all lie in one array.
     pub fn is_pinned(&self, slots: Range<usize>) -> bool {
-        let index = self.pinned.partition_point(|range| range.end <= slots.start);
-        self.pinned.get(index).is_some_and(|range| range.start <= slots.start && slots.end <= range.end)
+        let index = self
+            .pinned
+            .partition_point(|range| range.end <= slots.start);
+        self.pinned
+            .get(index)
+            .is_some_and(|range| range.start <= slots.start && slots.end <= range.end)
     }
 
     /// The stretches whose adjoints must start from zero.
     pub fn accumulators(&self) -> impl Iterator<Item = Range<usize>> {
-        let starts = [0].into_iter().chain(self.passive.iter().map(|range| range.end));
-        let ends = self.passive.iter().map(|range| range.start).chain([self.slots]);
+        let starts = [0]
+            .into_iter()
+            .chain(self.passive.iter().map(|range| range.end));
+        let ends = self
+            .passive
+            .iter()
+            .map(|range| range.start)
+            .chain([self.slots]);
         starts.zip(ends).map(|(start, end)| start..end)
     }
 }

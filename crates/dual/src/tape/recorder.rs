@@ -66,7 +66,9 @@ pub(crate) fn record(recording: Recording, closure: impl FnOnce()) -> Recording 
     {
         panic::resume_unwind(payload);
     }
-    *CURRENT.take().expect("nested recordings put back what they found")
+    *CURRENT
+        .take()
+        .expect("nested recordings put back what they found")
 }
 
 /// Leaves the closure being recorded, whose caller then returns `error`.
@@ -98,7 +100,11 @@ pub(crate) fn with_recording<R>(action: impl FnOnce(&mut Recording) -> Result<R,
 }
 
 pub(crate) fn is_single_precision() -> bool {
-    CURRENT.with_borrow(|current| current.as_ref().is_some_and(|recording| matches!(recording.memory, AnyMemory::Single(_))))
+    CURRENT.with_borrow(|current| {
+        current
+            .as_ref()
+            .is_some_and(|recording| matches!(recording.memory, AnyMemory::Single(_)))
+    })
 }
 
 /// `None` if the operands need a recording and this thread has none.
@@ -107,15 +113,25 @@ fn evaluate(op: Op, a: Var, b: Var, is_guard: bool) -> Option<Var> {
         return Some(Var::constant(op.value::<f64, Library>(a.value, b.value)));
     }
     CURRENT
-        .with_borrow_mut(|current| current.as_mut().map(|recording| recording.apply(op, a, b, is_guard)))
+        .with_borrow_mut(|current| {
+            current
+                .as_mut()
+                .map(|recording| recording.apply(op, a, b, is_guard))
+        })
         .map(|outcome| outcome.unwrap_or_else(|error| fail(error)))
 }
 
 pub(crate) fn apply(op: Op, a: Var, b: Var) -> Var {
-    evaluate(op, a, b, false).unwrap_or(Var { value: f64::NAN, tag: Tag::FOREIGN })
+    evaluate(op, a, b, false).unwrap_or(Var {
+        value: f64::NAN,
+        tag: Tag::FOREIGN,
+    })
 }
 
 /// Evaluates a comparison and records its outcome.
 pub(crate) fn guard(comparison: Op, a: Var, b: Var) -> bool {
-    evaluate(comparison, a, b, true).unwrap_or_else(|| fail(Error::ForeignVariable)).value != 0.0
+    evaluate(comparison, a, b, true)
+        .unwrap_or_else(|| fail(Error::ForeignVariable))
+        .value
+        != 0.0
 }

@@ -70,7 +70,12 @@ const BLOCK_BYTES: usize = 1024;
 
 impl Recording {
     /// A recording at the point `x`, which goes into the first slots with `data` after it.
-    pub fn new<T: Precision>(mut memory: Memory<T>, x: &[T], data: &[T], byte_limit: usize) -> Result<Self, Error> {
+    pub fn new<T: Precision>(
+        mut memory: Memory<T>,
+        x: &[T],
+        data: &[T],
+        byte_limit: usize,
+    ) -> Result<Self, Error> {
         static NEXT_ID: AtomicU32 = AtomicU32::new(0);
         // Ids come round again after 2^32 recordings; a stale variable is refused by all between.
         let mut id = 0;
@@ -94,7 +99,15 @@ impl Recording {
         memory.reserve_values(slots);
         memory.set_point(&program, x, data);
         let memory = T::erase(memory);
-        Ok(Self { id, program, memory, failure: None, byte_limit, bytes_used: 0, room: slots })
+        Ok(Self {
+            id,
+            program,
+            memory,
+            failure: None,
+            byte_limit,
+            bytes_used: 0,
+            room: slots,
+        })
     }
 
     /// Counts memory against the limit, before it is taken.
@@ -102,7 +115,9 @@ impl Recording {
     pub fn spend(&mut self, bytes: usize) -> Result<(), Error> {
         self.bytes_used = self.bytes_used.saturating_add(bytes);
         if self.bytes_used > self.byte_limit {
-            return Err(Error::RecordingLimit { bytes: self.byte_limit });
+            return Err(Error::RecordingLimit {
+                bytes: self.byte_limit,
+            });
         }
         Ok(())
     }
@@ -151,7 +166,8 @@ impl Recording {
     pub fn array_constant(&mut self, values: Vec<f64>) -> Result<usize, Error> {
         self.spend(size_of_val(&values[..]))?;
         let start = self.array_slots(values.len(), false)?;
-        in_precision!(&mut self.memory, |memory| memory.write_constants(start, &values));
+        in_precision!(&mut self.memory, |memory| memory
+            .write_constants(start, &values));
         self.program.array_constants.push((start, values));
         Ok(start)
     }
@@ -167,30 +183,59 @@ impl Recording {
         }
         let slot = self.scalar_slot()?;
         self.program.scalar_constants.push((slot, var.value));
-        in_precision!(&mut self.memory, |memory| memory.write_constants(slot as usize, &[var.value]));
+        in_precision!(&mut self.memory, |memory| memory
+            .write_constants(slot as usize, &[var.value]));
         Ok(slot)
     }
 
     #[inline]
     pub fn var_at(&self, slot: usize, active: bool) -> Var {
-        let value = in_precision!(&self.memory, |memory| memory.plane(Plane::Value)[slot].widen());
-        Var { value, tag: Tag::new(self.id, slot as Slot, active) }
+        let value = in_precision!(&self.memory, |memory| memory.plane(Plane::Value)[slot]
+            .widen());
+        Var {
+            value,
+            tag: Tag::new(self.id, slot as Slot, active),
+        }
     }
 
     /// Records and evaluates one scalar operation, as a guard if `is_guard`.
     #[inline]
     pub fn apply(&mut self, op: Op, a: Var, b: Var, is_guard: bool) -> Result<Var, Error> {
-        let active = [a.tag.is_active() && op.has(Partial::A), b.tag.is_active() && op.has(Partial::B)];
+        let active = [
+            a.tag.is_active() && op.has(Partial::A),
+            b.tag.is_active() && op.has(Partial::B),
+        ];
         let (a, b) = (self.slot_of(a)?, self.slot_of(b)?);
         let out = self.scalar_slot()?;
         let mut instruction = match op {
-            Op::Mul if a == b => Instruction { op: Op::Square, active: [active[0], false], expected: None, out, a, b },
-            _ => Instruction { op, active, expected: None, out, a, b },
+            Op::Mul if a == b => Instruction {
+                op: Op::Square,
+                active: [active[0], false],
+                expected: None,
+                out,
+                a,
+                b,
+            },
+            _ => Instruction {
+                op,
+                active,
+                expected: None,
+                out,
+                a,
+                b,
+            },
         };
-        let value = in_precision!(&mut self.memory, |memory| scalar::evaluate(instruction, memory).widen());
+        let value = in_precision!(&mut self.memory, |memory| scalar::evaluate(
+            instruction,
+            memory
+        )
+        .widen());
         instruction.expected = is_guard.then_some(value != 0.0);
         self.program.push_instruction(instruction);
-        Ok(Var { value, tag: Tag::new(self.id, out, active[0] || active[1]) })
+        Ok(Var {
+            value,
+            tag: Tag::new(self.id, out, active[0] || active[1]),
+        })
     }
 
     /// Records and evaluates one array operation.

@@ -17,7 +17,11 @@ pub(super) struct Model {
 impl Model {
     /// The model at a point, or `None` if its curvature is not finite. Each of `scales` is first
     /// raised to √|Cᵢᵢ|.
-    pub fn at(evaluator: &mut dyn Evaluator, point: &Point, scales: &mut [f64]) -> Result<Option<Self>, Halt> {
+    pub fn at(
+        evaluator: &mut dyn Evaluator,
+        point: &Point,
+        scales: &mut [f64],
+    ) -> Result<Option<Self>, Halt> {
         let n = point.x.len();
         let (mut matrix, mut unit) = (Mat::zeros(n, n), vec![0.0; n]);
         for index in 0..n {
@@ -31,17 +35,41 @@ impl Model {
             scales[index] = scales[index].max(column[index].abs().sqrt());
         }
         // A variable with no curvature yet borrows the largest scale, which holds it back most.
-        let borrowed = Some(largest(scales)).filter(|&scale| scale > 0.0).unwrap_or(norm(&point.gradient).sqrt());
-        let scales: Vec<f64> = scales.iter().map(|&scale| if scale > 0.0 { scale } else { borrowed }).collect();
+        let borrowed = Some(largest(scales))
+            .filter(|&scale| scale > 0.0)
+            .unwrap_or(norm(&point.gradient).sqrt());
+        let scales: Vec<f64> = scales
+            .iter()
+            .map(|&scale| if scale > 0.0 { scale } else { borrowed })
+            .collect();
         for (index, column_scale) in scales.iter().enumerate() {
-            matrix.col_as_slice_mut(index).iter_mut().zip(&scales).for_each(|(entry, row_scale)| *entry = *entry / row_scale / column_scale);
+            matrix
+                .col_as_slice_mut(index)
+                .iter_mut()
+                .zip(&scales)
+                .for_each(|(entry, row_scale)| *entry = *entry / row_scale / column_scale);
         }
-        let gradient: Vec<f64> = point.gradient.iter().zip(&scales).map(|(g, scale)| g / scale).collect();
-        Ok((matrix.is_all_finite() && all_finite(&gradient)).then_some(Self { matrix, gradient, scales, epsilon: evaluator.epsilon() }))
+        let gradient: Vec<f64> = point
+            .gradient
+            .iter()
+            .zip(&scales)
+            .map(|(g, scale)| g / scale)
+            .collect();
+        Ok(
+            (matrix.is_all_finite() && all_finite(&gradient)).then_some(Self {
+                matrix,
+                gradient,
+                scales,
+                epsilon: evaluator.epsilon(),
+            }),
+        )
     }
 
     pub fn scaled(&self, x: &[f64]) -> Vec<f64> {
-        x.iter().zip(&self.scales).map(|(x, scale)| x * scale).collect()
+        x.iter()
+            .zip(&self.scales)
+            .map(|(x, scale)| x * scale)
+            .collect()
     }
 
     pub fn unscale(&self, scaled: &[f64], out: &mut [f64]) {
@@ -51,15 +79,30 @@ impl Model {
     /// −C⁻¹ g, if C is safely positive definite.
     pub fn newton_step(&self) -> Option<Vec<f64>> {
         let factor = self.matrix.llt(Side::Lower).ok()?;
-        let is_sound = |i: usize| factor.L()[(i, i)].powi(2) > 100.0 * self.epsilon * self.matrix[(i, i)];
-        (0..self.gradient.len()).all(is_sound).then(|| factor.solve(ColRef::from_slice(&self.gradient)).iter().map(|entry| -entry).collect())
+        let is_sound =
+            |i: usize| factor.L()[(i, i)].powi(2) > 100.0 * self.epsilon * self.matrix[(i, i)];
+        (0..self.gradient.len()).all(is_sound).then(|| {
+            factor
+                .solve(ColRef::from_slice(&self.gradient))
+                .iter()
+                .map(|entry| -entry)
+                .collect()
+        })
     }
 
     pub fn spectrum(&self) -> Option<Spectrum> {
         let eigen = self.matrix.self_adjoint_eigen(Side::Lower).ok()?;
         let values: Vec<f64> = eigen.S().column_vector().iter().copied().collect();
-        let slopes = (eigen.U().transpose() * ColRef::from_slice(&self.gradient)).iter().copied().collect();
-        Some(Spectrum { blur: self.epsilon * largest(&values), values, slopes, vectors: eigen.U().to_owned() })
+        let slopes = (eigen.U().transpose() * ColRef::from_slice(&self.gradient))
+            .iter()
+            .copied()
+            .collect();
+        Some(Spectrum {
+            blur: self.epsilon * largest(&values),
+            values,
+            slopes,
+            vectors: eigen.U().to_owned(),
+        })
     }
 }
 
@@ -75,14 +118,22 @@ pub(super) struct Spectrum {
 impl Spectrum {
     /// The model with every direction curving upward.
     pub fn reflected(mut self) -> Self {
-        self.values.iter_mut().for_each(|value| *value = value.abs());
+        self.values
+            .iter_mut()
+            .for_each(|value| *value = value.abs());
         self
     }
 
     /// −(C + λ I)⁻¹ g for the least λ that keeps it within `radius`, and the fall that it promises.
     pub fn step_within(&self, radius: f64) -> (Vec<f64>, f64) {
         let lowest = self.values.iter().copied().fold(0.0, f64::min);
-        let step_at = |damping: f64| -> Vec<f64> { self.slopes.iter().zip(&self.values).map(|(slope, value)| -slope / (value - lowest + damping)).collect() };
+        let step_at = |damping: f64| -> Vec<f64> {
+            self.slopes
+                .iter()
+                .zip(&self.values)
+                .map(|(slope, value)| -slope / (value - lowest + damping))
+                .collect()
+        };
         // The length falls as the damping grows, so bisect its logarithm.
         let mut enough = norm(&self.slopes) / radius;
         let mut least = self.blur.max(f64::MIN_POSITIVE);
@@ -91,10 +142,23 @@ impl Spectrum {
         }
         while enough > 1.01 * least && enough.is_finite() {
             let middle = least.sqrt() * enough.sqrt();
-            *(if norm(&step_at(middle)) <= radius { &mut enough } else { &mut least }) = middle;
+            *(if norm(&step_at(middle)) <= radius {
+                &mut enough
+            } else {
+                &mut least
+            }) = middle;
         }
         let step = step_at(enough);
-        let promised = -crate::vector::sum_over([&step, &self.slopes, &self.values], |step, slope, value| step * (slope + 0.5 * value * step));
-        ((&self.vectors * ColRef::from_slice(&step)).iter().copied().collect(), promised)
+        let promised =
+            -crate::vector::sum_over([&step, &self.slopes, &self.values], |step, slope, value| {
+                step * (slope + 0.5 * value * step)
+            });
+        (
+            (&self.vectors * ColRef::from_slice(&step))
+                .iter()
+                .copied()
+                .collect(),
+            promised,
+        )
     }
 }

@@ -56,17 +56,26 @@ pub trait Evaluator {
         if !to.is_finite() {
             return f64::NAN;
         }
-        let (difference, blur) = (to.value - from.value, self.epsilon().powf(0.8) * from.value.abs());
+        let (difference, blur) = (
+            to.value - from.value,
+            self.epsilon().powf(0.8) * from.value.abs(),
+        );
         if difference.abs() > blur || to.value > self.ceiling() {
             return difference;
         }
-        let along_step = |gradient| sum_over([&to.x, &from.x, gradient], |to, from, g| (to - from) * g);
+        let along_step =
+            |gradient| sum_over([&to.x, &from.x, gradient], |to, from, g| (to - from) * g);
         0.5 * (along_step(&from.gradient) + along_step(&to.gradient))
     }
 }
 
 /// C v for problems of type `P`.
-pub type Product<P> = fn(&mut P, &[<P as Objective>::Scalar], &[<P as Objective>::Scalar], &mut [<P as Objective>::Scalar]) -> Result<(), Error>;
+pub type Product<P> = fn(
+    &mut P,
+    &[<P as Objective>::Scalar],
+    &[<P as Objective>::Scalar],
+    &mut [<P as Objective>::Scalar],
+) -> Result<(), Error>;
 
 pub(super) struct Metered<'a, P: Objective + ?Sized> {
     pub problem: &'a mut P,
@@ -82,7 +91,9 @@ pub(super) struct Metered<'a, P: Objective + ?Sized> {
 impl<P: Objective + ?Sized> Metered<'_, P> {
     fn check_clock(&mut self) -> Result<(), Halt> {
         match self.deadline {
-            Some(deadline) if self.problem.any_process(Instant::now() >= deadline)? => Err(Halt::Finished(Status::OutOfBudget)),
+            Some(deadline) if self.problem.any_process(Instant::now() >= deadline)? => {
+                Err(Halt::Finished(Status::OutOfBudget))
+            }
             _ => Ok(()),
         }
     }
@@ -114,7 +125,9 @@ impl<P: Objective + ?Sized> Evaluator for Metered<'_, P> {
     }
 
     fn place(&self, x: &mut [f64], from: &[f64], length: f64, direction: &[f64]) -> bool {
-        combine(x, from, direction, |from, d| P::Scalar::narrowed(from + length * d).widened());
+        combine(x, from, direction, |from, d| {
+            P::Scalar::narrowed(from + length * d).widened()
+        });
         x != from
     }
 
@@ -123,7 +136,10 @@ impl<P: Objective + ?Sized> Evaluator for Metered<'_, P> {
             return Ok(f64::NAN);
         }
         self.pay_for_evaluation()?;
-        Ok(self.problem.value(Convert::view(x, &mut self.buffers[0]))?.widened())
+        Ok(self
+            .problem
+            .value(Convert::view(x, &mut self.buffers[0]))?
+            .widened())
     }
 
     fn evaluate(&mut self, point: &mut Point) -> Result<(), Halt> {
@@ -132,7 +148,10 @@ impl<P: Objective + ?Sized> Evaluator for Metered<'_, P> {
             self.pay_for_evaluation()?;
             let [x, gradient, _] = &mut self.buffers;
             let x = Convert::view(&point.x, x);
-            point.value = Convert::fill(&mut point.gradient, gradient, |gradient| self.problem.gradient_into(x, gradient))?.widened();
+            point.value = Convert::fill(&mut point.gradient, gradient, |gradient| {
+                self.problem.gradient_into(x, gradient)
+            })?
+            .widened();
         }
         Ok(())
     }
@@ -140,9 +159,13 @@ impl<P: Objective + ?Sized> Evaluator for Metered<'_, P> {
     fn product(&mut self, x: &[f64], v: &[f64], out: &mut [f64]) -> Result<(), Halt> {
         self.check_clock()?;
         self.products += 1;
-        let product = self.product.expect("only methods that were given a product ask for one");
+        let product = self
+            .product
+            .expect("only methods that were given a product ask for one");
         let [x_buffer, v_buffer, out_buffer] = &mut self.buffers;
         let (x, v) = (Convert::view(x, x_buffer), Convert::view(v, v_buffer));
-        Ok(Convert::fill(out, out_buffer, |out| product(self.problem, x, v, out))?)
+        Ok(Convert::fill(out, out_buffer, |out| {
+            product(self.problem, x, v, out)
+        })?)
     }
 }

@@ -18,7 +18,11 @@ use crate::{Error, Iterate, Objective, Scalar, Solution, Status};
 /// # Errors
 /// The problem's own error, a setting out of range, or [`Error::TooLarge`] from a dense method. A
 /// run that does not converge is no error: see [`Solution::status`].
-pub fn minimize<P: Objective + ?Sized>(problem: &mut P, start: &[P::Scalar], method: impl Method<P>) -> Result<Solution<P::Scalar>, Error> {
+pub fn minimize<P: Objective + ?Sized>(
+    problem: &mut P,
+    start: &[P::Scalar],
+    method: impl Method<P>,
+) -> Result<Solution<P::Scalar>, Error> {
     Minimizer::default().minimize(problem, start, method)
 }
 
@@ -67,33 +71,56 @@ impl<'a, T: Scalar> Minimizer<'a, T> {
     ///   δ ≤ tolerance³ times the fall so far, or
     /// - a search along d finds nothing lower, and δ is within the measured rounding noise of f.
     pub fn tolerance(self, tolerance: f64) -> Self {
-        Self { tolerance: Some(tolerance), ..self }
+        Self {
+            tolerance: Some(tolerance),
+            ..self
+        }
     }
 
     /// Limits the steps. The default is 10,000, and 10 more for each variable.
     pub fn max_iterations(self, iterations: u64) -> Self {
-        Self { max_iterations: Some(iterations), ..self }
+        Self {
+            max_iterations: Some(iterations),
+            ..self
+        }
     }
 
     /// Limits the values computed, with or without gradients. The start is always evaluated.
     pub fn max_evaluations(self, evaluations: u64) -> Self {
-        Self { max_evaluations: Some(evaluations), ..self }
+        Self {
+            max_evaluations: Some(evaluations),
+            ..self
+        }
     }
 
     /// Limits the time, which is checked before every call of the problem.
     pub fn max_time(self, time: Duration) -> Self {
-        Self { max_time: Some(time), ..self }
+        Self {
+            max_time: Some(time),
+            ..self
+        }
     }
 
     /// Calls `observer` at the start and after every step. `Break` stops the run.
     pub fn observer(self, observer: impl FnMut(Iterate<'_, T>) -> ControlFlow<()> + 'a) -> Self {
-        Self { observer: Some(Box::new(observer)), ..self }
+        Self {
+            observer: Some(Box::new(observer)),
+            ..self
+        }
     }
 
     /// Runs `method` from `start`. It fails as [`minimize`] does.
-    pub fn minimize<P: Objective<Scalar = T> + ?Sized, M: Method<P>>(mut self, problem: &mut P, start: &[T], method: M) -> Result<Solution<T>, Error> {
+    pub fn minimize<P: Objective<Scalar = T> + ?Sized, M: Method<P>>(
+        mut self,
+        problem: &mut P,
+        start: &[T],
+        method: M,
+    ) -> Result<Solution<T>, Error> {
         let began = Instant::now();
-        let tolerance = Range::NonNegative.check("tolerance", self.tolerance.unwrap_or(T::epsilon().widened().powf(0.6)))?;
+        let tolerance = Range::NonNegative.check(
+            "tolerance",
+            self.tolerance.unwrap_or(T::epsilon().widened().powf(0.6)),
+        )?;
         let mut stepper = method.stepper(start.len())?;
         let mut evaluator = Metered {
             problem,
@@ -106,9 +133,19 @@ impl<'a, T: Scalar> Minimizer<'a, T> {
             buffers: Default::default(),
         };
         let x: Vec<f64> = start.iter().map(|x| x.widened()).collect();
-        let mut point = Point { value: f64::NAN, gradient: vec![f64::NAN; x.len()], x };
+        let mut point = Point {
+            value: f64::NAN,
+            gradient: vec![f64::NAN; x.len()],
+            x,
+        };
         let mut iterations = 0;
-        let status = match self.descend(&mut evaluator, &mut *stepper, tolerance, &mut point, &mut iterations) {
+        let status = match self.descend(
+            &mut evaluator,
+            &mut *stepper,
+            tolerance,
+            &mut point,
+            &mut iterations,
+        ) {
             Ok(status) | Err(Halt::Finished(status)) => status,
             Err(Halt::Failed(error)) => return Err(error),
         };
@@ -138,14 +175,26 @@ impl<'a, T: Scalar> Minimizer<'a, T> {
             return Ok(Status::NonFiniteStart);
         }
         evaluator.ceiling = point.value;
-        let max_iterations = self.max_iterations.unwrap_or(10_000 + 10 * point.x.len() as u64);
+        let max_iterations = self
+            .max_iterations
+            .unwrap_or(10_000 + 10 * point.x.len() as u64);
         let (mut judge, mut next) = (Judge::new(point, tolerance), point.clone());
         loop {
             let stop = self.observer.as_mut().is_some_and(|observer| {
                 let [x, gradient, _] = &mut evaluator.buffers;
-                let (x, gradient) = (Convert::view(&point.x, x), Convert::view(&point.gradient, gradient));
+                let (x, gradient) = (
+                    Convert::view(&point.x, x),
+                    Convert::view(&point.gradient, gradient),
+                );
                 let value = T::narrowed(point.value);
-                observer(Iterate { iteration: *iterations, evaluations: evaluator.evaluations, x, value, gradient }).is_break()
+                observer(Iterate {
+                    iteration: *iterations,
+                    evaluations: evaluator.evaluations,
+                    x,
+                    value,
+                    gradient,
+                })
+                .is_break()
             });
             if evaluator.problem.any_process(stop)? {
                 return Ok(Status::Stopped);

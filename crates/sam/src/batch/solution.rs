@@ -28,7 +28,9 @@ impl fmt::Display for Status {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
             Self::Converged => "converged to a stationary point",
-            Self::Stalled => "stalled (the line search failed: check the gradient, or look for a kink or noise)",
+            Self::Stalled => {
+                "stalled (the line search failed: check the gradient, or look for a kink or noise)"
+            }
             Self::Unbounded => "unbounded below",
             Self::OutOfBudget => "budget spent",
             Self::NonFiniteStart => "non-finite start",
@@ -117,7 +119,11 @@ impl<T: Scalar> fmt::Display for Solution<T> {
         if self.x.len() > SHOWN {
             write!(f, ", and {} more", self.x.len() - SHOWN)?;
         }
-        write!(f, "] after {} iterations, {} evaluations and {} products, in {:.2?}", self.iterations, self.evaluations, self.products, self.elapsed)
+        write!(
+            f,
+            "] after {} iterations, {} evaluations and {} products, in {:.2?}",
+            self.iterations, self.evaluations, self.products, self.elapsed
+        )
     }
 }
 

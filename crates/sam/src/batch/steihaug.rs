@@ -24,7 +24,9 @@ impl Steihaug {
         step: &mut [f64],
         mut product: impl FnMut(&[f64], &mut [f64]) -> Result<(), Halt>,
     ) -> Result<(), Halt> {
-        self.0.iter_mut().for_each(|vector| vector.resize(gradient.len(), 0.0));
+        self.0
+            .iter_mut()
+            .for_each(|vector| vector.resize(gradient.len(), 0.0));
         let [residual, direction, image] = &mut self.0;
         // In units of the gradient's length, no square leaves the range.
         let size = norm(gradient);
@@ -35,8 +37,12 @@ impl Steihaug {
         for _ in 0..limits.products {
             product(direction, image)?;
             let length = size * (dot(residual, direction) / dot(direction, image));
-            let (taken, along) = (norm(step) / limits.radius, dot(step, direction) / limits.radius);
-            let to_boundary = limits.radius * ((along * along + (1.0 - taken * taken).max(0.0)).sqrt() - along);
+            let (taken, along) = (
+                norm(step) / limits.radius,
+                dot(step, direction) / limits.radius,
+            );
+            let to_boundary =
+                limits.radius * ((along * along + (1.0 - taken * taken).max(0.0)).sqrt() - along);
             if !(length > 0.0 && length < to_boundary) {
                 add_scaled(step, to_boundary, direction);
                 break;

@@ -46,17 +46,27 @@ impl Judge {
 
     /// Takes note of a step.
     pub fn note(&mut self, epsilon: f64, from: &Point, to: &Point) {
-        self.extents.iter_mut().zip(&to.x).for_each(|(extent, x)| *extent = extent.max(x.abs()));
+        self.extents
+            .iter_mut()
+            .zip(&to.x)
+            .for_each(|(extent, x)| *extent = extent.max(x.abs()));
         let fell = to.value < self.lowest_value - 4.0 * epsilon * to.value.abs();
         self.idle_steps = if fell { 0 } else { self.idle_steps + 1 };
         self.lowest_value = self.lowest_value.min(to.value);
         let step = to.x.iter().zip(&from.x).map(|(to, from)| to - from);
-        self.suspects_arrival = self.is_small(to, step, from.value - to.value) || largest(&to.gradient) <= SUDDEN_DROP * largest(&from.gradient);
+        self.suspects_arrival = self.is_small(to, step, from.value - to.value)
+            || largest(&to.gradient) <= SUDDEN_DROP * largest(&from.gradient);
     }
 
     /// Ends the run if it is over. Otherwise says whether it has put a better point in `next`.
-    pub fn review(&mut self, evaluator: &mut dyn Evaluator, point: &Point, next: &mut Point) -> Result<bool, Halt> {
-        let has_run_off = point.value < -evaluator.horizon() || largest(&point.x) > evaluator.horizon();
+    pub fn review(
+        &mut self,
+        evaluator: &mut dyn Evaluator,
+        point: &Point,
+        next: &mut Point,
+    ) -> Result<bool, Halt> {
+        let has_run_off =
+            point.value < -evaluator.horizon() || largest(&point.x) > evaluator.horizon();
         if has_run_off && point.value < self.first_value {
             return Err(Halt::Finished(Status::Unbounded));
         }
@@ -71,14 +81,26 @@ impl Judge {
     }
 
     /// Puts a clearly better point in `next`, or ends the run as converged or stalled.
-    pub fn rescue(&mut self, evaluator: &mut dyn Evaluator, point: &Point, next: &mut Point) -> Result<(), Halt> {
+    pub fn rescue(
+        &mut self,
+        evaluator: &mut dyn Evaluator,
+        point: &Point,
+        next: &mut Point,
+    ) -> Result<(), Halt> {
         let Some(noise) = noise_of_value(evaluator, point, next)? else {
             return Err(Halt::Finished(Status::Stalled));
         };
         // Each variable's own size suits mixed units, but would freeze one that happens to be near
         // zero. So a common size gets a chance to find a better point too.
-        let common = Some(largest(&self.extents)).filter(|&size| size > 0.0).unwrap_or(1.0);
-        let own = point.x.iter().zip(&self.extents).map(|(x, &extent)| [x.abs(), extent, common].into_iter().find(|&size| size > 0.0).unwrap_or(1.0));
+        let common = Some(largest(&self.extents))
+            .filter(|&size| size > 0.0)
+            .unwrap_or(1.0);
+        let own = point.x.iter().zip(&self.extents).map(|(x, &extent)| {
+            [x.abs(), extent, common]
+                .into_iter()
+                .find(|&size| size > 0.0)
+                .unwrap_or(1.0)
+        });
         let mut status = Status::Converged;
         for (sizes, decides) in [(own.collect(), true), (vec![common; point.x.len()], false)] {
             let (step, fall) = self.newton_step(evaluator, point, &sizes, next)?;
@@ -102,11 +124,18 @@ impl Judge {
     fn is_small(&self, point: &Point, step: impl Iterator<Item = f64>, fall: f64) -> bool {
         let is_settled = fall <= self.tolerance.powi(3) * (self.first_value - point.value);
         let sizes = if is_settled { &self.extents } else { &point.x };
-        step.zip(sizes).all(|(step, size)| step.abs() <= self.tolerance * size.abs())
+        step.zip(sizes)
+            .all(|(step, size)| step.abs() <= self.tolerance * size.abs())
     }
 
     /// The Newton step, moving no variable by more than its size, and the fall that it promises.
-    fn newton_step(&mut self, evaluator: &mut dyn Evaluator, point: &Point, sizes: &[f64], probe: &mut Point) -> Result<(Vec<f64>, f64), Halt> {
+    fn newton_step(
+        &mut self,
+        evaluator: &mut dyn Evaluator,
+        point: &Point,
+        sizes: &[f64],
+        probe: &mut Point,
+    ) -> Result<(Vec<f64>, f64), Halt> {
         let len = sizes.len();
         let (mut gradient, mut step, mut offset) = (vec![0.0; len], vec![0.0; len], vec![0.0; len]);
         combine(&mut gradient, &point.gradient, sizes, |g, size| g * size);
@@ -120,15 +149,28 @@ impl Judge {
             for length in [spacing, -spacing] {
                 evaluator.place(&mut probe.x, &point.x, length, &offset);
                 evaluator.evaluate(probe)?;
-                let weight = if probe.value.is_finite() { 0.5 / length } else { f64::NAN };
-                for ((out, size), (there, here)) in out.iter_mut().zip(sizes).zip(probe.gradient.iter().zip(&point.gradient)) {
+                let weight = if probe.value.is_finite() {
+                    0.5 / length
+                } else {
+                    f64::NAN
+                };
+                for ((out, size), (there, here)) in out
+                    .iter_mut()
+                    .zip(sizes)
+                    .zip(probe.gradient.iter().zip(&point.gradient))
+                {
                     *out += (there - here) * size * weight;
                 }
             }
             Ok(())
         };
-        let limits = Limits { radius: 1.0, residual: 1e-10, products: MOST_PRODUCTS.min(2 * len) };
-        self.solver.solve(&gradient, limits, &mut step, &mut product)?;
+        let limits = Limits {
+            radius: 1.0,
+            residual: 1e-10,
+            products: MOST_PRODUCTS.min(2 * len),
+        };
+        self.solver
+            .solve(&gradient, limits, &mut step, &mut product)?;
 
         // Measured afresh along the whole step, the promise owes nothing to errors in the solve.
         let (length, mut image) = (norm(&step), vec![0.0; len]);
@@ -138,21 +180,36 @@ impl Judge {
         scale(&mut step, length.recip());
         product(&step, &mut image)?;
         let (slope, curvature) = (dot(&gradient, &step), dot(&step, &image));
-        let length = if curvature > slope.abs() { -slope / curvature } else { -slope.signum() };
-        step.iter_mut().zip(sizes).for_each(|(step, size)| *step *= length * size);
+        let length = if curvature > slope.abs() {
+            -slope / curvature
+        } else {
+            -slope.signum()
+        };
+        step.iter_mut()
+            .zip(sizes)
+            .for_each(|(step, size)| *step *= length * size);
         Ok((step, -0.5 * slope * length))
     }
 }
 
 /// How much f changes when x moves in its last digits, or `None` if f is random.
-fn noise_of_value(evaluator: &mut dyn Evaluator, point: &Point, probe: &mut Point) -> Result<Option<f64>, Halt> {
+fn noise_of_value(
+    evaluator: &mut dyn Evaluator,
+    point: &Point,
+    probe: &mut Point,
+) -> Result<Option<f64>, Halt> {
     let epsilon = evaluator.epsilon();
     if (evaluator.value(&point.x)? - point.value).abs() > epsilon.sqrt() * point.value.abs() {
         return Ok(None);
     }
     let mut noise = epsilon * point.value.abs();
     for seed in 0..2 {
-        let jitter: Vec<f64> = point.x.iter().zip(scattered(seed)).map(|(x, share)| x * share.signum() * (1.0 + 3.0 * share.abs())).collect();
+        let jitter: Vec<f64> = point
+            .x
+            .iter()
+            .zip(scattered(seed))
+            .map(|(x, share)| x * share.signum() * (1.0 + 3.0 * share.abs()))
+            .collect();
         // The smaller of two opposite moves, since one of them may cross a jump.
         let mut smaller = f64::INFINITY;
         for length in [epsilon, -epsilon] {

@@ -36,17 +36,32 @@ pub struct Adam<T = f64> {
     spare: Spare<T, 3>,
 }
 
-const FIELDS: Fields<0, 2> = Fields { method: "adam", numbers: [], vectors: ["mean", "mean_square"] };
+const FIELDS: Fields<0, 2> = Fields {
+    method: "adam",
+    numbers: [],
+    vectors: ["mean", "mean_square"],
+};
 
 impl<T: Scalar> Adam<T> {
     /// Adam at the rate η > 0, with β₁ = 0.9, β₂ = 0.999 and ε = 1e-8.
     pub fn new(rate: impl Into<Schedule>) -> Self {
-        Self { rate: rate.into(), betas: [0.9, 0.999], epsilon: 1e-8, steps: 0, mean: Vec::new(), mean_square: Vec::new(), spare: Spare::default() }
+        Self {
+            rate: rate.into(),
+            betas: [0.9, 0.999],
+            epsilon: 1e-8,
+            steps: 0,
+            mean: Vec::new(),
+            mean_square: Vec::new(),
+            spare: Spare::default(),
+        }
     }
 
     /// Sets how much of each running mean a step keeps, in [0, 1).
     pub fn betas(self, of_mean: f64, of_mean_square: f64) -> Self {
-        Self { betas: [of_mean, of_mean_square], ..self }
+        Self {
+            betas: [of_mean, of_mean_square],
+            ..self
+        }
     }
 
     /// Sets ε > 0, which has the units of the gradient.
@@ -55,7 +70,11 @@ impl<T: Scalar> Adam<T> {
     }
 
     /// Moves `w` one step, and returns the value before it. It fails as [`Sam::step`](crate::Sam::step) does.
-    pub fn step(&mut self, problem: &mut (impl Objective<Scalar = T> + ?Sized), w: &mut [T]) -> Result<T, Error> {
+    pub fn step(
+        &mut self,
+        problem: &mut (impl Objective<Scalar = T> + ?Sized),
+        w: &mut [T],
+    ) -> Result<T, Error> {
         let rate = self.rate.checked(self.steps, "rate", Range::Positive)?;
         Range::ZeroToBelowOne.check("first beta", self.betas[0])?;
         Range::ZeroToBelowOne.check("second beta", self.betas[1])?;
@@ -64,12 +83,24 @@ impl<T: Scalar> Adam<T> {
         let [next_w, next_mean, next_square] = self.spare.sized(w.len());
         let value = finite_gradient(self.steps, problem, w, next_w)?;
 
-        let [first_weight, second_weight] = self.betas.map(|beta| 1.0 - beta.powf((self.steps + 1) as f64));
-        let [rate, epsilon] = [rate / first_weight, self.epsilon].map(|size| T::narrowed(size * second_weight.sqrt()));
+        let [first_weight, second_weight] = self
+            .betas
+            .map(|beta| 1.0 - beta.powf((self.steps + 1) as f64));
+        let [rate, epsilon] = [rate / first_weight, self.epsilon]
+            .map(|size| T::narrowed(size * second_weight.sqrt()));
         let [first_share, second_share] = self.betas.map(|beta| T::narrowed(1.0 - beta));
-        crate::vector::combine(next_mean, &self.mean, next_w, |m, g| flushed(m + first_share * (g - m)));
-        crate::vector::combine(next_square, &self.mean_square, next_w, |s, g| flushed(s + second_share * (g * g - s)));
-        for (((next_w, &w), &m), &s) in next_w.iter_mut().zip(&*w).zip(&*next_mean).zip(&*next_square) {
+        crate::vector::combine(next_mean, &self.mean, next_w, |m, g| {
+            flushed(m + first_share * (g - m))
+        });
+        crate::vector::combine(next_square, &self.mean_square, next_w, |s, g| {
+            flushed(s + second_share * (g * g - s))
+        });
+        for (((next_w, &w), &m), &s) in next_w
+            .iter_mut()
+            .zip(&*w)
+            .zip(&*next_mean)
+            .zip(&*next_square)
+        {
             *next_w = w - rate * m / (s.sqrt() + epsilon);
         }
         require_finite(self.steps, "squared gradient", next_square)?;

@@ -8,7 +8,15 @@ use crate::vector::{combine, dot, flushed, largest, scattered, sum_over};
 use crate::{Curvature, Error, Optimizer, Scalar, State};
 
 pub fn knob(i: usize, default: f64) -> f64 {
-    static K: std::sync::LazyLock<Vec<Option<f64>>> = std::sync::LazyLock::new(|| (0..40).map(|i| std::env::var(format!("K{i}")).ok().map(|v| v.parse().unwrap())).collect());
+    static K: std::sync::LazyLock<Vec<Option<f64>>> = std::sync::LazyLock::new(|| {
+        (0..40)
+            .map(|i| {
+                std::env::var(format!("K{i}"))
+                    .ok()
+                    .map(|v| v.parse().unwrap())
+            })
+            .collect()
+    });
     K[i].unwrap_or(default)
 }
 
@@ -72,7 +80,17 @@ struct Running {
 
 const FIELDS: Fields<9, 5> = Fields {
     method: "auto_sam",
-    numbers: ["unit", "age", "curvature", "curvature_square", "probes", "gradient_square", "window", "lag", "forgetting"],
+    numbers: [
+        "unit",
+        "age",
+        "curvature",
+        "curvature_square",
+        "probes",
+        "gradient_square",
+        "window",
+        "lag",
+        "forgetting",
+    ],
     vectors: ["velocity", "mean_square", "root_scales", "probe", "average"],
 };
 
@@ -85,9 +103,23 @@ impl<T: Scalar> AutoSam<T> {
 
     /// Moves `w` one step, and returns the value where the gradient was taken. The problem must
     /// keep one batch throughout the call. It fails as [`Sam::step`](crate::Sam::step) does.
-    pub fn step(&mut self, problem: &mut (impl Curvature<Scalar = T> + ?Sized), w: &mut [T]) -> Result<T, Error> {
+    pub fn step(
+        &mut self,
+        problem: &mut (impl Curvature<Scalar = T> + ?Sized),
+        w: &mut [T],
+    ) -> Result<T, Error> {
         let (steps, mut run, c) = (self.steps, self.running, T::narrowed);
-        fit_memory(steps, [&mut self.velocity, &mut self.mean_square, &mut self.root_scales, &mut self.probe, &mut self.average], w.len())?;
+        fit_memory(
+            steps,
+            [
+                &mut self.velocity,
+                &mut self.mean_square,
+                &mut self.root_scales,
+                &mut self.probe,
+                &mut self.average,
+            ],
+            w.len(),
+        )?;
         let [ahead, g, next_square, next_scales, next_probe, next_w] = self.spare.sized(w.len());
         let momentum = c(run.forgetting);
         combine(ahead, w, &self.velocity, |w, v| w + momentum * v);
@@ -99,58 +131,113 @@ impl<T: Scalar> AutoSam<T> {
                 self.steps += 1;
                 return Ok(value);
             }
-            self.probe.iter_mut().zip(scattered(0)).for_each(|(u, entry)| *u = c(entry));
+            self.probe
+                .iter_mut()
+                .zip(scattered(0))
+                .for_each(|(u, entry)| *u = c(entry));
             run.window = 1.0;
         }
         run.age += 1.0;
         let per_unit = c(run.unit.recip());
         g.iter_mut().for_each(|g| *g *= per_unit);
         let share = c(run.age.recip().max(knob(0, 0.001)));
-        combine(next_square, &self.mean_square, g, |s, g| flushed(s + share * (g * g - s)));
+        combine(next_square, &self.mean_square, g, |s, g| {
+            flushed(s + share * (g * g - s))
+        });
         require_finite(steps, "squared gradient", next_square)?;
 
         let probing = run.age <= 20.0 || run.age % knob(1, 5.0) == 0.0;
         if probing {
-            next_scales.iter_mut().zip(&*next_square).for_each(|(root, s)| *root = s.sqrt());
+            next_scales
+                .iter_mut()
+                .zip(&*next_square)
+                .for_each(|(root, s)| *root = s.sqrt());
             let typical = sum_over([next_scales; 3], |root, _, _| root) / w.len() as f64;
             let (per_typical, floor) = (c(typical.recip()).min(T::max_value()), c(knob(2, 0.1)));
-            next_scales.iter_mut().for_each(|root| *root = (*root * per_typical + floor).sqrt().recip());
+            next_scales
+                .iter_mut()
+                .for_each(|root| *root = (*root * per_typical + floor).sqrt().recip());
             let shrink = c(dot(&self.probe, &self.probe).sqrt().recip());
-            combine(next_w, &self.probe, next_scales, |u, root| shrink * u * root);
+            combine(next_w, &self.probe, next_scales, |u, root| {
+                shrink * u * root
+            });
             problem.curvature_product_into(ahead, next_w, next_probe)?;
-            next_probe.iter_mut().zip(&*next_scales).for_each(|(z, &root)| *z = *z * per_unit * root);
-            let (along, square) = (shrink.widened() * dot(&self.probe, next_probe), dot(next_probe, next_probe));
+            next_probe
+                .iter_mut()
+                .zip(&*next_scales)
+                .for_each(|(z, &root)| *z = *z * per_unit * root);
+            let (along, square) = (
+                shrink.widened() * dot(&self.probe, next_probe),
+                dot(next_probe, next_probe),
+            );
             require_finite(steps, "curvature", &[square])?;
             run.probes += 1.0;
             let share = (2.0 / run.probes).clamp(knob(3, 0.02), 1.0);
             run.curvature += share * (along.abs() - run.curvature);
             run.curvature_square += share * (square - run.curvature_square);
-            let (keep, pull) = if square > 0.0 { (1.0 - share, (share / run.curvature_square.sqrt()).copysign(along)) } else { (1.0, 0.0) };
-            let (keep, pull) = (c(keep) * shrink, c(pull).min(T::max_value()).max(T::min_value()));
-            next_probe.iter_mut().zip(&self.probe).for_each(|(z, &u)| *z = flushed(keep * u + pull * *z));
+            let (keep, pull) = if square > 0.0 {
+                (
+                    1.0 - share,
+                    (share / run.curvature_square.sqrt()).copysign(along),
+                )
+            } else {
+                (1.0, 0.0)
+            };
+            let (keep, pull) = (
+                c(keep) * shrink,
+                c(pull).min(T::max_value()).max(T::min_value()),
+            );
+            next_probe
+                .iter_mut()
+                .zip(&self.probe)
+                .for_each(|(z, &u)| *z = flushed(keep * u + pull * *z));
         }
-        let roots: &[T] = if probing { next_scales } else { &self.root_scales };
+        let roots: &[T] = if probing {
+            next_scales
+        } else {
+            &self.root_scales
+        };
 
         let pull = sum_over([g, roots, roots], |g, root, _| (g * root).powi(2));
         let reach = sum_over([ahead; 3], |w, _, _| w * w).sqrt().max(1.0) * knob(4, 1e9);
         let (mut rate, mut forgetting) = (f64::INFINITY, 0.0);
         if run.curvature_square > 0.0 {
             rate = knob(5, 1.0) * run.curvature / run.curvature_square;
-            forgetting = (run.curvature * run.curvature / run.curvature_square).powf(knob(6, 1.0)).min(knob(7, 0.99));
+            forgetting = (run.curvature * run.curvature / run.curvature_square)
+                .powf(knob(6, 1.0))
+                .min(knob(7, 0.99));
         }
-        let clip = if run.gradient_square > 0.0 { (knob(8, 2.0) * (run.gradient_square / pull).sqrt()).min(1.0) } else { 1.0 };
-        run.gradient_square += run.age.recip().max(knob(9, 0.01)) * (clip * clip * pull - run.gradient_square);
-        rate = if pull > 0.0 { (rate * clip).min(reach / pull.sqrt()) * (run.age / knob(10, 10.0)).min(1.0) } else { 0.0 };
+        let clip = if run.gradient_square > 0.0 {
+            (knob(8, 2.0) * (run.gradient_square / pull).sqrt()).min(1.0)
+        } else {
+            1.0
+        };
+        run.gradient_square +=
+            run.age.recip().max(knob(9, 0.01)) * (clip * clip * pull - run.gradient_square);
+        rate = if pull > 0.0 {
+            (rate * clip).min(reach / pull.sqrt()) * (run.age / knob(10, 10.0)).min(1.0)
+        } else {
+            0.0
+        };
 
-        let speed = sum_over([&self.velocity, roots, roots], |v, root, _| (v / root).powi(2));
+        let speed = sum_over([&self.velocity, roots, roots], |v, root, _| {
+            (v / root).powi(2)
+        });
         let turned = dot(g, &self.velocity) > knob(11, 0.7) * (pull * speed).sqrt();
 
-        g.iter_mut().zip(roots).for_each(|(g, &root)| *g *= root * root);
+        g.iter_mut()
+            .zip(roots)
+            .for_each(|(g, &root)| *g *= root * root);
         let mut tries = 0;
         loop {
             let rate_t = c(rate).min(T::max_value());
             combine(next_w, ahead, g, |y, g| y - rate_t * g);
-            if rate == 0.0 || knob(12, 1.0) == 0.0 || problem.value(next_w)? <= value + value.abs() * c(4.0) * T::epsilon() - c(knob(13, 0.0) * rate * pull * run.unit) {
+            if rate == 0.0
+                || knob(12, 1.0) == 0.0
+                || problem.value(next_w)?
+                    <= value + value.abs() * c(4.0) * T::epsilon()
+                        - c(knob(13, 0.0) * rate * pull * run.unit)
+            {
                 break;
             }
             tries += 1;
@@ -166,11 +253,20 @@ impl<T: Scalar> AutoSam<T> {
             }
         }
 
-        let (momentum, rate) = (if turned { T::zero() } else { momentum }, c(rate).min(T::max_value()));
-        self.velocity.iter_mut().zip(&*g).for_each(|(v, &g)| *v = flushed(momentum * *v - rate * g));
+        let (momentum, rate) = (
+            if turned { T::zero() } else { momentum },
+            c(rate).min(T::max_value()),
+        );
+        self.velocity
+            .iter_mut()
+            .zip(&*g)
+            .for_each(|(v, &g)| *v = flushed(momentum * *v - rate * g));
         w.copy_from_slice(next_w);
         let share = c(run.window.recip());
-        self.average.iter_mut().zip(&*w).for_each(|(m, &w)| *m += share * (w - *m));
+        self.average
+            .iter_mut()
+            .zip(&*w)
+            .for_each(|(m, &w)| *m += share * (w - *m));
         run.window += knob(16, 0.1);
         run.forgetting = forgetting;
         swap(&mut self.mean_square, next_square);
@@ -191,15 +287,78 @@ impl<T: Scalar> Optimizer for AutoSam<T> {
     }
 
     fn state(&self) -> State<T> {
-        let Running { unit, age, curvature, curvature_square, probes, gradient_square, window, lag, forgetting } = self.running;
-        let numbers = [unit, age, curvature, curvature_square, probes, gradient_square, window, lag, forgetting];
-        FIELDS.save(self.steps, numbers, [&self.velocity, &self.mean_square, &self.root_scales, &self.probe, &self.average])
+        let Running {
+            unit,
+            age,
+            curvature,
+            curvature_square,
+            probes,
+            gradient_square,
+            window,
+            lag,
+            forgetting,
+        } = self.running;
+        let numbers = [
+            unit,
+            age,
+            curvature,
+            curvature_square,
+            probes,
+            gradient_square,
+            window,
+            lag,
+            forgetting,
+        ];
+        FIELDS.save(
+            self.steps,
+            numbers,
+            [
+                &self.velocity,
+                &self.mean_square,
+                &self.root_scales,
+                &self.probe,
+                &self.average,
+            ],
+        )
     }
 
     fn restore(&mut self, state: &State<T>) -> Result<(), Error> {
-        let (steps, [unit, age, curvature, curvature_square, probes, gradient_square, window, lag, forgetting], [velocity, mean_square, root_scales, probe, average]) = FIELDS.load(state)?;
-        let running = Running { unit, age, curvature, curvature_square, probes, gradient_square, window, lag, forgetting };
-        *self = Self { steps, running, velocity, mean_square, root_scales, probe, average, spare: Spare::default() };
+        let (
+            steps,
+            [
+                unit,
+                age,
+                curvature,
+                curvature_square,
+                probes,
+                gradient_square,
+                window,
+                lag,
+                forgetting,
+            ],
+            [velocity, mean_square, root_scales, probe, average],
+        ) = FIELDS.load(state)?;
+        let running = Running {
+            unit,
+            age,
+            curvature,
+            curvature_square,
+            probes,
+            gradient_square,
+            window,
+            lag,
+            forgetting,
+        };
+        *self = Self {
+            steps,
+            running,
+            velocity,
+            mean_square,
+            root_scales,
+            probe,
+            average,
+            spare: Spare::default(),
+        };
         Ok(())
     }
 }

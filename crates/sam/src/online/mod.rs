@@ -21,7 +21,11 @@ pub trait Optimizer {
 
     /// Moves `w` one step, and returns the value where the gradient was taken. After an error,
     /// `w` and the optimizer are as they were.
-    fn step(&mut self, problem: &mut dyn Curvature<Scalar = Self::Scalar>, w: &mut [Self::Scalar]) -> Result<Self::Scalar, Error>;
+    fn step(
+        &mut self,
+        problem: &mut dyn Curvature<Scalar = Self::Scalar>,
+        w: &mut [Self::Scalar],
+    ) -> Result<Self::Scalar, Error>;
 
     /// The weights to use, given the current ones: `w` itself, unless the method averages.
     fn estimate<'a>(&'a self, w: &'a [Self::Scalar]) -> &'a [Self::Scalar] {
@@ -45,7 +49,11 @@ macro_rules! inherent_step {
     () => {
         type Scalar = T;
 
-        fn step(&mut self, problem: &mut dyn $crate::Curvature<Scalar = T>, w: &mut [T]) -> Result<T, Error> {
+        fn step(
+            &mut self,
+            problem: &mut dyn $crate::Curvature<Scalar = T>,
+            w: &mut [T],
+        ) -> Result<T, Error> {
             Self::step(self, problem, w)
         }
     };
@@ -53,13 +61,20 @@ macro_rules! inherent_step {
 use inherent_step;
 
 /// Zeroes the vectors of a method that has taken no step, and checks their length otherwise.
-fn fit_memory<T: Scalar, const N: usize>(steps: u64, memory: [&mut Vec<T>; N], len: usize) -> Result<(), Error> {
+fn fit_memory<T: Scalar, const N: usize>(
+    steps: u64,
+    memory: [&mut Vec<T>; N],
+    len: usize,
+) -> Result<(), Error> {
     for vector in memory {
         if steps == 0 {
             vector.clear();
             vector.resize(len, T::zero());
         } else if vector.len() != len {
-            return Err(Error::Length { found: len, expected: vector.len() });
+            return Err(Error::Length {
+                found: len,
+                expected: vector.len(),
+            });
         }
     }
     Ok(())
@@ -77,19 +92,37 @@ impl<T, const N: usize> Default for Spare<T, N> {
 
 impl<T: Scalar, const N: usize> Spare<T, N> {
     fn sized(&mut self, len: usize) -> &mut [Vec<T>; N] {
-        self.0.iter_mut().for_each(|buffer| buffer.resize(len, T::zero()));
+        self.0
+            .iter_mut()
+            .for_each(|buffer| buffer.resize(len, T::zero()));
         &mut self.0
     }
 }
 
 /// Fails the step after `steps` unless all of `entries` are finite.
 #[inline]
-fn require_finite<T: Scalar>(steps: u64, quantity: &'static str, entries: &[T]) -> Result<(), Error> {
-    if all_finite(entries) { Ok(()) } else { Err(Error::Diverged { step: steps + 1, quantity }) }
+fn require_finite<T: Scalar>(
+    steps: u64,
+    quantity: &'static str,
+    entries: &[T],
+) -> Result<(), Error> {
+    if all_finite(entries) {
+        Ok(())
+    } else {
+        Err(Error::Diverged {
+            step: steps + 1,
+            quantity,
+        })
+    }
 }
 
 /// The value and gradient at `w`, both finite.
-fn finite_gradient<T: Scalar>(steps: u64, problem: &mut (impl Objective<Scalar = T> + ?Sized), w: &[T], gradient: &mut [T]) -> Result<T, Error> {
+fn finite_gradient<T: Scalar>(
+    steps: u64,
+    problem: &mut (impl Objective<Scalar = T> + ?Sized),
+    w: &[T],
+    gradient: &mut [T],
+) -> Result<T, Error> {
     let value = problem.gradient_into(w, gradient)?;
     require_finite(steps, "value", &[value])?;
     require_finite(steps, "gradient", gradient)?;

@@ -27,20 +27,35 @@ pub struct GradientDescent<T = f64> {
     spare: Spare<T, 1>,
 }
 
-const DESCENT_FIELDS: Fields<0, 0> = Fields { method: "gradient_descent", numbers: [], vectors: [] };
+const DESCENT_FIELDS: Fields<0, 0> = Fields {
+    method: "gradient_descent",
+    numbers: [],
+    vectors: [],
+};
 
 impl<T: Scalar> GradientDescent<T> {
     /// Descent at the rate η > 0.
     pub fn new(rate: impl Into<Schedule>) -> Self {
-        Self { rate: rate.into(), steps: 0, spare: Spare::default() }
+        Self {
+            rate: rate.into(),
+            steps: 0,
+            spare: Spare::default(),
+        }
     }
 
     /// Moves `w` one step, and returns the value before it. It fails as [`Sam::step`](crate::Sam::step) does.
-    pub fn step(&mut self, problem: &mut (impl Objective<Scalar = T> + ?Sized), w: &mut [T]) -> Result<T, Error> {
+    pub fn step(
+        &mut self,
+        problem: &mut (impl Objective<Scalar = T> + ?Sized),
+        w: &mut [T],
+    ) -> Result<T, Error> {
         let rate = T::narrowed(self.rate.checked(self.steps, "rate", Range::Positive)?);
         let [next_w] = self.spare.sized(w.len());
         let value = finite_gradient(self.steps, problem, w, next_w)?;
-        next_w.iter_mut().zip(&*w).for_each(|(g, &w)| *g = w - rate * *g);
+        next_w
+            .iter_mut()
+            .zip(&*w)
+            .for_each(|(g, &w)| *g = w - rate * *g);
         require_finite(self.steps, "step", next_w)?;
         w.copy_from_slice(next_w);
         self.steps += 1;
@@ -88,26 +103,54 @@ pub struct Momentum<T = f64> {
 impl<T: Scalar> Momentum<T> {
     /// Polyak's heavy ball, with g taken at w. The rate η is positive and the momentum α in [0, 1].
     pub fn heavy_ball(rate: impl Into<Schedule>, momentum: impl Into<Schedule>) -> Self {
-        Self { rate: rate.into(), momentum: momentum.into(), looks_ahead: false, steps: 0, velocity: Vec::new(), spare: Spare::default() }
+        Self {
+            rate: rate.into(),
+            momentum: momentum.into(),
+            looks_ahead: false,
+            steps: 0,
+            velocity: Vec::new(),
+            spare: Spare::default(),
+        }
     }
 
     /// Nesterov's variant, with g taken at w + α v.
     pub fn nesterov(rate: impl Into<Schedule>, momentum: impl Into<Schedule>) -> Self {
-        Self { looks_ahead: true, ..Self::heavy_ball(rate, momentum) }
+        Self {
+            looks_ahead: true,
+            ..Self::heavy_ball(rate, momentum)
+        }
     }
 
     /// Moves `w` one step, and returns the value where g was taken. It fails as
     /// [`Sam::step`](crate::Sam::step) does.
-    pub fn step(&mut self, problem: &mut (impl Objective<Scalar = T> + ?Sized), w: &mut [T]) -> Result<T, Error> {
+    pub fn step(
+        &mut self,
+        problem: &mut (impl Objective<Scalar = T> + ?Sized),
+        w: &mut [T],
+    ) -> Result<T, Error> {
         let rate = T::narrowed(self.rate.checked(self.steps, "rate", Range::Positive)?);
-        let momentum = T::narrowed(self.momentum.checked(self.steps, "momentum", Range::ZeroToOne)?);
+        let momentum = T::narrowed(self.momentum.checked(
+            self.steps,
+            "momentum",
+            Range::ZeroToOne,
+        )?);
         fit_memory(self.steps, [&mut self.velocity], w.len())?;
         let [next_w, next_v] = self.spare.sized(w.len());
         if self.looks_ahead {
             crate::vector::combine(next_w, w, &self.velocity, |w, v| w + momentum * v);
         }
-        let value = finite_gradient(self.steps, problem, if self.looks_ahead { next_w } else { w }, next_v)?;
-        for (((next_w, g), &v), &w) in next_w.iter_mut().zip(&mut *next_v).zip(&self.velocity).zip(&*w) {
+        let value = finite_gradient(
+            self.steps,
+            problem,
+            if self.looks_ahead { next_w } else { w },
+            next_v,
+        )?;
+        for (((next_w, g), &v), &w) in next_w
+            .iter_mut()
+            .zip(&mut *next_v)
+            .zip(&self.velocity)
+            .zip(&*w)
+        {
             *g = momentum * v - rate * *g;
             *next_w = w + *g;
         }
@@ -119,7 +162,15 @@ impl<T: Scalar> Momentum<T> {
     }
 
     fn fields(&self) -> Fields<0, 1> {
-        Fields { method: if self.looks_ahead { "nesterov" } else { "heavy_ball" }, numbers: [], vectors: ["velocity"] }
+        Fields {
+            method: if self.looks_ahead {
+                "nesterov"
+            } else {
+                "heavy_ball"
+            },
+            numbers: [],
+            vectors: ["velocity"],
+        }
     }
 }
 

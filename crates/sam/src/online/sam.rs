@@ -30,7 +30,11 @@ pub struct Sam<T = f64> {
 /// The stopping rule averages over about this many steps, and waits for a tenth of them.
 const STOPPING_WINDOW: f64 = 100.0;
 
-const FIELDS: Fields<2, 1> = Fields { method: "sam", numbers: ["mean_change", "changes_seen"], vectors: ["velocity"] };
+const FIELDS: Fields<2, 1> = Fields {
+    method: "sam",
+    numbers: ["mean_change", "changes_seen"],
+    vectors: ["velocity"],
+};
 
 impl<T: Scalar> Sam<T> {
     /// SAM with the rate μ > 0, a gain of 1 and a forgetting factor of 0.5.
@@ -50,18 +54,27 @@ impl<T: Scalar> Sam<T> {
 
     /// Sets the gain ρ > 0 on the gradient. The paper keeps it at 1 or below.
     pub fn gain(self, gain: impl Into<Schedule>) -> Self {
-        Self { gain: gain.into(), ..self }
+        Self {
+            gain: gain.into(),
+            ..self
+        }
     }
 
     /// Sets the forgetting factor λ, in [0, 1].
     pub fn forgetting(self, forgetting: impl Into<Schedule>) -> Self {
-        Self { forgetting: forgetting.into(), ..self }
+        Self {
+            forgetting: forgetting.into(),
+            ..self
+        }
     }
 
     /// Turns on the stopping rule: [`has_converged`](Self::has_converged) holds once the running
     /// mean of |f(w + v) − f(w)|, each on one batch, is at most `tolerance`. It costs a value a step.
     pub fn tolerance(self, tolerance: f64) -> Self {
-        Self { tolerance: Some(tolerance), ..self }
+        Self {
+            tolerance: Some(tolerance),
+            ..self
+        }
     }
 
     /// The last step, v. It is empty before the first.
@@ -73,7 +86,10 @@ impl<T: Scalar> Sam<T> {
     /// Whether the rule that [`tolerance`](Self::tolerance) turns on holds.
     #[must_use]
     pub fn has_converged(&self) -> bool {
-        self.changes_seen >= 0.1 * STOPPING_WINDOW && self.tolerance.is_some_and(|tolerance| self.mean_change <= tolerance)
+        self.changes_seen >= 0.1 * STOPPING_WINDOW
+            && self
+                .tolerance
+                .is_some_and(|tolerance| self.mean_change <= tolerance)
     }
 
     /// Moves `w` one step, and returns the value before it.
@@ -81,11 +97,19 @@ impl<T: Scalar> Sam<T> {
     /// # Errors
     /// A setting out of range, a change of length, divergence, or the problem's own error. Then
     /// `w` and the optimizer are as they were.
-    pub fn step(&mut self, problem: &mut (impl Curvature<Scalar = T> + ?Sized), w: &mut [T]) -> Result<T, Error> {
+    pub fn step(
+        &mut self,
+        problem: &mut (impl Curvature<Scalar = T> + ?Sized),
+        w: &mut [T],
+    ) -> Result<T, Error> {
         let steps = self.steps;
         let mu = T::narrowed(self.rate.checked(steps, "rate mu", Range::Positive)?);
         let rho = T::narrowed(self.gain.checked(steps, "gain rho", Range::Positive)?);
-        let lambda = T::narrowed(self.forgetting.checked(steps, "forgetting factor lambda", Range::ZeroToOne)?);
+        let lambda = T::narrowed(self.forgetting.checked(
+            steps,
+            "forgetting factor lambda",
+            Range::ZeroToOne,
+        )?);
         Range::NonNegative.check("tolerance", self.tolerance.unwrap_or(0.0))?;
         fit_memory(steps, [&mut self.velocity], w.len())?;
 
@@ -97,7 +121,12 @@ impl<T: Scalar> Sam<T> {
         } else {
             problem.curvature_product_into(w, &self.velocity, next_v)?;
         }
-        for (((g, cv), &v), &w) in next_w.iter_mut().zip(&mut *next_v).zip(&self.velocity).zip(&*w) {
+        for (((g, cv), &v), &w) in next_w
+            .iter_mut()
+            .zip(&mut *next_v)
+            .zip(&self.velocity)
+            .zip(&*w)
+        {
             *cv = lambda * (v - mu * *cv) - mu * rho * *g;
             *g = w + *cv;
         }
@@ -123,11 +152,19 @@ impl<T: Scalar> Optimizer for Sam<T> {
     }
 
     fn state(&self) -> State<T> {
-        FIELDS.save(self.steps, [self.mean_change, self.changes_seen], [&self.velocity])
+        FIELDS.save(
+            self.steps,
+            [self.mean_change, self.changes_seen],
+            [&self.velocity],
+        )
     }
 
     fn restore(&mut self, state: &State<T>) -> Result<(), Error> {
-        (self.steps, [self.mean_change, self.changes_seen], [self.velocity]) = FIELDS.load(state)?;
+        (
+            self.steps,
+            [self.mean_change, self.changes_seen],
+            [self.velocity],
+        ) = FIELDS.load(state)?;
         Ok(())
     }
 }

@@ -33,14 +33,26 @@ impl Schedule {
     /// The SAM paper's annealing: `level / (1 + exp((t - midpoint) / width))`.
     #[must_use]
     pub fn logistic(level: f64, midpoint: f64, width: f64) -> Self {
-        Self(Shape::Decay(level, Arc::new(move |t| level / (1.0 + ((t as f64 - midpoint) / width).exp()))))
+        Self(Shape::Decay(
+            level,
+            Arc::new(move |t| level / (1.0 + ((t as f64 - midpoint) / width).exp())),
+        ))
     }
 
     /// Half a cosine, from `level` down to zero at step `steps`, and zero from there on.
     #[must_use]
     pub fn cosine(level: f64, steps: u64) -> Self {
-        let fraction = move |t: u64| if t < steps { t as f64 / steps as f64 } else { 1.0 };
-        Self(Shape::Decay(level, Arc::new(move |t| 0.5 * level * (1.0 + (PI * fraction(t)).cos()))))
+        let fraction = move |t: u64| {
+            if t < steps {
+                t as f64 / steps as f64
+            } else {
+                1.0
+            }
+        };
+        Self(Shape::Decay(
+            level,
+            Arc::new(move |t| 0.5 * level * (1.0 + (PI * fraction(t)).cos())),
+        ))
     }
 
     /// Any function of the step.
@@ -60,7 +72,12 @@ impl Schedule {
 
     /// The value, if it is in range. A decay may have run down to zero.
     #[inline]
-    pub(super) fn checked(&self, steps: u64, name: &'static str, range: Range) -> Result<f64, Error> {
+    pub(super) fn checked(
+        &self,
+        steps: u64,
+        name: &'static str,
+        range: Range,
+    ) -> Result<f64, Error> {
         match (&self.0, self.at(steps)) {
             (&Shape::Decay(level, _), 0.0) => range.check(name, level).map(|_| 0.0),
             (_, value) => range.check(name, value),

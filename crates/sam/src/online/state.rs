@@ -32,7 +32,12 @@ impl<T: Scalar> State<T> {
     /// A state with no numbers or vectors yet.
     #[must_use]
     pub fn new(method: &str, steps: u64) -> Self {
-        Self { method: method.into(), steps, numbers: BTreeMap::new(), vectors: BTreeMap::new() }
+        Self {
+            method: method.into(),
+            steps,
+            numbers: BTreeMap::new(),
+            vectors: BTreeMap::new(),
+        }
     }
 }
 
@@ -50,31 +55,71 @@ type Contents<T, const N: usize, const V: usize> = (u64, [f64; N], [Vec<T>; V]);
 impl<const N: usize, const V: usize> Fields<N, V> {
     pub fn save<T: Scalar>(&self, steps: u64, numbers: [f64; N], vectors: [&[T]; V]) -> State<T> {
         // A failed first step sizes the vectors, which is no change of state.
-        let vectors = vectors.map(|vector| if steps == 0 { Vec::new() } else { vector.to_vec() });
+        let vectors = vectors.map(|vector| {
+            if steps == 0 {
+                Vec::new()
+            } else {
+                vector.to_vec()
+            }
+        });
         State {
-            numbers: self.numbers.map(String::from).into_iter().zip(numbers).collect(),
-            vectors: self.vectors.map(String::from).into_iter().zip(vectors).collect(),
+            numbers: self
+                .numbers
+                .map(String::from)
+                .into_iter()
+                .zip(numbers)
+                .collect(),
+            vectors: self
+                .vectors
+                .map(String::from)
+                .into_iter()
+                .zip(vectors)
+                .collect(),
             ..State::new(self.method, steps)
         }
     }
 
     pub fn load<T: Scalar>(&self, state: &State<T>) -> Result<Contents<T, N, V>, Error> {
         if state.method != self.method {
-            return Err(Error::State(format!("it is from `{}`, not `{}`", state.method, self.method)));
+            return Err(Error::State(format!(
+                "it is from `{}`, not `{}`",
+                state.method, self.method
+            )));
         }
-        let has_number = |name: &&str| state.numbers.get(*name).is_some_and(|number| number.is_finite());
-        let has_vector = |name: &&str| state.vectors.get(*name).is_some_and(|vector| crate::vector::all_finite(vector));
-        let mut lacking = self.numbers.into_iter().filter(|name| !has_number(name)).chain(self.vectors.into_iter().filter(|name| !has_vector(name)));
+        let has_number = |name: &&str| {
+            state
+                .numbers
+                .get(*name)
+                .is_some_and(|number| number.is_finite())
+        };
+        let has_vector = |name: &&str| {
+            state
+                .vectors
+                .get(*name)
+                .is_some_and(|vector| crate::vector::all_finite(vector))
+        };
+        let mut lacking = self
+            .numbers
+            .into_iter()
+            .filter(|name| !has_number(name))
+            .chain(self.vectors.into_iter().filter(|name| !has_vector(name)));
         if let Some(name) = lacking.next() {
             return Err(Error::State(format!("`{name}` is missing or not finite")));
         }
         let vectors = self.vectors.map(|name| state.vectors[name].clone());
-        if vectors.iter().any(|vector| vector.len() != vectors[0].len()) {
+        if vectors
+            .iter()
+            .any(|vector| vector.len() != vectors[0].len())
+        {
             return Err(Error::State("its vectors differ in length".into()));
         }
         if state.steps == u64::MAX {
             return Err(Error::State("its step count is out of range".into()));
         }
-        Ok((state.steps, self.numbers.map(|name| state.numbers[name]), vectors))
+        Ok((
+            state.steps,
+            self.numbers.map(|name| state.numbers[name]),
+            vectors,
+        ))
     }
 }

@@ -61,14 +61,30 @@ struct Sample {
 
 impl<'a> Line<'a> {
     /// `None` unless the direction is finite and leads downhill.
-    pub fn new(evaluator: &'a mut dyn Evaluator, from: &'a Point, direction: &'a [f64], trial: &'a mut Point) -> Option<Self> {
+    pub fn new(
+        evaluator: &'a mut dyn Evaluator,
+        from: &'a Point,
+        direction: &'a [f64],
+        trial: &'a mut Point,
+    ) -> Option<Self> {
         let slope = dot(&from.gradient, direction);
-        (slope < 0.0 && slope.is_finite()).then_some(Self { evaluator, from, direction, trial, origin: Sample { length: 0.0, rise: 0.0, slope } })
+        (slope < 0.0 && slope.is_finite()).then_some(Self {
+            evaluator,
+            from,
+            direction,
+            trial,
+            origin: Sample {
+                length: 0.0,
+                rise: 0.0,
+                slope,
+            },
+        })
     }
 
     /// Moves the trial, and says whether it differs from the origin.
     fn place(&mut self, length: f64) -> bool {
-        self.evaluator.place(&mut self.trial.x, &self.from.x, length, self.direction)
+        self.evaluator
+            .place(&mut self.trial.x, &self.from.x, length, self.direction)
     }
 
     /// Evaluates the trial at `length`, or gives `None` if that is too short to move it.
@@ -78,7 +94,11 @@ impl<'a> Line<'a> {
         }
         self.evaluator.evaluate(self.trial)?;
         let rise = self.evaluator.rise(self.from, self.trial);
-        Ok(Some(Sample { length, rise, slope: dot(&self.trial.gradient, self.direction) }))
+        Ok(Some(Sample {
+            length,
+            rise,
+            slope: dot(&self.trial.gradient, self.direction),
+        }))
     }
 
     fn falls_enough(&self, sample: Sample) -> bool {

@@ -16,7 +16,8 @@ pub(super) fn search(line: &mut Line) -> Result<bool, Halt> {
         // Values alone are too coarse here, but slopes may not be.
         Bracket::NothingLower => return super::wolfe::search(line, ACCURACY),
     };
-    Ok(line.sample(length)?.is_some_and(|sample| sample.rise < 0.0) || super::backtracking::search(line)?)
+    Ok(line.sample(length)?.is_some_and(|sample| sample.rise < 0.0)
+        || super::backtracking::search(line)?)
 }
 
 enum Bracket {
@@ -28,8 +29,19 @@ enum Bracket {
 }
 
 fn probe(line: &mut Line, length: f64) -> Result<Probe, Halt> {
-    let rise = if line.place(length) { line.evaluator.value(&line.trial.x)? - line.from.value } else { 0.0 };
-    Ok((length, if rise.is_finite() { rise } else { f64::INFINITY }))
+    let rise = if line.place(length) {
+        line.evaluator.value(&line.trial.x)? - line.from.value
+    } else {
+        0.0
+    };
+    Ok((
+        length,
+        if rise.is_finite() {
+            rise
+        } else {
+            f64::INFINITY
+        },
+    ))
 }
 
 fn bracket(line: &mut Line) -> Result<Bracket, Halt> {
@@ -74,7 +86,15 @@ fn narrow(line: &mut Line, [mut near, mut middle, mut far]: [Probe; 3]) -> Resul
         let is_shrinking = width <= 0.7 * earlier_widths[0];
         earlier_widths = [earlier_widths[1], width];
         let golden = GOLDEN_SECTION * if right > left { right } else { -left };
-        let next = probe(line, middle.0 + if is_shrinking && shift.is_finite() { shift } else { golden })?;
+        let next = probe(
+            line,
+            middle.0
+                + if is_shrinking && shift.is_finite() {
+                    shift
+                } else {
+                    golden
+                },
+        )?;
         match (next.1 < middle.1, next.0 > middle.0) {
             (true, true) => (near, middle) = (middle, next),
             (true, false) => (middle, far) = (next, middle),

@@ -19,7 +19,9 @@ pub(in crate::batch) fn search(line: &mut Line, flatness: f64) -> Result<bool, H
         };
         if !line.falls_enough(sample) || sample.rise > best.rise {
             beyond = Some(sample);
-        } else if sample.slope.abs() <= -flatness * line.origin.slope || line.has_run_off(sample.rise) {
+        } else if sample.slope.abs() <= -flatness * line.origin.slope
+            || line.has_run_off(sample.rise)
+        {
             return Ok(true);
         } else {
             if sample.slope * (sample.length - best.length) > 0.0 {
@@ -29,22 +31,38 @@ pub(in crate::batch) fn search(line: &mut Line, flatness: f64) -> Result<bool, H
         }
         length = match beyond {
             None => {
-                let reach = cubic_minimum(previous, best).filter(|&reach| reach > 1.0).unwrap_or(f64::INFINITY);
-                previous.length + (best.length - previous.length) * reach.clamp(1.5, 2.5 * stride(trial))
+                let reach = cubic_minimum(previous, best)
+                    .filter(|&reach| reach > 1.0)
+                    .unwrap_or(f64::INFINITY);
+                previous.length
+                    + (best.length - previous.length) * reach.clamp(1.5, 2.5 * stride(trial))
             }
             Some(beyond) if (beyond.length - best.length).abs() <= 1e-6 * best.length => break,
-            Some(beyond) => best.length + (beyond.length - best.length) * inner_fraction(best, beyond, trial),
+            Some(beyond) => {
+                best.length + (beyond.length - best.length) * inner_fraction(best, beyond, trial)
+            }
         };
     }
-    Ok(best.length > 0.0 && line.sample(best.length)?.is_some_and(|sample| sample.rise < 0.0))
+    Ok(best.length > 0.0
+        && line
+            .sample(best.length)?
+            .is_some_and(|sample| sample.rise < 0.0))
 }
 
 /// Where to try next, as a fraction of the way from `best` to `beyond`.
 fn inner_fraction(best: Sample, beyond: Sample, trial: u32) -> f64 {
     // Near the origin a step may be too long by any factor; elsewhere the bracket must shrink.
-    let least = if best.length == 0.0 { 0.1 / stride(trial) } else { 0.1 };
+    let least = if best.length == 0.0 {
+        0.1 / stride(trial)
+    } else {
+        0.1
+    };
     if beyond.rise.is_nan() {
-        return if best.length == 0.0 { stride(trial).recip() } else { 0.5 };
+        return if best.length == 0.0 {
+            stride(trial).recip()
+        } else {
+            0.5
+        };
     }
     let promised = -best.slope * (beyond.length - best.length);
     let parabola = 0.5 * promised / (promised + beyond.rise - best.rise);

@@ -20,7 +20,14 @@ impl<P: Objective + ?Sized> Method<P> for ConjugateGradient {}
 
 impl Start for ConjugateGradient {
     fn stepper(self, variables: usize) -> Result<Box<dyn Stepper>, Error> {
-        Ok(descent(Conjugate { direction: vec![0.0; variables], last: None }, self.search, variables))
+        Ok(descent(
+            Conjugate {
+                direction: vec![0.0; variables],
+                last: None,
+            },
+            self.search,
+            variables,
+        ))
     }
 }
 
@@ -42,27 +49,51 @@ struct LastStep {
 impl Direction for Conjugate {
     const FLATNESS: f64 = 0.2;
 
-    fn propose(&mut self, _: &mut dyn Evaluator, point: &Point, step: &mut [f64]) -> Result<bool, Halt> {
+    fn propose(
+        &mut self,
+        _: &mut dyn Evaluator,
+        point: &Point,
+        step: &mut [f64],
+    ) -> Result<bool, Halt> {
         let (gradient, steepness) = (&point.gradient, norm(&point.gradient));
         let beta = self.last.map_or(0.0, |last| last.beta);
-        combine(step, gradient, &self.direction, |g, d| beta * d - g / steepness);
+        combine(step, gradient, &self.direction, |g, d| {
+            beta * d - g / steepness
+        });
         if !dot(gradient, step).le(&(-1e-3 * steepness)) {
             combine(step, gradient, gradient, |g, _| -g / steepness);
         }
         self.direction.copy_from_slice(step);
-        let Some(last) = self.last else { return Ok(false) };
-        scale(step, (last.promise / -dot(gradient, step)).min(crate::online::auto_sam::knob(22, 10.0) * last.length / norm(step)));
+        let Some(last) = self.last else {
+            return Ok(false);
+        };
+        scale(
+            step,
+            (last.promise / -dot(gradient, step))
+                .min(crate::online::auto_sam::knob(22, 10.0) * last.length / norm(step)),
+        );
         Ok(true)
     }
 
     fn learn(&mut self, from: &Point, to: &Point) {
         let (before, after) = (norm(&from.gradient), norm(&to.gradient));
-        let beta = sum_over([&to.gradient, &from.gradient, &from.gradient], |new, old, _| (new / after) * ((new - old) / before));
-        let step: Vec<f64> = to.x.iter().zip(&from.x).map(|(to, from)| to - from).collect();
+        let beta = sum_over(
+            [&to.gradient, &from.gradient, &from.gradient],
+            |new, old, _| (new / after) * ((new - old) / before),
+        );
+        let step: Vec<f64> =
+            to.x.iter()
+                .zip(&from.x)
+                .map(|(to, from)| to - from)
+                .collect();
         let length = norm(&step);
         // A step that came from elsewhere leaves nothing to be conjugate to.
         let was_followed = dot(&step, &self.direction) > 0.99 * length * norm(&self.direction);
-        self.last = Some(LastStep { beta: if was_followed { beta.max(0.0) } else { 0.0 }, promise: -dot(&from.gradient, &step), length });
+        self.last = Some(LastStep {
+            beta: if was_followed { beta.max(0.0) } else { 0.0 },
+            promise: -dot(&from.gradient, &step),
+            length,
+        });
     }
 
     fn forget(&mut self) {

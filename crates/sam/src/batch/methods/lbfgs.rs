@@ -2,7 +2,9 @@
 
 use std::collections::VecDeque;
 
-use super::{Direction, Evaluator, Halt, Point, Secant, Start, Stepper, descent, line_search_setting};
+use super::{
+    Direction, Evaluator, Halt, Point, Secant, Start, Stepper, descent, line_search_setting,
+};
 use crate::error::Range;
 use crate::vector::{add_scaled, combine, dot, scale};
 use crate::{Error, LineSearch, Method, Objective};
@@ -20,14 +22,20 @@ pub struct Lbfgs {
 
 impl Default for Lbfgs {
     fn default() -> Self {
-        Self { search: LineSearch::default(), memory: 10 }
+        Self {
+            search: LineSearch::default(),
+            memory: 10,
+        }
     }
 }
 
 impl Lbfgs {
     /// Sets how many steps are remembered, at two vectors each. The default is 10.
     pub fn memory(self, steps: usize) -> Self {
-        Self { memory: steps, ..self }
+        Self {
+            memory: steps,
+            ..self
+        }
     }
 }
 
@@ -38,7 +46,14 @@ impl<P: Objective + ?Sized> Method<P> for Lbfgs {}
 impl Start for Lbfgs {
     fn stepper(self, variables: usize) -> Result<Box<dyn Stepper>, Error> {
         Range::Positive.check("memory", self.memory as f64)?;
-        Ok(descent(History { secants: VecDeque::new(), memory: self.memory }, self.search, variables))
+        Ok(descent(
+            History {
+                secants: VecDeque::new(),
+                memory: self.memory,
+            },
+            self.search,
+            variables,
+        ))
     }
 }
 
@@ -51,8 +66,15 @@ struct History {
 impl Direction for History {
     const FLATNESS: f64 = 0.9;
 
-    fn propose(&mut self, _: &mut dyn Evaluator, point: &Point, step: &mut [f64]) -> Result<bool, Halt> {
-        let Some(newest) = self.secants.front() else { return Ok(false) };
+    fn propose(
+        &mut self,
+        _: &mut dyn Evaluator,
+        point: &Point,
+        step: &mut [f64],
+    ) -> Result<bool, Halt> {
+        let Some(newest) = self.secants.front() else {
+            return Ok(false);
+        };
         combine(step, &point.gradient, &point.gradient, |g, _| -g);
         let mut shares = Vec::with_capacity(self.secants.len());
         for secant in &self.secants {
@@ -62,7 +84,11 @@ impl Direction for History {
         }
         scale(step, newest.inverse_curvature());
         for (secant, share) in self.secants.iter().zip(shares).rev() {
-            add_scaled(step, share - dot(&secant.change, step) / secant.curvature, &secant.step);
+            add_scaled(
+                step,
+                share - dot(&secant.change, step) / secant.curvature,
+                &secant.step,
+            );
         }
         Ok(true)
     }

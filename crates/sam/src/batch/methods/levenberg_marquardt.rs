@@ -2,9 +2,9 @@
 
 use super::{Evaluator, Halt, Point, Product, Start, Stepper, admit_dense};
 use crate::batch::dense::Model;
+use crate::online::auto_sam::knob;
 use crate::vector::{dot, norm};
 use crate::{Curvature, Error, Method};
-use crate::online::auto_sam::knob;
 
 /// Steps by −(C + λ D)⁻¹ g, where D scales the variables and the damping λ keeps the step within
 /// a region where the quadratic model has proved right.
@@ -23,7 +23,10 @@ impl<P: Curvature + ?Sized> Method<P> for LevenbergMarquardt {
 impl Start for LevenbergMarquardt {
     fn stepper(self, variables: usize) -> Result<Box<dyn Stepper>, Error> {
         admit_dense(variables, "NewtonCg")?;
-        Ok(Box::new(Region { scales: vec![0.0; variables], radius: None }))
+        Ok(Box::new(Region {
+            scales: vec![0.0; variables],
+            radius: None,
+        }))
     }
 }
 
@@ -37,17 +40,29 @@ struct Region {
 }
 
 impl Stepper for Region {
-    fn step(&mut self, evaluator: &mut dyn Evaluator, point: &Point, next: &mut Point) -> Result<bool, Halt> {
+    fn step(
+        &mut self,
+        evaluator: &mut dyn Evaluator,
+        point: &Point,
+        next: &mut Point,
+    ) -> Result<bool, Halt> {
         self.scales.iter_mut().for_each(|s| *s *= knob(28, 1.0));
-        let Some(model) = Model::at(evaluator, point, &mut self.scales)? else { return Ok(false) };
+        let Some(model) = Model::at(evaluator, point, &mut self.scales)? else {
+            return Ok(false);
+        };
         let mut radius = self.radius.take().unwrap_or_else(|| {
             let own = knob(29, 1.0) * norm(&model.scaled(&point.x));
-            if own > 0.0 { own.max(1e-3 * norm(&model.gradient)) } else { norm(&model.gradient) }
+            if own > 0.0 {
+                own.max(1e-3 * norm(&model.gradient))
+            } else {
+                norm(&model.gradient)
+            }
         });
         let (mut undamped, mut spectrum) = (model.newton_step(), None);
         let mut step = vec![0.0; point.x.len()];
         for _ in 0..MOST_REFUSALS {
-            let (scaled_step, promised) = match undamped.take().filter(|step| norm(step) <= radius) {
+            let (scaled_step, promised) = match undamped.take().filter(|step| norm(step) <= radius)
+            {
                 Some(step) => {
                     let promised = -0.5 * dot(&model.gradient, &step);
                     (step, promised)
@@ -65,7 +80,9 @@ impl Stepper for Region {
             let (rise, length) = (evaluator.rise(point, next), norm(&scaled_step));
             let agreement = -rise / promised;
             if agreement > 0.75 {
-                radius = radius.min(knob(30, 1e9) * length).max(knob(31, 2.0) * length);
+                radius = radius
+                    .min(knob(30, 1e9) * length)
+                    .max(knob(31, 2.0) * length);
             } else if !agreement.ge(&0.25) {
                 let slope = -dot(&model.gradient, &scaled_step);
                 radius = length * (0.5 * slope / (slope + rise)).max(knob(32, 0.1)).min(0.5);

@@ -34,7 +34,12 @@ pub trait Start {
 /// A method in mid-run.
 pub trait Stepper {
     /// Puts a better point in `next`, or says that it found none.
-    fn step(&mut self, evaluator: &mut dyn Evaluator, point: &Point, next: &mut Point) -> Result<bool, Halt>;
+    fn step(
+        &mut self,
+        evaluator: &mut dyn Evaluator,
+        point: &Point,
+        next: &mut Point,
+    ) -> Result<bool, Halt>;
     /// Hears of every step, whether this method found it or not.
     fn learn(&mut self, from: &Point, to: &Point);
 }
@@ -45,7 +50,12 @@ trait Direction {
     const FLATNESS: f64;
 
     /// Writes a full step, or says that it has nothing better than steepest descent.
-    fn propose(&mut self, evaluator: &mut dyn Evaluator, point: &Point, step: &mut [f64]) -> Result<bool, Halt>;
+    fn propose(
+        &mut self,
+        evaluator: &mut dyn Evaluator,
+        point: &Point,
+        step: &mut [f64],
+    ) -> Result<bool, Halt>;
     fn learn(&mut self, from: &Point, to: &Point);
     /// Drops what it has learned, after a proposal that led nowhere.
     fn forget(&mut self) {}
@@ -58,27 +68,57 @@ struct Descent<D> {
     step: Vec<f64>,
 }
 
-fn descent(direction: impl Direction + 'static, search: LineSearch, variables: usize) -> Box<dyn Stepper> {
-    Box::new(Descent { direction, search, step: vec![0.0; variables] })
+fn descent(
+    direction: impl Direction + 'static,
+    search: LineSearch,
+    variables: usize,
+) -> Box<dyn Stepper> {
+    Box::new(Descent {
+        direction,
+        search,
+        step: vec![0.0; variables],
+    })
 }
 
 impl<D: Direction> Descent<D> {
-    fn search(&self, evaluator: &mut dyn Evaluator, point: &Point, next: &mut Point, flatness: f64) -> Result<bool, Halt> {
-        Line::new(evaluator, point, &self.step, next).map_or(Ok(false), |mut line| self.search.run(&mut line, flatness))
+    fn search(
+        &self,
+        evaluator: &mut dyn Evaluator,
+        point: &Point,
+        next: &mut Point,
+        flatness: f64,
+    ) -> Result<bool, Halt> {
+        Line::new(evaluator, point, &self.step, next)
+            .map_or(Ok(false), |mut line| self.search.run(&mut line, flatness))
     }
 }
 
 impl<D: Direction> Stepper for Descent<D> {
-    fn step(&mut self, evaluator: &mut dyn Evaluator, point: &Point, next: &mut Point) -> Result<bool, Halt> {
+    fn step(
+        &mut self,
+        evaluator: &mut dyn Evaluator,
+        point: &Point,
+        next: &mut Point,
+    ) -> Result<bool, Halt> {
         if self.direction.propose(evaluator, point, &mut self.step)? {
             if self.search(evaluator, point, next, D::FLATNESS)? {
                 return Ok(true);
             }
             self.direction.forget();
         }
-        let (steepness, length) = (norm(&point.gradient), crate::online::auto_sam::knob(20, 0.1) * extent(&point.x));
-        combine(&mut self.step, &point.gradient, &point.gradient, |g, _| -length * (g / steepness));
-        self.search(evaluator, point, next, D::FLATNESS.min(crate::online::auto_sam::knob(21, 0.9)))
+        let (steepness, length) = (
+            norm(&point.gradient),
+            crate::online::auto_sam::knob(20, 0.1) * extent(&point.x),
+        );
+        combine(&mut self.step, &point.gradient, &point.gradient, |g, _| {
+            -length * (g / steepness)
+        });
+        self.search(
+            evaluator,
+            point,
+            next,
+            D::FLATNESS.min(crate::online::auto_sam::knob(21, 0.9)),
+        )
     }
 
     fn learn(&mut self, from: &Point, to: &Point) {
@@ -88,7 +128,9 @@ impl<D: Direction> Stepper for Descent<D> {
 
 /// The only length that a point offers for a first step: its own, or 1 at the origin.
 fn extent(x: &[f64]) -> f64 {
-    Some(norm(x)).filter(|length| length.is_normal()).unwrap_or(1.0)
+    Some(norm(x))
+        .filter(|length| length.is_normal())
+        .unwrap_or(1.0)
 }
 
 /// A step s and the change y in the gradient over it.
@@ -102,10 +144,22 @@ struct Secant {
 impl Secant {
     /// `None` unless f curves upward along the step, as a quasi-Newton update needs.
     fn between(from: &Point, to: &Point) -> Option<Self> {
-        let difference = |to: &[f64], from: &[f64]| to.iter().zip(from).map(|(to, from)| to - from).collect::<Vec<f64>>();
-        let (step, change) = (difference(&to.x, &from.x), difference(&to.gradient, &from.gradient));
+        let difference = |to: &[f64], from: &[f64]| {
+            to.iter()
+                .zip(from)
+                .map(|(to, from)| to - from)
+                .collect::<Vec<f64>>()
+        };
+        let (step, change) = (
+            difference(&to.x, &from.x),
+            difference(&to.gradient, &from.gradient),
+        );
         let curvature = crate::vector::dot(&step, &change);
-        (curvature > 0.0 && curvature.is_normal()).then_some(Self { step, change, curvature })
+        (curvature > 0.0 && curvature.is_normal()).then_some(Self {
+            step,
+            change,
+            curvature,
+        })
     }
 
     /// s·y / y·y: the inverse curvature that fits this step best.
@@ -120,7 +174,11 @@ const MOST_DENSE_VARIABLES: usize = 10_000;
 
 fn admit_dense(variables: usize, alternative: &'static str) -> Result<(), Error> {
     if variables > MOST_DENSE_VARIABLES {
-        return Err(Error::TooLarge { variables, limit: MOST_DENSE_VARIABLES, alternative });
+        return Err(Error::TooLarge {
+            variables,
+            limit: MOST_DENSE_VARIABLES,
+            alternative,
+        });
     }
     Ok(())
 }

@@ -1,6 +1,9 @@
 //! Newton's method with a dense matrix.
 
-use super::{Direction, Evaluator, Halt, Point, Product, Start, Stepper, admit_dense, descent, extent, line_search_setting};
+use super::{
+    Direction, Evaluator, Halt, Point, Product, Start, Stepper, admit_dense, descent, extent,
+    line_search_setting,
+};
 use crate::batch::dense::Model;
 use crate::vector::norm;
 use crate::{Curvature, Error, LineSearch, Method};
@@ -31,15 +34,27 @@ impl Start for Newton {
 impl Direction for Newton {
     const FLATNESS: f64 = 0.9;
 
-    fn propose(&mut self, evaluator: &mut dyn Evaluator, point: &Point, step: &mut [f64]) -> Result<bool, Halt> {
+    fn propose(
+        &mut self,
+        evaluator: &mut dyn Evaluator,
+        point: &Point,
+        step: &mut [f64],
+    ) -> Result<bool, Halt> {
         let mut scales = vec![0.0; step.len()];
-        let Some(model) = Model::at(evaluator, point, &mut scales)? else { return Ok(false) };
+        let Some(model) = Model::at(evaluator, point, &mut scales)? else {
+            return Ok(false);
+        };
         let scaled_step = model.newton_step().or_else(|| {
             // A flat or downward direction has no natural length, so it gets the point's own.
-            let radius = norm(&model.scaled(&point.x)).max(extent(&point.x) * scales.iter().copied().fold(f64::INFINITY, f64::min));
-            model.spectrum().map(|spectrum| spectrum.reflected().step_within(radius).0)
+            let radius = norm(&model.scaled(&point.x))
+                .max(extent(&point.x) * scales.iter().copied().fold(f64::INFINITY, f64::min));
+            model
+                .spectrum()
+                .map(|spectrum| spectrum.reflected().step_within(radius).0)
         });
-        Ok(scaled_step.map(|scaled_step| model.unscale(&scaled_step, step)).is_some())
+        Ok(scaled_step
+            .map(|scaled_step| model.unscale(&scaled_step, step))
+            .is_some())
     }
 
     fn learn(&mut self, _: &Point, _: &Point) {}

@@ -1,6 +1,9 @@
 //! Newton's method with the step found by conjugate gradients.
 
-use super::{Direction, Evaluator, Halt, Point, Product, Start, Stepper, descent, extent, line_search_setting};
+use super::{
+    Direction, Evaluator, Halt, Point, Product, Start, Stepper, descent, extent,
+    line_search_setting,
+};
 use crate::batch::steihaug::{Limits, Steihaug};
 use crate::vector::{norm, sum_over};
 use crate::{Curvature, Error, LineSearch, Method};
@@ -38,7 +41,12 @@ struct Truncated {
 impl Direction for Truncated {
     const FLATNESS: f64 = 0.9;
 
-    fn propose(&mut self, evaluator: &mut dyn Evaluator, point: &Point, step: &mut [f64]) -> Result<bool, Halt> {
+    fn propose(
+        &mut self,
+        evaluator: &mut dyn Evaluator,
+        point: &Point,
+        step: &mut [f64],
+    ) -> Result<bool, Halt> {
         let steepness = norm(&point.gradient);
         let progress = steepness / *self.first_steepness.get_or_insert(steepness);
         let limits = Limits {
@@ -46,7 +54,9 @@ impl Direction for Truncated {
             residual: progress.sqrt().clamp(1e-8, 0.1),
             products: 10 + 2 * step.len(),
         };
-        self.solver.solve(&point.gradient, limits, step, |v, out| evaluator.product(&point.x, v, out))?;
+        self.solver.solve(&point.gradient, limits, step, |v, out| {
+            evaluator.product(&point.x, v, out)
+        })?;
         self.proposed_length = norm(step);
         Ok(true)
     }
@@ -54,7 +64,11 @@ impl Direction for Truncated {
     fn learn(&mut self, from: &Point, to: &Point) {
         let length = sum_over([&to.x, &from.x, &from.x], |to, from, _| (to - from).powi(2)).sqrt();
         let was_cut_short = length < 0.9 * self.proposed_length;
-        let radius = if was_cut_short { 2.0 * length } else { self.radius.unwrap_or(0.0).max(3.0 * length) };
+        let radius = if was_cut_short {
+            2.0 * length
+        } else {
+            self.radius.unwrap_or(0.0).max(3.0 * length)
+        };
         self.radius = Some(radius).filter(|radius| radius.is_normal());
     }
 }

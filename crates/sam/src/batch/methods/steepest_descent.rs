@@ -1,6 +1,8 @@
 //! Steepest descent with a line search.
 
-use super::{Direction, Evaluator, Halt, Point, Secant, Start, Stepper, descent, line_search_setting};
+use super::{
+    Direction, Evaluator, Halt, Point, Secant, Start, Stepper, descent, line_search_setting,
+};
 use crate::vector::{combine, dot};
 use crate::{Error, LineSearch, Method, Objective};
 
@@ -28,13 +30,19 @@ struct LastRate(Option<f64>);
 impl Direction for LastRate {
     const FLATNESS: f64 = 0.9;
 
-    fn propose(&mut self, _: &mut dyn Evaluator, point: &Point, step: &mut [f64]) -> Result<bool, Halt> {
+    fn propose(
+        &mut self,
+        _: &mut dyn Evaluator,
+        point: &Point,
+        step: &mut [f64],
+    ) -> Result<bool, Halt> {
         let Some(rate) = self.0 else { return Ok(false) };
         combine(step, &point.gradient, &point.gradient, |g, _| -rate * g);
         Ok(true)
     }
 
     fn learn(&mut self, from: &Point, to: &Point) {
-        self.0 = Secant::between(from, to).map(|secant| dot(&secant.step, &secant.step) / secant.curvature);
+        self.0 = Secant::between(from, to)
+            .map(|secant| dot(&secant.step, &secant.step) / secant.curvature);
     }
 }

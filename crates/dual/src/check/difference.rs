@@ -1,0 +1,249 @@
+//! Finite differences that choose their own step and measure their own error.
+//!
+//! The step climbs a ladder from the last digits of x. Each rung gives a central difference, and
+//! two rungs give a fourth-order estimate. Where successive estimates differ, the difference times
+//! the step is *roughness*: rounding on the low rungs, curvature on the high ones. The largest
+//! roughness so far, over the step, bounds the error of a rung. So a step that jumps clean over a
+//! feature of f cannot look accurate.
+
+use crate::error::expect_length;
+use crate::{Error, Precision};
+
+/// From one rung to the next. It is not round, so rounding errors do not repeat.
+const RATIO: f64 = 3.7;
+/// A difference counts as real from this many times its estimated error.
+pub(super) const MARGIN: f64 = 10.0;
+/// Once steps are as large as x, the climb ends after this many rungs that improve nothing.
+const PATIENCE: u32 = 3;
+
+/// An estimate of one directional derivative.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Slope {
+    /// At a kink, the mean of the two sides.
+    pub value: f64,
+    pub error: f64,
+    /// Half the gap between the slopes on the two sides: 0 where smooth, infinite at a jump.
+    pub kink: f64,
+    /// The size of the slopes nearby, which says whether the error is large when `value` is 0.
+    pub nearby: f64,
+    /// A claimed slope below this may be rounding, if f turns out flat.
+    pub negligible: f64,
+}
+
+impl Slope {
+    const UNKNOWN: Self = Self {
+        value: f64::NAN,
+        error: f64::INFINITY,
+        kink: 0.0,
+        nearby: 0.0,
+        negligible: 0.0,
+    };
+
+    /// Σ aᵢ bᵢ, with its error.
+    pub fn dot(a: &[Self], b: &[Self]) -> Self {
+        let sum = |term: fn(&Self, &Self) -> f64| a.iter().zip(b).map(|(a, b)| term(a, b)).sum();
+        Self {
+            value: sum(|a, b| a.value * b.value),
+            error: sum(|a, b| a.error * (b.value.abs() + b.error) + a.value.abs() * b.error),
+            kink: sum(|a, b| {
+                if a.kink + b.kink > 0.0 {
+                    f64::INFINITY
+                } else {
+                    0.0
+                }
+            }),
+            nearby: sum(|a, b| a.nearby * b.nearby),
+            negligible: 0.0,
+        }
+    }
+}
+
+/// A quotient's limit as the step shrinks, by Richardson's extrapolation.
+#[derive(Clone, Copy)]
+struct Limit {
+    quotient: f64,
+    estimate: f64,
+    roughness: f64,
+}
+
+impl Limit {
+    const EMPTY: Self = Self {
+        quotient: f64::NAN,
+        estimate: f64::NAN,
+        roughness: 0.0,
+    };
+
+    /// Takes the next quotient, whose leading error grows by `growth` a rung. Returns the estimate
+    /// from the two rungs below it and that estimate's error, or NaN on the first two.
+    fn climb(&mut self, quotient: f64, growth: f64, step: f64, rounding: f64) -> (f64, f64) {
+        let (earlier, finest_step) = (self.estimate, step / (RATIO * RATIO));
+        self.estimate = self.quotient + (self.quotient - quotient) / (growth - 1.0);
+        self.quotient = quotient;
+        self.roughness = self
+            .roughness
+            .max((self.estimate - earlier).abs() * finest_step);
+        (earlier, (self.roughness + rounding) / finest_step)
+    }
+}
+
+/// One output's progress up the ladder.
+struct Climber {
+    center: f64,
+    claim: f64,
+    slope: Limit,
+    /// The difference of the one-sided slopes.
+    bend: Limit,
+    best: Slope,
+    bend_error: f64,
+    /// How far f moved on the lowest rungs. A jump moves it equally on all.
+    first_moves: Vec<f64>,
+    is_done: bool,
+}
+
+impl Climber {
+    /// Takes f at plus and minus `step`, and says whether the estimate improved.
+    fn climb(&mut self, [ahead, behind]: [f64; 2], step: f64, ladder: &Ladder) -> bool {
+        let (rise, fall) = (ahead - self.center, self.center - behind);
+        let (quotient, bend) = (0.5 * (rise + fall) / step, 0.5 * (rise - fall) / step);
+        self.is_done |= !(quotient.is_finite() && bend.is_finite());
+        if self.is_done {
+            return false;
+        }
+        if self.first_moves.len() < 4 {
+            self.first_moves.push(rise.abs().max(fall.abs()));
+        }
+        if step <= ladder.natural {
+            self.best.nearby = rise.abs().max(fall.abs()) / step;
+        }
+        // x + step v is rounded too.
+        let rounding = ladder.epsilon
+            * (self.center.abs() + (ladder.finest + step) * quotient.abs())
+            + ladder.underflow;
+        let (value, error) = self.slope.climb(quotient, RATIO * RATIO, step, rounding);
+        let (kink, bend_error) = self.bend.climb(bend, RATIO, step, rounding);
+        if !kink.is_nan() && bend_error < self.bend_error {
+            self.bend_error = bend_error;
+            self.best.kink = if kink.abs() > MARGIN * MARGIN * bend_error {
+                kink.abs()
+            } else {
+                0.0
+            };
+        }
+        // Cancellation inside f can hide part of its slope from short steps, and leave a second
+        // plateau. No wrong claim meets one by chance.
+        let confirms = (value - self.claim).abs() <= MARGIN * error
+            && error <= ladder.epsilon.powf(0.55) * value.abs();
+        let improves = !value.is_nan() && error < self.best.error;
+        if confirms || improves {
+            (self.best.value, self.best.error, self.is_done) = (value, error, confirms);
+        }
+        improves
+    }
+
+    fn finish(mut self, ladder: &Ladder) -> Slope {
+        if let [first, ref later @ ..] = self.first_moves[..]
+            && first > ladder.epsilon.sqrt() * self.center.abs()
+            && later.len() == 3
+            && later
+                .iter()
+                .all(|moved| (moved - first).abs() <= 0.01 * first)
+        {
+            self.best.kink = f64::INFINITY;
+        }
+        self.best.negligible =
+            1e3 * ladder.epsilon * self.center.abs().max(1.0) / ladder.finest.max(ladder.underflow);
+        self.best
+    }
+}
+
+/// The steps that suit a point and a direction.
+struct Ladder {
+    /// The step that first doubles some coordinate.
+    finest: f64,
+    /// The step that moves x by its own size, or by 1 if that is more.
+    natural: f64,
+    epsilon: f64,
+    underflow: f64,
+}
+
+impl Ladder {
+    fn new<T: Precision>(x: &[T], v: &[T]) -> Self {
+        let size = |x: &T| x.widen().abs();
+        let of_zero = x
+            .iter()
+            .map(size)
+            .filter(|&size| size > 0.0)
+            .fold(1.0, f64::min);
+        let moving = || {
+            x.iter()
+                .map(size)
+                .zip(v.iter().map(size))
+                .filter(|&(_, rate)| rate > 0.0)
+        };
+        let least = |steps: &mut dyn Iterator<Item = f64>| steps.reduce(f64::min).unwrap_or(1.0);
+        let epsilon = T::epsilon().widen();
+        Self {
+            finest: least(
+                &mut moving().map(|(size, rate)| if size > 0.0 { size } else { of_zero } / rate),
+            ),
+            natural: least(&mut moving().map(|(size, rate)| size.max(1.0) / rate)),
+            epsilon,
+            underflow: T::min_positive_value().widen(),
+        }
+    }
+
+    fn steps(&self) -> impl Iterator<Item = f64> {
+        let lowest = (16.0 * self.epsilon * self.finest).max(f64::MIN_POSITIVE);
+        let highest = (self.natural * self.epsilon.powf(-0.25)).min(f64::MAX);
+        std::iter::successors(Some(lowest), |step| Some(step * RATIO))
+            .take_while(move |&step| step <= highest)
+    }
+}
+
+/// The slope of each output of `f` at `x` along `v`. A NaN in `claims` claims nothing.
+pub(super) fn slopes<T: Precision>(
+    mut f: impl FnMut(&[T]) -> Vec<T>,
+    x: &[T],
+    v: &[T],
+    claims: &[T],
+) -> Result<Vec<Slope>, Error> {
+    let centers = f(x);
+    expect_length("claimed", claims.len(), centers.len())?;
+    let start = |(center, claim): (&T, &T)| Climber {
+        center: center.widen(),
+        claim: claim.widen(),
+        slope: Limit::EMPTY,
+        bend: Limit::EMPTY,
+        best: Slope::UNKNOWN,
+        bend_error: f64::INFINITY,
+        first_moves: Vec::new(),
+        is_done: false,
+    };
+    let mut climbers: Vec<Climber> = centers.iter().zip(claims).map(start).collect();
+    let (ladder, mut idle_rungs) = (Ladder::new(x, v), 0);
+    for step in ladder.steps() {
+        let [ahead, behind] = [step, -step].map(|step| {
+            let moved: Vec<T> = x
+                .iter()
+                .zip(v)
+                .map(|(x, v)| T::constant(x.widen() + step * v.widen()))
+                .collect();
+            f(&moved)
+        });
+        idle_rungs += 1;
+        for (climber, (ahead, behind)) in climbers.iter_mut().zip(ahead.iter().zip(&behind)) {
+            if climber.climb([ahead.widen(), behind.widen()], step, &ladder) {
+                idle_rungs = 0;
+            }
+        }
+        if climbers.iter().all(|climber| climber.is_done)
+            || (idle_rungs >= PATIENCE && step * RATIO > ladder.natural)
+        {
+            break;
+        }
+    }
+    Ok(climbers
+        .into_iter()
+        .map(|climber| climber.finish(&ladder))
+        .collect())
+}

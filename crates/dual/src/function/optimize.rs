@@ -1,0 +1,86 @@
+//! Functions as problems for the optimizers.
+
+use sam::{Curvature, Objective, Scalar};
+
+use crate::{Error, Function, Precision};
+
+/// A [`Function`] that offers optimizers its Gauss-Newton matrix in place of its Hessian.
+#[derive(Debug)]
+pub struct GaussNewton<'f, 'a, T = f64>(&'f mut Function<'a, T>);
+
+impl<'a, T: Precision> Function<'a, T> {
+    /// This function as a problem whose curvature is G. By itself, a function offers H.
+    ///
+    /// ```
+    /// let mut f = dual::Function::least_squares(|b| vec![b[0].exp() - 2.0]);
+    /// let solution = sam::minimize(&mut f.gauss_newton()?, &[0.0], sam::NewtonCg::default())?;
+    /// assert!((solution.x()[0] - 2.0_f64.ln()).abs() < 1e-9);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
+    /// # Errors
+    /// [`Error::NotComposed`] unless the function has a model and a loss.
+    pub fn gauss_newton(&mut self) -> Result<GaussNewton<'_, 'a, T>, Error> {
+        if self.engine.split.is_some() {
+            Ok(GaussNewton(self))
+        } else {
+            Err(Error::NotComposed)
+        }
+    }
+}
+
+impl<T: Precision> GaussNewton<'_, '_, T> {
+    /// Sets the function's data, as [`Function::set_data`] does.
+    pub fn set_data(&mut self, data: &[T]) -> Result<(), Error> {
+        self.0.set_data(data)
+    }
+}
+
+impl<T: Precision + Scalar> Objective for Function<'_, T> {
+    type Scalar = T;
+
+    fn gradient_into(&mut self, x: &[T], gradient: &mut [T]) -> Result<T, sam::Error> {
+        Function::gradient_into(self, x, gradient).map_err(sam::Error::problem)
+    }
+
+    fn value(&mut self, x: &[T]) -> Result<T, sam::Error> {
+        Function::value(self, x).map_err(sam::Error::problem)
+    }
+}
+
+impl<T: Precision + Scalar> Curvature for Function<'_, T> {
+    fn curvature_product_into(
+        &mut self,
+        x: &[T],
+        v: &[T],
+        product: &mut [T],
+    ) -> Result<(), sam::Error> {
+        self.hessian_product_into(x, v, product)
+            .map_err(sam::Error::problem)
+    }
+}
+
+impl<T: Precision + Scalar> Objective for GaussNewton<'_, '_, T> {
+    type Scalar = T;
+
+    fn gradient_into(&mut self, x: &[T], gradient: &mut [T]) -> Result<T, sam::Error> {
+        Objective::gradient_into(self.0, x, gradient)
+    }
+
+    fn value(&mut self, x: &[T]) -> Result<T, sam::Error> {
+        Objective::value(self.0, x)
+    }
+}
+
+impl<T: Precision + Scalar> Curvature for GaussNewton<'_, '_, T> {
+    fn curvature_product_into(
+        &mut self,
+        x: &[T],
+        v: &[T],
+        product: &mut [T],
+    ) -> Result<(), sam::Error> {
+        self.0
+            .gauss_newton_product_into(x, v, product)
+            .map_err(sam::Error::problem)
+    }
+}

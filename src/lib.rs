@@ -1,1 +1,47 @@
-//! Curvet.
+//! Automatic differentiation for stable Rust, with optimizers on top.
+//!
+//! ```
+//! use curvet::prelude::*;
+//!
+//! let mut f = Function::new(|x| 100.0 * (x[1] - x[0] * x[0]).powi(2) + (1.0 - x[0]).powi(2));
+//! assert_eq!(f.gradient(&[2.0, 1.0])?, [2402.0, -600.0]);
+//! assert!(minimize(&mut f, &[-1.2, 1.0], Lbfgs::default())?.converged());
+//! # Ok::<(), curvet::Error>(())
+//! ```
+//!
+//! | to | use |
+//! |---|---|
+//! | differentiate a closure | [`dual::Function`], with [`dual::check`] to test it |
+//! | minimize one | [`sam::minimize`], or [`sam::AutoSam`] on changing batches |
+//! | fit a curve, with standard errors | [`fit`] |
+//! | train a network | [`nn::Mlp`] and [`Trainer`] |
+//!
+//! | feature | adds |
+//! |---|---|
+//! | `safetensors` (default) | saved networks and checkpoints |
+//! | `proptest` | strategies and a one-line property test, in [`dual::check`] |
+//! | `nalgebra` | `RealField` for [`dual::Var`] and [`dual::Dual`] |
+//! | `serde` | `Serialize` and `Deserialize` for [`nn::Mlp`] and [`sam::State`] |
+//! | `mpi` | `sam::Distributed`, a problem summed over the ranks of a job |
+
+mod error;
+mod fit;
+mod training;
+
+pub use error::Error;
+pub use fit::{Fit, fit};
+pub use training::{Ending, Progress, Trainer};
+pub use {dual, nn, sam};
+
+/// The names that most programs need.
+pub mod prelude {
+    pub use dual::{Array, Dual, Function, Real, Var, VectorFunction, check, select};
+    pub use nn::{Activation, BatchLoss, ExtremeLearningMachine, Init, Loss, Mlp};
+    pub use sam::{
+        Adam, AutoSam, Bfgs, ConjugateGradient, Curvature, GradientDescent, Lanczos, Lbfgs,
+        LevenbergMarquardt, LineSearch, Minimizer, Momentum, Newton, NewtonCg, Objective,
+        Optimizer, Sam, Schedule, Status, SteepestDescent, minimize,
+    };
+
+    pub use crate::{Trainer, dual, fit, nn, sam};
+}

@@ -5,9 +5,9 @@ use std::fmt;
 use super::tapes::{Closure, Settings, Tapes};
 use crate::error::expect_length;
 use crate::kernel::loops::copy_checked;
+use crate::sweep::Reverse;
 use crate::sweep::careful::{Careful, Lanes, lanes_of};
 use crate::sweep::memory::Plane;
-use crate::sweep::{self, Reverse};
 use crate::{Error, Precision};
 
 /// Which matrix a second-order product multiplies by.
@@ -129,7 +129,7 @@ impl<'a, T: Precision> Engine<'a, T> {
         if u.is_some() || !self.tapes.valid.gradient {
             self.seed_adjoints(weights);
             let (program, memory) = self.tapes.current(1);
-            sweep::reverse(
+            T::sweep_reverse(
                 program,
                 0..program.steps.len(),
                 memory.planes(),
@@ -183,7 +183,7 @@ impl<'a, T: Precision> Engine<'a, T> {
         };
         memory.clear(Plane::Second, program);
         let planes = memory.planes();
-        sweep::reverse(
+        T::sweep_reverse(
             program,
             flat_steps..program.steps.len(),
             planes,
@@ -192,7 +192,7 @@ impl<'a, T: Precision> Engine<'a, T> {
                 second: true,
             },
         )?;
-        sweep::reverse(
+        T::sweep_reverse(
             program,
             0..flat_steps,
             planes.with_second_as_adjoint(),

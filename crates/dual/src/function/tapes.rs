@@ -6,7 +6,7 @@ use super::Planning;
 use crate::kernel::loops::same_bits;
 use crate::plan;
 use crate::sweep::memory::{Memory, Plane};
-use crate::sweep::{self, Forward, Halt};
+use crate::sweep::{Forward, Halt};
 use crate::tape::program::Program;
 use crate::tape::recorder::{record, with_recording};
 use crate::tape::recording::Recording;
@@ -131,7 +131,8 @@ impl<'a, T: Precision> Tapes<'a, T> {
         if let Some(direction) = direction {
             self.seed_tangents(direction);
             let (program, memory) = self.current(1);
-            sweep::forward(program, memory.planes(), Forward::TANGENT).map_err(Halt::into_error)?;
+            T::sweep_forward(program, memory.planes(), Forward::TANGENT)
+                .map_err(Halt::into_error)?;
         }
         Ok(())
     }
@@ -185,7 +186,7 @@ impl<'a, T: Precision> Tapes<'a, T> {
             tangent: direction.is_some(),
             guarded: true,
         };
-        sweep::forward(self.tapes[0].program(), self.memory.planes(), sweep)
+        T::sweep_forward(self.tapes[0].program(), self.memory.planes(), sweep)
     }
 
     fn seed_tangents(&mut self, direction: &[T]) {

@@ -53,7 +53,7 @@ impl<'a, T: Precision, const WIDTH: usize> Careful<'a, T, WIDTH> {
         let mut memory = Memory::default();
         memory.load(program);
         memory.set_point(program, x, data);
-        super::forward(program, memory.planes(), Forward::VALUE)
+        T::sweep_forward(program, memory.planes(), Forward::VALUE)
             .map_err(super::Halt::into_error)?;
         Ok(Self {
             program,

@@ -9,7 +9,7 @@ use crate::Precision;
 use crate::tape::program::{Program, Step};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Plane {
+pub enum Plane {
     Value,
     /// The derivative of a function in its first operand, kept so that no sweep computes it twice.
     Slope,
@@ -115,7 +115,8 @@ impl<T: Precision> Memory<T> {
 
 /// Shared views of all planes. Cells let one operation read and write the same plane safely.
 #[derive(Clone, Copy)]
-pub(crate) struct Planes<'a, T>([&'a [Cell<T>]; 6]);
+#[allow(missing_debug_implementations, reason = "it cannot be named outside")]
+pub struct Planes<'a, T>([&'a [Cell<T>]; 6]);
 
 impl<T> Planes<'_, T> {
     /// A view in which a first-order reverse sweep carries the second-order plane along. That is

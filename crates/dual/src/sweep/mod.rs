@@ -16,7 +16,7 @@ use crate::{Error, Precision};
 
 /// What a forward sweep computes. Tangents alone reuse the values of an earlier sweep.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Forward {
+pub struct Forward {
     pub value: bool,
     pub tangent: bool,
     /// False where the program is already known to be the right one for the point.
@@ -39,7 +39,7 @@ impl Forward {
 /// What a reverse sweep computes. The two together are the reverse sweep in dual numbers; the
 /// second alone reuses the adjoints of an earlier sweep.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Reverse {
+pub struct Reverse {
     pub adjoint: bool,
     pub second: bool,
 }
@@ -53,7 +53,7 @@ impl Reverse {
 
 /// Why a sweep stopped early.
 #[derive(Debug)]
-pub(crate) enum Halt {
+pub enum Halt {
     /// A comparison came out differently: the closure takes another path at this point.
     Guard,
     Error(Box<Error>),
@@ -75,11 +75,47 @@ impl Halt {
     }
 }
 
-pub(crate) fn forward<T: Precision>(
-    program: &Program,
-    planes: Planes<T>,
-    sweep: Forward,
-) -> Result<(), Halt> {
+/// The sweeps, compiled in this crate for each format. Left generic, every crate that uses one
+/// would compile all the kernels again, and at its own optimisation level.
+pub trait Compiled: Sized {
+    fn sweep_forward(program: &Program, planes: Planes<Self>, sweep: Forward) -> Result<(), Halt>;
+    fn sweep_reverse(
+        program: &Program,
+        steps: Range<usize>,
+        planes: Planes<Self>,
+        sweep: Reverse,
+    ) -> Result<(), Error>;
+}
+
+macro_rules! compiled {
+    ($float:ty) => {
+        impl Compiled for $float {
+            #[inline(never)]
+            fn sweep_forward(
+                program: &Program,
+                planes: Planes<Self>,
+                sweep: Forward,
+            ) -> Result<(), Halt> {
+                forward(program, planes, sweep)
+            }
+
+            #[inline(never)]
+            fn sweep_reverse(
+                program: &Program,
+                steps: Range<usize>,
+                planes: Planes<Self>,
+                sweep: Reverse,
+            ) -> Result<(), Error> {
+                reverse(program, steps, planes, sweep)
+            }
+        }
+    };
+}
+
+compiled!(f64);
+compiled!(f32);
+
+fn forward<T: Precision>(program: &Program, planes: Planes<T>, sweep: Forward) -> Result<(), Halt> {
     program.steps.iter().try_for_each(|step| match step {
         Step::Scalars(range) => {
             scalar::forward(&program.instructions[range.clone()], planes, sweep)
@@ -88,7 +124,7 @@ pub(crate) fn forward<T: Precision>(
     })
 }
 
-pub(crate) fn reverse<T: Precision>(
+fn reverse<T: Precision>(
     program: &Program,
     steps: Range<usize>,
     planes: Planes<T>,

@@ -28,9 +28,9 @@ pub(crate) enum Step {
 
 /// Slots hold the inputs, then the data, then constants and results. Each is written once.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Program {
-    pub steps: Vec<Step>,
-    pub instructions: Vec<Instruction>,
+pub struct Program {
+    pub(crate) steps: Vec<Step>,
+    pub(crate) instructions: Vec<Instruction>,
     /// The number of steps that belong to the model. The rest are the loss.
     pub model_steps: usize,
     pub inputs: usize,
@@ -59,7 +59,7 @@ pub(crate) fn aligned(slot: usize, len: usize) -> usize {
 
 impl Program {
     #[inline]
-    pub fn push_instruction(&mut self, instruction: Instruction) {
+    pub(crate) fn push_instruction(&mut self, instruction: Instruction) {
         let index = self.instructions.len();
         self.instructions.push(instruction);
         let in_loss = self.steps.len() > self.model_steps;

@@ -128,3 +128,31 @@ fn finite_gradient<T: Scalar>(
     require_finite(steps, "gradient", gradient)?;
     Ok(value)
 }
+
+impl<O: Optimizer + ?Sized> Optimizer for Box<O> {
+    type Scalar = O::Scalar;
+
+    fn step(
+        &mut self,
+        problem: &mut dyn Curvature<Scalar = O::Scalar>,
+        w: &mut [O::Scalar],
+    ) -> Result<O::Scalar, Error> {
+        (**self).step(problem, w)
+    }
+
+    fn estimate<'a>(&'a self, w: &'a [O::Scalar]) -> &'a [O::Scalar] {
+        (**self).estimate(w)
+    }
+
+    fn has_converged(&self) -> bool {
+        (**self).has_converged()
+    }
+
+    fn state(&self) -> State<O::Scalar> {
+        (**self).state()
+    }
+
+    fn restore(&mut self, state: &State<O::Scalar>) -> Result<(), Error> {
+        (**self).restore(state)
+    }
+}

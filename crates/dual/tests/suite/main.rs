@@ -1,0 +1,41 @@
+//! The crate as its users see it. One binary, since each would link the kernels again.
+
+mod arrays;
+mod awkward_points;
+mod awkward_programs;
+mod checker;
+mod custom_primitives;
+mod laws;
+mod libraries;
+mod modes;
+mod primitives;
+mod random;
+mod resources;
+
+type Outcome = Result<(), Box<dyn std::error::Error>>;
+
+/// Within `tolerance` of the largest expected entry.
+#[track_caller]
+fn assert_close(found: &[f64], expected: &[f64], tolerance: f64) {
+    let size = expected
+        .iter()
+        .fold(0.0, |size, entry| entry.abs().max(size));
+    let is_close = |(found, expected): (&f64, &f64)| {
+        found == expected || (found - expected).abs() <= tolerance * size
+    };
+    assert!(
+        found.len() == expected.len() && found.iter().zip(expected).all(is_close),
+        "found {found:?}, expected {expected:?}"
+    );
+}
+
+fn dot(x: &[f64], y: &[f64]) -> f64 {
+    x.iter().zip(y).map(|(x, y)| x * y).sum()
+}
+
+/// Numbers in (-1, 1) with no pattern.
+fn scattered(len: usize, seed: u32) -> Vec<f64> {
+    (0..len)
+        .map(|index| (index as f64 * index as f64 * 0.731 + f64::from(seed) + 0.4).sin())
+        .collect()
+}

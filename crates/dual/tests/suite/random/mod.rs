@@ -1,0 +1,217 @@
+//! Random programs must have the same derivatives in forward mode, on new, replayed and planned
+//! tapes, in both precisions, and by finite differences.
+//!
+//! `CURVET_PROGRAMS=1000000 cargo test --release -p curvet-dual random` is the long mode.
+
+mod program;
+
+use std::cell::Cell;
+
+use dual::check::{Verdict, by_hand};
+use dual::{Dual, Function, Planning, Precision};
+use rand::rngs::Xoshiro256PlusPlus;
+use rand::{RngExt, SeedableRng};
+use rayon::prelude::*;
+
+use self::program::{Program, Watcher};
+use crate::dot;
+
+type Nested = Dual<Dual>;
+
+/// How large a run's numbers got, and how near it came to a kink.
+struct Extremes {
+    size: Cell<f64>,
+    distance: Cell<f64>,
+}
+
+impl Watcher<Nested> for Extremes {
+    fn result(&self, x: Nested) {
+        let parts = [
+            x.value().value(),
+            x.value().tangent(),
+            x.tangent().value(),
+            x.tangent().tangent(),
+        ];
+        self.size.set(
+            parts
+                .iter()
+                .fold(self.size.get(), |size, part| size.max(part.abs())),
+        );
+    }
+
+    fn distance(&self, x: Nested) {
+        self.distance
+            .set(self.distance.get().min(x.value().value().abs()));
+    }
+}
+
+#[derive(Debug)]
+struct Case {
+    program: Program,
+    /// The point under test, and one to record at.
+    points: [Vec<f64>; 2],
+    data: [Vec<f64>; 2],
+    u: Vec<f64>,
+    v: Vec<f64>,
+    /// f, u·g, u·Hv and u·Gv, by forward mode.
+    expected: [f64; 4],
+    size: f64,
+}
+
+impl Case {
+    /// `None` if rounding could change a branch, or the numbers grow too large to compare.
+    fn random(generator: &mut Xoshiro256PlusPlus) -> Option<Self> {
+        let program = Program::random(generator);
+        let (inputs, data) = (
+            [1, 3, 13, 24][generator.random_range(0..4)],
+            generator.random_range(1..20),
+        );
+        let mut vector = |len| {
+            (0..len)
+                .map(|_| f64::from(generator.random_range(-1.0_f32..1.0)))
+                .collect::<Vec<f64>>()
+        };
+        let (points, data, u, v) = (
+            [vector(inputs), vector(inputs)],
+            [vector(data), vector(data)],
+            vector(inputs),
+            vector(inputs),
+        );
+
+        let nested =
+            |value, along_u, along_v| Dual::new(Dual::new(value, along_u), Dual::new(along_v, 0.0));
+        let x: Vec<Nested> = (0..inputs)
+            .map(|index| nested(points[0][index], u[index], v[index]))
+            .collect();
+        let fixed: Vec<Nested> = data[0].iter().map(|&datum| datum.into()).collect();
+        let extremes = Extremes {
+            size: Cell::new(1.0),
+            distance: Cell::new(1.0),
+        };
+        let outputs = program.model(&x, &fixed, &extremes);
+        let linearised: Vec<Nested> = outputs
+            .iter()
+            .map(|z| nested(z.value().value(), z.value().tangent(), z.tangent().value()))
+            .collect();
+        let [whole, flat] =
+            [outputs, linearised].map(|outputs| program.loss(&outputs, &fixed, &extremes));
+        let expected = [
+            whole.value().value(),
+            whole.value().tangent(),
+            whole.tangent().tangent(),
+            flat.tangent().tangent(),
+        ];
+        let size = extremes.size.get();
+        (size < 100.0 && extremes.distance.get() > 1e-4 * size).then_some(Self {
+            program,
+            points,
+            data,
+            u,
+            v,
+            expected,
+            size,
+        })
+    }
+
+    fn function<T: Precision>(&self, planning: Planning) -> Function<'_, T> {
+        let f = Function::composed_with_data(
+            |x, data| self.program.model(x, data, &()),
+            |z, data| self.program.loss(z, data, &()),
+        );
+        f.with_precision().with_planning(planning)
+    }
+
+    fn assert_matches<T: Precision>(&self, f: &mut Function<T>, elsewhere_first: bool, mode: &str) {
+        let narrowed = |entries: &[f64]| {
+            entries
+                .iter()
+                .map(|&entry| T::constant(entry))
+                .collect::<Vec<T>>()
+        };
+        let along_u = |entries: Vec<T>| {
+            dot(
+                &self.u,
+                &entries
+                    .iter()
+                    .map(|entry| entry.widen())
+                    .collect::<Vec<_>>(),
+            )
+        };
+        let (x, v) = (narrowed(&self.points[0]), narrowed(&self.v));
+        if elsewhere_first {
+            f.set_data(&narrowed(&self.data[1])).unwrap();
+            f.hessian_product(&narrowed(&self.points[1]), &x).unwrap();
+        }
+        f.set_data(&narrowed(&self.data[0])).unwrap();
+        // The two orders take different sweeps: together, or one after the other.
+        let early = elsewhere_first.then(|| f.hessian_product(&x, &v).unwrap());
+        let (value, gradient) = (f.value(&x).unwrap().widen(), f.gradient(&x).unwrap());
+        let (flat, bent) = (
+            f.gauss_newton_product(&x, &v).unwrap(),
+            early.unwrap_or_else(|| f.hessian_product(&x, &v).unwrap()),
+        );
+        let found = [value, along_u(gradient), along_u(bent), along_u(flat)];
+        let tolerance = 2000.0 * T::epsilon().widen() * self.size * self.size;
+        let agrees = found
+            .iter()
+            .zip(self.expected)
+            .all(|(found, expected)| (found - expected).abs() <= tolerance);
+        assert!(
+            agrees,
+            "{mode}, {}: found {found:?} for {self:?}",
+            std::any::type_name::<T>()
+        );
+    }
+
+    fn assert_modes_agree<T: Precision>(&self) {
+        self.assert_matches(&mut self.function::<T>(Planning::Never), true, "replayed");
+        let mut f = self.function::<T>(Planning::Eager);
+        self.assert_matches(&mut f, true, "planned");
+        self.assert_matches(&mut f, false, "planned and warm");
+        self.assert_matches(&mut self.function::<T>(Planning::Never), false, "new");
+    }
+
+    fn assert_differences_agree(&self) {
+        let (x, data, mut f) = (
+            &self.points[0],
+            &self.data[0],
+            self.function::<f64>(Planning::Never),
+        );
+        f.set_data(data).unwrap();
+        let claimed = [self.expected[1], self.expected[2]];
+        // Along u, f changes by u·g, and v·g by u·Hv.
+        let value_and_slope = |x: &[f64]| {
+            let mut gradient = vec![0.0; x.len()];
+            vec![
+                f.gradient_into(x, &mut gradient).unwrap(),
+                dot(&self.v, &gradient),
+            ]
+        };
+        let report = by_hand::hessian_product(value_and_slope, x, &self.u, &claimed).unwrap();
+        assert!(
+            report.verdict() != Verdict::Mismatch,
+            "{report} for {self:?}"
+        );
+        let plain = self
+            .program
+            .loss(&self.program.model(x, data, &()), data, &());
+        assert_eq!(plain, self.expected[0], "{self:?}");
+    }
+}
+
+#[test]
+fn random_programs_agree_in_every_mode() {
+    let count: u64 = std::env::var("CURVET_PROGRAMS").map_or(5000, |count| {
+        count.parse().expect("CURVET_PROGRAMS is a count")
+    });
+    (0..count).into_par_iter().for_each(|seed| {
+        let mut generator = Xoshiro256PlusPlus::seed_from_u64(seed);
+        let case = std::iter::repeat_with(|| Case::random(&mut generator))
+            .flatten()
+            .next()
+            .unwrap();
+        case.assert_modes_agree::<f64>();
+        case.assert_modes_agree::<f32>();
+        case.assert_differences_agree();
+    });
+}

@@ -1,0 +1,88 @@
+//! What can go wrong with a network, its data or its file.
+
+use std::path::PathBuf;
+
+/// Why a network could not be made, fed, saved or loaded. Nothing has changed.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The layer sizes make no network, or the weights do not fit them.
+    #[error("{0}")]
+    Architecture(String),
+    /// A setting is outside its range.
+    #[error("the {name} is {value}, but it must be finite and not negative")]
+    #[non_exhaustive]
+    Setting {
+        /// The setting's name.
+        name: &'static str,
+        /// Its value.
+        value: f64,
+    },
+    /// A batch is empty, has lengths that do not fit the network, or holds an infinity or NaN.
+    #[error("{0}")]
+    Batch(String),
+    /// A label is not below the number of classes.
+    #[error("the label of row {row} is {label}, but the network has only {classes} classes")]
+    #[non_exhaustive]
+    Label {
+        /// The row of the batch.
+        row: usize,
+        /// The label found there.
+        label: usize,
+        /// The number of outputs.
+        classes: usize,
+    },
+    /// A file could not be saved or loaded.
+    #[error("{}: {fault}", path.display())]
+    #[non_exhaustive]
+    File {
+        /// The file.
+        path: PathBuf,
+        /// What was wrong.
+        #[source]
+        fault: FileFault,
+    },
+    /// The tape refused the work.
+    #[error(transparent)]
+    Tape(#[from] dual::Error),
+}
+
+/// What was wrong with a saved network or checkpoint.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum FileFault {
+    /// The system could not read or write it.
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+    /// It ends too early.
+    #[error("the file is truncated")]
+    Truncated,
+    /// It is some other kind of file.
+    #[error("the file is foreign: {0}")]
+    Foreign(String),
+    /// It is sound, but was saved from another network, precision, optimizer or run.
+    #[error("the file does not match: {0}")]
+    Mismatched(String),
+    /// A later release wrote it.
+    #[error(
+        "the file is newer than this release: its format is version {found}, and {supported} is the last known"
+    )]
+    #[non_exhaustive]
+    Newer {
+        /// The file's format version.
+        found: u64,
+        /// The last version that this release reads.
+        supported: u64,
+    },
+    /// Its contents are incomplete or contradict each other.
+    #[error("the file is damaged: {0}")]
+    Damaged(String),
+}
+
+pub(crate) fn require_non_negative(name: &'static str, value: f64) -> Result<(), Error> {
+    if value >= 0.0 && value.is_finite() {
+        Ok(())
+    } else {
+        Err(Error::Setting { name, value })
+    }
+}

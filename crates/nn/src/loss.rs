@@ -1,0 +1,166 @@
+//! The loss of a batch as a function of the weights.
+
+use std::marker::PhantomData;
+
+use dual::{Array, Function, Planning, Precision, Var};
+
+use crate::architecture::Architecture;
+use crate::error::require_non_negative;
+use crate::mlp::wrong_count;
+use crate::target::rows_of_batch;
+use crate::{Error, Mlp, Target};
+
+/// What to minimize, for targets of type `Y`. It is the mean over a batch unless [`summed`](Self::summed).
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[must_use]
+pub struct Loss<Y> {
+    is_summed: bool,
+    weight_decay: f64,
+    targets: PhantomData<Y>,
+}
+
+impl Loss<usize> {
+    /// -ln of the softmax probability of each sample's class.
+    pub fn cross_entropy() -> Self {
+        Self::PLAIN
+    }
+}
+
+impl<T: Precision> Loss<T> {
+    /// Half the squared distance of each sample's outputs from its targets.
+    pub fn squared_error() -> Self {
+        Self::PLAIN
+    }
+}
+
+impl<Y> Loss<Y> {
+    const PLAIN: Self = Self {
+        is_summed: false,
+        weight_decay: 0.0,
+        targets: PhantomData,
+    };
+
+    /// Sums over the batch, as the SAM paper does.
+    pub fn summed(self) -> Self {
+        Self {
+            is_summed: true,
+            ..self
+        }
+    }
+
+    /// Adds `decay` times half the sum of the squared weights, leaving out the biases.
+    pub fn weight_decay(self, decay: f64) -> Self {
+        Self {
+            weight_decay: decay,
+            ..self
+        }
+    }
+}
+
+/// A [`Loss`] on one batch at a time, as a function of the weights of one architecture.
+///
+/// With the `sam` feature, optimizers take it as a problem whose curvature is the Gauss-Newton
+/// matrix. The [crate's example](crate) shows it.
+#[derive(Clone, Debug)]
+pub struct BatchLoss<T: Precision = f64, Y = usize> {
+    architecture: Architecture,
+    function: Function<'static, T>,
+    /// The inputs and then the targets.
+    data: Vec<T>,
+    targets: PhantomData<Y>,
+}
+
+impl<T: Precision, Y: Target<T>> BatchLoss<T, Y> {
+    /// The loss for networks shaped like this one. It needs a [batch](Self::set_batch) before use.
+    ///
+    /// # Errors
+    /// A negative or non-finite weight decay.
+    pub fn new(network: &Mlp<T>, loss: Loss<Y>) -> Result<Self, Error> {
+        require_non_negative("weight decay", loss.weight_decay)?;
+        let architecture = network.architecture.clone();
+        let (width, target_width) = (architecture.inputs(), Y::width(architecture.outputs()));
+        let model = move |weights: Array, data: Array| {
+            if weights.len() != architecture.weight_count() {
+                dual::fail(wrong_count(&architecture, weights.len()));
+            }
+            let rows = data.len() / (width + target_width);
+            let outputs =
+                architecture.forward(weights, data.slice(.., ..rows * width).reshape(rows, width));
+            // The matrices cross to the loss's side, so that G has the decay's curvature too.
+            let decayed = architecture
+                .layers()
+                .filter(|_| loss.weight_decay > 0.0)
+                .map(|layer| layer.matrix_in(weights));
+            [outputs].into_iter().chain(decayed).collect()
+        };
+        let total = move |parts: &[Array], data: Array| -> Var {
+            let rows = parts[0].rows();
+            let sum = Y::summed_loss(parts[0], data.slice(.., rows * width..));
+            let fit = if loss.is_summed {
+                sum
+            } else {
+                sum / rows as f64
+            };
+            parts[1..].iter().fold(fit, |total, matrix| {
+                total + 0.5 * loss.weight_decay * matrix.squared_norm()
+            })
+        };
+        // Arrays need no plan, and without one a resumed run repeats bit for bit.
+        let function = Function::composed_over_arrays(model, total)
+            .with_precision()
+            .with_planning(Planning::Never);
+        Ok(Self {
+            architecture: network.architecture.clone(),
+            function,
+            data: Vec::new(),
+            targets: PhantomData,
+        })
+    }
+
+    /// Sets the samples, with a row of `inputs` for each.
+    ///
+    /// # Errors
+    /// Those of [`Mlp::check_batch`]. The last batch then stays.
+    pub fn set_batch(&mut self, inputs: &[T], targets: &[Y]) -> Result<(), Error> {
+        rows_of_batch(&self.architecture, inputs, targets)?;
+        self.data.clear();
+        self.data.extend_from_slice(inputs);
+        self.data
+            .extend(targets.iter().map(|&target| Y::as_datum(target)));
+        Ok(self.function.set_data(&self.data)?)
+    }
+
+    /// The function of the weights, for its derivatives. Optimizers get the Hessian from it.
+    pub fn function(&mut self) -> &mut Function<'static, T> {
+        &mut self.function
+    }
+}
+
+#[cfg(feature = "sam")]
+impl<T: Precision + sam::Scalar, Y> sam::Objective for BatchLoss<T, Y> {
+    type Scalar = T;
+
+    fn gradient_into(&mut self, weights: &[T], gradient: &mut [T]) -> Result<T, sam::Error> {
+        self.function
+            .gradient_into(weights, gradient)
+            .map_err(sam::Error::problem)
+    }
+
+    fn value(&mut self, weights: &[T]) -> Result<T, sam::Error> {
+        self.function.value(weights).map_err(sam::Error::problem)
+    }
+}
+
+#[cfg(feature = "sam")]
+impl<T: Precision + sam::Scalar, Y> sam::Curvature for BatchLoss<T, Y> {
+    fn curvature_product_into(
+        &mut self,
+        weights: &[T],
+        v: &[T],
+        product: &mut [T],
+    ) -> Result<(), sam::Error> {
+        self.function
+            .gauss_newton_product_into(weights, v, product)
+            .map_err(sam::Error::problem)
+    }
+}

@@ -1,0 +1,287 @@
+//! A network: its weights, and what it predicts.
+
+use dual::{Array, Planning, Precision, VectorFunction};
+use rand::rngs::Xoshiro256PlusPlus;
+use rand::{RngExt, SeedableRng};
+
+use crate::architecture::Architecture;
+use crate::error::require_non_negative;
+use crate::target::{largest_at, rows_of_batch};
+use crate::{Activation, Error, Target};
+
+/// Predictions are made for this many samples at a time, which bounds their memory.
+const ROWS_AT_ONCE: usize = 512;
+
+/// How first weights are drawn. All are uniform around zero.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub enum Init {
+    /// Weights and biases within plus or minus this bound.
+    Uniform(f64),
+    /// Weights of variance 2 / (inputs + outputs) and zero biases, for tanh and sigmoid.
+    #[default]
+    Glorot,
+    /// Weights of variance 2 / inputs and zero biases, for ReLU and softplus.
+    He,
+}
+
+/// A multilayer perceptron.
+///
+/// Inputs and outputs are flat slices with one row for each sample. The weights hold each layer's
+/// matrix, with a row for each of its inputs, and then its biases.
+///
+/// ```
+/// use nn::{Activation, Mlp};
+///
+/// let network = Mlp::from_weights(&[2, 1], Activation::Tanh, vec![2.0, 3.0, 0.5])?;
+/// assert_eq!(network.predict(&[1.0, 0.0, 1.0, 1.0])?, [2.5, 5.5]);
+/// # Ok::<(), nn::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq)]
+pub struct Mlp<T = f64> {
+    pub(crate) architecture: Architecture,
+    weights: Vec<T>,
+}
+
+/// How well a network does on some samples.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Score {
+    /// The mean cross-entropy for classes, or half the squared error of a sample for numbers.
+    pub loss: f64,
+    /// For classes, the fraction that is right.
+    pub accuracy: Option<f64>,
+}
+
+impl Mlp {
+    /// A network with these layer sizes, from inputs to outputs. Its weights are drawn with seed 0,
+    /// by the [`Init`] that suits the activation. [`with_precision`](Self::with_precision) makes it `f32`.
+    ///
+    /// # Errors
+    /// Fewer than two sizes, a size of 0 or over 2^24, or over 2^30 weights.
+    pub fn new(sizes: &[usize], activation: Activation) -> Result<Self, Error> {
+        let architecture = Architecture::new(sizes, activation)?;
+        let init = if matches!(activation, Activation::Relu | Activation::Softplus) {
+            Init::He
+        } else {
+            Init::Glorot
+        };
+        Self {
+            weights: vec![0.0; architecture.weight_count()],
+            architecture,
+        }
+        .initialized(init, 0)
+    }
+}
+
+impl<T: Precision> Mlp<T> {
+    /// A network with the given weights.
+    ///
+    /// # Errors
+    /// Sizes that [`new`](Mlp::new) refuses, or the wrong number of weights.
+    pub fn from_weights(
+        sizes: &[usize],
+        activation: Activation,
+        weights: Vec<T>,
+    ) -> Result<Self, Error> {
+        let architecture = Architecture::new(sizes, activation)?;
+        if weights.len() != architecture.weight_count() {
+            return Err(Error::Architecture(wrong_count(
+                &architecture,
+                weights.len(),
+            )));
+        }
+        Ok(Self {
+            architecture,
+            weights,
+        })
+    }
+
+    /// The same architecture with new weights, which depend only on `init` and `seed`.
+    ///
+    /// # Errors
+    /// A negative or non-finite bound.
+    pub fn initialized(mut self, init: Init, seed: u64) -> Result<Self, Error> {
+        let mut generator = Xoshiro256PlusPlus::seed_from_u64(seed);
+        for layer in self.architecture.layers() {
+            let (matrix_bound, bias_bound) = match init {
+                Init::Uniform(bound) => {
+                    require_non_negative("bound", bound).map(|()| (bound, bound))?
+                }
+                Init::Glorot => ((6.0 / (layer.inputs + layer.outputs) as f64).sqrt(), 0.0),
+                Init::He => ((6.0 / layer.inputs as f64).sqrt(), 0.0),
+            };
+            for (part, bound) in [(layer.matrix, matrix_bound), (layer.bias, bias_bound)] {
+                self.weights[part]
+                    .fill_with(|| T::constant(bound * (2.0 * generator.random::<f64>() - 1.0)));
+            }
+        }
+        Ok(self)
+    }
+
+    /// The same network with its weights converted to `U`.
+    #[must_use]
+    pub fn with_precision<U: Precision>(self) -> Mlp<U> {
+        let weights = self
+            .weights
+            .iter()
+            .map(|weight| U::constant(weight.widen()))
+            .collect();
+        Mlp {
+            architecture: self.architecture,
+            weights,
+        }
+    }
+
+    /// The layer sizes, from inputs to outputs.
+    #[must_use]
+    pub fn sizes(&self) -> &[usize] {
+        &self.architecture.sizes
+    }
+
+    /// The function after each hidden layer.
+    #[must_use]
+    pub fn activation(&self) -> Activation {
+        self.architecture.activation
+    }
+
+    /// All weights and biases.
+    #[must_use]
+    pub fn weights(&self) -> &[T] {
+        &self.weights
+    }
+
+    /// All weights and biases, for an optimizer to move.
+    pub fn weights_mut(&mut self) -> &mut [T] {
+        &mut self.weights
+    }
+
+    /// The outputs for each sample. A classifier's are its logits.
+    ///
+    /// # Errors
+    /// [`Error::Batch`] if `inputs` is not whole rows of finite numbers.
+    pub fn predict(&self, inputs: &[T]) -> Result<Vec<T>, Error> {
+        self.run(inputs, Architecture::forward)
+    }
+
+    /// The softmax of each sample's outputs. It fails as [`predict`](Self::predict) does.
+    pub fn probabilities(&self, inputs: &[T]) -> Result<Vec<T>, Error> {
+        self.run(inputs, |architecture, weights, inputs| {
+            architecture.forward(weights, inputs).softmax()
+        })
+    }
+
+    /// The most probable class of each sample. It fails as [`predict`](Self::predict) does.
+    pub fn classify(&self, inputs: &[T]) -> Result<Vec<usize>, Error> {
+        Ok(self
+            .predict(inputs)?
+            .chunks(self.architecture.outputs())
+            .map(largest_at)
+            .collect())
+    }
+
+    /// The loss and accuracy on some samples.
+    ///
+    /// ```
+    /// let network = nn::Mlp::from_weights(&[1, 2], nn::Activation::Tanh, vec![-1.0, 1.0, 0.0, 0.0])?;
+    /// assert_eq!(network.score(&[-3.0, 3.0], &[0, 0])?.accuracy, Some(0.5));
+    /// # Ok::<(), nn::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// Those of [`check_batch`](Self::check_batch).
+    pub fn score<Y: Target<T>>(&self, inputs: &[T], targets: &[Y]) -> Result<Score, Error> {
+        let rows = self.check_batch(inputs, targets)?;
+        let outputs = self.predict(inputs)?;
+        let (mut loss, mut right) = (0.0, Some(0.0));
+        for (outputs, targets) in outputs
+            .chunks(outputs.len() / rows)
+            .zip(targets.chunks(targets.len() / rows))
+        {
+            let (sample_loss, is_right) = Y::score(outputs, targets);
+            loss += sample_loss;
+            right = right
+                .zip(is_right)
+                .map(|(count, is_right)| count + f64::from(is_right));
+        }
+        Ok(Score {
+            loss: loss / rows as f64,
+            accuracy: right.map(|count| count / rows as f64),
+        })
+    }
+
+    /// The number of samples in a batch, if this network can take it.
+    ///
+    /// # Errors
+    /// No samples, lengths that do not fit, an infinity or NaN, or a label out of range.
+    pub fn check_batch<Y: Target<T>>(&self, inputs: &[T], targets: &[Y]) -> Result<usize, Error> {
+        rows_of_batch(&self.architecture, inputs, targets)
+    }
+
+    /// Evaluates `pass(architecture, weights, inputs)` for all samples.
+    pub(crate) fn run(
+        &self,
+        inputs: &[T],
+        pass: fn(&Architecture, Array, Array) -> Array,
+    ) -> Result<Vec<T>, Error> {
+        let (architecture, width) = (&self.architecture, self.architecture.inputs());
+        architecture.rows_of(inputs)?;
+        let mut function = VectorFunction::over_arrays(|weights, data| {
+            pass(
+                architecture,
+                weights,
+                data.reshape(data.len() / width, width),
+            )
+        })
+        .with_precision::<T>()
+        .with_planning(Planning::Never);
+        let mut outputs = Vec::new();
+        for rows in inputs.chunks(ROWS_AT_ONCE.saturating_mul(width)) {
+            function.set_data(rows)?;
+            outputs.extend(function.value(&self.weights)?);
+        }
+        Ok(outputs)
+    }
+}
+
+pub(crate) fn wrong_count(architecture: &Architecture, found: usize) -> String {
+    format!(
+        "layers of sizes {:?} have {} weights, not {found}",
+        architecture.sizes,
+        architecture.weight_count()
+    )
+}
+
+#[cfg(feature = "serde")]
+mod with_serde {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+    use super::{Activation, Mlp, Precision};
+
+    #[derive(Serialize, Deserialize)]
+    #[serde(rename = "Mlp")]
+    struct Fields<Sizes, Weights> {
+        sizes: Sizes,
+        activation: Activation,
+        weights: Weights,
+    }
+
+    impl<T: Precision + Serialize> Serialize for Mlp<T> {
+        fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+            Fields {
+                sizes: self.sizes(),
+                activation: self.activation(),
+                weights: self.weights(),
+            }
+            .serialize(serializer)
+        }
+    }
+
+    impl<'de, T: Precision + Deserialize<'de>> Deserialize<'de> for Mlp<T> {
+        fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+            let fields = Fields::<Vec<usize>, Vec<T>>::deserialize(deserializer)?;
+            Self::from_weights(&fields.sizes, fields.activation, fields.weights)
+                .map_err(de::Error::custom)
+        }
+    }
+}

@@ -1,0 +1,239 @@
+//! Untuned AutoSam against baselines whose rate is tuned for each task.
+
+#[path = "../common/mod.rs"]
+mod common;
+mod tasks;
+
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use clap::Parser;
+use common::{Outcome, median};
+use curvet::prelude::*;
+use rayon::prelude::*;
+use tasks::{TASKS, Task};
+
+/// Compares untuned AutoSam with tuned Adam and Nesterov, at equal steps and at equal time.
+#[derive(Parser)]
+struct Arguments {
+    /// The number of runs in each median
+    #[arg(long, default_value_t = 20, value_parser = clap::value_parser!(u64).range(1..))]
+    seeds: u64,
+    /// Only the tasks whose name contains one of these
+    #[arg(long)]
+    task: Vec<String>,
+    /// Multiplies AutoSam's losses by this
+    #[arg(long, default_value_t = 1.0)]
+    scale: f64,
+    /// Leaves out the baselines, and prints AutoSam's median and worst run
+    #[arg(long)]
+    alone: bool,
+}
+
+#[derive(Clone, Copy)]
+enum Method {
+    CosineAdam,
+    /// At a constant rate, averaged over the last tenth or so of the run.
+    AveragedAdam,
+    /// With momentum 0.9 and cosine decay.
+    Nesterov,
+    AutoSam,
+}
+
+/// The score of one run, and the time spent in its steps. `setting` is a baseline's rate, or the
+/// factor on AutoSam's losses.
+fn run(
+    task: &Task,
+    method: Method,
+    setting: f64,
+    steps: u64,
+    seed: u64,
+) -> Outcome<(f64, Duration)> {
+    let (mut optimizer, scale): (Box<dyn Optimizer<Scalar = f64>>, f64) = match method {
+        Method::CosineAdam => (Box::new(Adam::new(Schedule::cosine(setting, steps))), 1.0),
+        Method::AveragedAdam => (Box::new(Adam::new(setting)), 1.0),
+        Method::Nesterov => (
+            Box::new(Momentum::nesterov(Schedule::cosine(setting, steps), 0.9)),
+            1.0,
+        ),
+        Method::AutoSam => (Box::new(AutoSam::default()), setting),
+    };
+    let mut instance = (task.instance)(seed)?;
+    let (mut w, mut average, mut time) = (instance.start(), instance.start(), Duration::ZERO);
+    for step in 0..steps {
+        let problem = instance.next_batch(step as f64 / steps as f64)?;
+        let began = Instant::now();
+        match if scale == 1.0 {
+            optimizer.step(problem, &mut w)
+        } else {
+            optimizer.step(&mut Scaled(problem, scale), &mut w)
+        } {
+            Err(sam::Error::Diverged { .. }) => return Ok((f64::INFINITY, time)),
+            outcome => outcome?,
+        };
+        time += began.elapsed();
+        if let Method::AveragedAdam = method {
+            average
+                .iter_mut()
+                .zip(&w)
+                .for_each(|(mean, w)| *mean += (w - *mean) / (1.0 + 0.1 * step as f64));
+        }
+    }
+    Ok((
+        instance.score(if let Method::AveragedAdam = method {
+            &average
+        } else {
+            optimizer.estimate(&w)
+        })?,
+        time,
+    ))
+}
+
+struct Scaled<'a>(&'a mut dyn Curvature<Scalar = f64>, f64);
+
+impl Objective for Scaled<'_> {
+    type Scalar = f64;
+
+    fn gradient_into(&mut self, w: &[f64], gradient: &mut [f64]) -> Result<f64, sam::Error> {
+        let value = self.0.gradient_into(w, gradient)?;
+        gradient.iter_mut().for_each(|entry| *entry *= self.1);
+        Ok(value * self.1)
+    }
+
+    fn value(&mut self, w: &[f64]) -> Result<f64, sam::Error> {
+        Ok(self.0.value(w)? * self.1)
+    }
+}
+
+impl Curvature for Scaled<'_> {
+    fn curvature_product_into(
+        &mut self,
+        w: &[f64],
+        v: &[f64],
+        product: &mut [f64],
+    ) -> Result<(), sam::Error> {
+        self.0.curvature_product_into(w, v, product)?;
+        product.iter_mut().for_each(|entry| *entry *= self.1);
+        Ok(())
+    }
+}
+
+struct Summary {
+    median: f64,
+    worst: f64,
+    seconds: f64,
+}
+
+fn summarize(
+    task: &Task,
+    method: Method,
+    setting: f64,
+    steps: u64,
+    seeds: u64,
+) -> Outcome<Summary> {
+    let runs: Vec<_> = (0..seeds)
+        .into_par_iter()
+        .map(|seed| run(task, method, setting, steps, seed))
+        .collect::<Outcome<_>>()?;
+    let scores = || runs.iter().map(|run| run.0);
+    Ok(Summary {
+        median: median(scores()),
+        worst: scores().fold(0.0, f64::max),
+        seconds: median(runs.iter().map(|run| run.1.as_secs_f64())),
+    })
+}
+
+/// The best power of two for the rate, and its results. The search goes each way from `first`
+/// until two rates in a row are worse, on the very seeds that are reported.
+fn tune(task: &Task, method: Method, first: i32, seeds: u64) -> Outcome<(i32, Summary)> {
+    let at = |exponent| summarize(task, method, 2_f64.powi(exponent), task.steps, seeds);
+    let mut best = (first, at(first)?);
+    for direction in [1, -1] {
+        let mut exponent = first + direction;
+        while (exponent - best.0).abs() <= 2 {
+            let summary = at(exponent)?;
+            if summary.median < best.1.median {
+                best = (exponent, summary);
+            }
+            exponent += direction;
+        }
+    }
+    Ok(best)
+}
+
+fn figure(score: f64) -> String {
+    if score >= 0.01 {
+        format!("{score:.3}")
+    } else {
+        format!("{score:.1e}")
+    }
+}
+
+fn main() -> ExitCode {
+    let Arguments {
+        seeds,
+        task: filters,
+        scale,
+        alone,
+    } = Arguments::parse();
+    common::run(|| {
+        let chosen: Vec<&Task> = TASKS
+            .iter()
+            .filter(|task| {
+                filters.is_empty() || filters.iter().any(|filter| task.name.contains(filter))
+            })
+            .collect();
+        if chosen.is_empty() {
+            return Err(format!(
+                "no task matches {filters:?}: the tasks are {:?}",
+                TASKS.map(|task| task.name)
+            )
+            .into());
+        }
+        if !(scale > 0.0 && scale.is_finite()) {
+            return Err(format!("the scale is {scale}, but it must be positive and finite").into());
+        }
+        if alone {
+            println!("| task | median | worst |\n|---|--:|--:|");
+        } else {
+            println!(
+                "| task | cosine Adam | averaged Adam | Nesterov | AutoSam | AutoSam in Adam's time | its time a step |\n|---|--:|--:|--:|--:|--:|--:|"
+            );
+        }
+        for task in chosen {
+            let ours = summarize(task, Method::AutoSam, scale, task.steps, seeds)?;
+            if alone {
+                println!(
+                    "| {} | {} | {} |",
+                    task.name,
+                    figure(ours.median),
+                    figure(ours.worst)
+                );
+                continue;
+            }
+            let baselines = [
+                tune(task, Method::CosineAdam, -5, seeds)?,
+                tune(task, Method::AveragedAdam, -6, seeds)?,
+                tune(task, Method::Nesterov, -4, seeds)?,
+            ];
+            let cost = ours.seconds / baselines[0].1.seconds;
+            let timed = summarize(
+                task,
+                Method::AutoSam,
+                scale,
+                (task.steps as f64 / cost) as u64,
+                seeds,
+            )?;
+            let cells = baselines
+                .map(|(exponent, summary)| format!("{} (2^{exponent})", figure(summary.median)));
+            println!(
+                "| {} | {} | {} | {} | {cost:.1}x |",
+                task.name,
+                cells.join(" | "),
+                figure(ours.median),
+                figure(timed.median)
+            );
+        }
+        Ok(())
+    })
+}

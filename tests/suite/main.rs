@@ -1,0 +1,46 @@
+//! The crates together, as their users see them.
+
+mod auto_sam;
+mod awkward_problems;
+#[path = "../../examples/common/mod.rs"]
+mod common;
+mod curve_fits;
+#[cfg(feature = "safetensors")]
+mod files;
+mod methods;
+mod minimizer;
+mod networks;
+mod online;
+mod paper;
+mod published;
+mod training;
+
+use common::Outcome;
+
+/// Within `tolerance` of the largest expected entry.
+#[track_caller]
+fn assert_close(found: &[f64], expected: &[f64], tolerance: f64) {
+    let allowed = tolerance
+        * expected
+            .iter()
+            .fold(0.0, |size, entry| entry.abs().max(size));
+    assert!(
+        found.len() == expected.len()
+            && found
+                .iter()
+                .zip(expected)
+                .all(|(a, b)| (a - b).abs() <= allowed),
+        "found {found:?}, expected {expected:?}"
+    );
+}
+
+#[track_caller]
+fn assert_fails<T>(outcome: Result<T, impl ToString>, phrase: &str) {
+    let message = outcome.err().expect("it should fail").to_string();
+    assert!(message.contains(phrase), "{message:?} lacks {phrase:?}");
+}
+
+fn normals(len: usize, seed: u64) -> Vec<f64> {
+    let mut generator = common::generator(seed);
+    (0..len).map(|_| common::normal(&mut generator)).collect()
+}

@@ -1,13 +1,13 @@
 //! The two floating-point formats that sweeps run in.
 
 use crate::Real;
-use crate::kernel::gemm::SmallGemm;
+use crate::kernel::gemm::direct::Vectors;
 use crate::primitive::elementary::Format;
 use crate::sweep::Compiled;
 use crate::tape::recording::Recordable;
 
 /// A format that a [`Function`](crate::Function) can compute in: `f64` or `f32`. Sealed.
-pub trait Precision: Real + Format + SmallGemm + Recordable + Compiled {
+pub trait Precision: Real + Format + Vectors + Recordable + Compiled {
     /// The same number as an `f64`, exactly.
     fn widen(self) -> f64;
 }

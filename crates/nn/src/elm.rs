@@ -10,7 +10,7 @@ use crate::{Activation, Error, Init, Mlp, Target};
 /// The matrix of hidden activations may have this many entries, which is 2 GiB.
 const MOST_ENTRIES: usize = 1 << 28;
 /// The standard deviation that the first layer's sums get over the samples.
-const SPREAD: f64 = 0.7;
+const SPREAD: f64 = 0.4;
 
 /// Fits an [`Mlp`] in one step: the hidden weights stay random, and the output layer is solved by
 /// least squares. The random weights are scaled to the inputs, so their units do not matter.

@@ -245,9 +245,14 @@ fn operation(op: Op, leaves: Vec<Leaf>, out: Grid) -> Block {
         .map(Node::Leaf)
         .chain([Node::Apply(op, [0, last])])
         .collect();
-    Block::Elementwise(Kernel::new(&nodes, leaves, out.len(), out.start, || {
-        unreachable!("one operation has no intermediate results")
-    }))
+    Block::Elementwise(Kernel::new(
+        &nodes,
+        leaves,
+        out.len(),
+        out.start,
+        false,
+        || unreachable!("one operation has no intermediate results"),
+    ))
 }
 
 impl From<Var> for Array {

@@ -3,8 +3,8 @@
 //! The step climbs a ladder from the last digits of x. Each rung gives a central difference, and
 //! two rungs give a fourth-order estimate. Where successive estimates differ, the difference times
 //! the step is *roughness*: rounding on the low rungs, curvature on the high ones. The largest
-//! roughness so far, over the step, bounds the error of a rung. So a step that jumps clean over a
-//! feature of f cannot look accurate.
+//! roughness so far, over the step, bounds the error of a rung. The best rung is the one with the
+//! least error that is consistent with those below it.
 
 use crate::error::expect_length;
 use crate::{Error, Precision};
@@ -129,13 +129,29 @@ impl Climber {
                 0.0
             };
         }
-        // Cancellation inside f can hide part of its slope from short steps, and leave a second
-        // plateau. No wrong claim meets one by chance.
-        let confirms = (value - self.claim).abs() <= MARGIN * error
-            && error <= ladder.epsilon.powf(0.55) * value.abs();
-        let improves = !value.is_nan() && error < self.best.error;
-        if confirms || improves {
-            (self.best.value, self.best.error, self.is_done) = (value, error, confirms);
+        // A claim is exact only at some point within rounding of x.
+        let error = error + ladder.epsilon * ladder.finest * (2.0 * bend / step).abs();
+        if value.is_nan() {
+            return false;
+        }
+        let best = self.best;
+        let meets_claim = (value - self.claim).abs() <= MARGIN * error;
+        let improves = if (value - best.value).abs() > MARGIN * (error + best.error) {
+            // A long step may have jumped over a feature of f. But cancellation inside f can also
+            // hide its slope from short steps: all of it, or a part that the claim then vouches for.
+            let is_sharp = error <= 1e-5 * value.abs();
+            is_sharp
+                && if best.value == 0.0 {
+                    self.claim != 0.0
+                } else {
+                    meets_claim && step <= ladder.finest
+                }
+        } else {
+            error < best.error
+        };
+        if improves {
+            (self.best.value, self.best.error) = (value, error);
+            self.is_done = meets_claim && error <= ladder.epsilon.powf(0.55) * value.abs();
         }
         improves
     }

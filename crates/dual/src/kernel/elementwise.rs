@@ -85,6 +85,8 @@ pub(crate) struct Kernel {
     pub leaves: Vec<Leaf>,
     /// If the expression is a guard, the outcome that every lane must have.
     pub expected: Option<bool>,
+    /// Whether `out` is one slot for the sum over all lanes.
+    pub(super) is_summed: bool,
     pub(super) root: Op,
     pub(super) scratch: usize,
     pub(super) value: Vec<Pass>,
@@ -137,6 +139,11 @@ impl Kernel {
         planes: Planes<T>,
         sweep: Forward,
     ) -> Result<(), Halt> {
+        for (plane, is_swept) in [(Plane::Value, sweep.value), (Plane::Tangent, sweep.tangent)] {
+            if self.is_summed && is_swept {
+                planes[plane][self.out].set(T::neg_zero());
+            }
+        }
         for tile in self.tiles(&planes) {
             if sweep.value {
                 tile.run(&self.value, None);
@@ -237,7 +244,7 @@ impl<'a, T: Precision> Tile<'a, T> {
                 let total = match product.vectors {
                     [Some(x), Some(y)] => loops::dot(self.lanes(x), self.lanes(y)),
                     [Some(x), None] => loops::sum(self.lanes(x)),
-                    _ => unreachable!("an adjoint is a vector"),
+                    _ => T::constant(self.len as f64),
                 };
                 accumulate(self.single(out), self.factor(product) * total);
             }
@@ -254,7 +261,7 @@ impl<'a, T: Precision> Tile<'a, T> {
                 plane,
                 leaf,
             } => {
-                let tile = self.lanes(product.vectors[0].expect("an adjoint is a vector"));
+                let tile = self.lanes(product.vectors[0].expect("it was stored as a vector"));
                 loops::scatter(
                     tile,
                     self.factor(product),

@@ -31,6 +31,13 @@ impl Product {
         }
     }
 
+    fn uniform(place: Place) -> Self {
+        Self {
+            uniform: Some(place),
+            ..Self::literal(1.0)
+        }
+    }
+
     fn scaled(self, factor: f64) -> Self {
         Self {
             scale: self.scale * factor,
@@ -60,18 +67,21 @@ struct Lowering<'a> {
     reread: Vec<bool>,
     /// The slots of nodes that outlive their tile.
     slots: Vec<Option<usize>>,
+    /// The slot of the sum over all lanes, if that is the result.
+    sum: Option<usize>,
     passes: Vec<Pass>,
     temporaries: usize,
 }
 
 impl Kernel {
-    /// Lowers an expression whose results go to the slots from `out`. `allocate` provides slots
-    /// for one more vector, for the intermediate results that derivatives need.
+    /// Lowers an expression whose results go to the slots from `out`, or whose sum goes to that one.
+    /// `allocate` provides slots for one more vector, for the intermediate results that derivatives need.
     pub fn new(
         nodes: &[Node],
         leaves: Vec<Leaf>,
         lanes: usize,
         out: usize,
+        is_summed: bool,
         mut allocate: impl FnMut() -> usize,
     ) -> Self {
         let mut lowering = Lowering {
@@ -80,6 +90,7 @@ impl Kernel {
             active: Vec::with_capacity(nodes.len()),
             reread: vec![false; nodes.len()],
             slots: vec![None; nodes.len()],
+            sum: is_summed.then_some(out),
             passes: Vec::new(),
             temporaries: 0,
         };
@@ -91,7 +102,7 @@ impl Kernel {
             if let Node::Apply(op, _) = node {
                 let kept =
                     lowering.reread[index] || (lowering.active[index] && !op.is_arithmetic());
-                lowering.slots[index] = if index + 1 == nodes.len() {
+                lowering.slots[index] = if index + 1 == nodes.len() && !is_summed {
                     Some(out)
                 } else {
                     kept.then(&mut allocate)
@@ -118,6 +129,7 @@ impl Kernel {
             out,
             leaves,
             expected: None,
+            is_summed,
             root,
             scratch: tiles * TILE,
             value,
@@ -185,10 +197,7 @@ impl Lowering<'_> {
         };
         match self.leaves[leaf].layout {
             Layout::Dense(offset) => Product::vector(Place { plane, offset }),
-            Layout::Uniform(offset) => Product {
-                uniform: Some(Place { plane, offset }),
-                ..Product::literal(1.0)
-            },
+            Layout::Uniform(offset) => Product::uniform(Place { plane, offset }),
             _ => {
                 let out = self.temporary();
                 self.passes.push(Pass::Gather { out, plane, leaf });
@@ -316,6 +325,21 @@ impl Lowering<'_> {
                 value
             });
         }
+        if let Some(mut terms) = values.pop().flatten().filter(|_| self.sum.is_some()) {
+            // A common factor stays inside, since without it the sum might overflow.
+            if terms.uniform.is_some() {
+                terms = Product::vector(self.store(terms, None));
+            }
+            self.add_up(Plane::Value, Some(terms));
+        }
+    }
+
+    fn add_up(&mut self, plane: Plane, terms: Option<Product>) {
+        self.passes
+            .extend(self.sum.zip(terms).map(|(offset, product)| Pass::Reduce {
+                out: Place { plane, offset },
+                product,
+            }));
     }
 
     /// One partial derivative of a node.
@@ -381,8 +405,9 @@ impl Lowering<'_> {
     fn tangents(&mut self) {
         let mut tangents = vec![None; self.nodes.len()];
         for index in 0..self.nodes.len() {
-            let kept =
-                self.slots[index].filter(|_| self.reread[index] || index + 1 == self.nodes.len());
+            let kept = self.slots[index].filter(|_| {
+                self.reread[index] || (index + 1 == self.nodes.len() && self.sum.is_none())
+            });
             let out = kept.map(|offset| Place {
                 plane: Plane::Tangent,
                 offset,
@@ -396,6 +421,7 @@ impl Lowering<'_> {
                 }
             });
         }
+        self.add_up(Plane::Tangent, tangents.pop().flatten());
     }
 
     /// Adds to a node's adjoint: in memory for a leaf, in `pending` otherwise.
@@ -434,8 +460,8 @@ impl Lowering<'_> {
                 let Some(mut product) = self.total(terms, None) else {
                     return;
                 };
-                if product.vector_count() > 1 {
-                    product = self.evaluated(product);
+                if product.vector_count() != 1 {
+                    product = Product::vector(self.store(product, None));
                 }
                 self.passes.push(Pass::Scatter {
                     product,
@@ -450,8 +476,12 @@ impl Lowering<'_> {
     fn adjoints(&mut self, with_second: bool) {
         let root = self.nodes.len() - 1;
         let (mut adjoints, mut seconds) = (vec![None; root + 1], vec![None; root + 1]);
-        adjoints[root] = Some(self.read(root, Plane::Adjoint));
-        seconds[root] = with_second.then(|| self.read(root, Plane::Second));
+        let mut seed = |plane| match self.sum {
+            Some(offset) => Product::uniform(Place { plane, offset }),
+            None => self.read(root, plane),
+        };
+        adjoints[root] = Some(seed(Plane::Adjoint));
+        seconds[root] = with_second.then(|| seed(Plane::Second));
         for index in (0..=root).rev() {
             let (Some((_, operands, flows)), Some(adjoint)) =
                 (self.operation(index), adjoints[index])

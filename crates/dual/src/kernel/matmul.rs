@@ -1,8 +1,9 @@
 //! The matrix product, with an optional row added to every row of the result.
 
-use super::gemm::multiply;
-use super::loops::{Cells, map};
-use super::simd::vectorized;
+use std::cell::Cell;
+
+use super::gemm::{Onto, multiply, start_from};
+use super::loops::Cells;
 use crate::Precision;
 use crate::sweep::memory::{Plane, Planes};
 use crate::sweep::{Forward, Reverse};
@@ -28,30 +29,31 @@ impl Matmul {
     pub(super) fn forward<T: Precision>(&self, planes: Planes<T>, sweep: Forward) {
         let ([a, b], values) = (self.factors, &planes[Plane::Value]);
         if sweep.value {
-            if let Some(bias) = self.bias {
-                self.spread(bias, values);
-            }
             multiply(
                 (values, self.out),
                 (values, a),
                 (values, b),
-                self.bias.is_some(),
+                self.bias
+                    .map_or(Onto::Nothing, |bias| self.bias_in(bias, values)),
             );
         }
         if sweep.tangent {
             let tangents = &planes[Plane::Tangent];
-            let mut started = false;
-            if let Some(bias) = self.bias.filter(|bias| bias.active) {
-                self.spread(bias, tangents);
-                started = true;
+            let mut onto = self
+                .bias
+                .filter(|bias| bias.active)
+                .map(|bias| self.bias_in(bias, tangents));
+            for (side, left, right) in [(0, tangents, values), (1, values, tangents)] {
+                if self.active[side] {
+                    multiply(
+                        (tangents, self.out),
+                        (left, a),
+                        (right, b),
+                        onto.replace(Onto::Result).unwrap_or(Onto::Nothing),
+                    );
+                }
             }
-            if self.active[0] {
-                multiply((tangents, self.out), (tangents, a), (values, b), started);
-                started = true;
-            }
-            if self.active[1] {
-                multiply((tangents, self.out), (values, a), (tangents, b), started);
-            }
+            start_from((tangents, self.out), onto.unwrap_or(Onto::Result));
         }
     }
 
@@ -80,7 +82,7 @@ impl Matmul {
                 (target, a),
                 (weights, self.out),
                 (factors, b.transposed()),
-                true,
+                Onto::Result,
             );
         }
         if self.active[1] {
@@ -88,48 +90,32 @@ impl Matmul {
                 (target, b),
                 (factors, a.transposed()),
                 (weights, self.out),
-                true,
+                Onto::Result,
             );
         }
     }
 
-    #[inline(always)]
-    fn rows<'a, T>(&self, plane: Cells<'a, T>) -> impl Iterator<Item = Cells<'a, T>> + use<'a, T> {
-        let Grid {
-            start,
-            rows,
-            columns,
-            ..
-        } = self.out;
-        (0..rows).map(move |row| &plane[start + row * columns..][..columns])
+    fn bias_in<'a, T>(&self, bias: Bias, plane: Cells<'a, T>) -> Onto<'a, T> {
+        Onto::Row(&plane[bias.start..][..self.out.columns])
     }
 
-    /// Copies the bias into every row of the result.
-    fn spread<T: Precision>(&self, bias: Bias, plane: Cells<T>) {
-        let bias = &plane[bias.start..][..self.out.columns];
-        vectorized(
-            #[inline(always)]
-            || {
-                for row in self.rows(plane) {
-                    map(row, [bias], |[bias]| bias);
-                }
-            },
-        );
-    }
-
-    /// Adds every row of the result to an active bias.
+    /// Adds every row of the result to an active bias, as a product with a row of ones.
     fn collect<T: Precision>(&self, plane: Cells<T>) {
         let Some(bias) = self.bias.filter(|bias| bias.active) else {
             return;
         };
-        let bias = &plane[bias.start..][..self.out.columns];
-        vectorized(
-            #[inline(always)]
-            || {
-                for row in self.rows(plane) {
-                    map(bias, [bias, row], |[total, entry]| total + entry);
-                }
-            },
+        let ones = Grid {
+            start: 0,
+            rows: 1,
+            columns: self.out.rows,
+            row_step: 0,
+            column_step: 0,
+        };
+        multiply(
+            (plane, Grid::dense(bias.start, 1, self.out.columns)),
+            (&[Cell::new(T::one())], ones),
+            (plane, self.out),
+            Onto::Result,
         );
     }
 }

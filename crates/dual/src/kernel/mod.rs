@@ -1,5 +1,6 @@
 //! Array operations: single steps of a program that work on many slots at once.
 
+pub(crate) mod chain;
 pub(crate) mod custom;
 pub(crate) mod elementwise;
 pub(crate) mod gemm;
@@ -10,9 +11,11 @@ pub(crate) mod matmul;
 mod rules;
 pub(crate) mod simd;
 pub(crate) mod sum;
+pub(crate) mod threads;
 
 use std::ops::Range;
 
+use self::chain::Chain;
 use self::custom::Custom;
 use self::elementwise::Kernel;
 use self::log_sum_exp::LogSumExp;
@@ -29,6 +32,7 @@ pub(crate) enum Block {
     Matmul(Matmul),
     LogSumExp(LogSumExp),
     Custom(Custom),
+    Chain(Chain),
 }
 
 impl Block {
@@ -39,6 +43,7 @@ impl Block {
             Self::Matmul(product) => product.forward(planes, sweep),
             Self::LogSumExp(rows) => rows.forward(planes, sweep)?,
             Self::Custom(call) => call.forward(planes, sweep)?,
+            Self::Chain(chain) => chain.forward(planes, sweep),
         }
         Ok(())
     }
@@ -50,6 +55,7 @@ impl Block {
             Self::Matmul(product) => product.reverse(planes, sweep),
             Self::LogSumExp(rows) => rows.reverse(planes, sweep),
             Self::Custom(call) => call.reverse(planes, sweep)?,
+            Self::Chain(chain) => chain.reverse(planes, sweep),
         }
         Ok(())
     }
@@ -82,6 +88,7 @@ impl Block {
             Self::Matmul(product) => product.out.start..product.out.start + product.out.len(),
             Self::LogSumExp(rows) => rows.out..rows.out + rows.logits.rows,
             Self::Custom(call) => call.outputs(),
+            Self::Chain(chain) => chain.outputs(),
         }
     }
 
@@ -107,6 +114,7 @@ impl Block {
                 .chain([rows.logits.start])
                 .for_each(visit),
             Self::Custom(call) => call.inputs().take(1).for_each(visit),
+            Self::Chain(_) => unreachable!("only plans have chains"),
         }
     }
 }

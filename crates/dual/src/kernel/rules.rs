@@ -1,9 +1,11 @@
 //! The table of primitives, applied to a tile at a time.
 
+use std::cell::Cell;
+
 use super::loops::{Cells, map};
 use super::simd::vectorized;
 use crate::Precision;
-use crate::primitive::elementary::{Library, Polynomial};
+use crate::primitive::elementary::{LARGEST_ANGLE, Library, Polynomial};
 use crate::primitive::{Op, Partial};
 use crate::sweep::scalar;
 
@@ -13,7 +15,7 @@ macro_rules! specialized {
     ($op:expr, $constant:ident => $fast:expr, _ => $slow:expr) => {
         specialized!(@each $op, $constant, $fast, $slow,
             Div Recip Cube Sqrt Exp Ln Ln1p Tanh Sigmoid Softplus LogAddExp Abs Relu Max Min Keep
-            Less LessOrEqual)
+            Less LessOrEqual Sin Cos)
     };
     (@each $op:expr, $constant:ident, $fast:expr, $slow:expr, $($name:ident)*) => {
         match $op {
@@ -48,6 +50,18 @@ pub(super) fn evaluate<T: Precision>(
                 }
             },
         );
+    }
+    let is_large = |a: &Cell<T>| a.get().abs() > T::constant(LARGEST_ANGLE);
+    if matches!(op, Op::Sin | Op::Cos)
+        && vectorized(
+            #[inline(always)]
+            || a.iter().fold(false, |found, a| found | is_large(a)),
+        )
+    {
+        map(y, [a], |[a]| op.value::<T, Library>(a, a));
+        return slope
+            .into_iter()
+            .for_each(|slope| map(slope, [a], |[a]| scalar::partial(op, Partial::A, [a; 4])));
     }
     specialized!(op,
         OP => vectorized(#[inline(always)] || map(y, [a, b], #[inline(always)] |[a, b]| OP.value::<T, Polynomial>(a, b))),

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use pulp::Arch;
+use pulp::{Arch, WithSimd};
 
 /// The best level that the CPU has, or the lower one that `CURVET_SIMD` names.
 static LEVEL: LazyLock<Arch> = LazyLock::new(|| match std::env::var("CURVET_SIMD").as_deref() {
@@ -16,5 +16,11 @@ static LEVEL: LazyLock<Arch> = LazyLock::new(|| match std::env::var("CURVET_SIMD
 /// `#[inline(always)]`, or they stay at the baseline.
 #[inline(always)]
 pub(crate) fn vectorized<R>(work: impl FnOnce() -> R) -> R {
+    LEVEL.dispatch(work)
+}
+
+/// Like [`vectorized`], for work that is written in the level's own vectors.
+#[inline(always)]
+pub(crate) fn dispatch<W: WithSimd>(work: W) -> W::Output {
     LEVEL.dispatch(work)
 }

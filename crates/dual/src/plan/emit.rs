@@ -3,6 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::forest::{Forest, Origin, Role, operands};
+use super::scalars::Neutrals;
 use crate::kernel::Block;
 use crate::kernel::elementwise::{Kernel, Leaf};
 use crate::kernel::lowering::Node;
@@ -10,17 +11,22 @@ use crate::kernel::sum::{Addends, Sum};
 use crate::primitive::Op;
 use crate::tape::Slot;
 use crate::tape::layout::Layout;
-use crate::tape::program::{Instruction, Program, Step, aligned};
+use crate::tape::program::{Program, Step, aligned};
 
 /// With fewer lanes than this, the interpreter is faster than a kernel.
 const FEWEST_LANES: usize = 12;
+/// In place of a new slot, for a term that its kernel has added to another.
+const ALREADY_ADDED: Slot = Slot::MAX;
 
-struct Emitter<'a> {
-    recorded: &'a Program,
-    forest: &'a Forest<'a>,
-    program: Program,
+pub(super) struct Emitter<'a> {
+    pub recorded: &'a Program,
+    pub forest: &'a Forest<'a>,
+    pub program: Program,
     /// The new slot of each instruction that has been emitted.
-    moved: Vec<Slot>,
+    pub moved: Vec<Slot>,
+    /// Scalar instructions that wait for the next block, so that their runs can span levels.
+    pub queued: Vec<u32>,
+    pub neutrals: Neutrals,
     /// One slot for each distinct scalar constant, by its bits.
     constants: FxHashMap<u64, Slot>,
 }
@@ -40,6 +46,8 @@ pub(super) fn emit(recorded: &Program, forest: &Forest) -> Program {
         forest,
         program,
         moved,
+        queued: Vec::new(),
+        neutrals: Neutrals::default(),
         constants: FxHashMap::default(),
     };
 
@@ -80,9 +88,11 @@ pub(super) fn emit(recorded: &Program, forest: &Forest) -> Program {
             && is_model_done(levels.peek().map(|roots| facts(&roots[0]).level))
             && is_model_done(blocks.peek().map(|block| block.0))
         {
+            emitter.flush_scalars();
             emitter.program.cut();
         }
     }
+    emitter.flush_scalars();
     emitter.program.outputs = recorded
         .outputs
         .iter()
@@ -92,7 +102,7 @@ pub(super) fn emit(recorded: &Program, forest: &Forest) -> Program {
 }
 
 impl Emitter<'_> {
-    fn allocate(&mut self, len: usize) -> usize {
+    pub(super) fn allocate(&mut self, len: usize) -> usize {
         let start = aligned(self.program.slots, len);
         self.program.slots = start + len;
         start
@@ -118,31 +128,36 @@ impl Emitter<'_> {
 
     /// Where a slot of the recording is in the new program.
     #[inline]
-    fn locate(&mut self, slot: Slot) -> Slot {
+    pub(super) fn locate(&mut self, slot: Slot) -> Slot {
         match self.forest.origin(slot) {
             Origin::Pinned(_) => slot,
             Origin::Instruction(index) => self.moved[index as usize],
             Origin::Constant(index) => {
-                let (value, program) = (
-                    self.recorded.scalar_constants[index as usize].1,
-                    &mut self.program,
-                );
-                *self.constants.entry(value.to_bits()).or_insert_with(|| {
-                    program
-                        .scalar_constants
-                        .push((program.slots as Slot, value));
-                    program.slots += 1;
-                    (program.slots - 1) as Slot
-                })
+                let value = self.recorded.scalar_constants[index as usize].1;
+                self.constants
+                    .get(&value.to_bits())
+                    .copied()
+                    .unwrap_or_else(|| {
+                        let slot = self.new_constant(value);
+                        self.constants.insert(value.to_bits(), slot);
+                        slot
+                    })
             }
         }
     }
 
-    fn push_block(&mut self, block: Block) {
+    pub(super) fn new_constant(&mut self, value: f64) -> Slot {
+        let slot = self.allocate(1) as Slot;
+        self.program.scalar_constants.push((slot, value));
+        slot
+    }
+
+    pub(super) fn push_block(&mut self, block: Block) {
         self.program.steps.push(Step::Block(Box::new(block)));
     }
 
     fn recorded_block(&mut self, block: &Block) {
+        self.flush_scalars();
         let mut block = block.clone();
         if let Block::Elementwise(kernel) = &mut block {
             for leaf in &mut kernel.leaves {
@@ -170,29 +185,12 @@ impl Emitter<'_> {
             .filter(|group| !is_sum(group) && group.len() < FEWEST_LANES)
             .flatten()
         {
-            self.scalar_tree(root as usize);
+            self.queue_tree(root as usize);
         }
-    }
-
-    fn scalar_tree(&mut self, index: usize) {
-        let instruction = self.recorded.instructions[index];
-        for slot in operands(&instruction) {
-            if let Some(branch) = self.forest.writer_with(slot, Role::Branch) {
-                self.scalar_tree(branch);
-            }
-        }
-        let (a, b) = (self.locate(instruction.a), self.locate(instruction.b));
-        let out = self.allocate(1) as Slot;
-        self.moved[index] = out;
-        self.program.push_instruction(Instruction {
-            out,
-            a,
-            b,
-            ..instruction
-        });
     }
 
     fn sum(&mut self, root: usize) {
+        self.flush_scalars();
         let mut terms: Vec<(bool, bool, Slot)> = Vec::new();
         let mut pending = vec![(root, false)];
         while let Some((index, negated)) = pending.pop() {
@@ -207,6 +205,7 @@ impl Emitter<'_> {
                 }
             }
         }
+        terms.retain(|term| term.2 != ALREADY_ADDED);
         terms.sort_unstable();
         let addends = terms.chunk_by(|a, b| (a.0, a.1, a.2 + 1) == *b).map(|run| {
             let (negated, active, start) = run[0];
@@ -225,13 +224,27 @@ impl Emitter<'_> {
     }
 
     fn kernel(&mut self, roots: &[u32]) {
+        self.flush_scalars();
         let (mut nodes, mut leaves) = (Vec::new(), Vec::new());
         self.describe(roots, &mut nodes, &mut leaves);
-        let (lanes, out) = (roots.len(), self.allocate(roots.len()));
+        // Terms of one sum are added up as they are made, and never stored.
+        let sum_of = |root: &u32| self.forest.facts[*root as usize].sum;
+        let is_summed = sum_of(&roots[0]).is_some()
+            && roots.iter().all(|root| sum_of(root) == sum_of(&roots[0]));
+        let (lanes, out) = (
+            roots.len(),
+            self.allocate(if is_summed { 1 } else { roots.len() }),
+        );
         for (&root, slot) in roots.iter().zip(out..) {
-            self.moved[root as usize] = slot as Slot;
+            self.moved[root as usize] = if is_summed && slot > out {
+                ALREADY_ADDED
+            } else {
+                slot as Slot
+            };
         }
-        let mut kernel = Kernel::new(&nodes, leaves, lanes, out, || self.allocate_passive(lanes));
+        let mut kernel = Kernel::new(&nodes, leaves, lanes, out, is_summed, || {
+            self.allocate_passive(lanes)
+        });
         kernel.expected = self.recorded.instructions[roots[0] as usize].expected;
         self.push_block(Block::Elementwise(kernel));
     }

@@ -1,5 +1,7 @@
 //! Cutting a recording into expression trees and long sums.
 
+use std::num::NonZeroU32;
+
 use rustc_hash::FxHashMap;
 
 use crate::kernel::Block;
@@ -45,6 +47,8 @@ pub(super) struct Facts {
     pub level: u32,
     /// Equal for trees that differ only in the slots of their leaves.
     pub shape: u32,
+    /// For a term that only a long sum reads: that sum's number, doubled, plus 1 if it subtracts.
+    pub sum: Option<NonZeroU32>,
     /// Instructions in the tree; while sums are being found, terms in the sum.
     size: u32,
 }
@@ -88,6 +92,7 @@ impl<'a> Forest<'a> {
             in_long_chain: false,
             level: 0,
             shape: 0,
+            sum: None,
             size: 0,
         };
         let facts = vec![unknown; recorded.instructions.len()];
@@ -198,15 +203,24 @@ impl<'a> Forest<'a> {
                 *count += 1;
             }
         }
+        let mut sums = 0;
         for (index, instruction) in instructions.iter().enumerate().rev() {
             let terms = self.facts[index].size;
-            let outnumbers = |&sums: &u32| terms >= SHORTEST_SUM_BLOCK && terms > sums;
+            let outnumbers = |&alike: &u32| terms >= SHORTEST_SUM_BLOCK && terms > alike;
             if !continued[index] && sums_of_length.get(terms as usize).is_none_or(outnumbers) {
-                self.facts[index].role = Role::SumRoot;
+                (self.facts[index].role, sums) = (Role::SumRoot, sums + 1);
             }
             if matches!(self.facts[index].role, Role::SumRoot | Role::InSum) {
-                for slot in operands(instruction) {
+                let own = self.facts[index]
+                    .sum
+                    .filter(|_| self.facts[index].role == Role::InSum)
+                    .map_or(2 * sums, NonZeroU32::get);
+                for (slot, is_negated) in [
+                    (instruction.a, false),
+                    (instruction.b, instruction.op == Op::Sub),
+                ] {
                     if let Some(writer) = self.writer_with(slot, Role::Branch) {
+                        self.facts[writer].sum = NonZeroU32::new(own ^ u32::from(is_negated));
                         self.facts[writer].role = if continued[writer] {
                             Role::InSum
                         } else {

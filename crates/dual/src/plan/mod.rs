@@ -4,10 +4,11 @@
 //! instructions into expression trees, and gives each a shape and a level, the length of the
 //! longest chain of trees that it waits for. Trees of one shape and level cannot depend on each
 //! other, so [`emit`] turns each such group into one kernel with a lane for each tree. What is
-//! left over stays scalar. Both run in time linear in the tape, up to sorting.
+//! left over goes to [`scalars`]. All run in time linear in the tape, up to sorting.
 
 mod emit;
 mod forest;
+mod scalars;
 
 use crate::tape::program::Program;
 use crate::tape::recorder::Tag;

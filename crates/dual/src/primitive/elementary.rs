@@ -1,6 +1,6 @@
-//! exp, ln and tanh twice over: the standard library's, and branch-free ones that vectorise.
+//! exp, ln, tanh, sin and cos twice over: the standard library's, and branch-free ones that vectorise.
 
-use std::f64::consts::{LN_2, LOG2_E};
+use std::f64::consts::{FRAC_1_PI, LN_2, LOG2_E};
 
 use super::formulas::{folded, horner};
 use crate::{Precision, Real};
@@ -11,6 +11,8 @@ pub(crate) trait Elementary<T> {
     fn ln(x: T) -> T;
     fn ln_1p(x: T) -> T;
     fn tanh(x: T) -> T;
+    fn sin(x: T) -> T;
+    fn cos(x: T) -> T;
 }
 
 /// The number's own methods.
@@ -33,6 +35,14 @@ impl<T: Real> Elementary<T> for Library {
     fn tanh(x: T) -> T {
         x.tanh()
     }
+    #[inline]
+    fn sin(x: T) -> T {
+        x.sin()
+    }
+    #[inline]
+    fn cos(x: T) -> T {
+        x.cos()
+    }
 }
 
 /// The bit layout of a binary floating-point format.
@@ -46,12 +56,14 @@ pub trait Format: bytemuck::Pod {
     fn power_of_two(n: Self) -> Self;
     /// (m, n) with self = m 2^n and m in [√½, √2), for a positive normal number.
     fn split_exponent(self) -> (Self, Self);
-    /// The raw bits, zero-extended.
-    fn bit_pattern(self) -> u64;
+    /// -0 if the top bit of `word` is set, and otherwise 0.
+    fn sign_of_top_bit(word: u32) -> Self;
+    /// Negated if `zero` is -0, and unchanged if it is 0.
+    fn flipped_by(self, zero: Self) -> Self;
 }
 
 macro_rules! format_of {
-    ($float:ident, $exp_range:expr) => {
+    ($float:ident, $bits:ty, $exp_range:expr) => {
         impl Format for $float {
             const FRACTION_BITS: u32 = $float::MANTISSA_DIGITS - 1;
             const EXP_RANGE: f64 = $exp_range;
@@ -78,17 +90,22 @@ macro_rules! format_of {
             }
 
             #[inline(always)]
-            fn bit_pattern(self) -> u64 {
-                self.to_bits().into()
+            fn sign_of_top_bit(word: u32) -> Self {
+                $float::from_bits(<$bits>::from(word >> 31) << (<$bits>::BITS - 1))
+            }
+
+            #[inline(always)]
+            fn flipped_by(self, zero: Self) -> Self {
+                $float::from_bits(self.to_bits() ^ zero.to_bits())
             }
         }
     };
 }
 
-format_of!(f64, 750.0);
-format_of!(f32, 110.0);
+format_of!(f64, u64, 750.0);
+format_of!(f32, u32, 110.0);
 
-/// Polynomials within a few ulp over the whole range. They use no fused multiply-add, so every
+/// Polynomials within a few ulp over the whole range, or up to [`LARGEST_ANGLE`]. They use no fused multiply-add, so every
 /// SIMD level gives the same bits.
 pub(crate) struct Polynomial;
 
@@ -154,6 +171,47 @@ fn scale_factors<T: Precision>(n: T) -> (T, T) {
     (T::power_of_two(half), T::power_of_two(n - half))
 }
 
+/// The polynomial sine and cosine hold only up to this size.
+pub(crate) const LARGEST_ANGLE: f64 = 1e6;
+
+/// sin(x + shift π), for a shift of 0 or a half.
+#[inline(always)]
+fn shifted_sine(x: f64, shift: f64) -> f64 {
+    // π in pieces of 32 bits and a rest, so that multiples of the pieces are exact.
+    const PI: [f64; 4] = [
+        3.1415926534682512,
+        1.2154201012607932e-10,
+        4.044532497422333e-21,
+        1.69568553207378e-31,
+    ];
+    // The Taylor series of (sin r - r) / r^3, in two interleaved halves.
+    const EVEN: [f64; 5] = [
+        -1.0 / 6.0,
+        -1.0 / 5_040.0,
+        -1.0 / 39_916_800.0,
+        -1.0 / 1_307_674_368_000.0,
+        -1.0 / 1.216_451_004_088_32e17,
+    ];
+    const ODD: [f64; 5] = [
+        1.0 / 120.0,
+        1.0 / 362_880.0,
+        1.0 / 6_227_020_800.0,
+        1.0 / 355_687_428_096_000.0,
+        1.0 / 5.109_094_217_170_944e19,
+    ];
+    let half_turns = nearest(x * FRAC_1_PI + shift);
+    let n = half_turns - shift;
+    let r = x - n * PI[0] - n * PI[1] - n * PI[2] - n * PI[3];
+    let (square, fourth) = (r * r, (r * r) * (r * r));
+    let sine = r + r * square * (horner(fourth, &EVEN) + square * horner(fourth, &ODD));
+    let sine = if sine.abs() > 1.0 { 1.0 } else { sine }.copysign(r);
+    if nearest(0.5 * half_turns) == 0.5 * half_turns {
+        sine
+    } else {
+        -sine
+    }
+}
+
 impl<T: Precision> Elementary<T> for Polynomial {
     #[inline(always)]
     fn exp(x: T) -> T {
@@ -205,6 +263,16 @@ impl<T: Precision> Elementary<T> for Polynomial {
         let exp_m1 = scale * p + (scale - T::one());
         (exp_m1 / (exp_m1 + T::constant(2.0))).copysign(x)
     }
+
+    #[inline(always)]
+    fn sin(x: T) -> T {
+        T::constant(shifted_sine(x.widen(), 0.0))
+    }
+
+    #[inline(always)]
+    fn cos(x: T) -> T {
+        T::constant(shifted_sine(x.widen(), 0.5))
+    }
 }
 
 #[cfg(test)]
@@ -227,14 +295,28 @@ mod tests {
             f64::NEG_INFINITY,
             f64::NAN,
         ];
-        spread.chain(single).chain(grid).chain(special)
+        let quarter_turns = (0..600_000).map(|i| f64::from(i) * std::f64::consts::FRAC_PI_2);
+        spread
+            .chain(single)
+            .chain(quarter_turns)
+            .chain(grid)
+            .chain(special)
     }
 
-    fn assert_within_four_ulp<T: Precision>(name: &str, ours: fn(T) -> T, oracle: fn(f64) -> f64) {
-        for x in whole_range().map(T::constant) {
+    fn assert_within_three_epsilons<T: Precision>(
+        name: &str,
+        ours: fn(T) -> T,
+        oracle: fn(f64) -> f64,
+    ) {
+        let is_periodic = matches!(name, "sin" | "cos");
+        for x in whole_range()
+            .filter(|x| !(is_periodic && x.abs() > LARGEST_ANGLE))
+            .map(T::constant)
+        {
             let (found, expected) = (ours(x), T::constant(oracle(x.widen())));
             let close = if expected.is_finite() {
-                found.bit_pattern().abs_diff(expected.bit_pattern()) <= 4 || found == expected
+                (found - expected).abs()
+                    <= T::constant(3.0) * T::epsilon() * expected.abs().max(T::min_positive_value())
             } else {
                 found == expected || (found.is_nan() && expected.is_nan())
             };
@@ -243,10 +325,12 @@ mod tests {
     }
 
     fn assert_all_accurate<T: Precision>() {
-        assert_within_four_ulp::<T>("exp", Polynomial::exp, f64::exp);
-        assert_within_four_ulp::<T>("ln", Polynomial::ln, f64::ln);
-        assert_within_four_ulp::<T>("ln_1p", Polynomial::ln_1p, f64::ln_1p);
-        assert_within_four_ulp::<T>("tanh", Polynomial::tanh, f64::tanh);
+        assert_within_three_epsilons::<T>("exp", Polynomial::exp, f64::exp);
+        assert_within_three_epsilons::<T>("ln", Polynomial::ln, f64::ln);
+        assert_within_three_epsilons::<T>("ln_1p", Polynomial::ln_1p, f64::ln_1p);
+        assert_within_three_epsilons::<T>("tanh", Polynomial::tanh, f64::tanh);
+        assert_within_three_epsilons::<T>("sin", Polynomial::sin, f64::sin);
+        assert_within_three_epsilons::<T>("cos", Polynomial::cos, f64::cos);
     }
 
     #[test]

@@ -108,8 +108,8 @@ table! {
     Log2 { value: a.log2(), A: c(1.0 / LN_2) / within(a, a + c(0.0)), Aa: -da / (a + c(0.0)) }
     Log10 { value: a.log10(), A: c(1.0 / LN_10) / within(a, a + c(0.0)), Aa: -da / (a + c(0.0)) }
 
-    Sin { value: a.sin(), A: a.cos(), Aa: -y }
-    Cos { value: a.cos(), A: -a.sin(), Aa: -y }
+    Sin { value: M::sin(a), A: M::cos(a), Aa: -y }
+    Cos { value: M::cos(a), A: -M::sin(a), Aa: -y }
     Tan { value: a.tan(), A: c(1.0) + y * y, Aa: c(2.0) * y * da }
     // (1 - a)(1 + a) keeps the digits that 1 - a^2 cancels near the ends.
     Asin { value: a.asin(), A: ((c(1.0) - a) * (c(1.0) + a)).sqrt().recip(), Aa: a * da * da * da }

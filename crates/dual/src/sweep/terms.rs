@@ -110,5 +110,6 @@ pub(super) fn visit<'a>(
         }
         Block::LogSumExp(rows) => visit(Piece::LogSumExp(rows)),
         Block::Custom(call) => visit(Piece::Custom(call)),
+        Block::Chain(_) => unreachable!("only plans have chains"),
     }
 }

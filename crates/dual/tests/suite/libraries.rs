@@ -119,7 +119,7 @@ fn every_float_method_has_the_value_of_f64_and_a_matching_slope() -> Outcome {
             a.abs().log(b),
             a.abs_sub(b),
             a.copysign(-b),
-            a.clamp(-b, b),
+            a.clamp(-b.abs(), b.abs()),
             a.to_degrees(),
             a.to_radians(),
         ];

@@ -13,6 +13,8 @@ use crate::vector::{combine, dot, largest, norm, scale, scattered};
 
 /// Steps in a row that may leave f unchanged to rounding before the point is examined.
 const IDLE_STEPS: u32 = 8;
+/// After this many steps without an examination, a method may be crawling.
+const CRAWLING_STEPS: u32 = 1000;
 /// A gradient that shrinks by this factor in one step has probably landed on the minimum.
 const SUDDEN_DROP: f64 = 1e-7;
 /// Bounds the cost of an examination of a large problem.
@@ -27,6 +29,7 @@ pub(super) struct Judge {
     /// The largest magnitude that each variable has had.
     extents: Vec<f64>,
     idle_steps: u32,
+    unexamined_steps: u32,
     suspects_arrival: bool,
     solver: Steihaug,
 }
@@ -39,6 +42,7 @@ impl Judge {
             lowest_value: start.value,
             extents: start.x.iter().map(|x| x.abs()).collect(),
             idle_steps: 0,
+            unexamined_steps: 0,
             suspects_arrival: false,
             solver: Steihaug::default(),
         }
@@ -50,6 +54,7 @@ impl Judge {
             .iter_mut()
             .zip(&to.x)
             .for_each(|(extent, x)| *extent = extent.max(x.abs()));
+        self.unexamined_steps += 1;
         let fell = to.value < self.lowest_value - 4.0 * epsilon * to.value.abs();
         self.idle_steps = if fell { 0 } else { self.idle_steps + 1 };
         self.lowest_value = self.lowest_value.min(to.value);
@@ -75,9 +80,16 @@ impl Judge {
         }
         let is_due = self.suspects_arrival || self.idle_steps >= IDLE_STEPS;
         if is_due {
-            self.rescue(evaluator, point, next)?;
+            return self.rescue(evaluator, point, next).map(|()| true);
         }
-        Ok(is_due)
+        if self.unexamined_steps < CRAWLING_STEPS {
+            return Ok(false);
+        }
+        // The method is still moving, so it has not stalled whatever this finds.
+        match self.rescue(evaluator, point, next) {
+            Err(Halt::Finished(Status::Stalled)) => Ok(false),
+            outcome => outcome.map(|()| true),
+        }
     }
 
     /// Puts a clearly better point in `next`, or ends the run as converged or stalled.
@@ -87,6 +99,7 @@ impl Judge {
         point: &Point,
         next: &mut Point,
     ) -> Result<(), Halt> {
+        self.unexamined_steps = 0;
         let Some(noise) = noise_of_value(evaluator, point, next)? else {
             return Err(Halt::Finished(Status::Stalled));
         };

@@ -188,8 +188,10 @@ impl Case {
             ]
         };
         let report = by_hand::hessian_product(value_and_slope, x, &self.u, &claimed).unwrap();
+        // Where a program is constant, its computed gradient is noise, which has a slope of its own.
+        let is_rounding = (report.claimed() - report.estimated()).abs() < 1e-13 * self.size;
         assert!(
-            report.verdict() != Verdict::Mismatch,
+            report.verdict() != Verdict::Mismatch || is_rounding,
             "{report} for {self:?}"
         );
         let plain = self

@@ -59,7 +59,13 @@ macro_rules! elementwise {
             51 => ($near($a - $b), $a.max($b)).1,
             52 => ($near($a - $b), $a.min($b)).1,
             53 => ($near($a.abs() - $c(0.5)), $a.clamp($c(-0.5), $c(0.5))).1,
-            54 => ($near($a - $a.round()), $b * $a.floor() + $a.ceil() - $a.trunc()).1,
+            54 => {
+                (
+                    $near($a - $a.round()),
+                    $b * $a.floor() + $a.ceil() - $a.trunc(),
+                )
+                    .1
+            }
             // The losing side is NaN.
             _ => {
                 (

@@ -60,15 +60,24 @@ impl Direction for InverseHessian {
         if self.matrix.is_empty() {
             let top = crate::vector::largest(&point.x);
             let top = if top > 0.0 { top } else { 1.0 };
+            let pull = knob(23, 0.01)
+                * point
+                    .x
+                    .iter()
+                    .zip(&point.gradient)
+                    .map(|(x, g)| (x * g).abs())
+                    .fold(0.0, f64::max);
             self.weights = point
                 .x
                 .iter()
-                .map(|x| {
+                .zip(&point.gradient)
+                .map(|(x, g)| {
                     if *x == 0.0 {
-                        top * top
+                        top
                     } else {
-                        top * top * (x.abs() / top).powf(knob(23, 2.0))
+                        x.abs().max((pull / g.abs()).min(top * knob(36, 1.0)))
                     }
+                    .powi(2)
                 })
                 .collect();
             let size = crate::vector::largest(&point.gradient);

@@ -89,9 +89,11 @@ impl Direction for Conjugate {
         let length = norm(&step);
         // A step that came from elsewhere leaves nothing to be conjugate to.
         let was_followed = dot(&step, &self.direction) > 0.99 * length * norm(&self.direction);
+        let slope = dot(&from.gradient, &step);
+        let shortfall = (1.0 - dot(&to.gradient, &step) / slope).max(0.0).recip();
         self.last = Some(LastStep {
             beta: if was_followed { beta.max(0.0) } else { 0.0 },
-            promise: -dot(&from.gradient, &step),
+            promise: -slope * shortfall.clamp(1.0, crate::online::auto_sam::knob(37, 4.0)),
             length,
         });
     }

@@ -26,6 +26,7 @@ impl Start for LevenbergMarquardt {
         Ok(Box::new(Region {
             scales: vec![0.0; variables],
             radius: None,
+            extents: vec![0.0; variables],
         }))
     }
 }
@@ -37,6 +38,7 @@ struct Region {
     /// The largest √Cᵢᵢ so far. A variable whose effect fades is not thereby set loose.
     scales: Vec<f64>,
     radius: Option<f64>,
+    extents: Vec<f64>,
 }
 
 impl Stepper for Region {
@@ -46,8 +48,12 @@ impl Stepper for Region {
         point: &Point,
         next: &mut Point,
     ) -> Result<bool, Halt> {
-        self.scales.iter_mut().for_each(|s| *s *= knob(28, 1.0));
-        let Some(model) = Model::at(evaluator, point, &mut self.scales)? else {
+        self.scales.iter_mut().for_each(|s| *s *= knob(28, 0.5));
+        self.extents
+            .iter_mut()
+            .zip(&point.x)
+            .for_each(|(e, x)| *e = (*e * knob(34, 1.0)).max(x.abs()));
+        let Some(model) = Model::at(evaluator, point, &mut self.scales, &self.extents)? else {
             return Ok(false);
         };
         let mut radius = self.radius.take().unwrap_or_else(|| {

@@ -101,14 +101,23 @@ impl<D: Direction> Stepper for Descent<D> {
         next: &mut Point,
     ) -> Result<bool, Halt> {
         if self.direction.propose(evaluator, point, &mut self.step)? {
-            if self.search(evaluator, point, next, D::FLATNESS)? {
+            if self.search(
+                evaluator,
+                point,
+                next,
+                if D::FLATNESS < 0.5 {
+                    crate::online::auto_sam::knob(38, 0.2)
+                } else {
+                    D::FLATNESS
+                },
+            )? {
                 return Ok(true);
             }
             self.direction.forget();
         }
         let (steepness, length) = (
             norm(&point.gradient),
-            crate::online::auto_sam::knob(20, 0.1) * extent(&point.x),
+            crate::online::auto_sam::knob(20, 0.13) * extent(&point.x),
         );
         combine(&mut self.step, &point.gradient, &point.gradient, |g, _| {
             -length * (g / steepness)

@@ -1,0 +1,261 @@
+//! Matrix products between grids of slots: in registers when small or thin, and otherwise through
+//! the `gemm` crate. Large ones share their work through rayon.
+#![allow(unsafe_code)]
+
+pub(crate) mod direct;
+
+use std::ops::Range;
+
+use super::loops::{Cells, map};
+use super::threads;
+use crate::Precision;
+use crate::tape::layout::Grid;
+
+/// Up to this many entries, the right factor stays in cache and is not worth packing.
+const SMALL_FACTOR: usize = 1 << 14;
+/// The least number of multiplications that repays waking another thread.
+const WORK_PER_THREAD: usize = 1 << 20;
+
+/// A matrix within a plane.
+pub(super) type View<'a, T> = (Cells<'a, T>, Grid);
+
+/// What a product is added to.
+#[derive(Clone, Copy)]
+pub(super) enum Onto<'a, T> {
+    Nothing,
+    /// What the result's slots already hold.
+    Result,
+    /// This row, in every row of a dense result.
+    Row(Cells<'a, T>),
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Raw<T> {
+    start: *mut T,
+    rows: usize,
+    columns: usize,
+    row_step: usize,
+    column_step: usize,
+}
+
+impl<T> Raw<T> {
+    /// Panics unless the grid lies within the plane. It must not be empty.
+    #[inline(always)]
+    fn new((plane, grid): View<T>) -> Self {
+        let Grid {
+            rows,
+            columns,
+            row_step,
+            column_step,
+            ..
+        } = grid;
+        let cells = &plane[grid.start..=grid.at(rows - 1, columns - 1)];
+        Self {
+            start: cells.as_ptr().cast::<T>().cast_mut(),
+            rows,
+            columns,
+            row_step,
+            column_step,
+        }
+    }
+
+    #[inline(always)]
+    fn at(&self, row: usize, column: usize) -> *mut T {
+        self.start
+            .wrapping_add(row * self.row_step + column * self.column_step)
+    }
+
+    #[inline(always)]
+    fn part(self, rows: Range<usize>, columns: Range<usize>) -> Self {
+        Self {
+            start: self.at(rows.start, columns.start),
+            rows: rows.len(),
+            columns: columns.len(),
+            ..self
+        }
+    }
+
+    #[inline(always)]
+    fn transposed(self) -> Self {
+        Self {
+            start: self.start,
+            rows: self.columns,
+            columns: self.rows,
+            row_step: self.column_step,
+            column_step: self.row_step,
+        }
+    }
+
+    #[inline(always)]
+    fn has_contiguous_rows(&self) -> bool {
+        self.column_step == 1 || self.columns == 1
+    }
+}
+
+/// `out = base + a b`. Whoever holds one may read all four matrices and write `out`: the shapes
+/// agree, all lie within their planes, and `out` shares no slot with the factors.
+#[derive(Clone, Copy, Debug)]
+struct Task<T> {
+    out: Raw<T>,
+    a: Raw<T>,
+    b: Raw<T>,
+    /// Either `out` itself, or a row with a row step of zero.
+    base: Option<Raw<T>>,
+}
+
+// SAFETY: threads share the factors read-only and take disjoint parts of the result, while the
+// owner of the planes waits for them.
+unsafe impl<T: Sync> Sync for Task<T> {}
+
+impl<T: Precision> Task<T> {
+    #[inline(always)]
+    fn part(&self, rows: Range<usize>, columns: Range<usize>) -> Self {
+        let (inner, of_result) = (0..self.a.columns, |matrix: Raw<T>| {
+            matrix.part(rows.clone(), columns.clone())
+        });
+        Self {
+            out: of_result(self.out),
+            a: self.a.part(rows.clone(), inner.clone()),
+            b: self.b.part(inner, columns.clone()),
+            base: self.base.map(of_result),
+        }
+    }
+
+    #[inline(always)]
+    fn transposed(&self) -> Self {
+        Self {
+            out: self.out.transposed(),
+            a: self.b.transposed(),
+            b: self.a.transposed(),
+            base: self.base.map(Raw::transposed),
+        }
+    }
+
+    fn run(&self) {
+        let Self { out, a, b, base } = *self;
+        if (b.rows * b.columns <= *LIMIT || out.rows == 1 || out.columns == 1)
+            && out.has_contiguous_rows()
+        {
+            return direct::multiply(self);
+        }
+        for row in (0..out.rows).filter(|_| base.is_some_and(|base| base.start != out.start)) {
+            // SAFETY: a base that is not the result is a row as long as the result's dense rows.
+            unsafe {
+                out.at(row, 0)
+                    .copy_from_nonoverlapping(base.unwrap().start, out.columns)
+            };
+        }
+        let [out_steps, a_steps, b_steps] =
+            [out, a, b].map(|matrix| (matrix.column_step as isize, matrix.row_step as isize));
+        // SAFETY: a task's promise is what the library asks for, and `T` is f32 or f64.
+        unsafe {
+            gemm::gemm(
+                out.rows,
+                out.columns,
+                a.columns,
+                out.start,
+                out_steps.0,
+                out_steps.1,
+                base.is_some(),
+                a.start,
+                a_steps.0,
+                a_steps.1,
+                b.start,
+                b_steps.0,
+                b_steps.1,
+                T::one(),
+                T::one(),
+                false,
+                false,
+                false,
+                gemm::Parallelism::None,
+            );
+        }
+    }
+
+    /// Splits the result into strips. They depend only on the pool's size, so results repeat.
+    fn run_in_parallel(&self, work: usize) {
+        let (rows, columns) = (self.out.rows, self.out.columns);
+        let threads = rayon::current_num_threads().min(work / WORK_PER_THREAD);
+        let by_columns = columns >= rows || columns >= 128 * threads;
+        let side = if by_columns { columns } else { rows };
+        let share = side
+            .div_ceil(threads * *SPLIT)
+            .next_multiple_of(if by_columns { 64 } else { 12 });
+        threads::for_each(side.div_ceil(share), threads, |index| {
+            let strip = index * share..side.min((index + 1) * share);
+            if by_columns {
+                self.part(0..rows, strip)
+            } else {
+                self.part(strip, 0..columns)
+            }
+            .run();
+        });
+    }
+}
+static LIMIT: std::sync::LazyLock<usize> = std::sync::LazyLock::new(|| {
+    std::env::var("LIMIT").map_or(SMALL_FACTOR, |v| v.parse().unwrap())
+});
+static SPLIT: std::sync::LazyLock<usize> =
+    std::sync::LazyLock::new(|| std::env::var("SPLIT").map_or(1, |v| v.parse().unwrap()));
+
+/// `out = onto + a b`. The slots of `out` must be distinct and apart from all others given.
+#[inline]
+pub(super) fn multiply<T: Precision>(out: View<T>, a: View<T>, b: View<T>, onto: Onto<T>) {
+    assert!(out.1.rows == a.1.rows && out.1.columns == b.1.columns && a.1.columns == b.1.rows);
+    let work = out.1.len().saturating_mul(a.1.columns);
+    if work == 0 {
+        return start_from(out, onto);
+    }
+    let result = Raw::new(out);
+    let base = match onto {
+        Onto::Nothing => None,
+        Onto::Result => Some(result),
+        Onto::Row(row) => {
+            assert!(out.1.column_step == 1);
+            Some(Raw::new((
+                row,
+                Grid {
+                    start: 0,
+                    row_step: 0,
+                    ..out.1
+                },
+            )))
+        }
+    };
+    // The planes are cells, borrowed by this thread alone, and a step's result never shares a slot
+    // of a plane with its operands.
+    let task = Task {
+        out: result,
+        a: Raw::new(a),
+        b: Raw::new(b),
+        base,
+    };
+    // Vectors run along the result's rows, so turn it if its columns are the contiguous side.
+    let lies_by_columns = result.row_step == 1 && (result.columns == 1 || result.column_step != 1);
+    let task = if lies_by_columns && !matches!(onto, Onto::Row(_)) {
+        task.transposed()
+    } else {
+        task
+    };
+    if work < 2 * WORK_PER_THREAD {
+        task.run()
+    } else {
+        task.run_in_parallel(work)
+    }
+}
+
+/// The result where there is no product to add.
+pub(super) fn start_from<T: Precision>((plane, grid): View<T>, onto: Onto<T>) {
+    match onto {
+        Onto::Result => {}
+        Onto::Nothing => grid.slots().for_each(|slot| plane[slot].set(T::zero())),
+        Onto::Row(source) => (0..grid.rows).for_each(|row| {
+            map(
+                &plane[grid.at(row, 0)..][..grid.columns],
+                [source],
+                |[entry]| entry,
+            )
+        }),
+    }
+}

@@ -45,3 +45,23 @@ pub mod prelude {
 
     pub use crate::{Trainer, dual, fit, nn, sam};
 }
+
+/// Compiles and runs the code in the manual.
+#[cfg(doctest)]
+mod manual {
+    macro_rules! pages {
+        ($($name:ident $path:literal),*) => {$(
+            #[doc = include_str!($path)]
+            mod $name {}
+        )*};
+    }
+
+    pages!(
+        readme "../README.md",
+        objectives "../docs/objectives.md",
+        checking "../docs/checking.md",
+        optimizers "../docs/optimizers.md",
+        sam "../docs/sam.md",
+        training "../docs/training.md"
+    );
+}

@@ -111,6 +111,34 @@ fn a_network_file_has_pytorch_s_names_and_layout() -> Outcome {
 }
 
 #[test]
+#[ignore = "needs CURVET_PYTHON, a Python with numpy and safetensors"]
+fn python_gets_the_same_predictions() -> Outcome {
+    let folder = tempfile::tempdir()?;
+    let (path, network) = (
+        folder.path().join("network.safetensors"),
+        regions::network(1)?,
+    );
+    network.save(&path)?;
+    let python = std::env::var_os("CURVET_PYTHON").ok_or("set CURVET_PYTHON")?;
+    let output = std::process::Command::new(python)
+        .arg(released("predict.py"))
+        .arg(&path)
+        .arg(serde_json::to_string(&INPUTS)?)
+        .output()?;
+    assert!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+    assert_close(
+        &serde_json::from_slice::<Vec<f64>>(&output.stdout)?,
+        &network.predict(&INPUTS)?,
+        1e-13,
+    );
+    Ok(())
+}
+
+#[test]
 fn files_of_version_1_open_whole() -> Outcome {
     assert_eq!(
         Mlp::load(released("network-1.safetensors"))?,
@@ -291,14 +319,5 @@ fn a_save_replaces_the_file_in_one_step_or_not_at_all() -> Outcome {
         (Mlp::load(&path)?, fs::read_dir(folder.path())?.count()),
         (regions::network(0)?, 2)
     );
-    Ok(())
-}
-
-#[test]
-fn tmp_write() -> Outcome {
-    small_network()?.save(released("network-1.safetensors"))?;
-    small_trainer()?
-        .checkpoint(released("checkpoint-1.safetensors"))
-        .run_epochs(&INPUTS, &LABELS, 6)?;
     Ok(())
 }

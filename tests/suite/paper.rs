@@ -6,7 +6,7 @@ use crate::common::regions::{STEPS, annealing, median_curve};
 
 /// The mean log10 height and the log10 mean height of the bowl, at the best of a few gains.
 fn best_depths(experiment: &Experiment, lambda: f64) -> Outcome<[f64; 2]> {
-    let outcomes: Vec<[f64; 2]> = [0.05, 0.1, 0.25, 0.55, 1.0]
+    let outcomes: Vec<[f64; 2]> = [0.1, 0.15, 0.25, 0.55, 1.0]
         .iter()
         .map(|&rho| experiment.outcome(rho, lambda))
         .collect::<Result<_, _>>()?;

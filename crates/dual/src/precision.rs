@@ -2,7 +2,7 @@
 
 use crate::Real;
 use crate::kernel::gemm::direct::Vectors;
-use crate::primitive::elementary::Format;
+use crate::primitive::polynomial::Format;
 use crate::sweep::Compiled;
 use crate::tape::recording::Recordable;
 

@@ -10,7 +10,9 @@ use crate::{Activation, Error, Init, Mlp, Target};
 /// The matrix of hidden activations may have this many entries, which is 2 GiB.
 const MOST_ENTRIES: usize = 1 << 28;
 /// The standard deviation that the first layer's sums get over the samples.
-const SPREAD: f64 = 0.4;
+const SPREAD: f64 = 0.35;
+/// The bound on its biases. Wide ones put units on the bends of their function, where they differ.
+const BIAS: f64 = 2.0;
 
 /// Fits an [`Mlp`] in one step: the hidden weights stay random, and the output layer is solved by
 /// least squares. The random weights are scaled to the inputs, so their units do not matter.
@@ -187,7 +189,7 @@ fn scale_to_inputs<T: Precision>(layer: &Layer, random: &[T], inputs: &[T], weig
         0.0
     };
     for unit in 0..layer.outputs {
-        let mut bias = 2.0 * SPREAD * random[layer.bias.start + unit].widen();
+        let mut bias = BIAS * random[layer.bias.start + unit].widen();
         for (input, scale) in per_range.iter().enumerate() {
             let index = layer.matrix.start + input * layer.outputs + unit;
             weights[index] = T::constant(gain * scale * random[index].widen());

@@ -49,9 +49,12 @@ pub(crate) fn norm(x: &[f64]) -> f64 {
 
 /// The largest magnitude. It drops NaN, so ask [`all_finite`] first.
 pub(crate) fn largest<T: Scalar>(x: &[T]) -> f64 {
-    x.iter()
-        .fold(T::zero(), |size, x| size.max(x.abs()))
-        .widened()
+    let larger = |size: T, x: &T| if x.abs() > size { x.abs() } else { size };
+    let (chunks, rest) = x.as_chunks::<8>();
+    let lanes = chunks.iter().fold([T::zero(); 8], |sizes, chunk| {
+        std::array::from_fn(|lane| larger(sizes[lane], &chunk[lane]))
+    });
+    lanes.iter().chain(rest).fold(T::zero(), larger).widened()
 }
 
 #[inline]

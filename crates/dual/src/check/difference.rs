@@ -144,7 +144,7 @@ impl Climber {
                 && if best.value == 0.0 {
                     self.claim != 0.0
                 } else {
-                    meets_claim && step <= ladder.finest
+                    meets_claim && step <= ladder.coarsest.min(ladder.natural)
                 }
         } else {
             error < best.error
@@ -174,8 +174,9 @@ impl Climber {
 
 /// The steps that suit a point and a direction.
 struct Ladder {
-    /// The step that first doubles some coordinate.
+    /// The steps that double the first and the last coordinate.
     finest: f64,
+    coarsest: f64,
     /// The step that moves x by its own size, or by 1 if that is more.
     natural: f64,
     epsilon: f64,
@@ -198,10 +199,11 @@ impl Ladder {
         };
         let least = |steps: &mut dyn Iterator<Item = f64>| steps.reduce(f64::min).unwrap_or(1.0);
         let epsilon = T::epsilon().widen();
+        let doubling =
+            || moving().map(|(size, rate)| if size > 0.0 { size } else { of_zero } / rate);
         Self {
-            finest: least(
-                &mut moving().map(|(size, rate)| if size > 0.0 { size } else { of_zero } / rate),
-            ),
+            finest: least(&mut doubling()),
+            coarsest: doubling().fold(0.0, f64::max),
             natural: least(&mut moving().map(|(size, rate)| size.max(1.0) / rate)),
             epsilon,
             underflow: T::min_positive_value().widen(),

@@ -1,5 +1,7 @@
 //! Sequential arithmetic, with every step in one form so that nothing is dispatched.
+#![allow(unsafe_code)]
 
+use std::cell::Cell;
 use std::ops::Range;
 
 use super::loops::Cells;
@@ -21,12 +23,14 @@ impl Link {
     }
 
     #[inline(always)]
-    fn unpacked<T: Precision>(self) -> ([usize; 4], T) {
+    fn slots(self) -> [usize; 4] {
         let [a, b, c, d] = self.0;
-        (
-            [a, b, c, d & !NEGATED].map(|slot| slot as usize),
-            T::sign_of_top_bit(d),
-        )
+        [a, b, c, d & !NEGATED].map(|slot| slot as usize)
+    }
+
+    #[inline(always)]
+    fn sign<T: Precision>(self) -> T {
+        [T::one(), -T::one()][(self.0[3] / NEGATED) as usize]
     }
 }
 
@@ -34,39 +38,55 @@ impl Link {
 /// has a zero tangent, and an adjoint that nothing reads.
 #[derive(Clone, Debug)]
 pub(crate) struct Chain {
-    pub out: usize,
-    pub links: Vec<Link>,
+    out: usize,
+    links: Vec<Link>,
     /// Every operand and result lies before this slot.
-    pub end: usize,
+    end: usize,
 }
 
-#[inline(always)]
-fn read<T: Copy>(plane: Cells<T>, slots: [usize; 4]) -> [T; 4] {
-    [
-        plane[slots[0]].get(),
-        plane[slots[1]].get(),
-        plane[slots[2]].get(),
-        plane[slots[3]].get(),
-    ]
-}
+/// A plane cut to a chain's length, and indexed only by that chain's links. Bounds checks would
+/// be a fifth of the work.
+#[derive(Clone, Copy)]
+struct Operands<'a, T>(Cells<'a, T>);
 
-#[inline(always)]
-fn add_to<T: Precision>(plane: Cells<T>, slots: [usize; 4], amounts: [T; 4]) {
-    slots
-        .into_iter()
-        .zip(amounts)
-        .for_each(|(slot, amount)| accumulate(&plane[slot], amount));
+impl<'a, T: Precision> Operands<'a, T> {
+    #[inline(always)]
+    fn of(self, link: &Link) -> [&'a Cell<T>; 4] {
+        // SAFETY: `Chain::new` put `end` beyond every slot of every link, and the plane is that long.
+        link.slots()
+            .map(|slot| unsafe { self.0.get_unchecked(slot) })
+    }
+
+    #[inline(always)]
+    fn read(self, link: &Link) -> [T; 4] {
+        self.of(link).map(Cell::get)
+    }
+
+    #[inline(always)]
+    fn add(self, link: &Link, amounts: [T; 4]) {
+        self.of(link)
+            .into_iter()
+            .zip(amounts)
+            .for_each(|(cell, amount)| accumulate(cell, amount));
+    }
 }
 
 impl Chain {
+    pub fn new(out: usize, links: Vec<Link>) -> Self {
+        let end = links
+            .iter()
+            .flat_map(|link| link.slots())
+            .fold(out + links.len(), |end, slot| end.max(slot + 1));
+        Self { out, links, end }
+    }
+
     pub fn outputs(&self) -> Range<usize> {
         self.out..self.out + self.links.len()
     }
 
-    /// With every plane cut to one length, one bounds check serves them all.
     #[inline(always)]
-    fn cut<'a, T>(&self, planes: &'a Planes<T>, plane: Plane, is_used: bool) -> Cells<'a, T> {
-        &planes[if is_used { plane } else { Plane::Value }][..self.end]
+    fn cut<'a, T>(&self, planes: &'a Planes<T>, plane: Plane, is_used: bool) -> Operands<'a, T> {
+        Operands(&planes[if is_used { plane } else { Plane::Value }][..self.end])
     }
 
     pub(super) fn forward<T: Precision>(&self, planes: Planes<T>, sweep: Forward) {
@@ -94,17 +114,17 @@ impl Chain {
         for ((link, value), tangent) in self
             .links
             .iter()
-            .zip(&values[self.out..])
-            .zip(&tangents[self.out..])
+            .zip(&values.0[self.outputs()])
+            .zip(&tangents.0[self.outputs()])
         {
-            let (slots, sign) = link.unpacked::<T>();
-            let [a, b, c, d] = read(values, slots);
+            let sign = link.sign::<T>();
+            let [a, b, c, d] = values.read(link);
             if TANGENT {
-                let [ta, tb, tc, td] = read(tangents, slots);
-                tangent.set((ta * b + a * tb) + (tc * d + c * td).flipped_by(sign));
+                let [ta, tb, tc, td] = tangents.read(link);
+                tangent.set((ta * b + a * tb) + (tc * (sign * d) + (sign * c) * td));
             }
             if VALUE {
-                value.set(a * b + c.flipped_by(sign) * d);
+                value.set(a * b + (sign * c) * d);
             }
         }
     }
@@ -121,23 +141,22 @@ impl Chain {
         for ((link, adjoint), second) in self
             .links
             .iter()
-            .zip(&adjoints[self.out..])
-            .zip(&seconds[self.out..])
+            .zip(&adjoints.0[self.outputs()])
+            .zip(&seconds.0[self.outputs()])
             .rev()
         {
-            let (slots, sign) = link.unpacked::<T>();
-            let slopes = |[a, b, c, d]: [T; 4]| [b, a, d.flipped_by(sign), c.flipped_by(sign)];
-            let (g, h, first) = (adjoint.get(), second.get(), slopes(read(values, slots)));
+            let sign = link.sign::<T>();
+            let slopes = |[a, b, c, d]: [T; 4]| [b, a, sign * d, sign * c];
+            let (g, h, first) = (adjoint.get(), second.get(), slopes(values.read(link)));
             if SECOND {
-                let moved = slopes(read(tangents, slots));
-                add_to(
-                    seconds,
-                    slots,
+                let moved = slopes(tangents.read(link));
+                seconds.add(
+                    link,
                     std::array::from_fn(|side| h * first[side] + g * moved[side]),
                 );
             }
             if ADJOINT {
-                add_to(adjoints, slots, first.map(|slope| g * slope));
+                adjoints.add(link, first.map(|slope| g * slope));
             }
         }
     }

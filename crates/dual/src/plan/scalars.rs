@@ -89,11 +89,7 @@ impl Emitter<'_> {
                 links.push(self.link(&instructions[index as usize]));
             }
         }
-        self.push_block(Block::Chain(Chain {
-            out,
-            links,
-            end: self.program.slots,
-        }));
+        self.push_block(Block::Chain(Chain::new(out, links)));
     }
 
     fn link(&mut self, instruction: &Instruction) -> Link {
@@ -128,7 +124,7 @@ impl Emitter<'_> {
                 self.recorded.instructions[product].b,
             ]
             .map(|factor| self.locate(factor)),
-            None => [self.locate(slot), self.next_neutrals()[0]],
+            None => [self.next_neutrals()[0], self.locate(slot)],
         }
     }
 

@@ -86,7 +86,7 @@ pub(super) fn folded<T: Real>(x: T) -> T {
 /// 1 / (1 + e^-x). Only e^-|x| is formed, so neither tail overflows or cancels.
 #[inline(always)]
 pub(super) fn logistic<T: Real, M: Elementary<T>>(x: T) -> T {
-    let tail = M::exp(folded(x));
+    let tail = M::exp_of_negative(folded(x));
     let major = (T::one() + tail).recip();
     if x < T::zero() { tail * major } else { major }
 }
@@ -94,7 +94,7 @@ pub(super) fn logistic<T: Real, M: Elementary<T>>(x: T) -> T {
 /// The slope of the logistic function, without the cancellation in s (1 - s).
 #[inline(always)]
 pub(super) fn bell<T: Real, M: Elementary<T>>(x: T) -> T {
-    let tail = M::exp(folded(x));
+    let tail = M::exp_of_negative(folded(x));
     let major = (T::one() + tail).recip();
     tail * major * major
 }
@@ -107,7 +107,7 @@ pub(super) fn tanh_slope<T: Real, M: Elementary<T>>(x: T, y: T) -> T {
     } else {
         T::one() + y
     };
-    M::exp(T::constant(2.0) * folded(x)) * rise * rise
+    M::exp_of_negative(T::constant(2.0) * folded(x)) * rise * rise
 }
 
 /// The polynomial with these coefficients, lowest first.

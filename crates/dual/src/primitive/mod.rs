@@ -4,6 +4,7 @@ pub(crate) mod custom;
 pub(crate) mod elementary;
 mod formulas;
 mod gamma;
+pub(crate) mod polynomial;
 pub(crate) mod table;
 
 pub use table::{Op, Partial};

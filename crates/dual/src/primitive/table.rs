@@ -7,8 +7,8 @@ use std::f64::consts::{FRAC_2_SQRT_PI, LN_2, LN_10};
 
 use super::elementary::{Elementary, Library};
 use super::formulas::{
-    bell, direction, fading, gap, logistic, max_share, power_log_slope, power_slope, tanh_slope,
-    within,
+    bell, direction, fading, folded, gap, logistic, max_share, power_log_slope, power_slope,
+    tanh_slope, within,
 };
 use super::gamma::{digamma, trigamma};
 use crate::{Precision, Real};
@@ -161,12 +161,12 @@ table! {
         Aa: -da * M::tanh(c(0.5) * a),
     }
     Softplus {
-        value: (if a > c(0.0) { a } else { c(0.0) }) + M::ln_1p(M::exp(-a.abs())),
+        value: (if a > c(0.0) { a } else { c(0.0) }) + M::ln_1p_of_fraction(M::exp_of_negative(folded(a))),
         A: logistic::<T, M>(a),
         Aa: bell::<T, M>(a),
     }
     LogAddExp {
-        value: (if a > b { a } else { b }) + M::ln_1p(M::exp(-gap(a, b).abs())),
+        value: (if a > b { a } else { b }) + M::ln_1p_of_fraction(M::exp_of_negative(folded(gap(a, b)))),
         A: logistic::<T, M>(gap(a, b)),
         B: logistic::<T, M>(gap(b, a)),
         Aa: bell::<T, M>(gap(a, b)),

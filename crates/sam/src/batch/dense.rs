@@ -21,7 +21,6 @@ impl Model {
         evaluator: &mut dyn Evaluator,
         point: &Point,
         scales: &mut [f64],
-        extents: &[f64],
     ) -> Result<Option<Self>, Halt> {
         let n = point.x.len();
         let (mut matrix, mut unit) = (Mat::zeros(n, n), vec![0.0; n]);
@@ -43,20 +42,6 @@ impl Model {
             .iter()
             .map(|&scale| if scale > 0.0 { scale } else { borrowed })
             .collect();
-        let mut scales = scales;
-        let top = scales
-            .iter()
-            .zip(&point.x)
-            .map(|(s, e)| s * e.abs())
-            .fold(0.0, f64::max);
-        for (s, e) in scales.iter_mut().zip(extents) {
-            if *e > 0.0 {
-                *s = s.max(
-                    (crate::online::auto_sam::knob(33, 0.0) * top / e)
-                        .min(*s * crate::online::auto_sam::knob(35, 1e30)),
-                );
-            }
-        }
         for (index, column_scale) in scales.iter().enumerate() {
             matrix
                 .col_as_slice_mut(index)

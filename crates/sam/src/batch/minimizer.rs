@@ -69,7 +69,7 @@ impl<'a, T: Scalar> Minimizer<'a, T> {
     /// - |dᵢ| ≤ tolerance |xᵢ| for every i, or
     /// - for a solution with zeros, |dᵢ| ≤ tolerance times the largest |xᵢ| on the path, and
     ///   δ ≤ tolerance³ times the fall so far, or
-    /// - a search along d finds nothing lower, and δ is within the measured rounding noise of f.
+    /// - a search along d finds nothing lower, and δ is within the measured rounding noise.
     pub fn tolerance(self, tolerance: f64) -> Self {
         Self {
             tolerance: Some(tolerance),

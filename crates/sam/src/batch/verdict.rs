@@ -25,6 +25,7 @@ const NOISE_MARGIN: f64 = 32.0;
 pub(super) struct Judge {
     tolerance: f64,
     first_value: f64,
+    first_steepness: f64,
     lowest_value: f64,
     /// The largest magnitude that each variable has had.
     extents: Vec<f64>,
@@ -39,6 +40,7 @@ impl Judge {
         Self {
             tolerance,
             first_value: start.value,
+            first_steepness: norm(&start.gradient),
             lowest_value: start.value,
             extents: start.x.iter().map(|x| x.abs()).collect(),
             idle_steps: 0,
@@ -100,7 +102,7 @@ impl Judge {
         next: &mut Point,
     ) -> Result<(), Halt> {
         self.unexamined_steps = 0;
-        let Some(noise) = noise_of_value(evaluator, point, next)? else {
+        let Some(noise) = Noise::at(evaluator, point, next)? else {
             return Err(Halt::Finished(Status::Stalled));
         };
         // Each variable's own size suits mixed units, but would freeze one that happens to be near
@@ -122,11 +124,15 @@ impl Judge {
             }
             if let Some(mut line) = Line::new(evaluator, point, &step, next)
                 && wolfe::search(&mut line, 0.5)?
-                && next.value < self.lowest_value - 2.0 * noise
+                && next.value < self.lowest_value - 2.0 * noise.of_value
             {
                 return Ok(());
             }
-            if decides && !fall.le(&(NOISE_MARGIN * noise)) {
+            if decides
+                && !fall
+                    .le(&(NOISE_MARGIN
+                        * noise.along(&step, self.first_steepness, evaluator.epsilon())))
+            {
                 status = Status::Stalled;
             }
         }
@@ -205,31 +211,70 @@ impl Judge {
     }
 }
 
-/// How much f changes when x moves in its last digits, or `None` if f is random.
-fn noise_of_value(
-    evaluator: &mut dyn Evaluator,
-    point: &Point,
-    probe: &mut Point,
-) -> Result<Option<f64>, Halt> {
-    let epsilon = evaluator.epsilon();
-    if (evaluator.value(&point.x)? - point.value).abs() > epsilon.sqrt() * point.value.abs() {
-        return Ok(None);
-    }
-    let mut noise = epsilon * point.value.abs();
-    for seed in 0..2 {
-        let jitter: Vec<f64> = point
-            .x
-            .iter()
-            .zip(scattered(seed))
-            .map(|(x, share)| x * share.signum() * (1.0 + 3.0 * share.abs()))
-            .collect();
-        // The smaller of two opposite moves, since one of them may cross a jump.
-        let mut smaller = f64::INFINITY;
-        for length in [epsilon, -epsilon] {
-            evaluator.place(&mut probe.x, &point.x, length, &jitter);
-            smaller = smaller.min((evaluator.value(&probe.x)? - point.value).abs());
+/// What happens when x moves in its last digits.
+struct Noise {
+    of_value: f64,
+    of_gradient: Vec<Vec<f64>>,
+}
+
+impl Noise {
+    /// `None` if f is random.
+    fn at(
+        evaluator: &mut dyn Evaluator,
+        point: &Point,
+        probe: &mut Point,
+    ) -> Result<Option<Self>, Halt> {
+        let epsilon = evaluator.epsilon();
+        if (evaluator.value(&point.x)? - point.value).abs() > epsilon.sqrt() * point.value.abs() {
+            return Ok(None);
         }
-        noise = noise.max(if smaller.is_finite() { smaller } else { 0.0 });
+        let mut noise = Self {
+            of_value: epsilon * point.value.abs(),
+            of_gradient: Vec::new(),
+        };
+        for seed in 0..2 {
+            let jitter: Vec<f64> = point
+                .x
+                .iter()
+                .zip(scattered(seed))
+                .map(|(x, share)| x * share.signum() * (1.0 + 3.0 * share.abs()))
+                .collect();
+            // The smaller of two opposite moves, since one of them may cross a jump or a kink.
+            let (mut smaller, mut gentler) = (f64::INFINITY, None::<Vec<f64>>);
+            for length in [epsilon, -epsilon] {
+                evaluator.place(&mut probe.x, &point.x, length, &jitter);
+                evaluator.evaluate(probe)?;
+                let change: Vec<f64> = probe
+                    .gradient
+                    .iter()
+                    .zip(&point.gradient)
+                    .map(|(there, here)| there - here)
+                    .collect();
+                smaller = smaller.min((probe.value - point.value).abs());
+                if probe.is_finite()
+                    && gentler
+                        .as_ref()
+                        .is_none_or(|other| norm(&change) < norm(other))
+                {
+                    gentler = Some(change);
+                }
+            }
+            noise.of_value = noise
+                .of_value
+                .max(if smaller.is_finite() { smaller } else { 0.0 });
+            noise.of_gradient.extend(gentler);
+        }
+        Ok(Some(noise))
     }
-    Ok(Some(noise))
+
+    /// The fall that rounding alone could promise for a step. A kink makes far larger changes.
+    fn along(&self, step: &[f64], first_steepness: f64, epsilon: f64) -> f64 {
+        let rounding = self
+            .of_gradient
+            .iter()
+            .filter(|change| norm(change) <= epsilon.sqrt() * first_steepness);
+        rounding
+            .map(|change| dot(change, step).abs())
+            .fold(self.of_value, f64::max)
+    }
 }

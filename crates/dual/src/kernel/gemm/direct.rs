@@ -12,7 +12,7 @@ use crate::Precision;
 use crate::kernel::simd;
 
 /// Rows of the right factor that are gathered at a time, if they are not contiguous.
-const DEPTH: usize = 256;
+const DEPTH: usize = 64;
 /// Four of the widest vectors.
 const PANEL_BYTES: usize = 256;
 
@@ -122,10 +122,12 @@ pub(super) fn multiply<T: Precision>(task: &Task<T>) {
     let Task { out, a, b, .. } = task;
     if (out.rows == 1 || out.columns == 1) && a.column_step == 1 && b.row_step == 1 && a.columns > 2
     {
-        simd::dispatch(Dots(&if out.columns == 1 { *task } else { task.transposed() }));
-    } else if b.has_contiguous_rows() && b.rows * b.columns <= super::SMALL_FACTOR.max(out.rows * 0)
-        || out.rows == 1 && b.has_contiguous_rows()
-    {
+        simd::dispatch(Dots(&if out.columns == 1 {
+            *task
+        } else {
+            task.transposed()
+        }));
+    } else if b.has_contiguous_rows() {
         simd::dispatch(Tiles(task));
     } else {
         through_buffer(task);
@@ -143,14 +145,13 @@ fn through_buffer<T: Precision>(task: &Task<T>) {
         MaybeUninit::<Buffer>::uninit(),
         PANEL_BYTES / size_of::<T>(),
     );
-    let depth = task.b.rows.div_ceil(task.b.rows.div_ceil(DEPTH));
-    for first_row in (0..task.b.rows).step_by(depth) {
+    for first_row in (0..task.b.rows).step_by(DEPTH) {
         for first_column in (0..task.out.columns).step_by(widest) {
             let whole = task.part(
                 0..task.out.rows,
                 first_column..task.out.columns.min(first_column + widest),
             );
-            let inner = first_row..whole.b.rows.min(first_row + depth);
+            let inner = first_row..whole.b.rows.min(first_row + DEPTH);
             let source = whole.b.part(inner.clone(), 0..whole.b.columns);
             let b = Raw {
                 start: buffer.as_mut_ptr().cast::<T>(),
@@ -158,25 +159,10 @@ fn through_buffer<T: Precision>(task: &Task<T>) {
                 column_step: 1,
                 ..source
             };
-            if source.column_step == 1 && b.columns == widest {
-                simd::vectorized(
-                    #[inline(always)]
-                    || {
-                        for row in 0..b.rows {
-                            // SAFETY: x
-                            unsafe {
-                                b.at(row, 0)
-                                    .copy_from_nonoverlapping(source.at(row, 0), widest)
-                            };
-                        }
-                    },
-                );
-            } else {
-                for column in 0..b.columns {
-                    for row in 0..b.rows {
-                        // SAFETY: the source is part of a factor, and a panel fits in the buffer.
-                        unsafe { b.at(row, column).write(source.at(row, column).read()) };
-                    }
+            for column in 0..b.columns {
+                for row in 0..b.rows {
+                    // SAFETY: the source is part of a factor, and a panel fits in the buffer.
+                    unsafe { b.at(row, column).write(source.at(row, column).read()) };
                 }
             }
             let base = if first_row == 0 {

@@ -133,7 +133,7 @@ impl<T: Precision> Task<T> {
 
     fn run(&self) {
         let Self { out, a, b, base } = *self;
-        if (b.rows * b.columns <= *LIMIT || out.rows == 1 || out.columns == 1)
+        if (b.rows * b.columns <= SMALL_FACTOR || out.rows == 1 || out.columns == 1)
             && out.has_contiguous_rows()
         {
             return direct::multiply(self);
@@ -180,7 +180,7 @@ impl<T: Precision> Task<T> {
         let by_columns = columns >= rows || columns >= 128 * threads;
         let side = if by_columns { columns } else { rows };
         let share = side
-            .div_ceil(threads * *SPLIT)
+            .div_ceil(threads)
             .next_multiple_of(if by_columns { 64 } else { 12 });
         threads::for_each(side.div_ceil(share), threads, |index| {
             let strip = index * share..side.min((index + 1) * share);
@@ -193,11 +193,6 @@ impl<T: Precision> Task<T> {
         });
     }
 }
-static LIMIT: std::sync::LazyLock<usize> = std::sync::LazyLock::new(|| {
-    std::env::var("LIMIT").map_or(SMALL_FACTOR, |v| v.parse().unwrap())
-});
-static SPLIT: std::sync::LazyLock<usize> =
-    std::sync::LazyLock::new(|| std::env::var("SPLIT").map_or(1, |v| v.parse().unwrap()));
 
 /// `out = onto + a b`. The slots of `out` must be distinct and apart from all others given.
 #[inline]

@@ -16,8 +16,15 @@ pub(super) fn search(line: &mut Line) -> Result<bool, Halt> {
         // Values alone are too coarse here, but slopes may not be.
         Bracket::NothingLower => return super::wolfe::search(line, ACCURACY),
     };
-    Ok(line.sample(length)?.is_some_and(|sample| sample.rise < 0.0)
-        || super::backtracking::search(line)?)
+    let mut sample = line.sample(length)?;
+    // Values place a minimum to half the digits at best. On a parabola, slopes give the rest.
+    let correction = sample.map_or(0.0, |sample| {
+        sample.slope / (line.origin.slope - sample.slope)
+    });
+    if (1e-14..1e-7).contains(&correction.abs()) {
+        sample = line.sample(length * (1.0 + correction))?;
+    }
+    Ok(sample.is_some_and(|sample| sample.rise < 0.0) || super::backtracking::search(line)?)
 }
 
 enum Bracket {

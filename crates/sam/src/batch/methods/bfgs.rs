@@ -4,8 +4,7 @@ use super::{
     Direction, Evaluator, Halt, Point, Secant, Start, Stepper, admit_dense, descent,
     line_search_setting,
 };
-use crate::online::auto_sam::knob;
-use crate::vector::{add_scaled, dot};
+use crate::vector::{add_scaled, combine, dot, largest, scale, sum_over};
 use crate::{Error, LineSearch, Method, Objective};
 
 /// Builds a dense inverse Hessian from gradients. It is the first choice for a small problem that
@@ -24,10 +23,17 @@ impl<P: Objective + ?Sized> Method<P> for Bfgs {}
 impl Start for Bfgs {
     fn stepper(self, variables: usize) -> Result<Box<dyn Stepper>, Error> {
         admit_dense(variables, "Lbfgs")?;
+        // Exact searches end a quadratic in n steps under any scaling, but each uneven size costs digits.
+        let slack = if self.search == LineSearch::Parabolic {
+            100.0
+        } else {
+            1.0
+        };
         Ok(descent(
             InverseHessian {
                 matrix: Vec::new(),
-                weights: Vec::new(),
+                sizes: Vec::new(),
+                slack,
             },
             self.search,
             variables,
@@ -38,8 +44,10 @@ impl Start for Bfgs {
 struct InverseHessian {
     /// Row by row, and empty until a step has shown its scale.
     matrix: Vec<f64>,
-    /// The first matrix is a multiple of this diagonal.
-    weights: Vec<f64>,
+    /// The first matrix is a multiple of the diagonal of their squares.
+    sizes: Vec<f64>,
+    /// Sizes within this factor of the largest count as equal to it.
+    slack: f64,
 }
 
 impl InverseHessian {
@@ -58,32 +66,13 @@ impl Direction for InverseHessian {
         step: &mut [f64],
     ) -> Result<bool, Halt> {
         if self.matrix.is_empty() {
-            let top = crate::vector::largest(&point.x);
-            let top = if top > 0.0 { top } else { 1.0 };
-            let pull = knob(23, 0.01)
-                * point
-                    .x
-                    .iter()
-                    .zip(&point.gradient)
-                    .map(|(x, g)| (x * g).abs())
-                    .fold(0.0, f64::max);
-            self.weights = point
-                .x
-                .iter()
-                .zip(&point.gradient)
-                .map(|(x, g)| {
-                    if *x == 0.0 {
-                        top
-                    } else {
-                        x.abs().max((pull / g.abs()).min(top * knob(36, 1.0)))
-                    }
-                    .powi(2)
-                })
-                .collect();
-            let size = crate::vector::largest(&point.gradient);
-            crate::vector::combine(step, &point.gradient, &self.weights, |g, w| -g / size * w);
-            let length = (-dot(step, &point.gradient) / size).sqrt();
-            crate::vector::scale(step, knob(24, 0.1) / length);
+            self.sizes = natural_sizes(point, self.slack);
+            // Steepest descent, with each variable measured in its own size.
+            combine(step, &point.gradient, &self.sizes, |g, size| g * size);
+            let steepness = crate::vector::norm(step);
+            step.iter_mut()
+                .zip(&self.sizes)
+                .for_each(|(step, size)| *step = -0.1 * size * (*step / steepness));
             return Ok(true);
         }
         step.iter_mut()
@@ -104,21 +93,23 @@ impl Direction for InverseHessian {
         let n = step.len();
         if self.matrix.is_empty() {
             self.matrix = vec![0.0; n * n];
-            let scale = crate::vector::sum_over([step, &self.weights, step], |s, w, _| s * s / w)
-                / curvature
-                * knob(25, 1.0);
-            for i in 0..n {
-                self.matrix[i * n + i] = scale * self.weights[i];
-            }
+            let factor =
+                sum_over([step, &self.sizes, step], |s, size, _| (s / size).powi(2)) / curvature;
+            self.matrix
+                .iter_mut()
+                .step_by(n + 1)
+                .zip(&self.sizes)
+                .for_each(|(entry, size)| *entry = factor * size * size);
         }
         // H += s u' + u s', with u = ((1 + y'Hy / s'y) s / 2 - H y) / s'y.
         let mut u: Vec<f64> = self.times(change).collect();
         let mut ratio = dot(change, &u) / curvature;
-        if ratio < knob(26, 0.0) && ratio > 0.0 {
-            let grow = ratio.recip().min(knob(27, 1e9));
-            crate::vector::scale(&mut self.matrix, grow);
-            crate::vector::scale(&mut u, grow);
-            ratio *= grow;
+        // Updates soon shrink a matrix that is too large, but are slow to grow one (Al-Baali, 1998).
+        if 0.0 < ratio && ratio < 1.0 {
+            let growth = ratio.recip().min(3.0);
+            scale(&mut self.matrix, growth);
+            scale(&mut u, growth);
+            ratio *= growth;
         }
         u.iter_mut()
             .zip(step)
@@ -132,4 +123,23 @@ impl Direction for InverseHessian {
     fn forget(&mut self) {
         self.matrix.clear();
     }
+}
+
+/// Each variable's own size, which makes the method indifferent to its unit. One that is near zero
+/// by chance would then hardly move, so it gets a size at which it would matter to f.
+fn natural_sizes(point: &Point, slack: f64) -> Vec<f64> {
+    let top = Some(largest(&point.x))
+        .filter(|&top| top > 0.0)
+        .unwrap_or(1.0);
+    let pairs = || point.x.iter().zip(&point.gradient);
+    let effect = 0.01 * pairs().map(|(x, g)| (x * g).abs()).fold(0.0, f64::max);
+    pairs()
+        .map(|(&x, g)| {
+            if x == 0.0 {
+                top
+            } else {
+                (slack * x.abs().max(effect / g.abs())).min(top)
+            }
+        })
+        .collect()
 }

@@ -6,8 +6,8 @@ use crate::{Error, LineSearch, Method, Objective};
 
 /// Conjugate gradient: d ← −g + β d, with the β of Polak and Ribière.
 ///
-/// It restarts from −g when β is negative or d leads uphill, and needs the least memory of the
-/// fast methods. Run it with [`minimize`](crate::minimize).
+/// It restarts from −g when β is negative, d leads uphill or successive gradients are far from
+/// orthogonal. It needs the least memory of the fast methods. Run it with [`minimize`](crate::minimize).
 #[derive(Clone, Copy, Debug, Default)]
 #[must_use]
 pub struct ConjugateGradient {
@@ -69,8 +69,7 @@ impl Direction for Conjugate {
         };
         scale(
             step,
-            (last.promise / -dot(gradient, step))
-                .min(crate::online::auto_sam::knob(22, 10.0) * last.length / norm(step)),
+            (last.promise / -dot(gradient, step)).min(10.0 * last.length / norm(step)),
         );
         Ok(true)
     }
@@ -89,11 +88,22 @@ impl Direction for Conjugate {
         let length = norm(&step);
         // A step that came from elsewhere leaves nothing to be conjugate to.
         let was_followed = dot(&step, &self.direction) > 0.99 * length * norm(&self.direction);
+        // On a quadratic, successive gradients are orthogonal (Powell, 1977).
+        let is_quadratic = (dot(&to.gradient, &from.gradient) / after / after).abs() < 2.0;
+        // Scaled up to the line's minimum, so that steps can grow under a search that only shortens.
         let slope = dot(&from.gradient, &step);
-        let shortfall = (1.0 - dot(&to.gradient, &step) / slope).max(0.0).recip();
+        let shortfall = (1.0 - dot(&to.gradient, &step) / slope)
+            .max(0.0)
+            .recip()
+            .clamp(1.0, 4.0);
+        let beta = if was_followed && is_quadratic {
+            beta.max(0.0)
+        } else {
+            0.0
+        };
         self.last = Some(LastStep {
-            beta: if was_followed { beta.max(0.0) } else { 0.0 },
-            promise: -slope * shortfall.clamp(1.0, crate::online::auto_sam::knob(37, 4.0)),
+            beta,
+            promise: -slope * shortfall,
             length,
         });
     }

@@ -2,7 +2,6 @@
 
 use super::{Evaluator, Halt, Point, Product, Start, Stepper, admit_dense};
 use crate::batch::dense::Model;
-use crate::online::auto_sam::knob;
 use crate::vector::{dot, norm};
 use crate::{Curvature, Error, Method};
 
@@ -26,7 +25,6 @@ impl Start for LevenbergMarquardt {
         Ok(Box::new(Region {
             scales: vec![0.0; variables],
             radius: None,
-            extents: vec![0.0; variables],
         }))
     }
 }
@@ -35,10 +33,10 @@ impl Start for LevenbergMarquardt {
 const MOST_REFUSALS: u32 = 60;
 
 struct Region {
-    /// The largest √Cᵢᵢ so far. A variable whose effect fades is not thereby set loose.
+    /// √Cᵢᵢ, but never below half of the step before. A variable whose effect suddenly fades is
+    /// not set loose, and one wild step does not hold it back for good.
     scales: Vec<f64>,
     radius: Option<f64>,
-    extents: Vec<f64>,
 }
 
 impl Stepper for Region {
@@ -48,16 +46,12 @@ impl Stepper for Region {
         point: &Point,
         next: &mut Point,
     ) -> Result<bool, Halt> {
-        self.scales.iter_mut().for_each(|s| *s *= knob(28, 0.5));
-        self.extents
-            .iter_mut()
-            .zip(&point.x)
-            .for_each(|(e, x)| *e = (*e * knob(34, 1.0)).max(x.abs()));
-        let Some(model) = Model::at(evaluator, point, &mut self.scales, &self.extents)? else {
+        self.scales.iter_mut().for_each(|scale| *scale *= 0.5);
+        let Some(model) = Model::at(evaluator, point, &mut self.scales)? else {
             return Ok(false);
         };
         let mut radius = self.radius.take().unwrap_or_else(|| {
-            let own = knob(29, 1.0) * norm(&model.scaled(&point.x));
+            let own = norm(&model.scaled(&point.x));
             if own > 0.0 {
                 own.max(1e-3 * norm(&model.gradient))
             } else {
@@ -86,12 +80,10 @@ impl Stepper for Region {
             let (rise, length) = (evaluator.rise(point, next), norm(&scaled_step));
             let agreement = -rise / promised;
             if agreement > 0.75 {
-                radius = radius
-                    .min(knob(30, 1e9) * length)
-                    .max(knob(31, 2.0) * length);
+                radius = radius.max(2.0 * length);
             } else if !agreement.ge(&0.25) {
                 let slope = -dot(&model.gradient, &scaled_step);
-                radius = length * (0.5 * slope / (slope + rise)).max(knob(32, 0.1)).min(0.5);
+                radius = length * (0.5 * slope / (slope + rise)).max(0.1).min(0.5);
             }
             if agreement > 1e-4 {
                 self.radius = Some(radius);

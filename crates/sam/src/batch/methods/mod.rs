@@ -15,6 +15,10 @@ use super::line_search::Line;
 use crate::vector::{combine, norm};
 use crate::{Error, LineSearch, Objective};
 
+/// The first trial of a run, relative to the size of x. It is not round, so that stretching it never
+/// lands exactly on the origin, which is often a maximum.
+const FIRST_STEP: f64 = 0.23;
+
 /// A batch method that can solve problems of type `P`. Sealed.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a batch method for `{P}`",
@@ -101,33 +105,16 @@ impl<D: Direction> Stepper for Descent<D> {
         next: &mut Point,
     ) -> Result<bool, Halt> {
         if self.direction.propose(evaluator, point, &mut self.step)? {
-            if self.search(
-                evaluator,
-                point,
-                next,
-                if D::FLATNESS < 0.5 {
-                    crate::online::auto_sam::knob(38, 0.2)
-                } else {
-                    D::FLATNESS
-                },
-            )? {
+            if self.search(evaluator, point, next, D::FLATNESS)? {
                 return Ok(true);
             }
             self.direction.forget();
         }
-        let (steepness, length) = (
-            norm(&point.gradient),
-            crate::online::auto_sam::knob(20, 0.13) * extent(&point.x),
-        );
+        let (steepness, length) = (norm(&point.gradient), FIRST_STEP * extent(&point.x));
         combine(&mut self.step, &point.gradient, &point.gradient, |g, _| {
             -length * (g / steepness)
         });
-        self.search(
-            evaluator,
-            point,
-            next,
-            D::FLATNESS.min(crate::online::auto_sam::knob(21, 0.9)),
-        )
+        self.search(evaluator, point, next, D::FLATNESS.min(0.5))
     }
 
     fn learn(&mut self, from: &Point, to: &Point) {

@@ -41,7 +41,7 @@ impl Direction for Newton {
         step: &mut [f64],
     ) -> Result<bool, Halt> {
         let mut scales = vec![0.0; step.len()];
-        let Some(model) = Model::at(evaluator, point, &mut scales, &[])? else {
+        let Some(model) = Model::at(evaluator, point, &mut scales)? else {
             return Ok(false);
         };
         let scaled_step = model.newton_step().or_else(|| {

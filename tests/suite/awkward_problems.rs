@@ -58,8 +58,10 @@ fn assert_all_find(f: Function, start: &[f64], x: &[f64]) {
     });
 }
 
+type Tamper = fn(f64) -> f64;
+
 /// The bowl x² + 3y², with its value and gradient tampered with.
-fn tampered(value: fn(f64) -> f64, gradient: fn(f64) -> f64) -> impl Curvature<Scalar = f64> {
+fn tampered(value: Tamper, gradient: Tamper) -> impl Curvature<Scalar = f64> {
     let slope = move |x: &[f64], g: &mut [f64]| {
         g.copy_from_slice(&[2.0 * x[0], 6.0 * x[1]].map(gradient));
         value(x[0] * x[0] + 3.0 * x[1] * x[1])
@@ -98,7 +100,7 @@ fn a_gradient_whose_square_overflows() {
 
 #[test]
 fn a_non_finite_start_is_reported() {
-    let starts: [[fn(f64) -> f64; 2]; 3] = [
+    let starts: [[Tamper; 2]; 3] = [
         [|_| f64::INFINITY, |_| 0.0],
         [|_| f64::NAN, |_| 0.0],
         [|f| f, |_| f64::NAN],

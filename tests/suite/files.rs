@@ -34,8 +34,10 @@ fn edited(from: &Path, to: &Path, key: &str, value: &str) -> Outcome {
     )?)
 }
 
+type ByName<V> = HashMap<String, V>;
+
 /// The texts and tensors of a file, whose order in it is arbitrary.
-fn contents(path: &Path) -> Outcome<(HashMap<String, String>, HashMap<String, Vec<u8>>)> {
+fn contents(path: &Path) -> Outcome<(ByName<String>, ByName<Vec<u8>>)> {
     let bytes = fs::read(path)?;
     let tensors = SafeTensors::deserialize(&bytes)?
         .iter()

@@ -4,11 +4,10 @@ use crate::Outcome;
 use crate::common::bowl::Experiment;
 use crate::common::regions::{STEPS, annealing, median_curve};
 
-/// The mean log10 height and the log10 mean height of the bowl, at the best of a few gains.
+/// The mean log10 height and the log10 mean height of the bowl, at the best gain.
 fn best_depths(experiment: &Experiment, lambda: f64) -> Outcome<[f64; 2]> {
-    let outcomes: Vec<[f64; 2]> = [0.1, 0.15, 0.25, 0.55, 1.0]
-        .iter()
-        .map(|&rho| experiment.outcome(rho, lambda))
+    let outcomes: Vec<[f64; 2]> = (1..=20)
+        .map(|step| experiment.outcome(f64::from(step) / 20.0, lambda))
         .collect::<Result<_, _>>()?;
     Ok([1, 0].map(|part| {
         outcomes

@@ -105,10 +105,12 @@ impl<T: Precision, Y: Target<T>> BatchLoss<T, Y> {
                 total + 0.5 * loss.weight_decay * matrix.squared_norm()
             })
         };
-        // Arrays need no plan, and without one a resumed run repeats bit for bit.
+        // Arrays need no plan, and without one a resumed run repeats bit for bit. A network
+        // cannot run away, so its recording needs no limit.
         let function = Function::composed_over_arrays(model, total)
             .with_precision()
-            .with_planning(Planning::Never);
+            .with_planning(Planning::Never)
+            .with_recording_limit(usize::MAX);
         Ok(Self {
             architecture: network.architecture.clone(),
             function,

@@ -234,7 +234,8 @@ impl<T: Precision> Mlp<T> {
             )
         })
         .with_precision::<T>()
-        .with_planning(Planning::Never);
+        .with_planning(Planning::Never)
+        .with_recording_limit(usize::MAX);
         let mut outputs = Vec::new();
         for rows in inputs.chunks(ROWS_AT_ONCE.saturating_mul(width)) {
             function.set_data(rows)?;

@@ -13,6 +13,8 @@ use crate::{Error, Precision};
 const RATIO: f64 = 3.7;
 /// A difference counts as real from this many times its estimated error.
 pub(super) const MARGIN: f64 = 10.0;
+/// The lowest rungs only measure roughness, which one or two of them can miss by chance.
+const WARM_UP: u32 = 5;
 /// Once steps are as large as x, the climb ends after this many rungs that improve nothing.
 const PATIENCE: u32 = 3;
 
@@ -94,9 +96,11 @@ struct Climber {
     /// The difference of the one-sided slopes.
     bend: Limit,
     best: Slope,
-    bend_error: f64,
+    /// Its best estimate, and that estimate's error.
+    best_bend: (f64, f64),
     /// How far f moved on the lowest rungs. A jump moves it equally on all.
     first_moves: Vec<f64>,
+    rungs: u32,
     is_done: bool,
 }
 
@@ -109,6 +113,7 @@ impl Climber {
         if self.is_done {
             return false;
         }
+        self.rungs += 1;
         if self.first_moves.len() < 4 {
             self.first_moves.push(rise.abs().max(fall.abs()));
         }
@@ -121,8 +126,11 @@ impl Climber {
             + ladder.underflow;
         let (value, error) = self.slope.climb(quotient, RATIO * RATIO, step, rounding);
         let (kink, bend_error) = self.bend.climb(bend, RATIO, step, rounding);
-        if !kink.is_nan() && bend_error < self.bend_error {
-            self.bend_error = bend_error;
+        if self.rungs > WARM_UP
+            && bend_error < self.best_bend.1
+            && (kink - self.best_bend.0).abs() <= MARGIN * (bend_error + self.best_bend.1)
+        {
+            self.best_bend = (kink, bend_error);
             self.best.kink = if kink.abs() > MARGIN * MARGIN * bend_error {
                 kink.abs()
             } else {
@@ -130,8 +138,8 @@ impl Climber {
             };
         }
         // A claim is exact only at some point within rounding of x.
-        let error = error + ladder.epsilon * ladder.finest * (2.0 * bend / step).abs();
-        if value.is_nan() {
+        let error = error + ladder.epsilon * (ladder.finest / step) * 2.0 * bend.abs();
+        if self.rungs <= WARM_UP {
             return false;
         }
         let best = self.best;
@@ -211,7 +219,7 @@ impl Ladder {
     }
 
     fn steps(&self) -> impl Iterator<Item = f64> {
-        let lowest = (16.0 * self.epsilon * self.finest).max(f64::MIN_POSITIVE);
+        let lowest = (4.0 * self.epsilon * self.finest).max(f64::MIN_POSITIVE);
         let highest = (self.natural * self.epsilon.powf(-0.25)).min(f64::MAX);
         std::iter::successors(Some(lowest), |step| Some(step * RATIO))
             .take_while(move |&step| step <= highest)
@@ -233,8 +241,9 @@ pub(super) fn slopes<T: Precision>(
         slope: Limit::EMPTY,
         bend: Limit::EMPTY,
         best: Slope::UNKNOWN,
-        bend_error: f64::INFINITY,
+        best_bend: (0.0, f64::INFINITY),
         first_moves: Vec::new(),
+        rungs: 0,
         is_done: false,
     };
     let mut climbers: Vec<Climber> = centers.iter().zip(claims).map(start).collect();

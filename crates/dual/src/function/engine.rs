@@ -56,7 +56,7 @@ impl<'a, T: Precision> Engine<'a, T> {
                 "this function takes no data: make it with a `_with_data` constructor",
             ));
         }
-        self.tapes.valid.values = false;
+        (self.tapes.valid.data, self.tapes.valid.values) = (false, false);
         data.clone_into(self.data.get_or_insert_default());
         Ok(())
     }

@@ -10,8 +10,8 @@ pub(crate) mod vector;
 
 /// When a function rewrites its tape into vectorised form.
 ///
-/// A planned tape may add sums in another order, and evaluates exp, ln and tanh by its own
-/// polynomials, so results can move by a few units in the last place when planning happens.
+/// A planned tape may add sums in another order, and evaluates exp, ln, tanh, sin and cos by its
+/// own polynomials, so results can move by a few units in the last place when planning happens.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Planning {

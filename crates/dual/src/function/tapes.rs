@@ -67,6 +67,7 @@ impl Tape {
 #[derive(Clone, Copy, Default)]
 pub(super) struct Valid {
     constants: bool,
+    pub data: bool,
     /// The tangents of slots that no sweep writes are zero.
     resting_tangents: bool,
     pub values: bool,
@@ -177,7 +178,11 @@ impl<'a, T: Precision> Tapes<'a, T> {
             self.memory.load(tape.program());
             self.valid.constants = true;
         }
-        self.memory.set_point(tape.program(), x, data);
+        if !self.valid.data {
+            self.memory.set_data(tape.program(), data);
+            self.valid.data = true;
+        }
+        self.memory.set_inputs(x);
         if let Some(direction) = direction {
             self.seed_tangents(direction);
         }
@@ -231,6 +236,7 @@ impl<'a, T: Precision> Tapes<'a, T> {
         );
         self.valid = Valid {
             constants: true,
+            data: true,
             values: true,
             ..Valid::default()
         };

@@ -1,6 +1,7 @@
 //! One expression applied to many lanes, a cache-sized tile at a time.
 
 use super::loops::{self, Cells, map};
+use super::pass::{Addend, Pass, Place, Product, TILE};
 use super::rules;
 use super::simd::vectorized;
 use crate::Precision;
@@ -9,72 +10,11 @@ use crate::sweep::memory::{Plane, Planes, accumulate};
 use crate::sweep::{Forward, Halt, Reverse};
 use crate::tape::layout::Layout;
 
-/// Lanes per tile: enough to hide the cost of dispatch, few enough to stay in the L1 cache.
-pub(super) const TILE: usize = 512;
-
 /// An operand of a kernel.
 #[derive(Clone, Debug)]
 pub(crate) struct Leaf {
     pub layout: Layout,
     pub active: bool,
-}
-
-/// A place in a plane: where lane 0 lies, or in the scratch plane where every tile does.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Place {
-    pub plane: Plane,
-    pub offset: usize,
-}
-
-/// `scale * uniform * vectors[0] * vectors[1]`, of which only the scale need be present.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Product {
-    pub scale: f64,
-    pub uniform: Option<Place>,
-    pub vectors: [Option<Place>; 2],
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(super) enum Addend {
-    Nothing,
-    Uniform(Place),
-    Vector(Place),
-}
-
-/// One loop over a tile.
-#[derive(Clone, Debug)]
-pub(super) enum Pass {
-    /// `out = product + addend`.
-    MultiplyAdd {
-        out: Place,
-        product: Product,
-        addend: Addend,
-    },
-    /// Adds the sum of the product over all lanes to one slot.
-    Reduce { out: Place, product: Product },
-    Gather {
-        out: Place,
-        plane: Plane,
-        leaf: usize,
-    },
-    /// Adds a product of one vector to a leaf's slots.
-    Scatter {
-        product: Product,
-        plane: Plane,
-        leaf: usize,
-    },
-    Evaluate {
-        op: Op,
-        out: Place,
-        slope: Option<Place>,
-        operands: [Place; 2],
-    },
-    Differentiate {
-        op: Op,
-        partial: Partial,
-        out: Place,
-        point: [Place; 4],
-    },
 }
 
 /// An expression, lowered to a list of passes for each kind of sweep.

@@ -3,7 +3,8 @@
 //! Products are kept unevaluated until they meet a sum, so signs and constant factors cost
 //! nothing, an addition passes its adjoint on without a loop, and most passes multiply and add.
 
-use super::elementwise::{Addend, Kernel, Leaf, Pass, Place, Product, TILE};
+use super::elementwise::{Kernel, Leaf};
+use super::pass::{Addend, Pass, Place, Product, TILE, assign_tiles};
 use crate::primitive::{Op, Partial};
 use crate::sweep::memory::Plane;
 use crate::tape::layout::Layout;
@@ -13,50 +14,6 @@ use crate::tape::layout::Layout;
 pub(crate) enum Node {
     Leaf(usize),
     Apply(Op, [usize; 2]),
-}
-
-impl Product {
-    const fn literal(scale: f64) -> Self {
-        Self {
-            scale,
-            uniform: None,
-            vectors: [None; 2],
-        }
-    }
-
-    fn vector(place: Place) -> Self {
-        Self {
-            vectors: [Some(place), None],
-            ..Self::literal(1.0)
-        }
-    }
-
-    fn uniform(place: Place) -> Self {
-        Self {
-            uniform: Some(place),
-            ..Self::literal(1.0)
-        }
-    }
-
-    fn scaled(self, factor: f64) -> Self {
-        Self {
-            scale: self.scale * factor,
-            ..self
-        }
-    }
-
-    fn vector_count(self) -> usize {
-        self.vectors.iter().flatten().count()
-    }
-
-    /// The product as something to add, if it is a single place with nothing to compute.
-    fn as_addend(self) -> Option<Addend> {
-        match (self.scale, self.uniform, self.vectors) {
-            (1.0, Some(uniform), [None, _]) => Some(Addend::Uniform(uniform)),
-            (1.0, None, [Some(vector), None]) => Some(Addend::Vector(vector)),
-            _ => None,
-        }
-    }
 }
 
 struct Lowering<'a> {
@@ -509,70 +466,4 @@ impl Lowering<'_> {
             }
         }
     }
-}
-
-impl Pass {
-    /// Visits the vectors that the pass writes and reads.
-    fn visit_places(&mut self, visit: impl FnMut(&mut Place)) {
-        match self {
-            Self::MultiplyAdd {
-                out,
-                product,
-                addend,
-            } => {
-                let addend = if let Addend::Vector(addend) = addend {
-                    Some(addend)
-                } else {
-                    None
-                };
-                product
-                    .vectors
-                    .iter_mut()
-                    .flatten()
-                    .chain(addend)
-                    .chain([out])
-                    .for_each(visit);
-            }
-            Self::Reduce { product, .. } | Self::Scatter { product, .. } => {
-                product.vectors.iter_mut().flatten().for_each(visit)
-            }
-            Self::Gather { out, .. } => [out].into_iter().for_each(visit),
-            Self::Evaluate { out, operands, .. } => {
-                operands.iter_mut().chain([out]).for_each(visit)
-            }
-            Self::Differentiate { out, point, .. } => point.iter_mut().chain([out]).for_each(visit),
-        }
-    }
-}
-
-/// Gives each temporary a tile of scratch, reusing those that are dead, and counts the tiles.
-fn assign_tiles(passes: &mut [Pass], temporaries: usize) -> usize {
-    let mut last_use = vec![0; temporaries];
-    for (index, pass) in passes.iter_mut().enumerate() {
-        pass.visit_places(|place| {
-            if place.plane == Plane::Scratch {
-                last_use[place.offset] = index;
-            }
-        });
-    }
-    let mut tile_of = vec![None; temporaries];
-    let mut busy_until: Vec<usize> = Vec::new();
-    for (index, pass) in passes.iter_mut().enumerate() {
-        pass.visit_places(|place| {
-            if place.plane != Plane::Scratch {
-                return;
-            }
-            let tile = *tile_of[place.offset].get_or_insert_with(|| {
-                let free = busy_until
-                    .iter()
-                    .position(|&until| until < index)
-                    .unwrap_or(busy_until.len());
-                busy_until.resize(busy_until.len().max(free + 1), 0);
-                busy_until[free] = last_use[place.offset];
-                free
-            });
-            place.offset = tile * TILE;
-        });
-    }
-    busy_until.len()
 }

@@ -8,6 +8,7 @@ pub(crate) mod log_sum_exp;
 pub(crate) mod loops;
 pub(crate) mod lowering;
 pub(crate) mod matmul;
+mod pass;
 mod rules;
 pub(crate) mod simd;
 pub(crate) mod sum;

@@ -52,7 +52,8 @@ impl<'a, T: Precision, const WIDTH: usize> Careful<'a, T, WIDTH> {
     pub fn new(program: &'a Program, x: &[T], data: &[T]) -> Result<Self, Error> {
         let mut memory = Memory::default();
         memory.load(program);
-        memory.set_point(program, x, data);
+        memory.set_inputs(x);
+        memory.set_data(program, data);
         T::sweep_forward(program, memory.planes(), Forward::VALUE)
             .map_err(super::Halt::into_error)?;
         Ok(Self {

@@ -88,10 +88,12 @@ impl<T: Precision> Memory<T> {
         }
     }
 
-    pub(crate) fn set_point(&mut self, program: &Program, x: &[T], data: &[T]) {
-        let values = self.plane_mut(Plane::Value);
-        values[..program.inputs].copy_from_slice(x);
-        values[program.data.clone()].copy_from_slice(data);
+    pub(crate) fn set_inputs(&mut self, x: &[T]) {
+        self.plane_mut(Plane::Value)[..x.len()].copy_from_slice(x);
+    }
+
+    pub(crate) fn set_data(&mut self, program: &Program, data: &[T]) {
+        self.plane_mut(Plane::Value)[program.data.clone()].copy_from_slice(data);
     }
 
     /// Zeroes a plane wherever a reverse sweep will add to it.

@@ -97,7 +97,8 @@ impl Recording {
             ..Program::default()
         };
         memory.reserve_values(slots);
-        memory.set_point(&program, x, data);
+        memory.set_inputs(x);
+        memory.set_data(&program, data);
         let memory = T::erase(memory);
         Ok(Self {
             id,

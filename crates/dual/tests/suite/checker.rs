@@ -157,7 +157,8 @@ fn a_kink_is_told_from_a_bug() -> Outcome {
 
 #[test]
 fn hard_functions_raise_no_alarm_and_hide_no_error() -> Outcome {
-    let cases: [(fn(Var) -> Var, f64); 10] = [
+    type Formula = fn(Var) -> Var;
+    let cases: [(Formula, f64); 10] = [
         (|x| (1e6 * x).sin(), 1.0),
         (|x| (-((x - 1000.0) / 1e-3).powi(2)).exp(), 1000.0005),
         (|x| 1e9 + x.sin(), 0.5),

@@ -86,7 +86,7 @@ fn a_runaway_recording_stops_at_its_limit() -> Outcome {
     });
     let arrays = Function::new(|x| {
         if x[0] > 0.0 {
-            (0..)
+            (0..100)
                 .fold(Array::row(x), |a, _| Array::concat_columns(&[a, a]))
                 .sum()
         } else {

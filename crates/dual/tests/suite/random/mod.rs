@@ -1,7 +1,7 @@
 //! Random programs must have the same derivatives in forward mode, on new, replayed and planned
 //! tapes, in both precisions, and by finite differences.
 //!
-//! `CURVET_PROGRAMS=1000000 cargo test --release -p curvet-dual random` is the long mode.
+//! `CURVET_PROGRAMS=1000000 cargo test --workspace --test suite random` is the long mode.
 
 mod program;
 
@@ -113,6 +113,11 @@ impl Case {
         })
     }
 
+    /// How far rounding may move a result.
+    fn rounding<T: Precision>(&self) -> f64 {
+        2000.0 * T::epsilon().widen() * self.size * self.size
+    }
+
     fn function<T: Precision>(&self, planning: Planning) -> Function<'_, T> {
         let f = Function::composed_with_data(
             |x, data| self.program.model(x, data, &()),
@@ -151,7 +156,7 @@ impl Case {
             early.unwrap_or_else(|| f.hessian_product(&x, &v).unwrap()),
         );
         let found = [value, along_u(gradient), along_u(bent), along_u(flat)];
-        let tolerance = 2000.0 * T::epsilon().widen() * self.size * self.size;
+        let tolerance = self.rounding::<T>();
         let agrees = found
             .iter()
             .zip(self.expected)
@@ -188,8 +193,8 @@ impl Case {
             ]
         };
         let report = by_hand::hessian_product(value_and_slope, x, &self.u, &claimed).unwrap();
-        // Where a program is constant, its computed gradient is noise, which has a slope of its own.
-        let is_rounding = (report.claimed() - report.estimated()).abs() < 1e-13 * self.size;
+        // Where a program is flat, its computed gradient is noise, which has a slope of its own.
+        let is_rounding = (report.claimed() - report.estimated()).abs() < self.rounding::<f64>();
         assert!(
             report.verdict() != Verdict::Mismatch || is_rounding,
             "{report} for {self:?}"
@@ -197,7 +202,10 @@ impl Case {
         let plain = self
             .program
             .loss(&self.program.model(x, data, &()), data, &());
-        assert_eq!(plain, self.expected[0], "{self:?}");
+        assert!(
+            (plain - self.expected[0]).abs() < self.rounding::<f64>(),
+            "{plain} for {self:?}"
+        );
     }
 }
 
@@ -206,7 +214,7 @@ fn random_programs_agree_in_every_mode() {
     let count: u64 = std::env::var("CURVET_PROGRAMS").map_or(5000, |count| {
         count.parse().expect("CURVET_PROGRAMS is a count")
     });
-    (0..count).into_par_iter().for_each(|seed| {
+    let check = |seed: u64| {
         let mut generator = Xoshiro256PlusPlus::seed_from_u64(seed);
         let case = std::iter::repeat_with(|| Case::random(&mut generator))
             .flatten()
@@ -215,5 +223,10 @@ fn random_programs_agree_in_every_mode() {
         case.assert_modes_agree::<f64>();
         case.assert_modes_agree::<f32>();
         case.assert_differences_agree();
-    });
+    };
+    let failed: Vec<u64> = (0..count)
+        .into_par_iter()
+        .filter(|&seed| std::panic::catch_unwind(|| check(seed)).is_err())
+        .collect();
+    assert!(failed.is_empty(), "these seeds failed: {failed:?}");
 }

@@ -104,7 +104,7 @@ impl Direction for InverseHessian {
         // H += s u' + u s', with u = ((1 + y'Hy / s'y) s / 2 - H y) / s'y.
         let mut u: Vec<f64> = self.times(change).collect();
         let mut ratio = dot(change, &u) / curvature;
-        // Updates soon shrink a matrix that is too large, but are slow to grow one (Al-Baali, 1998).
+        // Updates soon shrink a matrix that is too large, but are slow to grow one.
         if 0.0 < ratio && ratio < 1.0 {
             let growth = ratio.recip().min(3.0);
             scale(&mut self.matrix, growth);

@@ -88,7 +88,7 @@ impl Direction for Conjugate {
         let length = norm(&step);
         // A step that came from elsewhere leaves nothing to be conjugate to.
         let was_followed = dot(&step, &self.direction) > 0.99 * length * norm(&self.direction);
-        // On a quadratic, successive gradients are orthogonal (Powell, 1977).
+        // On a quadratic, successive gradients are orthogonal.
         let is_quadratic = (dot(&to.gradient, &from.gradient) / after / after).abs() < 2.0;
         // Scaled up to the line's minimum, so that steps can grow under a search that only shortens.
         let slope = dot(&from.gradient, &step);

@@ -83,7 +83,13 @@ impl Stepper for Region {
                 radius = radius.max(2.0 * length);
             } else if !agreement.ge(&0.25) {
                 let slope = -dot(&model.gradient, &scaled_step);
-                radius = length * (0.5 * slope / (slope + rise)).max(0.1).min(0.5);
+                let parabola = 0.5 * slope / (slope + rise);
+                radius = length
+                    * if parabola > 0.1 {
+                        parabola.min(0.5)
+                    } else {
+                        0.1
+                    };
             }
             if agreement > 1e-4 {
                 self.radius = Some(radius);

@@ -19,7 +19,7 @@ struct Arguments {
     /// The number of runs in each median
     #[arg(long, default_value_t = 20, value_parser = clap::value_parser!(u64).range(1..))]
     seeds: u64,
-    /// Only the tasks whose name contains one of these
+    /// Only this task, by its name in the table; may be repeated
     #[arg(long)]
     task: Vec<String>,
     /// Multiplies AutoSam's losses by this
@@ -172,24 +172,18 @@ fn figure(score: f64) -> String {
 fn main() -> ExitCode {
     let Arguments {
         seeds,
-        task: filters,
+        task: names,
         scale,
         alone,
     } = Arguments::parse();
     common::run(|| {
-        let chosen: Vec<&Task> = TASKS
-            .iter()
-            .filter(|task| {
-                filters.is_empty() || filters.iter().any(|filter| task.name.contains(filter))
-            })
-            .collect();
-        if chosen.is_empty() {
-            return Err(format!(
-                "no task matches {filters:?}: the tasks are {:?}",
-                TASKS.map(|task| task.name)
-            )
-            .into());
+        let known = TASKS.map(|task| task.name);
+        if let Some(name) = names.iter().find(|name| !known.contains(&name.as_str())) {
+            return Err(format!("there is no task {name:?}: the tasks are {known:?}").into());
         }
+        let chosen = TASKS
+            .iter()
+            .filter(|task| names.is_empty() || names.iter().any(|name| name == task.name));
         if !(scale > 0.0 && scale.is_finite()) {
             return Err(format!("the scale is {scale}, but it must be positive and finite").into());
         }

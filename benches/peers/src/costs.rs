@@ -52,9 +52,19 @@ fn second_order_and_size() {
 }
 
 /// An ordinary call pays for care only by looking at its result as it copies it out. This times
-/// that look as a pass of its own, which can only overstate it.
+/// that loop, at the same SIMD level, against a plain copy.
 fn checks_for_non_finite_results() {
     println!("\n| workload | checking the result, as a share of a gradient |\n|---|--:|");
+    let checked_copy = |[source, target]: &mut [Vec<f64>; 2], _| {
+        let copy = |finite: bool, (target, source): (&mut f64, &f64)| {
+            *target = *source;
+            finite & (source.abs() < f64::INFINITY)
+        };
+        black_box(pulp::Arch::new().dispatch(
+            #[inline(always)]
+            || target.iter_mut().zip(black_box(&*source)).fold(true, copy),
+        ));
+    };
     for name in [
         "paper",
         "digits",
@@ -64,16 +74,18 @@ fn checks_for_non_finite_results() {
         "springs",
         "lotka-volterra",
     ] {
-        let mut state = (engine("curvet", name), Workload::named(name).inputs().1);
-        let look = |state: &mut (Box<dyn Engine>, Vec<f64>), _| {
-            _ = black_box(
-                black_box(&state.1)
-                    .iter()
-                    .fold(true, |finite, x| finite & (x.abs() < f64::INFINITY)),
-            )
-        };
-        let [gradient, look] = race(&mut state, [|state, call| state.0.gradient(call), look]);
-        println!("| {name} | {:.1}% |", 100.0 * look / gradient);
+        let mut buffers = [(); 2].map(|()| Workload::named(name).inputs().1);
+        let [checked, plain] = race(
+            &mut buffers,
+            [checked_copy, |[source, target], _| {
+                target.copy_from_slice(black_box(source))
+            }],
+        );
+        let [gradient, _] = race(
+            &mut *engine("curvet", name),
+            [Engine::gradient, Engine::gradient],
+        );
+        println!("| {name} | {:.1}% |", 100.0 * (checked - plain) / gradient);
     }
 }
 

@@ -59,8 +59,8 @@ pub(crate) fn largest<T: Scalar>(x: &[T]) -> f64 {
 
 #[inline]
 pub(crate) fn all_finite<T: Scalar>(x: &[T]) -> bool {
-    x.iter()
-        .fold(true, |finite, x| finite & (x.abs() < T::infinity()))
+    // Only an infinity or NaN survives a multiplication by zero.
+    sum_over([x; 3], |x, _, _| x * T::zero()) == 0.0
 }
 
 /// y += a x.

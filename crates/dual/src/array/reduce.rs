@@ -254,7 +254,7 @@ impl Array {
                     logits,
                     active: self.active,
                     labels: labels.map(|labels| labels.grid.start),
-                    weights: recording.array_slots(logits.len(), false)?,
+                    weights: recording.array_slots(logits.len() + logits.rows, false)?,
                     out: out.start,
                 }))
             },

@@ -18,7 +18,7 @@ pub(super) type Closure<'a> = Arc<dyn Fn(Array, Array) -> Vec<Var> + Send + Sync
 /// Enough for both sides of a branch at two batch sizes.
 const TAPES_KEPT: usize = 4;
 /// Planning a tape costs about as much as this many sweeps of it.
-const SWEEPS_BEFORE_PLANNING: u32 = 48;
+const SWEEPS_BEFORE_PLANNING: u32 = 64;
 /// Below this many instructions a plan has nothing to gain.
 const LEAST_WORTH_PLANNING: usize = 32;
 

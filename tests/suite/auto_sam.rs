@@ -50,6 +50,7 @@ fn a_zero_gradient_leaves_the_weights_alone_until_there_is_one() -> Outcome {
 
 #[test]
 fn zero_curvature() {
+    assert_ends(|x| x[0], &[0.0], |x| (-1e9..-1.0).contains(&x[0]));
     assert_ends(
         |x| (x[0] - 3.0).abs() + (x[1] + 1.0).abs(),
         &[0.0, 0.0],

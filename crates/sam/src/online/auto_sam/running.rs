@@ -114,13 +114,17 @@ impl Running {
         if pull == 0.0 || self.mean_pull == 0.0 {
             return (0.0, false);
         }
-        let stable = if self.spread > 0.0 {
-            self.curvature / self.spread * (self.unit / self.spread)
-        } else {
-            f64::INFINITY
-        };
         // Saturated units hide their curvature, so a typical step is also held to a part of |w|.
-        let reach = (3.0 / (steps + 1) as f64).max(0.04) * length.max(1.0) / self.mean_pull.sqrt();
+        // With no curvature at all that part keeps shrinking, or w could grow exponentially.
+        let (stable, part) = if self.spread > 0.0 {
+            (
+                self.curvature / self.spread * (self.unit / self.spread),
+                (3.0 / (steps + 1) as f64).max(0.04),
+            )
+        } else {
+            (f64::INFINITY, 3.0 / self.age)
+        };
+        let reach = part * length.max(1.0) / self.mean_pull.sqrt();
         let warm_up = ((steps + 1) as f64 / 10.0).min(1.0);
         (
             stable.min(reach) * clip * warm_up / self.annealing(),

@@ -186,6 +186,38 @@ fn a_large_offset_costs_only_the_digits_that_it_hides() {
 }
 
 #[test]
+fn a_minimum_far_from_the_origin_is_found_to_more_than_the_tolerance() {
+    let (far, is_solved) = (1.7e9, |_, solution: &Solution| {
+        solution.converged() && solution.value() < 1e-8
+    });
+    let quartic = Function::new(|x| (x[0] - far - 0.5).powi(2) + 100.0 * (x[1] - far).powi(4));
+    assert_all(Minimizer::default, quartic, &[far, far + 3.0], is_solved);
+    let bump = |time: Var| (-time * time).exp();
+    let peak = Function::least_squares(|b| {
+        (-5..5)
+            .map(|step| Var::constant(0.5 * f64::from(step)))
+            .map(|t| b[0] * bump(t + far - b[1]) - 2.0 * bump(t))
+            .collect()
+    });
+    assert_all(Minimizer::default, peak, &[1.5, far + 0.4], is_solved);
+}
+
+#[test]
+fn a_start_at_an_earlier_solution_converges() {
+    let mut f = Function::least_squares(|b| {
+        (0..9)
+            .map(f64::from)
+            .map(|t| b[0] * (-b[1] * t).exp() + b[2] - (1.0 + t).recip())
+            .collect()
+    });
+    let solved = Method::LevenbergMarquardt.run_on(Minimizer::default(), &mut f, &[1.0, 1.0, 0.0]);
+    for miss in [0.0, 1e-12, 1e-8, 1e-4] {
+        let start: Vec<f64> = solved.x().iter().map(|x| x * (1.0 + miss)).collect();
+        assert_all_find(f.clone(), &start, solved.x());
+    }
+}
+
+#[test]
 fn badly_scaled_variables() {
     let brown = Function::new(|x| {
         (x[0] - 1e6).powi(2) + (x[1] - 2e-6).powi(2) + (x[0] * x[1] - 2.0).powi(2)

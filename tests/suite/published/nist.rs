@@ -188,7 +188,7 @@ fn standard_errors_match_the_certified_ones() -> Outcome {
     for problem in super::load::<Vec<Problem>>("nist.json")? {
         // Lanczos1's residuals are near 1e-13 of its data, so rounding leaves them three digits.
         let wanted = if problem.name == "Lanczos1" { 2.0 } else { 4.0 };
-        for start in [&problem.start1, &problem.start2] {
+        for start in [&problem.start1, &problem.start2, &problem.certified] {
             let digits = correct_digits(
                 fit(|b| problem.residuals(b), start)?.standard_errors(),
                 &problem.certified_sd,

@@ -70,6 +70,9 @@ impl<'a, T: Scalar> Minimizer<'a, T> {
     /// - for a solution with zeros, |dᵢ| ≤ tolerance times the largest |xᵢ| on the path, and
     ///   δ ≤ tolerance³ times the fall so far, or
     /// - a search along d finds nothing lower, and δ is within the measured rounding noise.
+    ///
+    /// The first two count only once Σ |gᵢ xᵢ| is at most the fall so far, so that a change of x
+    /// within the tolerance no longer matters to f.
     pub fn tolerance(self, tolerance: f64) -> Self {
         Self {
             tolerance: Some(tolerance),

@@ -9,7 +9,7 @@ use super::evaluator::{Evaluator, Halt, Point};
 use super::line_search::{Line, wolfe};
 use super::steihaug::{Limits, Steihaug};
 use crate::Status;
-use crate::vector::{combine, dot, largest, norm, scale, scattered};
+use crate::vector::{combine, dot, largest, norm, scale, scattered, sum_over};
 
 /// Steps in a row that may leave f unchanged to rounding before the point is examined.
 const IDLE_STEPS: u32 = 8;
@@ -29,6 +29,7 @@ pub(super) struct Judge {
     lowest_value: f64,
     /// The largest magnitude that each variable has had.
     extents: Vec<f64>,
+    start: Vec<f64>,
     idle_steps: u32,
     unexamined_steps: u32,
     suspects_arrival: bool,
@@ -43,6 +44,7 @@ impl Judge {
             first_steepness: norm(&start.gradient),
             lowest_value: start.value,
             extents: start.x.iter().map(|x| x.abs()).collect(),
+            start: start.x.clone(),
             idle_steps: 0,
             unexamined_steps: 0,
             suspects_arrival: false,
@@ -105,19 +107,12 @@ impl Judge {
         let Some(noise) = Noise::at(evaluator, point, next)? else {
             return Err(Halt::Finished(Status::Stalled));
         };
-        // Each variable's own size suits mixed units, but would freeze one that happens to be near
-        // zero. So a common size gets a chance to find a better point too.
-        let common = Some(largest(&self.extents))
-            .filter(|&size| size > 0.0)
-            .unwrap_or(1.0);
-        let own = point.x.iter().zip(&self.extents).map(|(x, &extent)| {
-            [x.abs(), extent, common]
-                .into_iter()
-                .find(|&size| size > 0.0)
-                .unwrap_or(1.0)
-        });
         let mut status = Status::Converged;
-        for (sizes, decides) in [(own.collect(), true), (vec![common; point.x.len()], false)] {
+        for (index, sizes) in self
+            .metrics(point, evaluator.epsilon())
+            .into_iter()
+            .enumerate()
+        {
             let (step, fall) = self.newton_step(evaluator, point, &sizes, next)?;
             if self.is_small(point, step.iter().copied(), fall) {
                 continue;
@@ -128,7 +123,7 @@ impl Judge {
             {
                 return Ok(());
             }
-            if decides
+            if index == 0
                 && !fall
                     .le(&(NOISE_MARGIN
                         * noise.along(&step, self.first_steepness, evaluator.epsilon())))
@@ -139,12 +134,48 @@ impl Judge {
         Err(Halt::Finished(status))
     }
 
+    /// Sizes to measure the variables in. The first set decides the verdict, and the others only
+    /// get a chance to find a better point.
+    fn metrics(&self, point: &Point, epsilon: f64) -> Vec<Vec<f64>> {
+        // Each variable's own size suits mixed units, but would freeze one that is near zero.
+        let common = Some(largest(&self.extents))
+            .filter(|&size| size > 0.0)
+            .unwrap_or(1.0);
+        let own_size = |(x, &extent): (&f64, &f64)| {
+            [x.abs(), extent]
+                .into_iter()
+                .find(|&size| size > 0.0)
+                .unwrap_or(common)
+        };
+        let own: Vec<f64> = point.x.iter().zip(&self.extents).map(own_size).collect();
+        // A variable that has moved only in its last digits may have features on that scale.
+        let travels = point
+            .x
+            .iter()
+            .zip(&self.start)
+            .map(|(x, start)| (x - start).abs());
+        let local = own
+            .iter()
+            .zip(travels)
+            .map(|(size, travel)| size.min(1e3 * travel).max(epsilon.powf(0.4) * size));
+        let mut metrics = vec![local.collect(), own, vec![common; point.x.len()]];
+        metrics.dedup();
+        metrics
+    }
+
     /// The first two tests of [`Minimizer::tolerance`](crate::Minimizer::tolerance).
     fn is_small(&self, point: &Point, step: impl Iterator<Item = f64>, fall: f64) -> bool {
         let is_settled = fall <= self.tolerance.powi(3) * (self.first_value - point.value);
         let sizes = if is_settled { &self.extents } else { &point.x };
+        // Far from the origin, as with a timestamp, a step can be small next to x and still matter.
+        let is_level = || {
+            sum_over([&point.gradient, &point.x, &point.x], |g, x, _| {
+                (g * x).abs()
+            }) <= self.first_value - point.value
+        };
         step.zip(sizes)
             .all(|(step, size)| step.abs() <= self.tolerance * size.abs())
+            && is_level()
     }
 
     /// The Newton step, moving no variable by more than its size, and the fall that it promises.

@@ -15,7 +15,10 @@ use crate::Error;
 ///
 /// ```
 /// let samples = [(0.0, 2.1), (1.0, 1.2), (2.0, 0.75), (3.0, 0.44)];
-/// let decay = curvet::fit(|b| samples.iter().map(|(t, y)| b[0] * (-b[1] * t).exp() - y).collect(), &[1.0, 1.0])?;
+/// let decay = curvet::fit(
+///     |b| samples.iter().map(|(t, y)| b[0] * (-b[1] * t).exp() - y).collect(),
+///     &[1.0, 1.0],
+/// )?;
 /// assert!((decay.parameters()[1] - 0.52).abs() < 2.0 * decay.standard_errors()[1]);
 /// # Ok::<(), curvet::Error>(())
 /// ```

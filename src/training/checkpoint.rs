@@ -78,7 +78,8 @@ impl<T: Precision + Scalar, Y: Target<T>> Trainer<'_, T, Y> {
     ///
     /// # let folder = tempfile::tempdir()?;
     /// # let path = folder.path().join("run.safetensors");
-    /// let trainer = || Trainer::new(Mlp::new(&[1, 2], Activation::Tanh)?, Loss::cross_entropy(), AutoSam::default());
+    /// let network = Mlp::new(&[1, 2], Activation::Tanh)?;
+    /// let trainer = || Trainer::new(network.clone(), Loss::cross_entropy(), AutoSam::default());
     /// trainer()?.checkpoint(&path).run_epochs(&[-1.0, 1.0], &[0, 1], 3)?;
     ///
     /// let mut later = trainer()?;

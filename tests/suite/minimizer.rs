@@ -30,25 +30,52 @@ fn quadratic(eigenvalues: Vec<f64>, seed: u64) -> Function<'static> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig {
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
 
     #[test]
-    fn exact_searches_finish_a_quadratic_in_n_steps_and_newton_in_one(eigenvalues in prop::collection::vec(1.0..10.0, 1..10), seed: u64) {
+    fn exact_searches_finish_a_quadratic_in_n_steps_and_newton_in_one(
+        eigenvalues in prop::collection::vec(1.0..10.0, 1..10),
+        seed: u64,
+    ) {
         let (n, exact) = (eigenvalues.len(), LineSearch::Parabolic);
         let (mut f, start) = (quadratic(eigenvalues, seed), normals(n, !seed));
-        for (method, steps) in [(Method::ConjugateGradient(exact), n), (Method::Bfgs(exact), n), (Method::Newton(exact), 1), (Method::Newton(LineSearch::default()), 1)] {
-            let solution = method.run_on(Minimizer::default().max_iterations(steps as u64), &mut f, &start);
-            prop_assert!(solution.x().iter().all(|x| (x - 1.0).abs() < 1e-7), "{:?}: {}", method, solution);
+        for (method, steps) in [
+            (Method::ConjugateGradient(exact), n),
+            (Method::Bfgs(exact), n),
+            (Method::Newton(exact), 1),
+            (Method::Newton(LineSearch::default()), 1),
+        ] {
+            let solution = method.run_on(
+                Minimizer::default().max_iterations(steps as u64),
+                &mut f,
+                &start,
+            );
+            prop_assert!(
+                solution.x().iter().all(|x| (x - 1.0).abs() < 1e-7),
+                "{:?}: {}",
+                method,
+                solution
+            );
         }
     }
 
     #[test]
-    fn lanczos_finds_both_ends_of_a_spectrum(eigenvalues in prop::collection::vec(-5.0..50.0, 1..60), seed: u64) {
-        let ends = [f64::min, f64::max].map(|pick| eigenvalues.iter().copied().reduce(pick).unwrap());
+    fn lanczos_finds_both_ends_of_a_spectrum(
+        eigenvalues in prop::collection::vec(-5.0..50.0, 1..60),
+        seed: u64,
+    ) {
+        let ends =
+            [f64::min, f64::max].map(|pick| eigenvalues.iter().copied().reduce(pick).unwrap());
         let x = vec![0.0; eigenvalues.len()];
         let spectrum = Lanczos::default().spectrum(&mut quadratic(eigenvalues, seed), &x)?;
         assert_close(&[spectrum.smallest(), spectrum.largest()], &ends, 1e-6);
-        prop_assert!(spectrum.converged() && spectrum.condition_number().is_finite() == (ends[0] > 0.0));
+        prop_assert!(
+            spectrum.converged() && spectrum.condition_number().is_finite() == (ends[0] > 0.0)
+        );
     }
 }
 

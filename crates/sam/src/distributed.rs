@@ -103,8 +103,17 @@ impl Ranks {
         if let Some(rank) = self.departed {
             return Err(departure(rank));
         }
-        match self.headers.iter().position(|header| *header != self.headers[0]) {
-            Some(rank) => Err(Error::Rank { rank, message: "it is out of step with rank 0: every rank must make the same calls at the same points".into() }),
+        match self
+            .headers
+            .iter()
+            .position(|header| *header != self.headers[0])
+        {
+            Some(rank) => Err(Error::Rank {
+                rank,
+                message: "it is out of step with rank 0: every rank must make the same calls \
+                          at the same points"
+                    .into(),
+            }),
             None => Ok(outcome.expect("no rank reported an error")),
         }
     }

@@ -148,12 +148,14 @@ impl Climber {
             // A long step may have jumped over a feature of f. But cancellation inside f can also
             // hide its slope from short steps: all of it, or a part that the claim then vouches for.
             let is_sharp = error <= 1e-5 * value.abs();
-            is_sharp
-                && if best.value == 0.0 {
-                    self.claim != 0.0
-                } else {
-                    meets_claim && step <= ladder.coarsest.min(ladder.natural)
-                }
+            if best.value == 0.0 {
+                is_sharp && self.claim != 0.0
+            } else if best.error > 1e-3 * best.value.abs() {
+                // So rough an estimate may itself be a fluke of rounding.
+                meets_claim && error < best.error
+            } else {
+                is_sharp && meets_claim && step <= ladder.coarsest.min(ladder.natural)
+            }
         } else {
             error < best.error
         };

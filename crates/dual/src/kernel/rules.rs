@@ -136,7 +136,9 @@ pub(super) fn evaluate<T: Precision>(
     }
     specialized!(op,
         OP => match slope {
-            Some(slope) => padded([y, slope], [a, b], lane_loop!(2 => 2, M, |[a, b]| value_and_slope::<T, M>(OP, a, b))),
+            Some(slope) => padded([y, slope], [a, b], lane_loop!(2 => 2, M, |[a, b]| {
+                value_and_slope::<T, M>(OP, a, b)
+            })),
             None => padded([y], [a, b], lane_loop!(2 => 1, M, |[a, b]| [OP.value::<T, M>(a, b)])),
         },
         _ => one_by_one()
@@ -156,7 +158,9 @@ pub(super) fn differentiate<T: Precision>(
         ($op:ident: $($name:ident)*) => {
             match partial {
                 $(Partial::$name if const { $op.has(Partial::$name) } => {
-                    padded([out], point, lane_loop!(4 => 1, M, |point| [$op.formula::<T, M>(Partial::$name, point)]))
+                    padded([out], point, lane_loop!(4 => 1, M, |point| {
+                        [$op.formula::<T, M>(Partial::$name, point)]
+                    }))
                 })*
                 _ => one_by_one(),
             }

@@ -47,26 +47,52 @@ fn central_difference(f: impl Fn(&[f64]) -> Vec<f64>, x: &[f64], v: &[f64]) -> V
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig {
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
 
     #[test]
     fn the_gradient_is_the_slope_of_the_value(w in weights(), v in check::directions(WEIGHTS)) {
         let slope = central_difference(|w| vec![convex_loss(&model(w))], &w, &v)[0];
-        prop_assert!((dot(&network().gradient(&w)?, &v) - slope).abs() < 1e-6 * (1.0 + slope.abs()));
+        prop_assert!(
+            (dot(&network().gradient(&w)?, &v) - slope).abs() < 1e-6 * (1.0 + slope.abs())
+        );
     }
 
     #[test]
-    fn the_hessian_product_is_the_slope_of_the_gradient(w in weights(), v in check::directions(WEIGHTS)) {
-        let slope = central_difference(|w| forward::gradient(|w| convex_loss(&model(w)), w), &w, &v);
+    fn the_hessian_product_is_the_slope_of_the_gradient(
+        w in weights(),
+        v in check::directions(WEIGHTS),
+    ) {
+        let slope =
+            central_difference(|w| forward::gradient(|w| convex_loss(&model(w)), w), &w, &v);
         assert_close(&network().hessian_product(&w, &v)?, &slope, 1e-6);
     }
 
     #[test]
-    fn the_gauss_newton_product_is_the_explicit_one(w in weights(), v in check::directions(WEIGHTS)) {
-        let jacobian: Vec<Vec<f64>> = (0..3).map(|output| forward::gradient(|w| model(w)[output], &w)).collect();
+    fn the_gauss_newton_product_is_the_explicit_one(
+        w in weights(),
+        v in check::directions(WEIGHTS),
+    ) {
+        let jacobian: Vec<Vec<f64>> = (0..3)
+            .map(|output| forward::gradient(|w| model(w)[output], &w))
+            .collect();
         let pushed: Vec<f64> = jacobian.iter().map(|row| dot(row, &v)).collect();
-        let bent: Vec<f64> = forward::hessian(convex_loss, &model(&w)).chunks(3).map(|row| dot(row, &pushed)).collect();
-        let pulled: Vec<f64> = (0..WEIGHTS).map(|column| jacobian.iter().zip(&bent).map(|(row, bent)| row[column] * bent).sum()).collect();
+        let bent: Vec<f64> = forward::hessian(convex_loss, &model(&w))
+            .chunks(3)
+            .map(|row| dot(row, &pushed))
+            .collect();
+        let pulled: Vec<f64> = (0..WEIGHTS)
+            .map(|column| {
+                jacobian
+                    .iter()
+                    .zip(&bent)
+                    .map(|(row, bent)| row[column] * bent)
+                    .sum()
+            })
+            .collect();
         assert_close(&network().gauss_newton_product(&w, &v)?, &pulled, 1e-11);
 
         let mut outputs = VectorFunction::new(model);
@@ -76,23 +102,38 @@ proptest! {
     }
 
     #[test]
-    fn both_matrices_are_symmetric(w in weights(), u in check::directions(WEIGHTS), v in check::directions(WEIGHTS)) {
+    fn both_matrices_are_symmetric(
+        w in weights(),
+        u in check::directions(WEIGHTS),
+        v in check::directions(WEIGHTS),
+    ) {
         let mut f = network();
         for product in [Function::hessian_product, Function::gauss_newton_product] {
-            let (forth, back) = (dot(&u, &product(&mut f, &w, &v)?), dot(&v, &product(&mut f, &w, &u)?));
+            let (forth, back) = (
+                dot(&u, &product(&mut f, &w, &v)?),
+                dot(&v, &product(&mut f, &w, &u)?),
+            );
             prop_assert!((forth - back).abs() < 1e-11 * (1.0 + forth.abs()));
         }
     }
 
     #[test]
-    fn the_gauss_newton_matrix_of_a_convex_loss_is_positive_semidefinite(w in weights(), v in check::directions(WEIGHTS)) {
+    fn the_gauss_newton_matrix_of_a_convex_loss_is_positive_semidefinite(
+        w in weights(),
+        v in check::directions(WEIGHTS),
+    ) {
         prop_assert!(dot(&v, &network().gauss_newton_product(&w, &v)?) >= -1e-14);
     }
 
     /// Calls share cached sweeps, so their order must not matter.
     #[test]
-    fn any_order_of_calls_gives_the_results_of_a_new_function(calls in prop::collection::vec((0..4, 0..2_usize, 0..2_usize), 100)) {
-        let (vectors, mut f) = ([1, 2].map(|seed| crate::scattered(WEIGHTS, seed)), network());
+    fn any_order_of_calls_gives_the_results_of_a_new_function(
+        calls in prop::collection::vec((0..4, 0..2_usize, 0..2_usize), 100),
+    ) {
+        let (vectors, mut f) = (
+            [1, 2].map(|seed| crate::scattered(WEIGHTS, seed)),
+            network(),
+        );
         for (kind, w, v) in calls {
             let call = |f: &mut Function| match kind {
                 0 => f.value(&vectors[w]).map(|value| vec![value]),

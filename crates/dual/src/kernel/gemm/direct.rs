@@ -47,7 +47,10 @@ pub trait Vectors: Sized {
 }
 
 macro_rules! vectors {
-    ($float:ty, $vector:ident, $mask:ident: $splat:ident $mul_add:ident $sum:ident $between:ident $load:ident $store:ident) => {
+    (
+        $float:ty, $vector:ident, $mask:ident:
+        $splat:ident $mul_add:ident $sum:ident $between:ident $load:ident $store:ident
+    ) => {
         impl Vectors for $float {
             type Vector<S: Simd> = S::$vector;
             type Mask<S: Simd> = S::$mask;
@@ -110,8 +113,10 @@ macro_rules! vectors {
     };
 }
 
-vectors!(f64, f64s, m64s: splat_f64s mul_add_e_f64s reduce_sum_f64s mask_between_m64s mask_load_ptr_f64s mask_store_ptr_f64s);
-vectors!(f32, f32s, m32s: splat_f32s mul_add_e_f32s reduce_sum_f32s mask_between_m32s mask_load_ptr_f32s mask_store_ptr_f32s);
+vectors!(f64, f64s, m64s: splat_f64s mul_add_e_f64s reduce_sum_f64s
+    mask_between_m64s mask_load_ptr_f64s mask_store_ptr_f64s);
+vectors!(f32, f32s, m32s: splat_f32s mul_add_e_f32s reduce_sum_f32s
+    mask_between_m32s mask_load_ptr_f32s mask_store_ptr_f32s);
 
 const fn lanes<T: Precision, S: Simd>() -> usize {
     size_of::<T::Vector<S>>() / size_of::<T>()

@@ -2,6 +2,7 @@
 //! tapes, in both precisions, and by finite differences.
 //!
 //! `CURVET_PROGRAMS=1000000 cargo test --workspace --test suite random` is the long mode.
+//! `CURVET_FIRST_SEED` starts it elsewhere, as at a seed that failed.
 
 mod program;
 
@@ -211,9 +212,13 @@ impl Case {
 
 #[test]
 fn random_programs_agree_in_every_mode() {
-    let count: u64 = std::env::var("CURVET_PROGRAMS").map_or(5000, |count| {
-        count.parse().expect("CURVET_PROGRAMS is a count")
-    });
+    let setting = |name: &str, default: u64| {
+        std::env::var(name).map_or(default, |text| text.parse().expect("a whole number"))
+    };
+    let (first, count) = (
+        setting("CURVET_FIRST_SEED", 0),
+        setting("CURVET_PROGRAMS", 5000),
+    );
     let check = |seed: u64| {
         let mut generator = Xoshiro256PlusPlus::seed_from_u64(seed);
         let case = std::iter::repeat_with(|| Case::random(&mut generator))
@@ -224,7 +229,7 @@ fn random_programs_agree_in_every_mode() {
         case.assert_modes_agree::<f32>();
         case.assert_differences_agree();
     };
-    let failed: Vec<u64> = (0..count)
+    let failed: Vec<u64> = (first..first + count)
         .into_par_iter()
         .filter(|&seed| std::panic::catch_unwind(|| check(seed)).is_err())
         .collect();

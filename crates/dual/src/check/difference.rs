@@ -96,7 +96,7 @@ struct Climber {
     /// The difference of the one-sided slopes.
     bend: Limit,
     best: Slope,
-    /// Its best estimate, and that estimate's error.
+    /// The best estimate of `bend`, and its error.
     best_bend: (f64, f64),
     /// How far f moved on the lowest rungs. A jump moves it equally on all.
     first_moves: Vec<f64>,

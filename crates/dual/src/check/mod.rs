@@ -3,7 +3,7 @@
 //! Each check tries steps from the last digits of x upward, keeps the one with the least error,
 //! and measures that error as it goes. A derivative is a [mismatch](Verdict::Mismatch) only if it
 //! is off by more than ten times that error, so there is no step or tolerance to choose. Each
-//! direction takes about 40 evaluations: a product has one direction, and a gradient one for each
+//! direction takes some dozens of evaluations: a product has one direction, and a gradient one for each
 //! input. Points where the function fails or is not finite are left out.
 //!
 //! ```

@@ -13,7 +13,7 @@ use crate::{Array, Error, Precision, Var, squared_norm};
 /// The first call records the closure and later ones replay the tape, each in time and memory
 /// proportional to one evaluation. Where a comparison comes out differently, it records again.
 /// A product at the point of the last call reuses that call's work, and once warm the `_into`
-/// methods allocate nothing.
+/// methods allocate nothing, unless a result is not finite or a matrix product is large.
 ///
 /// Every method that takes a point can fail with what the closure ran into: see [`Error`].
 ///

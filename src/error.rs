@@ -14,8 +14,11 @@ pub enum Error {
     #[error(transparent)]
     Optimizer(#[from] sam::Error),
     /// A curve fit ended without converging. The solution says why, and where.
-    #[error("the fit did not converge, so try another start: {0}")]
+    #[error("the fit did not converge: {0}")]
     NotConverged(Box<sam::Solution>),
+    /// A fit's settings, or a question put to its result, make no sense.
+    #[error("{0}")]
+    Fitting(String),
     /// A trainer's settings do not allow the run.
     #[error("{0}")]
     Training(String),

@@ -13,7 +13,7 @@
 //! |---|---|
 //! | differentiate a closure | [`dual::Function`], with [`dual::check`] to test it |
 //! | minimize one | [`sam::minimize`], or [`sam::AutoSam`] on changing batches |
-//! | fit a curve, with standard errors | [`fit`] |
+//! | fit a curve, with standard errors | [`fit`], or a [`Fitter`] for bounds, error bars and outliers |
 //! | train a network | [`nn::Mlp`] and [`Trainer`] |
 //!
 //! | feature | adds |
@@ -29,7 +29,7 @@ mod fit;
 mod training;
 
 pub use error::Error;
-pub use fit::{Fit, fit};
+pub use fit::{Fit, Fitter, Interval, RobustLoss, fit};
 pub use training::{Ending, Progress, Trainer};
 pub use {dual, nn, sam};
 
@@ -43,7 +43,7 @@ pub mod prelude {
         Optimizer, Sam, Schedule, Status, SteepestDescent, minimize,
     };
 
-    pub use crate::{Trainer, dual, fit, nn, sam};
+    pub use crate::{Fitter, RobustLoss, Trainer, dual, fit, nn, sam};
 }
 
 /// Compiles and runs the code in the manual.

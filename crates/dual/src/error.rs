@@ -66,6 +66,15 @@ pub enum Error {
         /// Columns of the refused matrix.
         columns: usize,
     },
+    /// The system would not provide the memory for a dense Hessian or Jacobian.
+    #[error("there is not enough memory for a dense {rows} x {columns} matrix: use products")]
+    #[non_exhaustive]
+    OutOfMemory {
+        /// Rows of the matrix.
+        rows: usize,
+        /// Columns of the matrix.
+        columns: usize,
+    },
     /// A user-defined primitive lacks a derivative that the request needs.
     #[error(
         "the primitive `{name}` lacks a derivative of the order needed: supply the second with \

@@ -1,7 +1,11 @@
 //! The extreme learning machine (Huang, Zhu and Siew, 2006).
 
 use dual::Precision;
-use faer::Mat;
+use faer::diag::Diag;
+use faer::dyn_stack::{MemBuffer, MemStack};
+use faer::linalg::matmul::matmul;
+use faer::linalg::svd::{ComputeSvdVectors, svd, svd_scratch};
+use faer::{Accum, Mat, MatRef, Par};
 
 use crate::architecture::{Architecture, Layer};
 use crate::error::require_non_negative;
@@ -104,7 +108,7 @@ impl ExtremeLearningMachine {
                 T::epsilon().widen(),
             )
             .ok_or_else(overflow)?;
-        let bias = ideal_means - hidden_means * &matrix;
+        let bias = ideal_means - product(hidden_means.as_ref(), &matrix);
         let solved = matrix
             .row_iter()
             .chain(bias.row_iter())
@@ -131,10 +135,10 @@ impl ExtremeLearningMachine {
         offset: f64,
         epsilon: f64,
     ) -> Option<Mat<f64>> {
-        let svd = hidden.is_all_finite().then(|| hidden.thin_svd().ok())??;
-        let singular = svd.S().column_vector();
+        let (left, singular, right) = thin_svd(hidden)?;
+        let singular = singular.column_vector();
         let cutoff = 16.0 * epsilon * singular[0].hypot(offset * (hidden.nrows() as f64).sqrt());
-        let mut projected = svd.U().transpose() * ideal;
+        let mut projected = product(left.transpose(), ideal);
         for (row, &value) in projected.row_iter_mut().zip(singular.iter()) {
             let factor = if value > cutoff {
                 (value + self.ridge / value).recip()
@@ -143,8 +147,41 @@ impl ExtremeLearningMachine {
             };
             row.iter_mut().for_each(|entry| *entry *= factor);
         }
-        Some(svd.V() * projected)
+        Some(product(right.as_ref(), &projected))
     }
+}
+
+/// faer's operators read its global parallelism, and panic if a program has disabled that.
+fn product(left: MatRef<f64>, right: &Mat<f64>) -> Mat<f64> {
+    let mut product = Mat::zeros(left.nrows(), right.ncols());
+    matmul(&mut product, Accum::Replace, left, right, 1.0, Par::Seq);
+    product
+}
+
+/// U, S and V, or `None` if the matrix is not finite.
+fn thin_svd(matrix: &Mat<f64>) -> Option<(Mat<f64>, Diag<f64>, Mat<f64>)> {
+    let ((rows, columns), thin) = (
+        matrix.is_all_finite().then(|| matrix.shape())?,
+        ComputeSvdVectors::Thin,
+    );
+    let size = rows.min(columns);
+    let (mut left, mut singular, mut right) = (
+        Mat::zeros(rows, size),
+        Diag::zeros(size),
+        Mat::zeros(columns, size),
+    );
+    let need = svd_scratch::<f64>(rows, columns, thin, thin, Par::Seq, Default::default());
+    svd(
+        matrix.as_ref(),
+        singular.as_mut(),
+        Some(left.as_mut()),
+        Some(right.as_mut()),
+        Par::Seq,
+        MemStack::new(&mut MemBuffer::new(need)),
+        Default::default(),
+    )
+    .ok()?;
+    Some((left, singular, right))
 }
 
 /// A matrix less its column means, and those means as a row. They go into the unpenalised biases.

@@ -6,6 +6,7 @@ use mpi::collective::SystemOperation;
 use mpi::topology::SimpleCommunicator;
 use mpi::traits::{Communicator, CommunicatorCollectives, Root};
 use num_traits::Zero;
+use xxhash_rust::xxh3::xxh3_64;
 
 use crate::scalar::Convert;
 use crate::{Curvature, Error, Objective};
@@ -164,14 +165,14 @@ impl<P> Distributed<P> {
         outcome: Result<T, Error>,
         vector: &mut [T],
     ) -> Result<T, Error> {
-        // A checksum of the point catches ranks that began from different weights.
-        let checksum = x.iter().fold(x.len() as u64, |sum, x| {
-            sum.rotate_left(7) ^ x.widened().to_bits()
-        });
+        // A hash of the point catches ranks that began from different weights.
+        let [part, total] = &mut self.buffers;
+        part.clear();
+        part.extend(x.iter().map(|x| x.widened()));
+        let checksum = xxh3_64(bytemuck::cast_slice(part));
         let value = self
             .ranks
             .agree(call, checksum, outcome.map_err(|error| error.to_string()))?;
-        let [part, total] = &mut self.buffers;
         part.clear();
         part.extend(vector.iter().chain([&value]).map(|entry| entry.widened()));
         total.resize(part.len(), 0.0);

@@ -51,6 +51,18 @@ pub enum Error {
         /// The method to use instead.
         alternative: &'static str,
     },
+    /// The system would not provide the memory for a dense matrix.
+    #[error("there is not enough memory for a dense {rows} x {columns} matrix")]
+    #[non_exhaustive]
+    OutOfMemory {
+        /// Rows of the matrix.
+        rows: usize,
+        /// Columns of the matrix.
+        columns: usize,
+    },
+    /// The bounds have the wrong length, or leave a variable no value.
+    #[error("{0}")]
+    Bounds(String),
     /// A saved state does not belong to this optimizer.
     #[error("the saved state does not match the optimizer: {0}")]
     State(String),

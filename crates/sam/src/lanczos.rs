@@ -3,8 +3,8 @@
 use num_traits::Float;
 
 use crate::error::Range;
+use crate::linalg::vector::{add_scaled, all_finite, dot, largest, norm, scale, scattered};
 use crate::scalar::Convert;
-use crate::vector::{add_scaled, all_finite, dot, largest, norm, scale, scattered};
 use crate::{Curvature, Error};
 
 /// Up to this size the basis is kept and reorthogonalised, so that n products are exact.

@@ -29,12 +29,14 @@ mod batch;
 mod distributed;
 mod error;
 mod lanczos;
+mod linalg;
 mod online;
 mod problem;
 mod scalar;
-mod vector;
+mod search;
+mod status;
+mod stop;
 
-pub use batch::line_search::LineSearch;
 pub use batch::methods::Method;
 pub use batch::methods::bfgs::Bfgs;
 pub use batch::methods::conjugate_gradient::ConjugateGradient;
@@ -46,7 +48,10 @@ pub use batch::methods::newton::Newton;
 pub use batch::methods::newton_cg::NewtonCg;
 pub use batch::methods::steepest_descent::SteepestDescent;
 pub use batch::minimizer::{Minimizer, minimize};
-pub use batch::solution::{Iterate, Solution, Status};
+pub use batch::solution::{Iterate, Solution};
+#[cfg(feature = "dense")]
+#[doc(hidden)]
+pub use batch::uncertainty::Uncertainty;
 #[cfg(feature = "mpi")]
 pub use distributed::Distributed;
 pub use error::Error;
@@ -58,5 +63,9 @@ pub use online::momentum::{GradientDescent, Momentum};
 pub use online::sam::Sam;
 pub use online::schedule::Schedule;
 pub use online::state::State;
-pub use problem::{Curvature, Objective, from_closures, from_gradient};
+#[doc(hidden)]
+pub use problem::bounds::Bounds;
+pub use problem::{Curvature, Objective, TakeRows, from_closures, from_gradient};
 pub use scalar::Scalar;
+pub use search::LineSearch;
+pub use status::{Criterion, Status};

@@ -1,14 +1,21 @@
 //! Dense Jacobians and Hessians, from products with the columns of the identity.
 
 use std::array;
+use std::ops::ControlFlow;
 
 use super::engine::{Engine, Matrix};
 use crate::sweep::careful::{Careful, Lanes, lanes_of};
+use crate::sweep::memory::Plane;
 use crate::{Error, Precision};
 
 /// Directions that one pass over a scalar tape carries.
 const WIDTH: usize = 8;
 const MOST_ENTRIES: usize = 1 << 30;
+/// A block of rows may have this many entries, or four for each slot of the tape if that is more.
+const LEAST_BLOCK: usize = 1 << 21;
+
+/// Takes some outputs, and their rows of the Jacobian one after another.
+pub(super) type TakeRows<'a, T> = dyn FnMut(&[T], &[T]) -> ControlFlow<()> + 'a;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Product {
@@ -37,13 +44,56 @@ impl<T: Precision> Engine<'_, T> {
         )
     }
 
+    /// The Jacobian in blocks of rows, none of which takes much more memory than the tape does.
+    /// Between sweeps `take` gets an empty block, as a chance to stop.
+    pub fn jacobian_rows(&mut self, x: &[T], take: &mut TakeRows<T>) -> Result<(), Error> {
+        self.go_to(x, None)?;
+        let values: Vec<T> = self.outputs(Plane::Value).collect();
+        let (rows, columns) = (values.len(), x.len());
+        let (mut unit, mut line) = (
+            vec![T::zero(); rows.min(columns)],
+            vec![T::zero(); rows.max(columns)],
+        );
+        if rows < columns {
+            for (row, value) in values.iter().enumerate() {
+                unit[row] = T::one();
+                self.pull_back(x, Some(&unit), &mut line)?;
+                unit[row] = T::zero();
+                if take(&[*value], &line).is_break() {
+                    break;
+                }
+            }
+            return Ok(());
+        }
+        let height = LEAST_BLOCK.max(4 * self.tapes.recorded().slots) / columns.max(1);
+        let height = height.min(rows).max(1);
+        let mut block = zeros(height, columns)?;
+        for (first, values) in (0..).step_by(height).zip(values.chunks(height)) {
+            for column in 0..columns {
+                unit[column] = T::one();
+                self.push_forward(x, &unit, &mut line)?;
+                unit[column] = T::zero();
+                for (row, &entry) in block.chunks_mut(columns).zip(&line[first..]) {
+                    row[column] = entry;
+                }
+                if take(&[], &[]).is_break() {
+                    return Ok(());
+                }
+            }
+            if take(values, &block[..values.len() * columns]).is_break() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
     fn matrix(&mut self, product: Product, x: &[T], rows: usize) -> Result<Vec<T>, Error> {
         let columns = x.len();
         if rows.saturating_mul(columns) > MOST_ENTRIES {
             return Err(Error::MatrixTooLarge { rows, columns });
         }
         self.go_to(x, None)?;
-        let mut matrix = vec![T::zero(); rows * columns];
+        let mut matrix = zeros(rows, columns)?;
         // Product number `line` gives a row of a transposed Jacobian, and otherwise a column.
         let (lines, len, line_step, entry_step) = match product {
             Product::Transposed => (rows, columns, columns, 1),
@@ -88,6 +138,15 @@ impl<T: Precision> Engine<'_, T> {
         let (program, _) = self.tapes.current(0);
         4 * program.instructions.len() >= program.slots - program.data.end
     }
+}
+
+fn zeros<T: Precision>(rows: usize, columns: usize) -> Result<Vec<T>, Error> {
+    let mut entries = Vec::new();
+    entries
+        .try_reserve_exact(rows * columns)
+        .map_err(|_| Error::OutOfMemory { rows, columns })?;
+    entries.resize(rows * columns, T::zero());
+    Ok(entries)
 }
 
 /// The products with `WIDTH` unit vectors, from number `first` on.

@@ -23,6 +23,8 @@ pub(super) struct Engine<'a, T> {
     /// Only for a model and a loss: a closure of x and y side by side, whose gradient in x is
     /// J(x)' times the loss's gradient at the model's outputs for y. Its slope in y is G.
     pub split: Option<Closure<'a>>,
+    /// Only for a sum of squares: the residuals alone, which are recorded if their Jacobian is needed.
+    pub residuals: Option<Box<Self>>,
     /// `None` until a function that takes data is given some.
     data: Option<Vec<T>>,
 }
@@ -33,6 +35,7 @@ impl<'a, T: Precision> Engine<'a, T> {
             tapes: Tapes::new(closure, Settings::default()),
             takes_data,
             split,
+            residuals: None,
             data: (!takes_data).then(Vec::new),
         }
     }
@@ -42,6 +45,7 @@ impl<'a, T: Precision> Engine<'a, T> {
             tapes: Tapes::new(self.tapes.closure.clone(), self.tapes.settings),
             takes_data: self.takes_data,
             split: self.split.clone(),
+            residuals: (self.residuals.as_ref()).map(|engine| Box::new(engine.with_precision())),
             data: self.data.as_ref().map(|data| {
                 data.iter()
                     .map(|datum| U::constant(datum.widen()))
@@ -59,6 +63,31 @@ impl<'a, T: Precision> Engine<'a, T> {
         (self.tapes.valid.data, self.tapes.valid.values) = (false, false);
         data.clone_into(self.data.get_or_insert_default());
         Ok(())
+    }
+
+    /// The engine of the residuals, with this one's settings and data.
+    #[cfg(feature = "sam")]
+    pub fn residuals(&mut self) -> Option<&mut Self> {
+        let residuals = self.residuals.as_deref_mut()?;
+        residuals.tapes.settings = self.tapes.settings;
+        if self.takes_data && self.data.is_some() {
+            (residuals.tapes.valid.data, residuals.tapes.valid.values) = (false, false);
+            residuals.data.clone_from(&self.data);
+        }
+        Some(residuals)
+    }
+
+    pub fn reset(&mut self) {
+        self.tapes.forget();
+        self.residuals.iter_mut().for_each(|engine| engine.reset());
+    }
+
+    pub fn recordings(&self) -> u64 {
+        self.tapes.recordings
+            + self
+                .residuals
+                .as_ref()
+                .map_or(0, |engine| engine.recordings())
     }
 
     pub fn go_to(&mut self, x: &[T], direction: Option<&[T]>) -> Result<(), Error> {

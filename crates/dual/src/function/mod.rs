@@ -86,14 +86,14 @@ macro_rules! common_methods {
         /// Forgets all tapes. Whatever the closure captures is frozen when it is recorded, so call
         /// this after changing something that it reads through a lock or an atomic.
         pub fn reset(&mut self) {
-            self.engine.tapes.forget();
+            self.engine.reset();
         }
 
         /// How many times the closure has run. If this grows with every call, a branch or a cast
         /// depends on the point: see [`select`](crate::select).
         #[must_use]
         pub fn recordings(&self) -> u64 {
-            self.engine.tapes.recordings
+            self.engine.recordings()
         }
     };
 }

@@ -1,6 +1,6 @@
 //! Functions as problems for the optimizers.
 
-use sam::{Curvature, Objective, Scalar};
+use sam::{Curvature, Objective, Scalar, TakeRows};
 
 use crate::{Error, Function, Precision};
 
@@ -46,6 +46,10 @@ impl<T: Precision + Scalar> Objective for Function<'_, T> {
     fn value(&mut self, x: &[T]) -> Result<T, sam::Error> {
         Function::value(self, x).map_err(sam::Error::problem)
     }
+
+    fn as_curvature(&mut self) -> Option<&mut dyn Curvature<Scalar = T>> {
+        Some(self)
+    }
 }
 
 impl<T: Precision + Scalar> Curvature for Function<'_, T> {
@@ -70,6 +74,10 @@ impl<T: Precision + Scalar> Objective for GaussNewton<'_, '_, T> {
     fn value(&mut self, x: &[T]) -> Result<T, sam::Error> {
         Objective::value(self.0, x)
     }
+
+    fn as_curvature(&mut self) -> Option<&mut dyn Curvature<Scalar = T>> {
+        Some(self)
+    }
 }
 
 impl<T: Precision + Scalar> Curvature for GaussNewton<'_, '_, T> {
@@ -82,5 +90,11 @@ impl<T: Precision + Scalar> Curvature for GaussNewton<'_, '_, T> {
         self.0
             .gauss_newton_product_into(x, v, product)
             .map_err(sam::Error::problem)
+    }
+
+    fn jacobian_rows(&mut self, x: &[T], take: &mut TakeRows<T>) -> Result<bool, sam::Error> {
+        let residuals = self.0.engine.residuals();
+        let outcome = residuals.map(|residuals| residuals.jacobian_rows(x, take));
+        Ok(outcome.transpose().map_err(sam::Error::problem)?.is_some())
     }
 }

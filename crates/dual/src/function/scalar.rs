@@ -126,7 +126,8 @@ impl<'a> Function<'a> {
         Self::in_two_parts(true, Array::detach, model, loss)
     }
 
-    /// Half the sum of the squares of the residuals. Its Gauss-Newton matrix is J' J.
+    /// Half the sum of the squares of the residuals. Its Gauss-Newton matrix is J' J, and
+    /// Levenberg-Marquardt gets J itself.
     ///
     /// ```
     /// let mut f = dual::Function::least_squares(|b| vec![b[0] - 3.0, b[0] + 1.0]);
@@ -134,14 +135,30 @@ impl<'a> Function<'a> {
     /// # Ok::<(), dual::Error>(())
     /// ```
     pub fn least_squares(residuals: impl Fn(&[Var]) -> Vec<Var> + Send + Sync + 'a) -> Self {
-        Self::composed(residuals, |r| 0.5 * squared_norm(r))
+        Self::sum_of_squares(false, move |x, _| residuals(&x.to_vec()))
     }
 
     /// Like [`least_squares`](Self::least_squares), with the data as the second argument.
     pub fn least_squares_with_data(
         residuals: impl Fn(&[Var], &[Var]) -> Vec<Var> + Send + Sync + 'a,
     ) -> Self {
-        Self::composed_with_data(residuals, |r, _| 0.5 * squared_norm(r))
+        Self::sum_of_squares(true, move |x, data| residuals(&x.to_vec(), &data.to_vec()))
+    }
+
+    fn sum_of_squares(
+        takes_data: bool,
+        residuals: impl Fn(Array, Array) -> Vec<Var> + Send + Sync + 'a,
+    ) -> Self {
+        let residuals = Arc::new(residuals);
+        let model = residuals.clone();
+        let mut function = Self::in_two_parts(
+            takes_data,
+            Var::detach,
+            move |x, data| model(x, data),
+            |r, _| 0.5 * squared_norm(r),
+        );
+        function.engine.residuals = Some(Box::new(Engine::new(residuals, takes_data, None)));
+        function
     }
 
     fn whole(
@@ -243,7 +260,7 @@ impl<'a, T: Precision> Function<'a, T> {
     /// The dense Hessian at `x`, row by row.
     ///
     /// # Errors
-    /// [`Error::MatrixTooLarge`] beyond 32,768 inputs.
+    /// [`Error::MatrixTooLarge`] beyond 32,768 inputs, or [`Error::OutOfMemory`].
     pub fn hessian(&mut self, x: &[T]) -> Result<Vec<T>, Error> {
         self.engine.hessian(x)
     }

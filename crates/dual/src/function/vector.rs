@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::dense::TakeRows;
 use super::engine::Engine;
 use super::scalar::filled;
 use super::{Planning, common_methods, fail};
@@ -118,9 +119,16 @@ impl<'a, T: Precision> VectorFunction<'a, T> {
     /// The dense Jacobian at `x`, with a row for each output.
     ///
     /// # Errors
-    /// [`Error::MatrixTooLarge`] beyond 2^30 entries.
+    /// [`Error::MatrixTooLarge`] beyond 2^30 entries, or [`Error::OutOfMemory`].
     pub fn jacobian(&mut self, x: &[T]) -> Result<Vec<T>, Error> {
         self.engine.jacobian(x)
+    }
+
+    /// Passes the outputs to `take` in blocks, with their rows of the Jacobian. It serves `curvet`'s
+    /// fits, and is not public API.
+    #[doc(hidden)]
+    pub fn jacobian_rows(&mut self, x: &[T], take: &mut TakeRows<T>) -> Result<(), Error> {
+        self.engine.jacobian_rows(x, take)
     }
 }
 

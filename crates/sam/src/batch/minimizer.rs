@@ -1,14 +1,16 @@
-//! The loop that every batch method runs in.
+//! The settings of a run.
 
 use std::fmt;
 use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
-use super::evaluator::{Evaluator, Halt, Metered, Point};
-use super::methods::{Method, Stepper};
-use super::verdict::Judge;
+use super::methods::Method;
+use super::run::{Observer, Run};
 use crate::error::Range;
-use crate::scalar::Convert;
+use crate::problem::bounds::Bounds;
+use crate::problem::evaluator::{Metered, Point};
+use crate::status::Halt;
+use crate::stop::History;
 use crate::{Error, Iterate, Objective, Scalar, Solution, Status};
 
 /// Runs `method` from `start`, at the default settings of a [`Minimizer`].
@@ -16,7 +18,7 @@ use crate::{Error, Iterate, Objective, Scalar, Solution, Status};
 /// [`from_gradient`](crate::from_gradient) has an example.
 ///
 /// # Errors
-/// The problem's own error, a setting out of range, or [`Error::TooLarge`] from a dense method. A
+/// The problem's own error, a setting out of range, or a dense method's matrix being too large. A
 /// run that does not converge is no error: see [`Solution::status`].
 pub fn minimize<P: Objective + ?Sized>(
     problem: &mut P,
@@ -26,9 +28,7 @@ pub fn minimize<P: Objective + ?Sized>(
     Minimizer::default().minimize(problem, start, method)
 }
 
-type Observer<'a, T> = Box<dyn FnMut(Iterate<'_, T>) -> ControlFlow<()> + 'a>;
-
-/// The tolerance, budgets and observer of a run.
+/// The bounds, tolerance, budgets and observer of a run.
 ///
 /// ```
 /// use std::ops::ControlFlow;
@@ -52,6 +52,7 @@ type Observer<'a, T> = Box<dyn FnMut(Iterate<'_, T>) -> ControlFlow<()> + 'a>;
 #[derive(Default)]
 #[must_use]
 pub struct Minimizer<'a, T = f64> {
+    bounds: Option<[Vec<f64>; 2]>,
     tolerance: Option<f64>,
     max_iterations: Option<u64>,
     max_evaluations: Option<u64>,
@@ -60,19 +61,34 @@ pub struct Minimizer<'a, T = f64> {
 }
 
 impl<'a, T: Scalar> Minimizer<'a, T> {
+    /// Keeps each variable between its limits, which may be infinite. Every method honours them.
+    ///
+    /// The problem is never evaluated outside them: a start outside is moved to the nearest point
+    /// within, or a little further if f is not finite there. A variable that ends on a bound equals
+    /// it exactly, and equal bounds fix a variable.
+    ///
+    /// ```
+    /// let mut parabola = sam::from_gradient(|x: &[f64], g: &mut [f64]| {
+    ///     g[0] = x[0];
+    ///     0.5 * x[0] * x[0]
+    /// });
+    /// let positive = sam::Minimizer::default().bounds(&[0.3], &[f64::INFINITY]);
+    /// assert_eq!(positive.minimize(&mut parabola, &[2.0], sam::Lbfgs::default())?.x(), [0.3]);
+    /// # Ok::<(), sam::Error>(())
+    /// ```
+    pub fn bounds(self, lower: &[T], upper: &[T]) -> Self {
+        Self {
+            bounds: Some([lower, upper].map(widened)),
+            ..self
+        }
+    }
+
     /// Sets the relative accuracy wanted in x. The default is 4e-10 in `f64` and 7e-5 in `f32`, and
-    /// 0 asks for all that rounding allows.
+    /// 0 asks for all that rounding allows. [`Criterion`](crate::Criterion) has the inequalities.
     ///
-    /// When a method slows down, the Newton step d is estimated from gradients near x, with the
-    /// fall δ in f that it promises. The run has converged if the gradient is exactly zero, or
-    ///
-    /// - |dᵢ| ≤ tolerance |xᵢ| for every i, or
-    /// - for a solution with zeros, |dᵢ| ≤ tolerance times the largest |xᵢ| on the path, and
-    ///   δ ≤ tolerance³ times the fall so far, or
-    /// - a search along d finds nothing lower, and δ is within the measured rounding noise.
-    ///
-    /// The first two count only once Σ |gᵢ xᵢ| is at most the fall so far, so that a change of x
-    /// within the tolerance no longer matters to f.
+    /// Above the default, a step is also small if each entry is within the tolerance of the largest
+    /// that its variable has been, and it promises at most tolerance³ of the fall so far. That saves
+    /// the last steps to a zero of f, but after a wild start it can stop too soon.
     pub fn tolerance(self, tolerance: f64) -> Self {
         Self {
             tolerance: Some(tolerance),
@@ -96,7 +112,8 @@ impl<'a, T: Scalar> Minimizer<'a, T> {
         }
     }
 
-    /// Limits the time, which is checked before every call of the problem.
+    /// Limits the time, which is checked before every call of the problem and within every
+    /// factorization.
     pub fn max_time(self, time: Duration) -> Self {
         Self {
             max_time: Some(time),
@@ -112,117 +129,70 @@ impl<'a, T: Scalar> Minimizer<'a, T> {
         }
     }
 
-    /// Runs `method` from `start`. It fails as [`minimize`] does.
+    /// Runs `method` from `start`. It fails as [`minimize`] does, or with [`Error::Bounds`].
     pub fn minimize<P: Objective<Scalar = T> + ?Sized, M: Method<P>>(
-        mut self,
+        self,
         problem: &mut P,
         start: &[T],
         method: M,
     ) -> Result<Solution<T>, Error> {
         let began = Instant::now();
-        let tolerance = Range::NonNegative.check(
-            "tolerance",
-            self.tolerance.unwrap_or(T::epsilon().widened().powf(0.6)),
-        )?;
-        let mut stepper = method.stepper(start.len())?;
-        let mut evaluator = Metered {
-            problem,
-            product: M::PRODUCT,
-            ceiling: f64::INFINITY,
-            evaluations: 0,
-            products: 0,
-            most_evaluations: self.max_evaluations.unwrap_or(u64::MAX),
-            deadline: self.max_time.and_then(|time| began.checked_add(time)),
-            buffers: Default::default(),
+        let default_tolerance = History::default_tolerance(T::epsilon().widened());
+        let tolerance =
+            Range::NonNegative.check("tolerance", self.tolerance.unwrap_or(default_tolerance))?;
+        let bounds = match self.bounds {
+            Some([lower, upper]) => {
+                Bounds::new(lower, upper, start.len(), |index| format!("x[{index}]"))?
+            }
+            None => Bounds::default(),
         };
-        let x: Vec<f64> = start.iter().map(|x| x.widened()).collect();
-        let mut point = Point {
-            value: f64::NAN,
-            gradient: vec![f64::NAN; x.len()],
-            x,
+        let mut evaluator = Metered::new(problem, M::CALLS, bounds);
+        evaluator.most_evaluations = self.max_evaluations.unwrap_or(u64::MAX);
+        evaluator.deadline = self.max_time.and_then(|time| began.checked_add(time));
+        let mut run = Run {
+            evaluator,
+            stepper: method.stepper(start.len())?,
+            observer: self.observer,
+            point: Point {
+                x: widened(start),
+                value: f64::NAN,
+                gradient: vec![f64::NAN; start.len()],
+            },
+            iterations: 0,
+            max_iterations: self
+                .max_iterations
+                .unwrap_or(10_000 + 10 * start.len() as u64),
         };
-        let mut iterations = 0;
-        let status = match self.descend(
-            &mut evaluator,
-            &mut *stepper,
-            tolerance,
-            &mut point,
-            &mut iterations,
-        ) {
-            Ok(status) | Err(Halt::Finished(status)) => status,
-            Err(Halt::Failed(error)) => return Err(error),
+        let Err(halt) = run.descend(tolerance);
+        let (status, criterion) = match halt {
+            Halt::Converged(criterion) => (Status::Converged, Some(criterion)),
+            Halt::Finished(status) => (status, None),
+            Halt::Failed(error) => return Err(error),
         };
         let narrowed = |vector: Vec<f64>| vector.into_iter().map(T::narrowed).collect();
         Ok(Solution {
-            x: narrowed(point.x),
-            value: T::narrowed(point.value),
-            gradient: narrowed(point.gradient),
+            x: narrowed(run.point.x),
+            value: T::narrowed(run.point.value),
+            gradient: narrowed(run.point.gradient),
             status,
-            iterations,
-            evaluations: evaluator.evaluations,
-            products: evaluator.products,
+            criterion,
+            diagnosis: None,
+            iterations: run.iterations,
+            evaluations: run.evaluator.evaluations,
+            products: run.evaluator.products,
             elapsed: began.elapsed(),
         })
     }
+}
 
-    fn descend<P: Objective<Scalar = T> + ?Sized>(
-        &mut self,
-        evaluator: &mut Metered<P>,
-        stepper: &mut dyn Stepper,
-        tolerance: f64,
-        point: &mut Point,
-        iterations: &mut u64,
-    ) -> Result<Status, Halt> {
-        evaluator.evaluate(point)?;
-        if !point.is_finite() {
-            return Ok(Status::NonFiniteStart);
-        }
-        evaluator.ceiling = point.value;
-        let max_iterations = self
-            .max_iterations
-            .unwrap_or(10_000 + 10 * point.x.len() as u64);
-        let (mut judge, mut next) = (Judge::new(point, tolerance), point.clone());
-        loop {
-            let stop = self.observer.as_mut().is_some_and(|observer| {
-                let [x, gradient, _] = &mut evaluator.buffers;
-                let (x, gradient) = (
-                    Convert::view(&point.x, x),
-                    Convert::view(&point.gradient, gradient),
-                );
-                let value = T::narrowed(point.value);
-                observer(Iterate {
-                    iteration: *iterations,
-                    evaluations: evaluator.evaluations,
-                    x,
-                    value,
-                    gradient,
-                })
-                .is_break()
-            });
-            if evaluator.problem.any_process(stop)? {
-                return Ok(Status::Stopped);
-            }
-            let mut moved = judge.review(evaluator, point, &mut next)?;
-            if *iterations >= max_iterations {
-                return Ok(Status::OutOfBudget);
-            }
-            if !moved {
-                moved = stepper.step(evaluator, point, &mut next)?;
-                if !moved {
-                    judge.rescue(evaluator, point, &mut next)?;
-                }
-            }
-            stepper.learn(point, &next);
-            judge.note(evaluator.epsilon(), point, &next);
-            std::mem::swap(point, &mut next);
-            *iterations += 1;
-        }
-    }
+fn widened<T: Scalar>(x: &[T]) -> Vec<f64> {
+    x.iter().map(|x| x.widened()).collect()
 }
 
 impl<T> fmt::Debug for Minimizer<'_, T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Minimizer")
+            .field("bounds", &self.bounds)
             .field("tolerance", &self.tolerance)
             .field("max_iterations", &self.max_iterations)
             .field("max_evaluations", &self.max_evaluations)

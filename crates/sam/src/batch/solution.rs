@@ -3,41 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use crate::Scalar;
-
-/// Why a run stopped.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Status {
-    /// The point is stationary, by the test of [`Minimizer::tolerance`](crate::Minimizer::tolerance).
-    /// That is nearly always a minimum, but a path can end exactly on a saddle.
-    Converged,
-    /// No step lowers f, although the gradient says that one should.
-    Stalled,
-    /// f kept falling as far as it could be followed.
-    Unbounded,
-    /// The iterations, evaluations or time ran out.
-    OutOfBudget,
-    /// The start, or its value or gradient, holds an infinity or NaN.
-    NonFiniteStart,
-    /// The observer asked to stop.
-    Stopped,
-}
-
-impl fmt::Display for Status {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Converged => "converged to a stationary point",
-            Self::Stalled => {
-                "stalled (the line search failed: check the gradient, or look for a kink or noise)"
-            }
-            Self::Unbounded => "unbounded below",
-            Self::OutOfBudget => "budget spent",
-            Self::NonFiniteStart => "non-finite start",
-            Self::Stopped => "stopped by the observer",
-        })
-    }
-}
+use crate::{Criterion, Scalar, Status};
 
 /// The last point of a run, why the run stopped there, and what it cost.
 #[derive(Clone, Debug)]
@@ -47,6 +13,9 @@ pub struct Solution<T = f64> {
     pub(super) value: T,
     pub(super) gradient: Vec<T>,
     pub(super) status: Status,
+    pub(super) criterion: Option<Criterion>,
+    /// What the caller of the run knows of why it failed.
+    pub(super) diagnosis: Option<String>,
     pub(super) iterations: u64,
     pub(super) evaluations: u64,
     pub(super) products: u64,
@@ -78,6 +47,12 @@ impl<T: Scalar> Solution<T> {
         self.status
     }
 
+    /// The test that ended the run, if it converged.
+    #[must_use]
+    pub fn criterion(&self) -> Option<Criterion> {
+        self.criterion
+    }
+
     /// Whether the status is [`Status::Converged`].
     #[must_use]
     pub fn converged(&self) -> bool {
@@ -107,12 +82,41 @@ impl<T: Scalar> Solution<T> {
     pub fn elapsed(&self) -> Duration {
         self.elapsed
     }
+
+    /// Replaces the status in the printed text.
+    #[doc(hidden)]
+    pub fn with_diagnosis(self, diagnosis: String) -> Self {
+        Self {
+            diagnosis: Some(diagnosis),
+            ..self
+        }
+    }
+
+    /// The first number that made the start unusable.
+    fn non_finite_part(&self) -> String {
+        let first = |entries: &[T]| entries.iter().position(|entry| !entry.is_finite());
+        match (first(&self.x), first(&self.gradient)) {
+            (Some(index), _) => format!("x[{index}] is {}", self.x[index]),
+            (_, Some(index)) if self.value.is_finite() => {
+                format!("entry {index} of the gradient is {}", self.gradient[index])
+            }
+            _ => format!("f is {}", self.value),
+        }
+    }
 }
 
 impl<T: Scalar> fmt::Display for Solution<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         const SHOWN: usize = 6;
-        write!(f, "{}: f = {:?} at [", self.status, self.value)?;
+        match (&self.diagnosis, self.criterion, self.status) {
+            (Some(diagnosis), ..) => write!(f, "{diagnosis}. It ended with")?,
+            (_, Some(criterion), status) => write!(f, "{status} ({criterion}):")?,
+            (.., status @ Status::NonFiniteStart) => {
+                write!(f, "{status} ({}):", self.non_finite_part())?
+            }
+            (.., status) => write!(f, "{status}:")?,
+        }
+        write!(f, " f = {:?} at [", self.value)?;
         for (index, entry) in self.x.iter().take(SHOWN).enumerate() {
             write!(f, "{}{entry:?}", if index == 0 { "" } else { ", " })?;
         }

@@ -5,7 +5,7 @@ use std::mem::swap;
 use super::state::Fields;
 use super::{Spare, finite_gradient, fit_memory, inherent_step, require_finite};
 use crate::error::Range;
-use crate::vector::flushed;
+use crate::linalg::vector::{combine, flushed};
 use crate::{Error, Objective, Optimizer, Scalar, Schedule, State};
 
 /// Adam: w ← w − η m / (√s + ε), where m and s are debiased running means of g and g².
@@ -89,10 +89,10 @@ impl<T: Scalar> Adam<T> {
         let [rate, epsilon] = [rate / first_weight, self.epsilon]
             .map(|size| T::narrowed(size * second_weight.sqrt()));
         let [first_share, second_share] = self.betas.map(|beta| T::narrowed(1.0 - beta));
-        crate::vector::combine(next_mean, &self.mean, next_w, |m, g| {
+        combine(next_mean, &self.mean, next_w, |m, g| {
             flushed(m + first_share * (g - m))
         });
-        crate::vector::combine(next_square, &self.mean_square, next_w, |s, g| {
+        combine(next_square, &self.mean_square, next_w, |s, g| {
             flushed(s + second_share * (g * g - s))
         });
         for (((next_w, &w), &m), &s) in next_w
@@ -101,7 +101,7 @@ impl<T: Scalar> Adam<T> {
             .zip(&*next_mean)
             .zip(&*next_square)
         {
-            *next_w = w - rate * m / (s.sqrt() + epsilon);
+            *next_w = flushed(w - rate * m / (s.sqrt() + epsilon));
         }
         require_finite(self.steps, "squared gradient", next_square)?;
         require_finite(self.steps, "step", next_w)?;

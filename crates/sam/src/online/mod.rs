@@ -9,7 +9,7 @@ pub(crate) mod sam;
 pub(crate) mod schedule;
 pub(crate) mod state;
 
-use crate::vector::all_finite;
+use crate::linalg::vector::all_finite;
 use crate::{Curvature, Error, Objective, Scalar, State};
 
 /// Any online method, for code such as a training loop that takes whichever it is given.

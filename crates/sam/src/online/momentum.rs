@@ -5,6 +5,7 @@ use std::mem::swap;
 use super::state::Fields;
 use super::{Spare, finite_gradient, fit_memory, inherent_step, require_finite};
 use crate::error::Range;
+use crate::linalg::vector::{combine, flushed};
 use crate::{Error, Objective, Optimizer, Scalar, Schedule, State};
 
 /// Gradient descent: w ← w − η g.
@@ -55,7 +56,7 @@ impl<T: Scalar> GradientDescent<T> {
         next_w
             .iter_mut()
             .zip(&*w)
-            .for_each(|(g, &w)| *g = w - rate * *g);
+            .for_each(|(g, &w)| *g = flushed(w - rate * *g));
         require_finite(self.steps, "step", next_w)?;
         w.copy_from_slice(next_w);
         self.steps += 1;
@@ -137,7 +138,7 @@ impl<T: Scalar> Momentum<T> {
         fit_memory(self.steps, [&mut self.velocity], w.len())?;
         let [next_w, next_v] = self.spare.sized(w.len());
         if self.looks_ahead {
-            crate::vector::combine(next_w, w, &self.velocity, |w, v| w + momentum * v);
+            combine(next_w, w, &self.velocity, |w, v| w + momentum * v);
         }
         let value = finite_gradient(
             self.steps,
@@ -151,8 +152,8 @@ impl<T: Scalar> Momentum<T> {
             .zip(&self.velocity)
             .zip(&*w)
         {
-            *g = momentum * v - rate * *g;
-            *next_w = w + *g;
+            *g = flushed(momentum * v - rate * *g);
+            *next_w = flushed(w + *g);
         }
         require_finite(self.steps, "step", next_w)?;
         w.copy_from_slice(next_w);

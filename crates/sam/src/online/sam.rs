@@ -5,6 +5,7 @@ use std::mem::swap;
 use super::state::Fields;
 use super::{Spare, finite_gradient, fit_memory, inherent_step, require_finite};
 use crate::error::Range;
+use crate::linalg::vector::flushed;
 use crate::{Curvature, Error, Optimizer, Scalar, Schedule, State};
 
 /// Stable Adaptive Momentum: v ← λ (v − μ C v) − μ ρ g, then w ← w + v, from v = 0.
@@ -127,8 +128,8 @@ impl<T: Scalar> Sam<T> {
             .zip(&self.velocity)
             .zip(&*w)
         {
-            *cv = lambda * (v - mu * *cv) - mu * rho * *g;
-            *g = w + *cv;
+            *cv = flushed(lambda * (v - mu * *cv) - mu * rho * *g);
+            *g = flushed(w + *cv);
         }
         require_finite(steps, "step", next_w)?;
         if self.tolerance.is_some() {

@@ -96,7 +96,7 @@ impl<const N: usize, const V: usize> Fields<N, V> {
             state
                 .vectors
                 .get(*name)
-                .is_some_and(|vector| crate::vector::all_finite(vector))
+                .is_some_and(|vector| crate::linalg::vector::all_finite(vector))
         };
         let mut lacking = self
             .numbers

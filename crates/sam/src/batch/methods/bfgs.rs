@@ -1,10 +1,11 @@
 //! The quasi-Newton method of Broyden, Fletcher, Goldfarb and Shanno.
 
 use super::{
-    Direction, Evaluator, Halt, Point, Secant, Start, Stepper, admit_dense, descent,
+    Direction, Evaluator, Face, Halt, Point, Secant, Start, Stepper, admit_dense, descent,
     line_search_setting,
 };
-use crate::vector::{add_scaled, combine, dot, largest, scale, sum_over};
+use crate::linalg::vector::{add_scaled, combine, dot, largest, norm, scale, sum_over};
+use crate::linalg::zeros;
 use crate::{Error, LineSearch, Method, Objective};
 
 /// Builds a dense inverse Hessian from gradients. It is the first choice for a small problem that
@@ -31,7 +32,8 @@ impl Start for Bfgs {
         };
         Ok(descent(
             InverseHessian {
-                matrix: Vec::new(),
+                matrix: zeros(variables, variables)?,
+                is_scaled: false,
                 sizes: Vec::new(),
                 slack,
             },
@@ -42,8 +44,9 @@ impl Start for Bfgs {
 }
 
 struct InverseHessian {
-    /// Row by row, and empty until a step has shown its scale.
+    /// Row by row. It means nothing until a step has shown its scale.
     matrix: Vec<f64>,
+    is_scaled: bool,
     /// The first matrix is a multiple of the diagonal of their squares.
     sizes: Vec<f64>,
     /// Sizes within this factor of the largest count as equal to it.
@@ -63,13 +66,14 @@ impl Direction for InverseHessian {
         &mut self,
         _: &mut dyn Evaluator,
         point: &Point,
+        _: &Face,
         step: &mut [f64],
     ) -> Result<bool, Halt> {
-        if self.matrix.is_empty() {
+        if !self.is_scaled {
             self.sizes = natural_sizes(point, self.slack);
             // Steepest descent, with each variable measured in its own size.
             combine(step, &point.gradient, &self.sizes, |g, size| g * size);
-            let steepness = crate::vector::norm(step);
+            let steepness = norm(step);
             step.iter_mut()
                 .zip(&self.sizes)
                 .for_each(|(step, size)| *step = -0.1 * size * (*step / steepness));
@@ -81,8 +85,8 @@ impl Direction for InverseHessian {
         Ok(true)
     }
 
-    fn learn(&mut self, from: &Point, to: &Point) {
-        let Some(secant) = Secant::between(from, to) else {
+    fn learn(&mut self, from: &Point, to: &Point, face: &Face) {
+        let Some(secant) = Secant::between(from, to, face) else {
             return self.forget();
         };
         let Secant {
@@ -91,8 +95,13 @@ impl Direction for InverseHessian {
             curvature,
         } = &secant;
         let n = step.len();
-        if self.matrix.is_empty() {
-            self.matrix = vec![0.0; n * n];
+        if !self.is_scaled {
+            // An examination can take the first step, before any proposal.
+            if self.sizes.is_empty() {
+                self.sizes = natural_sizes(from, self.slack);
+            }
+            self.is_scaled = true;
+            self.matrix.fill(0.0);
             let factor =
                 sum_over([step, &self.sizes, step], |s, size, _| (s / size).powi(2)) / curvature;
             self.matrix
@@ -121,7 +130,7 @@ impl Direction for InverseHessian {
     }
 
     fn forget(&mut self) {
-        self.matrix.clear();
+        self.is_scaled = false;
     }
 }
 

@@ -1,7 +1,9 @@
 //! Nonlinear conjugate gradient.
 
-use super::{Direction, Evaluator, Halt, Point, Start, Stepper, descent, line_search_setting};
-use crate::vector::{combine, dot, norm, scale, sum_over};
+use super::{
+    Direction, Evaluator, Face, Halt, Point, Start, Stepper, descent, line_search_setting, on_face,
+};
+use crate::linalg::vector::{combine, dot, minus, norm, scale, sum_over};
 use crate::{Error, LineSearch, Method, Objective};
 
 /// Conjugate gradient: d ← −g + β d, with the β of Polak and Ribière.
@@ -23,6 +25,7 @@ impl Start for ConjugateGradient {
         Ok(descent(
             Conjugate {
                 direction: vec![0.0; variables],
+                proposal: vec![0.0; variables],
                 last: None,
             },
             self.search,
@@ -34,6 +37,8 @@ impl Start for ConjugateGradient {
 struct Conjugate {
     /// d, in units of the length of the gradient that it was made from.
     direction: Vec<f64>,
+    /// The next d, until it has been followed. Bounds may ask for several.
+    proposal: Vec<f64>,
     last: Option<LastStep>,
 }
 
@@ -53,6 +58,7 @@ impl Direction for Conjugate {
         &mut self,
         _: &mut dyn Evaluator,
         point: &Point,
+        _: &Face,
         step: &mut [f64],
     ) -> Result<bool, Halt> {
         let (gradient, steepness) = (&point.gradient, norm(&point.gradient));
@@ -63,7 +69,7 @@ impl Direction for Conjugate {
         if !dot(gradient, step).le(&(-1e-3 * steepness)) {
             combine(step, gradient, gradient, |g, _| -g / steepness);
         }
-        self.direction.copy_from_slice(step);
+        self.proposal.copy_from_slice(step);
         let Some(last) = self.last else {
             return Ok(false);
         };
@@ -74,17 +80,16 @@ impl Direction for Conjugate {
         Ok(true)
     }
 
-    fn learn(&mut self, from: &Point, to: &Point) {
+    fn learn(&mut self, from: &Point, to: &Point, face: &Face) {
+        let (from, to) = (on_face(from, face), on_face(to, face));
+        self.direction.copy_from_slice(&self.proposal);
+        face.clear(&mut self.direction);
         let (before, after) = (norm(&from.gradient), norm(&to.gradient));
         let beta = sum_over(
             [&to.gradient, &from.gradient, &from.gradient],
             |new, old, _| (new / after) * ((new - old) / before),
         );
-        let step: Vec<f64> =
-            to.x.iter()
-                .zip(&from.x)
-                .map(|(to, from)| to - from)
-                .collect();
+        let step = minus(&to.x, &from.x);
         let length = norm(&step);
         // A step that came from elsewhere leaves nothing to be conjugate to.
         let was_followed = dot(&step, &self.direction) > 0.99 * length * norm(&self.direction);
@@ -109,6 +114,6 @@ impl Direction for Conjugate {
     }
 
     fn forget(&mut self) {
-        self.direction.fill(0.0);
+        self.proposal.fill(0.0);
     }
 }

@@ -3,10 +3,10 @@
 use std::collections::VecDeque;
 
 use super::{
-    Direction, Evaluator, Halt, Point, Secant, Start, Stepper, descent, line_search_setting,
+    Direction, Evaluator, Face, Halt, Point, Secant, Start, Stepper, descent, line_search_setting,
 };
 use crate::error::Range;
-use crate::vector::{add_scaled, combine, dot, scale};
+use crate::linalg::vector::{add_scaled, combine, dot, norm, scale};
 use crate::{Error, LineSearch, Method, Objective};
 
 /// BFGS from the last few steps alone, in memory linear in the number of variables.
@@ -70,31 +70,51 @@ impl Direction for History {
         &mut self,
         _: &mut dyn Evaluator,
         point: &Point,
+        face: &Face,
         step: &mut [f64],
     ) -> Result<bool, Halt> {
-        let Some(newest) = self.secants.front() else {
+        // Each secant also tells of the free variables alone, if f curved upward in them.
+        let usable: Vec<(&Secant, f64)> = (self.secants.iter())
+            .map(|secant| {
+                let held = face
+                    .held()
+                    .iter()
+                    .map(|&index| secant.step[index] * secant.change[index]);
+                (secant, secant.curvature - held.sum::<f64>())
+            })
+            .filter(|(secant, curvature)| *curvature > 1e-8 * secant.curvature)
+            .collect();
+        let Some(&(newest, curvature)) = usable.first() else {
             return Ok(false);
         };
+        step.copy_from_slice(&newest.change);
+        face.clear(step);
+        let change = norm(step);
+        // The inverse curvature that fits the newest step best, s·y / y·y.
+        let rate = curvature / change / change;
+
         combine(step, &point.gradient, &point.gradient, |g, _| -g);
-        let mut shares = Vec::with_capacity(self.secants.len());
-        for secant in &self.secants {
-            let share = dot(&secant.step, step) / secant.curvature;
+        let mut shares = Vec::with_capacity(usable.len());
+        for (secant, curvature) in &usable {
+            let share = dot(&secant.step, step) / curvature;
             add_scaled(step, -share, &secant.change);
+            face.clear(step);
             shares.push(share);
         }
-        scale(step, newest.inverse_curvature());
-        for (secant, share) in self.secants.iter().zip(shares).rev() {
+        scale(step, rate);
+        for ((secant, curvature), share) in usable.iter().zip(shares).rev() {
             add_scaled(
                 step,
-                share - dot(&secant.change, step) / secant.curvature,
+                share - dot(&secant.change, step) / curvature,
                 &secant.step,
             );
+            face.clear(step);
         }
         Ok(true)
     }
 
-    fn learn(&mut self, from: &Point, to: &Point) {
-        match Secant::between(from, to) {
+    fn learn(&mut self, from: &Point, to: &Point, _: &Face) {
+        match Secant::between(from, to, &Face::default()) {
             Some(secant) => {
                 self.secants.truncate(self.memory - 1);
                 self.secants.push_front(secant);

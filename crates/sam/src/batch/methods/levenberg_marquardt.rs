@@ -1,22 +1,25 @@
 //! Levenberg-Marquardt as a trust-region method (Moré, 1978).
 
-use super::{Evaluator, Halt, Point, Product, Start, Stepper, admit_dense};
-use crate::batch::dense::Model;
-use crate::vector::{dot, norm};
+use super::{Calls, Evaluator, Face, Halt, Point, Start, Stepper, admit_dense};
+use crate::batch::model::{Model, Root, Subspace};
+use crate::linalg::vector::{dot, norm, scale, times};
+use crate::stop::forecast::{Forecast, Forecaster};
 use crate::{Curvature, Error, Method};
 
 /// Steps by −(C + λ D)⁻¹ g, where D scales the variables and the damping λ keeps the step within
 /// a region where the quadratic model has proved right.
 ///
-/// It is the first choice for least squares, with the Gauss-Newton matrix as C. It builds C from a
-/// product for each of up to 10,000 variables. Run it with [`minimize`](crate::minimize).
+/// It is the first choice for least squares, with the Gauss-Newton matrix as C, and takes up to
+/// 10,000 variables. If the problem [has a Jacobian](Curvature::jacobian_rows) it factors that by
+/// QR, and otherwise builds C from a product for each variable. Run it with
+/// [`minimize`](crate::minimize).
 #[derive(Clone, Copy, Debug, Default)]
 #[must_use]
 #[non_exhaustive]
 pub struct LevenbergMarquardt {}
 
 impl<P: Curvature + ?Sized> Method<P> for LevenbergMarquardt {
-    const PRODUCT: Option<Product<P>> = Some(P::curvature_product_into);
+    const CALLS: Option<Calls<P, P::Scalar>> = Calls::OF_CURVATURE;
 }
 
 impl Start for LevenbergMarquardt {
@@ -25,18 +28,51 @@ impl Start for LevenbergMarquardt {
         Ok(Box::new(Region {
             scales: vec![0.0; variables],
             radius: None,
+            root: None,
         }))
     }
 }
 
 /// Each refusal at least halves the region.
 const MOST_REFUSALS: u32 = 60;
+/// How often a step is solved again with more variables on their bounds.
+const MOST_PINNINGS: u32 = 6;
 
 struct Region {
     /// √Cᵢᵢ, but never below half of the step before. A variable whose effect suddenly fades is
     /// not set loose, and one wild step does not hold it back for good.
     scales: Vec<f64>,
     radius: Option<f64>,
+    /// The factored Jacobian at the current point, if an examination has needed it.
+    root: Option<Root>,
+}
+
+impl Region {
+    fn take_root(
+        &mut self,
+        evaluator: &mut dyn Evaluator,
+        point: &Point,
+    ) -> Result<Option<Root>, Halt> {
+        match self.root.take() {
+            None => Root::at(evaluator, &point.x),
+            root => Ok(root),
+        }
+    }
+}
+
+impl Forecaster for Region {
+    fn forecast(
+        &mut self,
+        evaluator: &mut dyn Evaluator,
+        point: &Point,
+        face: &Face,
+    ) -> Result<Option<Forecast>, Halt> {
+        self.root = self.take_root(evaluator, point)?;
+        self.root
+            .as_ref()
+            .map(|root| root.forecast(evaluator, face))
+            .transpose()
+    }
 }
 
 impl Stepper for Region {
@@ -46,43 +82,46 @@ impl Stepper for Region {
         point: &Point,
         next: &mut Point,
     ) -> Result<bool, Halt> {
-        self.scales.iter_mut().for_each(|scale| *scale *= 0.5);
-        let Some(model) = Model::at(evaluator, point, &mut self.scales)? else {
-            return Ok(false);
+        let face = evaluator.bounds().face(&point.x, &point.gradient);
+        let model = match self.take_root(evaluator, point)? {
+            Some(root) => Model::Root(root),
+            None => match Model::of_products(evaluator, point, &face)? {
+                Some(model) => model,
+                None => return Ok(false),
+            },
         };
+        scale(&mut self.scales, 0.5);
+        let scales = model.scales(&mut self.scales, &point.gradient);
+        let subspace = Subspace::new(evaluator, &model, &face, &scales, &vec![0.0; scales.len()])?;
         let mut radius = self.radius.take().unwrap_or_else(|| {
-            let own = norm(&model.scaled(&point.x));
-            if own > 0.0 {
-                own.max(1e-3 * norm(&model.gradient))
-            } else {
-                norm(&model.gradient)
+            let mut own = times(&point.x, &scales);
+            face.clear(&mut own);
+            match norm(&own) {
+                0.0 => subspace.steepness(),
+                own => own.max(1e-3 * subspace.steepness()),
             }
         });
-        let (mut undamped, mut spectrum) = (model.newton_step(), None);
-        let mut step = vec![0.0; point.x.len()];
+        let steps = Steps {
+            point,
+            model,
+            face,
+            scales,
+            subspace,
+        };
         for _ in 0..MOST_REFUSALS {
-            let (scaled_step, promised) = match undamped.take().filter(|step| norm(step) <= radius)
-            {
-                Some(step) => {
-                    let promised = -0.5 * dot(&model.gradient, &step);
-                    (step, promised)
-                }
-                None => match spectrum.get_or_insert_with(|| model.spectrum()) {
-                    Some(spectrum) => spectrum.step_within(radius),
-                    None => break,
-                },
+            let Some((step, length)) = steps.within(evaluator, radius)? else {
+                break;
             };
-            model.unscale(&scaled_step, &mut step);
             if !evaluator.place(&mut next.x, &point.x, 1.0, &step) {
                 break;
             }
             evaluator.evaluate(next)?;
-            let (rise, length) = (evaluator.rise(point, next), norm(&scaled_step));
-            let agreement = -rise / promised;
+            let (rise, step) = (evaluator.rise(point, next), steps.cut(evaluator, step));
+            let agreement = -rise / steps.model.promise(&step).abs();
             if agreement > 0.75 {
                 radius = radius.max(2.0 * length);
             } else if !agreement.ge(&0.25) {
-                let slope = -dot(&model.gradient, &scaled_step);
+                let slope = -dot(&point.gradient, &step);
                 let parabola = 0.5 * slope / (slope + rise);
                 radius = length
                     * if parabola > 0.1 {
@@ -96,8 +135,84 @@ impl Stepper for Region {
                 return Ok(true);
             }
         }
+        if let Model::Root(root) = steps.model {
+            self.root = Some(root);
+        }
         Ok(false)
     }
 
-    fn learn(&mut self, _: &Point, _: &Point) {}
+    fn learn(&mut self, _: &Point, _: &Point, _: &Face) {
+        self.root = None;
+    }
+}
+
+/// What the trial steps from one point share.
+struct Steps<'a> {
+    point: &'a Point,
+    model: Model,
+    face: Face,
+    scales: Vec<f64>,
+    subspace: Subspace,
+}
+
+impl Steps<'_> {
+    /// A step within the radius, which the bounds may then cut, and its scaled length.
+    ///
+    /// Where the best step crosses bounds, those variables are pinned there and the rest are solved
+    /// for again. That usually beats stopping at the first bound, which always promises a fall.
+    fn within(
+        &self,
+        evaluator: &mut dyn Evaluator,
+        radius: f64,
+    ) -> Result<Option<(Vec<f64>, f64)>, Halt> {
+        let (x, mut step) = (&self.point.x, vec![0.0; self.scales.len()]);
+        if !self
+            .subspace
+            .step_within(evaluator, radius, &self.scales, &mut step)?
+        {
+            return Ok(None);
+        }
+        let (length, reach) = (
+            norm(&times(&step, &self.scales)),
+            evaluator.bounds().reach(x, &step),
+        );
+        let mut best = step.clone();
+        scale(&mut best, reach.min(1.0));
+        let (mut face, mut offset) = (self.face.clone(), vec![0.0; x.len()]);
+        for _ in 0..MOST_PINNINGS {
+            let crossing = evaluator
+                .bounds()
+                .meetings(x, &step)
+                .filter(|&(index, length)| {
+                    length < 1.0 && face.held().binary_search(&index).is_err()
+                });
+            let crossing: Vec<usize> = crossing.map(|(index, _)| index).collect();
+            if crossing.is_empty() {
+                break;
+            }
+            face.hold(&crossing);
+            let within = self.cut(evaluator, step.clone());
+            crossing
+                .iter()
+                .for_each(|&index| offset[index] = within[index]);
+            let subspace = Subspace::new(evaluator, &self.model, &face, &self.scales, &offset)?;
+            if !subspace.step_within(evaluator, radius, &self.scales, &mut step)? {
+                break;
+            }
+            let promise = |step: &[f64]| self.model.promise(&self.cut(evaluator, step.to_vec()));
+            if promise(&step) > promise(&best) {
+                best.clone_from(&step);
+            }
+        }
+        Ok(Some((best, length)))
+    }
+
+    /// A step with each entry ending at its bound, if it would cross one.
+    fn cut(&self, evaluator: &dyn Evaluator, mut step: Vec<f64>) -> Vec<f64> {
+        let crossing: Vec<_> = evaluator.bounds().meetings(&self.point.x, &step).collect();
+        for (index, length) in crossing {
+            step[index] *= length.min(1.0);
+        }
+        step
+    }
 }

@@ -10,14 +10,22 @@ pub(crate) mod newton;
 pub(crate) mod newton_cg;
 pub(crate) mod steepest_descent;
 
-use super::evaluator::{Evaluator, Halt, Point, Product};
-use super::line_search::Line;
-use crate::vector::{combine, norm};
+use std::borrow::Cow;
+
+use crate::linalg::vector::{combine, dot, minus, norm, or_one};
+use crate::problem::bounds::Face;
+use crate::problem::evaluator::{Calls, Evaluator, Point};
+use crate::search::Line;
+use crate::status::Halt;
+use crate::stop::forecast::Forecaster;
 use crate::{Error, LineSearch, Objective};
 
 /// The first trial of a run, relative to the size of x. It is not round, so that stretching it never
 /// lands exactly on the origin, which is often a maximum.
 const FIRST_STEP: f64 = 0.23;
+
+/// How often a direction is proposed again, with the variables held that bounds kept from following it.
+const MOST_PROPOSALS: u32 = 4;
 
 /// A batch method that can solve problems of type `P`. Sealed.
 #[diagnostic::on_unimplemented(
@@ -27,7 +35,7 @@ const FIRST_STEP: f64 = 0.23;
 )]
 pub trait Method<P: Objective + ?Sized>: Start {
     #[doc(hidden)]
-    const PRODUCT: Option<Product<P>> = None;
+    const CALLS: Option<Calls<P, P::Scalar>> = None;
 }
 
 /// Unnameable outside, which seals [`Method`].
@@ -36,7 +44,7 @@ pub trait Start {
 }
 
 /// A method in mid-run.
-pub trait Stepper {
+pub trait Stepper: Forecaster {
     /// Puts a better point in `next`, or says that it found none.
     fn step(
         &mut self,
@@ -44,8 +52,9 @@ pub trait Stepper {
         point: &Point,
         next: &mut Point,
     ) -> Result<bool, Halt>;
-    /// Hears of every step, whether this method found it or not.
-    fn learn(&mut self, from: &Point, to: &Point);
+    /// Hears of every step, whether this method found it or not. `face` has the variables that
+    /// stayed on a bound.
+    fn learn(&mut self, from: &Point, to: &Point, face: &Face);
 }
 
 /// The part of a line-search method that chooses where to look.
@@ -53,14 +62,16 @@ trait Direction {
     /// The fraction of the first slope that a Wolfe search may leave.
     const FLATNESS: f64;
 
-    /// Writes a full step, or says that it has nothing better than steepest descent.
+    /// Writes a full step, or says that it has nothing better than steepest descent. The variables
+    /// that `face` holds have a zero gradient here, and their entries of the step are ignored.
     fn propose(
         &mut self,
         evaluator: &mut dyn Evaluator,
         point: &Point,
+        face: &Face,
         step: &mut [f64],
     ) -> Result<bool, Halt>;
-    fn learn(&mut self, from: &Point, to: &Point);
+    fn learn(&mut self, from: &Point, to: &Point, face: &Face);
     /// Drops what it has learned, after a proposal that led nowhere.
     fn forget(&mut self) {}
 }
@@ -85,6 +96,33 @@ fn descent(
 }
 
 impl<D: Direction> Descent<D> {
+    /// Has the direction propose a step that no bound is in the way of.
+    fn propose(&mut self, evaluator: &mut dyn Evaluator, point: &Point) -> Result<bool, Halt> {
+        let mut face = evaluator.bounds().face(&point.x, &point.gradient);
+        let mut refused = Vec::new();
+        for _ in 0..MOST_PROPOSALS {
+            let free = on_face(point, &face);
+            if norm(&free.gradient) == 0.0 {
+                break;
+            }
+            if !self
+                .direction
+                .propose(evaluator, &free, &face, &mut self.step)?
+            {
+                return Ok(false);
+            }
+            face.clear(&mut self.step);
+            let blocked = evaluator.bounds().in_the_way(&point.x, &self.step);
+            if blocked.is_empty() {
+                break;
+            }
+            refused.extend(blocked.iter().map(|&index| (index, self.step[index])));
+            face.hold(&blocked);
+        }
+        (evaluator.bounds()).land(&point.x, &point.gradient, &refused, &mut self.step);
+        Ok(true)
+    }
+
     fn search(
         &self,
         evaluator: &mut dyn Evaluator,
@@ -97,6 +135,8 @@ impl<D: Direction> Descent<D> {
     }
 }
 
+impl<D> Forecaster for Descent<D> {}
+
 impl<D: Direction> Stepper for Descent<D> {
     fn step(
         &mut self,
@@ -104,29 +144,37 @@ impl<D: Direction> Stepper for Descent<D> {
         point: &Point,
         next: &mut Point,
     ) -> Result<bool, Halt> {
-        if self.direction.propose(evaluator, point, &mut self.step)? {
+        if self.propose(evaluator, point)? {
             if self.search(evaluator, point, next, D::FLATNESS)? {
                 return Ok(true);
             }
             self.direction.forget();
         }
-        let (steepness, length) = (norm(&point.gradient), FIRST_STEP * extent(&point.x));
-        combine(&mut self.step, &point.gradient, &point.gradient, |g, _| {
+        let free = on_face(point, &evaluator.bounds().face(&point.x, &point.gradient));
+        let (steepness, length) = (norm(&free.gradient), FIRST_STEP * extent(&point.x));
+        combine(&mut self.step, &free.gradient, &free.gradient, |g, _| {
             -length * (g / steepness)
         });
         self.search(evaluator, point, next, D::FLATNESS.min(0.5))
     }
 
-    fn learn(&mut self, from: &Point, to: &Point) {
-        self.direction.learn(from, to);
+    fn learn(&mut self, from: &Point, to: &Point, face: &Face) {
+        self.direction.learn(from, to, face);
     }
+}
+
+/// The point, with no gradient in the variables that are held.
+fn on_face<'a>(point: &'a Point, face: &Face) -> Cow<'a, Point> {
+    let mut point = Cow::Borrowed(point);
+    if !face.is_whole() {
+        face.clear(&mut point.to_mut().gradient);
+    }
+    point
 }
 
 /// The only length that a point offers for a first step: its own, or 1 at the origin.
 fn extent(x: &[f64]) -> f64 {
-    Some(norm(x))
-        .filter(|length| length.is_normal())
-        .unwrap_or(1.0)
+    or_one(norm(x))
 }
 
 /// A step s and the change y in the gradient over it.
@@ -139,29 +187,15 @@ struct Secant {
 
 impl Secant {
     /// `None` unless f curves upward along the step, as a quasi-Newton update needs.
-    fn between(from: &Point, to: &Point) -> Option<Self> {
-        let difference = |to: &[f64], from: &[f64]| {
-            to.iter()
-                .zip(from)
-                .map(|(to, from)| to - from)
-                .collect::<Vec<f64>>()
-        };
-        let (step, change) = (
-            difference(&to.x, &from.x),
-            difference(&to.gradient, &from.gradient),
-        );
-        let curvature = crate::vector::dot(&step, &change);
+    fn between(from: &Point, to: &Point, face: &Face) -> Option<Self> {
+        let (step, mut change) = (minus(&to.x, &from.x), minus(&to.gradient, &from.gradient));
+        face.clear(&mut change);
+        let curvature = dot(&step, &change);
         (curvature > 0.0 && curvature.is_normal()).then_some(Self {
             step,
             change,
             curvature,
         })
-    }
-
-    /// s·y / y·y: the inverse curvature that fits this step best.
-    fn inverse_curvature(&self) -> f64 {
-        let change = norm(&self.change);
-        self.curvature / change / change
     }
 }
 

@@ -1,16 +1,16 @@
 //! Newton's method with a dense matrix.
 
 use super::{
-    Direction, Evaluator, Halt, Point, Product, Start, Stepper, admit_dense, descent, extent,
+    Calls, Direction, Evaluator, Face, Halt, Point, Start, Stepper, admit_dense, descent, extent,
     line_search_setting,
 };
-use crate::batch::dense::Model;
-use crate::vector::norm;
+use crate::batch::model::{Model, Subspace};
+use crate::linalg::vector::{norm, times};
 use crate::{Curvature, Error, LineSearch, Method};
 
 /// Steps by −C⁻¹ g, with C built from a product for each of up to 10,000 variables.
 ///
-/// Where C is not positive definite, its eigenvalues are replaced by their sizes, so the step
+/// Where C is not positive definite, its diagonal is raised by twice what it lacks, so the step
 /// leads away from a saddle. Run it with [`minimize`](crate::minimize).
 #[derive(Clone, Copy, Debug, Default)]
 #[must_use]
@@ -21,7 +21,7 @@ pub struct Newton {
 line_search_setting!(Newton);
 
 impl<P: Curvature + ?Sized> Method<P> for Newton {
-    const PRODUCT: Option<Product<P>> = Some(P::curvature_product_into);
+    const CALLS: Option<Calls<P, P::Scalar>> = Calls::OF_CURVATURE;
 }
 
 impl Start for Newton {
@@ -38,24 +38,24 @@ impl Direction for Newton {
         &mut self,
         evaluator: &mut dyn Evaluator,
         point: &Point,
+        face: &Face,
         step: &mut [f64],
     ) -> Result<bool, Halt> {
-        let mut scales = vec![0.0; step.len()];
-        let Some(model) = Model::at(evaluator, point, &mut scales)? else {
+        let Some(model) = Model::of_products(evaluator, point, face)? else {
             return Ok(false);
         };
-        let scaled_step = model.newton_step().or_else(|| {
+        step.fill(0.0);
+        let scales = model.scales(&mut step.to_vec(), &point.gradient);
+        let subspace = Subspace::new(evaluator, &model, face, &scales, step)?;
+        let radius = if subspace.is_definite() {
+            f64::INFINITY
+        } else {
             // A flat or downward direction has no natural length, so it gets the point's own.
-            let radius = norm(&model.scaled(&point.x))
-                .max(extent(&point.x) * scales.iter().copied().fold(f64::INFINITY, f64::min));
-            model
-                .spectrum()
-                .map(|spectrum| spectrum.reflected().step_within(radius).0)
-        });
-        Ok(scaled_step
-            .map(|scaled_step| model.unscale(&scaled_step, step))
-            .is_some())
+            let least = scales.iter().copied().fold(f64::INFINITY, f64::min);
+            norm(&times(&point.x, &scales)).max(extent(&point.x) * least)
+        };
+        subspace.step_within(evaluator, radius, &scales, step)
     }
 
-    fn learn(&mut self, _: &Point, _: &Point) {}
+    fn learn(&mut self, _: &Point, _: &Point, _: &Face) {}
 }

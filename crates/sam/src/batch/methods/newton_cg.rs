@@ -1,11 +1,11 @@
 //! Newton's method with the step found by conjugate gradients.
 
 use super::{
-    Direction, Evaluator, Halt, Point, Product, Start, Stepper, descent, extent,
+    Calls, Direction, Evaluator, Face, Halt, Point, Start, Stepper, descent, extent,
     line_search_setting,
 };
-use crate::batch::steihaug::{Limits, Steihaug};
-use crate::vector::{norm, sum_over};
+use crate::linalg::steihaug::{Limits, Steihaug};
+use crate::linalg::vector::{norm, sum_over};
 use crate::{Curvature, Error, LineSearch, Method};
 
 /// Newton's method from curvature products alone, in memory linear in the number of variables.
@@ -21,7 +21,7 @@ pub struct NewtonCg {
 line_search_setting!(NewtonCg);
 
 impl<P: Curvature + ?Sized> Method<P> for NewtonCg {
-    const PRODUCT: Option<Product<P>> = Some(P::curvature_product_into);
+    const CALLS: Option<Calls<P, P::Scalar>> = Calls::OF_CURVATURE;
 }
 
 impl Start for NewtonCg {
@@ -45,6 +45,7 @@ impl Direction for Truncated {
         &mut self,
         evaluator: &mut dyn Evaluator,
         point: &Point,
+        face: &Face,
         step: &mut [f64],
     ) -> Result<bool, Halt> {
         let steepness = norm(&point.gradient);
@@ -55,13 +56,15 @@ impl Direction for Truncated {
             products: 10 + 2 * step.len(),
         };
         self.solver.solve(&point.gradient, limits, step, |v, out| {
-            evaluator.product(&point.x, v, out)
+            evaluator
+                .product(&point.x, v, out)
+                .map(|()| face.clear(out))
         })?;
         self.proposed_length = norm(step);
         Ok(true)
     }
 
-    fn learn(&mut self, from: &Point, to: &Point) {
+    fn learn(&mut self, from: &Point, to: &Point, _: &Face) {
         let length = sum_over([&to.x, &from.x, &from.x], |to, from, _| (to - from).powi(2)).sqrt();
         let was_cut_short = length < 0.9 * self.proposed_length;
         let radius = if was_cut_short {

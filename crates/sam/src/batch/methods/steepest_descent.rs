@@ -1,9 +1,9 @@
 //! Steepest descent with a line search.
 
 use super::{
-    Direction, Evaluator, Halt, Point, Secant, Start, Stepper, descent, line_search_setting,
+    Direction, Evaluator, Face, Halt, Point, Secant, Start, Stepper, descent, line_search_setting,
 };
-use crate::vector::{combine, dot};
+use crate::linalg::vector::{combine, dot};
 use crate::{Error, LineSearch, Method, Objective};
 
 /// Searches along the negative gradient. It zig-zags in a narrow valley, so it serves mainly as
@@ -34,6 +34,7 @@ impl Direction for LastRate {
         &mut self,
         _: &mut dyn Evaluator,
         point: &Point,
+        _: &Face,
         step: &mut [f64],
     ) -> Result<bool, Halt> {
         let Some(rate) = self.0 else { return Ok(false) };
@@ -41,8 +42,8 @@ impl Direction for LastRate {
         Ok(true)
     }
 
-    fn learn(&mut self, from: &Point, to: &Point) {
-        self.0 = Secant::between(from, to)
+    fn learn(&mut self, from: &Point, to: &Point, face: &Face) {
+        self.0 = Secant::between(from, to, face)
             .map(|secant| dot(&secant.step, &secant.step) / secant.curvature);
     }
 }

@@ -9,7 +9,7 @@ use std::mem::swap;
 use self::running::Running;
 use super::state::Fields;
 use super::{Spare, finite_gradient, fit_memory, inherent_step, require_finite};
-use crate::vector::{combine, dot, flushed, largest, scattered, sum_over};
+use crate::linalg::vector::{combine, dot, flushed, largest, scattered, sum_over};
 use crate::{Curvature, Error, Optimizer, Scalar, State};
 
 /// The window grows by this much a step, so the average covers about the last fifth of the run.
@@ -190,14 +190,14 @@ impl<T: Scalar> AutoSam<T> {
         next_w
             .iter_mut()
             .zip(&*ahead)
-            .for_each(|(w, &drift)| *w += boost * drift);
+            .for_each(|(w, &drift)| *w = flushed(*w + boost * drift));
         require_finite(steps, "step", next_w)?;
 
         w.copy_from_slice(next_w);
         self.average
             .iter_mut()
             .zip(&*w)
-            .for_each(|(mean, &w)| *mean += share * (w - *mean));
+            .for_each(|(mean, &w)| *mean = flushed(*mean + share * (w - *mean)));
         swap(&mut self.velocity, g);
         swap(&mut self.drift, ahead);
         swap(&mut self.mean_square, next_square);

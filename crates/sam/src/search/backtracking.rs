@@ -12,10 +12,11 @@ pub(super) fn search(line: &mut Line) -> Result<bool, Halt> {
             return Ok(true);
         }
         // The minimum of the parabola through the origin's slope and this value; NaN gives the least.
-        let promised = -line.origin.slope * length;
-        length *= (0.5 * promised / (promised + sample.rise))
-            .max(0.4 / stride(trial))
-            .min(0.5);
+        let promised = -line.origin.slope * sample.length;
+        length = sample.length
+            * (0.5 * promised / (promised + sample.rise))
+                .max(0.4 / stride(trial))
+                .min(0.5);
     }
     Ok(false)
 }

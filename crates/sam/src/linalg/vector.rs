@@ -81,13 +81,28 @@ pub(crate) fn combine<T: Copy>(out: &mut [T], x: &[T], y: &[T], entry: impl Fn(T
         .for_each(|((out, &x), &y)| *out = entry(x, y));
 }
 
+/// `x[i] * y[i]` for each i.
+pub(crate) fn times(x: &[f64], y: &[f64]) -> Vec<f64> {
+    x.iter().zip(y).map(|(x, y)| x * y).collect()
+}
+
+/// `x[i] - y[i]` for each i.
+pub(crate) fn minus(x: &[f64], y: &[f64]) -> Vec<f64> {
+    x.iter().zip(y).map(|(x, y)| x - y).collect()
+}
+
+/// `size`, or 1 where there is none to go by.
+pub(crate) fn or_one(size: f64) -> f64 {
+    if size.is_normal() { size } else { 1.0 }
+}
+
 /// Entries in (-1, 1) that are the same on every run and rank, and unrelated to any problem.
 pub(crate) fn scattered(seed: u64) -> impl Iterator<Item = f64> {
     let mut generator = Xoshiro256PlusPlus::seed_from_u64(seed);
     std::iter::repeat_with(move || 2.0 * generator.random::<f64>() - 1.0)
 }
 
-/// Zero in place of a subnormal. A decaying mean would stick there, and slow every later step.
+/// Zero in place of a subnormal. A decaying number would stick there, and slow every later step.
 #[inline(always)]
 pub(crate) fn flushed<T: Scalar>(x: T) -> T {
     if x.abs() < T::min_positive_value() {

@@ -1,13 +1,13 @@
 //! The minimum of a quadratic model within a radius, by Steihaug's truncated conjugate gradients.
 
-use super::evaluator::Halt;
-use crate::vector::{add_scaled, combine, dot, norm, scale};
+use super::vector::{add_scaled, combine, dot, norm, scale};
+use crate::status::Halt;
 
 /// Reusable vectors for the solve.
 #[derive(Default)]
-pub(super) struct Steihaug([Vec<f64>; 3]);
+pub(crate) struct Steihaug([Vec<f64>; 3]);
 
-pub(super) struct Limits {
+pub(crate) struct Limits {
     pub radius: f64,
     /// The fraction of the gradient that may be left.
     pub residual: f64,

@@ -2,10 +2,11 @@
 
 mod backtracking;
 mod parabolic;
-pub(super) mod wolfe;
+mod wolfe;
 
-use super::evaluator::{Evaluator, Halt, Point};
-use crate::vector::{dot, largest};
+use crate::linalg::vector::{dot, largest, sum_over};
+use crate::problem::evaluator::{Evaluator, Point};
+use crate::status::Halt;
 
 /// How a method chooses its step length. Each backs away from values that are not finite.
 ///
@@ -33,7 +34,10 @@ const MOST_TRIALS: u32 = 60;
 impl LineSearch {
     /// Tries the full step first, and says whether the line's trial is now a better point.
     /// `flatness` is the fraction of the first slope that a Wolfe search may leave.
-    pub(super) fn run(self, line: &mut Line, flatness: f64) -> Result<bool, Halt> {
+    pub(crate) fn run(self, line: &mut Line, flatness: f64) -> Result<bool, Halt> {
+        if line.falls_along_bounds()? {
+            return Ok(true);
+        }
         match self {
             Self::Parabolic => parabolic::search(line),
             Self::StrongWolfe => wolfe::search(line, flatness),
@@ -43,12 +47,14 @@ impl LineSearch {
 }
 
 /// f along a downhill direction.
-pub(super) struct Line<'a> {
+pub(crate) struct Line<'a> {
     evaluator: &'a mut dyn Evaluator,
     from: &'a Point,
     direction: &'a [f64],
     trial: &'a mut Point,
     origin: Sample,
+    /// The length at which the first variable meets a bound. No search goes further.
+    reach: f64,
 }
 
 /// A point of a line. Its rise is NaN if it is unusable.
@@ -69,6 +75,7 @@ impl<'a> Line<'a> {
     ) -> Option<Self> {
         let slope = dot(&from.gradient, direction);
         (slope < 0.0 && slope.is_finite()).then_some(Self {
+            reach: evaluator.bounds().reach(&from.x, direction),
             evaluator,
             from,
             direction,
@@ -81,6 +88,27 @@ impl<'a> Line<'a> {
         })
     }
 
+    /// Looks beyond the reach, where the path bends along the bounds, so that one step can meet
+    /// many of them. Says whether the trial is now a better point.
+    fn falls_along_bounds(&mut self) -> Result<bool, Halt> {
+        let mut length = 1.0;
+        for trial in 0..MOST_TRIALS {
+            if length <= self.reach || !self.place(length) {
+                break;
+            }
+            let path = [&self.trial.x[..], &self.from.x, &self.from.gradient];
+            let promised = sum_over(path, |to, from, g| (to - from) * g);
+            if promised < 0.0 {
+                self.evaluator.evaluate(self.trial)?;
+                if self.evaluator.rise(self.from, self.trial) <= SUFFICIENT_FALL * promised {
+                    return Ok(true);
+                }
+            }
+            length /= stride(trial);
+        }
+        Ok(false)
+    }
+
     /// Moves the trial, and says whether it differs from the origin.
     fn place(&mut self, length: f64) -> bool {
         self.evaluator
@@ -89,6 +117,7 @@ impl<'a> Line<'a> {
 
     /// Evaluates the trial at `length`, or gives `None` if that is too short to move it.
     fn sample(&mut self, length: f64) -> Result<Option<Sample>, Halt> {
+        let length = length.min(self.reach);
         if !self.place(length) {
             return Ok(None);
         }
@@ -105,9 +134,11 @@ impl<'a> Line<'a> {
         sample.rise < 0.0 && sample.rise <= SUFFICIENT_FALL * sample.length * self.origin.slope
     }
 
-    /// Whether the trial, with this rise, has gone as far as a search should follow it.
-    fn has_run_off(&self, rise: f64) -> bool {
-        rise < -self.evaluator.horizon() || largest(&self.trial.x) > self.evaluator.horizon()
+    /// Whether the trial, at this length and rise, has gone as far as a search can follow it.
+    fn is_at_end(&self, length: f64, rise: f64) -> bool {
+        length >= self.reach
+            || rise < -self.evaluator.horizon()
+            || largest(&self.trial.x) > self.evaluator.horizon()
     }
 }
 

@@ -36,6 +36,7 @@ enum Bracket {
 }
 
 fn probe(line: &mut Line, length: f64) -> Result<Probe, Halt> {
+    let length = length.min(line.reach);
     let rise = if line.place(length) {
         line.evaluator.value(&line.trial.x)? - line.from.value
     } else {
@@ -67,7 +68,7 @@ fn bracket(line: &mut Line) -> Result<Bracket, Halt> {
         return Ok(Bracket::NothingLower);
     }
     for trial in 0..MOST_TRIALS {
-        if line.has_run_off(middle.1) {
+        if line.is_at_end(middle.0, middle.1) {
             break;
         }
         let far = probe(line, middle.0 * stride(trial))?;

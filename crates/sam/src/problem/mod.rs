@@ -1,5 +1,10 @@
 //! What an optimizer sees of a problem.
 
+pub(crate) mod bounds;
+pub(crate) mod evaluator;
+
+use std::ops::ControlFlow;
+
 use num_traits::Zero;
 
 use crate::{Error, Scalar};
@@ -34,6 +39,14 @@ pub trait Objective {
     fn any_process(&mut self, wish: bool) -> Result<bool, Error> {
         Ok(wish)
     }
+
+    /// This problem again, if it is also a [`Curvature`]: return `Some(self)`.
+    ///
+    /// Methods that need only gradients then use its products to decide when to stop, which is
+    /// cheaper and sharper than differences of gradients.
+    fn as_curvature(&mut self) -> Option<&mut dyn Curvature<Scalar = Self::Scalar>> {
+        None
+    }
 }
 
 /// An [`Objective`] with products by a symmetric curvature matrix C: its Hessian, or a stand-in
@@ -50,7 +63,57 @@ pub trait Curvature: Objective {
         v: &[Self::Scalar],
         product: &mut [Self::Scalar],
     ) -> Result<(), Error>;
+
+    /// For a least-squares problem, whose gradient is J'r and whose C is J'J: passes the residuals
+    /// r and their Jacobian J at `x` to `take`, and returns true. The default returns false.
+    ///
+    /// `LevenbergMarquardt` then factors J itself, which keeps twice the digits that C does. Each
+    /// call of `take` gets some residuals, and their rows of J one after another. It may get none,
+    /// which gives the run a chance to stop. Return as soon as it answers `Break`.
+    ///
+    /// ```
+    /// use sam::{Curvature, Error, Objective, TakeRows};
+    ///
+    /// /// The residuals x − y, for each y.
+    /// struct Mean(Vec<f64>);
+    ///
+    /// impl Objective for Mean {
+    ///     type Scalar = f64;
+    ///
+    ///     fn gradient_into(&mut self, x: &[f64], g: &mut [f64]) -> Result<f64, Error> {
+    ///         g[0] = self.0.iter().map(|y| x[0] - y).sum();
+    ///         Ok(self.0.iter().map(|y| 0.5 * (x[0] - y).powi(2)).sum())
+    ///     }
+    /// }
+    ///
+    /// impl Curvature for Mean {
+    ///     fn curvature_product_into(&mut self, _: &[f64], v: &[f64], cv: &mut [f64]) -> Result<(), Error> {
+    ///         cv[0] = self.0.len() as f64 * v[0];
+    ///         Ok(())
+    ///     }
+    ///
+    ///     fn jacobian_rows(&mut self, x: &[f64], take: &mut TakeRows) -> Result<bool, Error> {
+    ///         let _ = self.0.iter().try_for_each(|y| take(&[x[0] - y], &[1.0]));
+    ///         Ok(true)
+    ///     }
+    /// }
+    ///
+    /// let mean = sam::minimize(&mut Mean(vec![1.0, 2.0]), &[0.0], sam::LevenbergMarquardt::default())?;
+    /// assert!((mean.x()[0] - 1.5).abs() < 1e-12 && mean.products() == 0);
+    /// # Ok::<(), Error>(())
+    /// ```
+    fn jacobian_rows(
+        &mut self,
+        x: &[Self::Scalar],
+        take: &mut TakeRows<Self::Scalar>,
+    ) -> Result<bool, Error> {
+        let _ = (x, take);
+        Ok(false)
+    }
 }
+
+/// What [`Curvature::jacobian_rows`] passes residuals to, with their rows of the Jacobian.
+pub type TakeRows<'a, T = f64> = dyn FnMut(&[T], &[T]) -> ControlFlow<()> + 'a;
 
 macro_rules! through_pointer {
     ($pointer:ty) => {
@@ -72,6 +135,10 @@ macro_rules! through_pointer {
             fn any_process(&mut self, wish: bool) -> Result<bool, Error> {
                 (**self).any_process(wish)
             }
+
+            fn as_curvature(&mut self) -> Option<&mut dyn Curvature<Scalar = P::Scalar>> {
+                (**self).as_curvature()
+            }
         }
 
         impl<P: Curvature + ?Sized> Curvature for $pointer {
@@ -82,6 +149,14 @@ macro_rules! through_pointer {
                 product: &mut [P::Scalar],
             ) -> Result<(), Error> {
                 (**self).curvature_product_into(x, v, product)
+            }
+
+            fn jacobian_rows(
+                &mut self,
+                x: &[P::Scalar],
+                take: &mut TakeRows<P::Scalar>,
+            ) -> Result<bool, Error> {
+                (**self).jacobian_rows(x, take)
             }
         }
     };
@@ -96,10 +171,9 @@ pub fn from_closures<T: Scalar>(
     gradient: impl FnMut(&[T], &mut [T]) -> T,
     product: impl FnMut(&[T], &[T], &mut [T]),
 ) -> impl Curvature<Scalar = T> {
-    Closures {
-        gradient,
+    WithProduct {
+        objective: from_gradient(gradient),
         product,
-        discarded: Vec::new(),
     }
 }
 
@@ -124,21 +198,19 @@ pub fn from_closures<T: Scalar>(
 pub fn from_gradient<T: Scalar>(
     gradient: impl FnMut(&[T], &mut [T]) -> T,
 ) -> impl Objective<Scalar = T> {
-    Closures {
+    FromGradient {
         gradient,
-        product: (),
         discarded: Vec::new(),
     }
 }
 
-struct Closures<T, G, C> {
+struct FromGradient<T, G> {
     gradient: G,
-    product: C,
     /// Takes the gradient when only the value is wanted.
     discarded: Vec<T>,
 }
 
-impl<T: Scalar, G: FnMut(&[T], &mut [T]) -> T, C> Objective for Closures<T, G, C> {
+impl<T: Scalar, G: FnMut(&[T], &mut [T]) -> T> Objective for FromGradient<T, G> {
     type Scalar = T;
 
     fn gradient_into(&mut self, x: &[T], gradient: &mut [T]) -> Result<T, Error> {
@@ -153,8 +225,31 @@ impl<T: Scalar, G: FnMut(&[T], &mut [T]) -> T, C> Objective for Closures<T, G, C
     }
 }
 
-impl<T: Scalar, G: FnMut(&[T], &mut [T]) -> T, C: FnMut(&[T], &[T], &mut [T])> Curvature
-    for Closures<T, G, C>
+struct WithProduct<P, C> {
+    objective: P,
+    product: C,
+}
+
+impl<T: Scalar, P: Objective<Scalar = T>, C: FnMut(&[T], &[T], &mut [T])> Objective
+    for WithProduct<P, C>
+{
+    type Scalar = T;
+
+    fn gradient_into(&mut self, x: &[T], gradient: &mut [T]) -> Result<T, Error> {
+        self.objective.gradient_into(x, gradient)
+    }
+
+    fn value(&mut self, x: &[T]) -> Result<T, Error> {
+        self.objective.value(x)
+    }
+
+    fn as_curvature(&mut self) -> Option<&mut dyn Curvature<Scalar = T>> {
+        Some(self)
+    }
+}
+
+impl<T: Scalar, P: Objective<Scalar = T>, C: FnMut(&[T], &[T], &mut [T])> Curvature
+    for WithProduct<P, C>
 {
     fn curvature_product_into(&mut self, x: &[T], v: &[T], product: &mut [T]) -> Result<(), Error> {
         product.fill(T::zero());

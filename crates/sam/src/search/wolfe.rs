@@ -4,14 +4,14 @@ use super::{Halt, Line, MOST_TRIALS, Sample, stride};
 
 /// Finds a point that falls enough and whose slope is within `flatness` of the first. Failing
 /// that, it settles for the lowest point that falls enough.
-pub(in crate::batch) fn search(line: &mut Line, flatness: f64) -> Result<bool, Halt> {
+pub(super) fn search(line: &mut Line, flatness: f64) -> Result<bool, Halt> {
     // `best` falls enough and slopes down towards `beyond`, so a minimum lies between them.
     let (mut best, mut beyond) = (line.origin, None::<Sample>);
     let mut length = 1.0;
     for trial in 0..MOST_TRIALS {
         let previous = best;
         let Some(sample) = line.sample(length)? else {
-            if beyond.is_some() {
+            if beyond.is_some() || length >= line.reach {
                 break;
             }
             length *= stride(trial + 6);
@@ -20,7 +20,7 @@ pub(in crate::batch) fn search(line: &mut Line, flatness: f64) -> Result<bool, H
         if !line.falls_enough(sample) || sample.rise > best.rise {
             beyond = Some(sample);
         } else if sample.slope.abs() <= -flatness * line.origin.slope
-            || line.has_run_off(sample.rise)
+            || line.is_at_end(sample.length, sample.rise)
         {
             return Ok(true);
         } else {
@@ -79,7 +79,7 @@ fn inner_fraction(best: Sample, beyond: Sample, trial: u32) -> f64 {
 fn cubic_minimum(from: Sample, to: Sample) -> Option<f64> {
     let width = to.length - from.length;
     let terms = [from.slope * width, to.slope * width, to.rise - from.rise];
-    let size = crate::vector::largest(&terms);
+    let size = crate::linalg::vector::largest(&terms);
     let [first, last, rise] = terms.map(|term| term / size);
     let (quadratic, cubic) = (3.0 * rise - 2.0 * first - last, first + last - 2.0 * rise);
     let fraction = -first / (quadratic + (quadratic * quadratic - 3.0 * cubic * first).sqrt());

@@ -1,0 +1,200 @@
+//! The step −(C + λ I)⁻¹ g in scaled variables, for the least λ that keeps it within a radius
+//! (Moré and Sorensen, 1983).
+
+use faer::Mat;
+
+use super::{Model, product};
+use crate::linalg::dense::{Clock, cholesky, matrix, solve, solve_transposed};
+use crate::linalg::flatness;
+use crate::linalg::triangle::Triangle;
+use crate::linalg::vector::{add_scaled, all_finite, dot, norm};
+use crate::problem::bounds::Face;
+use crate::problem::evaluator::Evaluator;
+use crate::status::Halt;
+
+/// Newton's method for λ converges from below, in a step or so for each cluster of eigenvalues.
+const MOST_DAMPINGS: u32 = 30;
+
+/// A model in its free variables, each divided by its scale.
+pub(in crate::batch) struct Subspace {
+    variables: Vec<usize>,
+    /// C, or R with z as one more column.
+    matrix: Mat<f64>,
+    is_root: bool,
+    gradient: Vec<f64>,
+    /// The least damping at which the matrix is safely positive definite, and its step.
+    least: (f64, Option<Damped>),
+}
+
+#[derive(Clone)]
+struct Damped {
+    step: Vec<f64>,
+    /// The damping that would shorten the step by its own length, to first order.
+    stiffness: f64,
+}
+
+impl Subspace {
+    /// The model of the variables that `face` leaves free, once the others have moved by `offset`.
+    pub fn new(
+        evaluator: &mut dyn Evaluator,
+        model: &Model,
+        face: &Face,
+        scales: &[f64],
+        offset: &[f64],
+    ) -> Result<Self, Halt> {
+        let epsilon = evaluator.epsilon();
+        let (variables, matrix, gradient, least) = match model {
+            Model::Symmetric {
+                matrix: whole,
+                gradient,
+            } => {
+                let (free, mut moved) = (face.free(scales.len()), product(whole, offset));
+                add_scaled(&mut moved, 1.0, gradient);
+                let part = matrix(free.len(), free.len(), |row, column| {
+                    whole[(free[row], free[column])] / scales[free[row]] / scales[free[column]]
+                })?;
+                let gradient = free
+                    .iter()
+                    .map(|&index| moved[index] / scales[index])
+                    .collect();
+                (free, part, gradient, 0.0)
+            }
+            Model::Root(root) => {
+                let mut z = product(&root.factor, offset);
+                add_scaled(&mut z, 1.0, root.z());
+                let echelon = root.echelon(evaluator, &z, face)?;
+                let count = echelon.variables.len();
+                let stretch = |column: usize| {
+                    (echelon.variables.get(column))
+                        .map_or(1.0, |&variable| echelon.lengths[column] / scales[variable])
+                };
+                let part = matrix(count, count + 1, |row, column| {
+                    echelon.entry(row, column) * stretch(column)
+                })?;
+                let gradient = (0..count)
+                    .map(|column| dot(part.col_as_slice(column), part.col_as_slice(count)))
+                    .collect();
+                // The least damping picks the shortest of the steps that fit equally well.
+                let least = if echelon.rank < count {
+                    flatness(epsilon).powi(2)
+                } else {
+                    0.0
+                };
+                (echelon.variables, part, gradient, least)
+            }
+        };
+        let mut subspace = Self {
+            variables,
+            matrix,
+            is_root: matches!(model, Model::Root(_)),
+            gradient,
+            least: (least, None),
+        };
+        subspace.find_least_damping(epsilon, &mut || evaluator.check_clock())?;
+        Ok(subspace)
+    }
+
+    /// Twice what makes the matrix definite, so a downward curve counts about as an upward one would.
+    fn find_least_damping(&mut self, epsilon: f64, clock: &mut Clock) -> Result<(), Halt> {
+        let soundness = 100.0 * epsilon;
+        self.least.1 = self.damped(self.least.0, soundness, clock)?;
+        if self.least.1.is_some() || !self.matrix.is_all_finite() {
+            return Ok(());
+        }
+        let (mut failing, mut enough) = (soundness, 1.01 * self.matrix.norm_l2().max(soundness));
+        while enough > 1.5 * failing && enough.is_finite() {
+            let middle = failing.sqrt() * enough.sqrt();
+            match self.damped(middle, 0.0, clock)? {
+                Some(_) => enough = middle,
+                None => failing = middle,
+            }
+        }
+        self.least = (2.0 * enough, self.damped(2.0 * enough, 0.0, clock)?);
+        Ok(())
+    }
+
+    /// `None` unless the damped matrix is definite, with pivots above `soundness` of its diagonal.
+    fn damped(
+        &self,
+        damping: f64,
+        soundness: f64,
+        clock: &mut Clock,
+    ) -> Result<Option<Damped>, Halt> {
+        let count = self.variables.len();
+        let mut factor = matrix(count, self.matrix.ncols(), |row, column| {
+            self.matrix[(row, column)]
+        })?;
+        let (upper, mut step) = if self.is_root {
+            if damping > 0.0 {
+                let mut triangle = Triangle::starting_from(factor)?;
+                for row in 0..count {
+                    let entry = |column| if column == row { damping.sqrt() } else { 0.0 };
+                    triangle.push((0..=count).map(entry), clock)?;
+                }
+                factor = triangle.finish(clock)?;
+            }
+            (factor.get(.., ..count), factor.col_as_slice(count).to_vec())
+        } else {
+            (0..count).for_each(|index| factor[(index, index)] += damping);
+            let is_definite = cholesky(&mut factor, clock)?;
+            let is_sound = |i: usize| factor[(i, i)].powi(2) > soundness * self.matrix[(i, i)];
+            if !(is_definite && (0..count).all(is_sound)) {
+                return Ok(None);
+            }
+            let mut half_solved = self.gradient.clone();
+            solve_transposed(factor.transpose(), &mut half_solved);
+            (factor.transpose(), half_solved)
+        };
+        solve(upper, &mut step);
+        step.iter_mut().for_each(|entry| *entry = -*entry);
+        let length = norm(&step);
+        let mut unit: Vec<f64> = step.iter().map(|entry| entry / length).collect();
+        solve_transposed(upper, &mut unit);
+        let stiffness = norm(&unit).powi(-2);
+        Ok(all_finite(&step).then_some(Damped { step, stiffness }))
+    }
+
+    /// Whether the step with no damping is sound.
+    pub fn is_definite(&self) -> bool {
+        self.least.0 == 0.0
+    }
+
+    /// The length of the scaled gradient.
+    pub fn steepness(&self) -> f64 {
+        norm(&self.gradient)
+    }
+
+    /// Writes the free variables' step, of about this scaled length at most. False if there is none.
+    pub fn step_within(
+        &self,
+        evaluator: &mut dyn Evaluator,
+        radius: f64,
+        scales: &[f64],
+        step: &mut [f64],
+    ) -> Result<bool, Halt> {
+        let (mut damping, Some(mut damped)) = self.least.clone() else {
+            return Ok(false);
+        };
+        for _ in 0..MOST_DAMPINGS {
+            let excess = norm(&damped.step) / radius - 1.0;
+            if excess <= 0.01 {
+                break;
+            }
+            damping = (damping + damped.stiffness * excess).max(1.01 * damping);
+            match self.damped(damping, 0.0, &mut || evaluator.check_clock())? {
+                Some(shorter) => damped = shorter,
+                None => break,
+            }
+        }
+        let length = norm(&damped.step);
+        let share = if length > 1.01 * radius {
+            radius / length
+        } else {
+            1.0
+        };
+        for (&variable, entry) in self.variables.iter().zip(damped.step) {
+            step[variable] = share * entry / scales[variable];
+        }
+        Ok(true)
+    }
+}

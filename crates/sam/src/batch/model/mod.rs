@@ -1,0 +1,86 @@
+//! A dense quadratic model of f, and its best step within a radius.
+
+mod damping;
+mod root;
+
+use faer::Mat;
+
+pub(super) use self::damping::Subspace;
+pub(super) use self::root::Root;
+use crate::linalg::dense::matrix;
+use crate::linalg::vector::{add_scaled, all_finite, dot, largest, norm};
+use crate::problem::bounds::Face;
+use crate::problem::evaluator::{Evaluator, Point};
+use crate::status::Halt;
+
+pub(super) enum Model {
+    /// g'd + d'C d / 2.
+    Symmetric {
+        matrix: Mat<f64>,
+        gradient: Vec<f64>,
+    },
+    /// (|R d + z|² − |z|²) / 2.
+    Root(Root),
+}
+
+impl Model {
+    /// From a product for each free variable, or `None` if one is not finite.
+    pub fn of_products(
+        evaluator: &mut dyn Evaluator,
+        point: &Point,
+        face: &Face,
+    ) -> Result<Option<Self>, Halt> {
+        let count = point.x.len();
+        let (mut matrix, mut unit) = (matrix(count, count, |_, _| 0.0)?, vec![0.0; count]);
+        for index in face.free(count) {
+            unit[index] = 1.0;
+            let column = matrix.col_as_slice_mut(index);
+            evaluator.product(&point.x, &unit, column)?;
+            unit[index] = 0.0;
+            face.clear(column);
+            if !all_finite(column) {
+                return Ok(None);
+            }
+        }
+        let gradient = point.gradient.clone();
+        Ok(Some(Self::Symmetric { matrix, gradient }))
+    }
+
+    /// Raises each of `scales` to √|Cᵢᵢ|, and returns them with none left at zero.
+    pub fn scales(&self, scales: &mut [f64], gradient: &[f64]) -> Vec<f64> {
+        for (index, scale) in scales.iter_mut().enumerate() {
+            *scale = scale.max(match self {
+                Self::Symmetric { matrix, .. } => matrix[(index, index)].abs().sqrt(),
+                Self::Root(root) => root.triangle().col(index).norm_l2(),
+            });
+        }
+        // A variable with no curvature yet borrows the largest scale, which holds it back most.
+        let borrowed = Some(largest(scales))
+            .filter(|&scale| scale > 0.0)
+            .unwrap_or(norm(gradient).sqrt());
+        let usable = |&scale: &f64| if scale > 0.0 { scale } else { borrowed };
+        scales.iter().map(usable).collect()
+    }
+
+    /// The fall that the model promises for a step.
+    pub fn promise(&self, step: &[f64]) -> f64 {
+        match self {
+            Self::Symmetric { matrix, gradient } => {
+                -dot(step, gradient) - 0.5 * dot(step, &product(matrix, step))
+            }
+            Self::Root(root) => {
+                let image = product(&root.factor, step);
+                -dot(&image, root.z()) - 0.5 * dot(&image, &image)
+            }
+        }
+    }
+}
+
+/// The leading columns of a matrix times v.
+fn product(matrix: &Mat<f64>, v: &[f64]) -> Vec<f64> {
+    let mut image = vec![0.0; matrix.nrows()];
+    for (column, &entry) in v.iter().enumerate().filter(|(_, entry)| **entry != 0.0) {
+        add_scaled(&mut image, entry, matrix.col_as_slice(column));
+    }
+    image
+}

@@ -1,0 +1,88 @@
+//! The model of a sum of squares, from the QR factorization of its Jacobian.
+
+use faer::{Mat, MatRef};
+
+use super::product;
+use crate::linalg::echelon::Echelon;
+use crate::linalg::flatness;
+use crate::linalg::triangle::Triangle;
+use crate::linalg::vector::dot;
+use crate::problem::bounds::Face;
+use crate::problem::evaluator::Evaluator;
+use crate::status::Halt;
+use crate::stop::forecast::{Flat, Forecast, Source};
+
+/// R and z = Q'r, where J = Q R.
+pub(in crate::batch) struct Root {
+    /// R, with z as one more column.
+    pub(super) factor: Mat<f64>,
+}
+
+impl Root {
+    /// `None` if the problem has no Jacobian, or it is not finite.
+    pub fn at(evaluator: &mut dyn Evaluator, x: &[f64]) -> Result<Option<Self>, Halt> {
+        let mut triangle = None;
+        let has_rows = evaluator.jacobian(x, &mut |row, clock| {
+            let triangle = match &mut triangle {
+                Some(triangle) => triangle,
+                None => triangle.insert(Triangle::new(x.len())?),
+            };
+            triangle.push(row.iter().copied(), clock)
+        })?;
+        if !has_rows {
+            return Ok(None);
+        }
+        let triangle = triangle.map_or_else(|| Triangle::new(x.len()), Ok)?;
+        let factor = triangle.finish(&mut || evaluator.check_clock())?;
+        Ok(factor.is_all_finite().then_some(Self { factor }))
+    }
+
+    pub fn triangle(&self) -> MatRef<'_, f64> {
+        self.factor.get(.., ..self.factor.nrows())
+    }
+
+    pub fn z(&self) -> &[f64] {
+        self.factor.col_as_slice(self.factor.nrows())
+    }
+
+    /// The free variables' columns in echelon form, beside this z.
+    pub fn echelon(
+        &self,
+        evaluator: &mut dyn Evaluator,
+        z: &[f64],
+        face: &Face,
+    ) -> Result<Echelon, Halt> {
+        let (free, flatness) = (face.free(z.len()), flatness(evaluator.epsilon()));
+        Echelon::new(self.triangle(), z, &free, flatness, &mut || {
+            evaluator.check_clock()
+        })
+    }
+
+    pub fn forecast(&self, evaluator: &mut dyn Evaluator, face: &Face) -> Result<Forecast, Halt> {
+        let echelon = self.echelon(evaluator, self.z(), face)?;
+        let (step, fall) = echelon.best_step();
+        let (image, mut scales) = (product(&self.factor, &step), vec![0.0; step.len()]);
+        for (&variable, &length) in echelon.variables.iter().zip(&echelon.lengths) {
+            scales[variable] = length;
+        }
+        let flat = |column: usize| {
+            let [left, z] = echelon.remainders(column);
+            Flat {
+                variable: echelon.variables[column],
+                direction: echelon.unscaled(&echelon.null_shares(column)),
+                slope: dot(left, z),
+                curvature: dot(left, left),
+            }
+        };
+        Ok(Forecast {
+            source: Source::Jacobian,
+            bend: (0..step.len())
+                .map(|column| dot(self.factor.col_as_slice(column), &image))
+                .collect(),
+            flats: (echelon.rank..echelon.variables.len()).map(flat).collect(),
+            step,
+            fall,
+            scales,
+        })
+    }
+}

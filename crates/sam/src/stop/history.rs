@@ -1,0 +1,150 @@
+//! What a run has done so far, and when that calls for an examination.
+
+use super::Finding;
+use super::forecast::Forecast;
+use crate::linalg::vector::largest;
+use crate::problem::bounds::Bounds;
+use crate::problem::evaluator::Point;
+
+/// Steps in a row that may leave f unchanged to rounding before the method counts as idle.
+const IDLE_STEPS: u32 = 8;
+/// After this many steps without an examination, a method may be crawling.
+const CRAWLING_STEPS: u32 = 1000;
+/// A gradient that shrinks by this factor in one step has probably landed on the minimum.
+const SUDDEN_DROP: f64 = 1e-7;
+
+pub(crate) struct History {
+    pub(super) epsilon: f64,
+    pub(super) tolerance: f64,
+    first_value: f64,
+    lowest_value: f64,
+    /// The largest magnitude that each variable has had.
+    extents: Vec<f64>,
+    /// The largest slope that no bound holds back.
+    steepness: f64,
+    /// The fall that the last examination promised, unless f has clearly fallen since.
+    last_promise: f64,
+    suspects_arrival: bool,
+    idle_steps: u32,
+    unexamined_steps: u32,
+    /// How many steps a suspicion must wait, after examinations that found nothing.
+    patience: u32,
+    /// Whether the run has gone out along a flat direction, from which it must not be called back.
+    pub(super) has_followed_a_flat: bool,
+}
+
+impl History {
+    pub fn default_tolerance(epsilon: f64) -> f64 {
+        epsilon.powf(0.6)
+    }
+
+    pub fn new(start: &Point, bounds: &Bounds, epsilon: f64, tolerance: f64) -> Self {
+        Self {
+            epsilon,
+            tolerance: tolerance.max(4.0 * epsilon),
+            first_value: start.value,
+            lowest_value: start.value,
+            extents: start.x.iter().map(|x| x.abs()).collect(),
+            steepness: steepness(start, bounds),
+            last_promise: f64::INFINITY,
+            suspects_arrival: false,
+            idle_steps: 0,
+            unexamined_steps: 0,
+            patience: 0,
+            has_followed_a_flat: false,
+        }
+    }
+
+    pub fn note_step(&mut self, bounds: &Bounds, from: &Point, to: &Point) {
+        for (extent, x) in self.extents.iter_mut().zip(&to.x) {
+            *extent = extent.max(x.abs());
+        }
+        self.unexamined_steps += 1;
+        self.idle_steps += 1;
+        if self.is_clearly_lower(to.value) {
+            (self.idle_steps, self.last_promise) = (0, f64::INFINITY);
+        }
+        self.lowest_value = self.lowest_value.min(to.value);
+
+        // The next step should shrink as the gradient did.
+        let before = std::mem::replace(&mut self.steepness, steepness(to, bounds));
+        let drop = (self.steepness / before).min(1.0);
+        let next_is_small = (to.x.iter().zip(&from.x).zip(&self.extents))
+            .all(|((to, from), extent)| drop * (to - from).abs() <= self.tolerance * extent);
+        self.suspects_arrival = next_is_small || drop <= SUDDEN_DROP;
+    }
+
+    pub(super) fn note_examination(&mut self, finding: Finding) {
+        self.unexamined_steps = 0;
+        self.patience = match finding {
+            Finding::Nothing => (2 * self.patience + 1).min(CRAWLING_STEPS),
+            _ => 0,
+        };
+    }
+
+    pub(super) fn note_promise(&mut self, fall: f64) {
+        self.last_promise = fall;
+    }
+
+    /// After a deliberate step uphill, progress is counted from there.
+    pub(super) fn start_again_from(&mut self, value: f64) {
+        (self.lowest_value, self.idle_steps) = (value, 0);
+        self.last_promise = f64::INFINITY;
+    }
+
+    pub fn is_examination_due(&self) -> bool {
+        self.is_level()
+            || self.is_idle()
+            || (self.suspects_arrival && self.unexamined_steps > self.patience)
+            || self.unexamined_steps >= CRAWLING_STEPS
+    }
+
+    /// Whether the method's steps have stopped lowering f.
+    pub fn is_idle(&self) -> bool {
+        self.idle_steps >= IDLE_STEPS
+    }
+
+    pub(super) fn is_level(&self) -> bool {
+        self.steepness == 0.0
+    }
+
+    pub(super) fn extents(&self) -> &[f64] {
+        &self.extents
+    }
+
+    /// How far f has fallen since the start.
+    pub fn fall(&self) -> f64 {
+        self.first_value - self.lowest_value
+    }
+
+    pub(super) fn is_clearly_lower(&self, value: f64) -> bool {
+        value < self.lowest_value - 4.0 * self.epsilon * value.abs()
+    }
+
+    /// Whether the promised falls are shrinking fast, and are still above what a gradient resolves.
+    pub(super) fn is_closing_in(&self, promise: f64) -> bool {
+        let resolution = self.epsilon.powi(2) * self.lowest_value.abs().min(self.fall());
+        resolution < promise && promise < 0.25 * self.last_promise
+    }
+
+    /// Whether a step is slight in every variable.
+    pub(super) fn pins_down(&self, step: &[f64]) -> bool {
+        let share = self.epsilon.cbrt();
+        (step.iter().zip(&self.extents)).all(|(step, extent)| step.abs() <= share * extent)
+    }
+
+    /// Whether a sum of squares is all rounding, so that nothing can be lower.
+    pub(super) fn is_exact_fit(&self, forecast: &Forecast, point: &Point) -> bool {
+        point.value <= 100.0 * forecast.rounding(&point.x, self.epsilon)
+    }
+}
+
+fn steepness(point: &Point, bounds: &Bounds) -> f64 {
+    let face = bounds.face(&point.x, &point.gradient);
+    if face.is_whole() {
+        return largest(&point.gradient);
+    }
+    let mut gradient = point.gradient.clone();
+    face.clear(&mut gradient);
+    largest(&gradient)
+}

@@ -1,0 +1,179 @@
+//! A fit as an optimizer sees it: residuals on a tape, with their errors and loss applied outside.
+
+use dual::{Var, VectorFunction};
+use sam::{Curvature, Objective, TakeRows, Uncertainty};
+
+use super::loss::{Cost, RobustLoss};
+use crate::Error;
+
+/// While searching, a loss's curvature is taken as at least this share of its weight. With none,
+/// a start at which every sample is an outlier would give no model at all.
+const LEAST_CURVATURE: f64 = 0.05;
+
+pub(super) struct Problem<'a> {
+    function: VectorFunction<'a>,
+    weights: Weights,
+}
+
+struct Weights {
+    errors: Option<Vec<f64>>,
+    loss: Option<RobustLoss>,
+    least_curvature: f64,
+}
+
+/// What one residual adds to f, to the gradient and to C, over its row of the Jacobian.
+struct Term {
+    value: f64,
+    slope: f64,
+    /// The factor on its row, and its residual beside that row.
+    stretch: f64,
+    residual: f64,
+}
+
+impl Weights {
+    fn term(&self, index: usize, residual: f64) -> Term {
+        let error = self.errors.as_ref().map_or(1.0, |errors| errors[index]);
+        let residual = residual / error;
+        let cost = self
+            .loss
+            .map_or_else(|| Cost::of_square(residual), |loss| loss.cost(residual));
+        let least = (self.least_curvature * cost.weight).max(f64::MIN_POSITIVE);
+        let root = cost.curvature.max(least).sqrt();
+        Term {
+            value: 0.5 * cost.value,
+            slope: cost.weight * residual / error,
+            stretch: root / error,
+            residual: cost.weight * residual / root,
+        }
+    }
+
+    fn terms(&self, residuals: &[f64]) -> impl Iterator<Item = Term> {
+        (residuals.iter().enumerate()).map(|(index, &residual)| self.term(index, residual))
+    }
+}
+
+impl<'a> Problem<'a> {
+    pub fn new(
+        residuals: impl Fn(&[Var]) -> Vec<Var> + Send + Sync + 'a,
+        errors: Option<Vec<f64>>,
+        loss: Option<RobustLoss>,
+    ) -> Result<Self, Error> {
+        let errors_and_scale = (errors.iter().flatten().enumerate())
+            .map(|(index, &error)| (Some(index), error))
+            .chain(loss.map(|loss| (None, loss.scale())));
+        for (index, value) in errors_and_scale {
+            if !(value > 0.0 && value.is_finite()) {
+                let name = index.map_or("the scale of the loss".into(), |index| {
+                    format!("measurement error {index}")
+                });
+                return Err(Error::Fitting(format!(
+                    "{name} is {value}, but it must be positive and finite"
+                )));
+            }
+        }
+        Ok(Self {
+            function: VectorFunction::new(residuals),
+            weights: Weights {
+                errors,
+                loss,
+                least_curvature: LEAST_CURVATURE,
+            },
+        })
+    }
+
+    pub fn has_known_errors(&self) -> bool {
+        self.weights.errors.is_some()
+    }
+
+    /// The residuals as the closure gives them.
+    pub fn residuals(&mut self, x: &[f64]) -> Result<Vec<f64>, sam::Error> {
+        let residuals = self.function.value(x).map_err(sam::Error::problem)?;
+        match self.weights.errors.as_ref().map(Vec::len) {
+            Some(errors) if errors != residuals.len() => Err(sam::Error::problem(format!(
+                "there are {errors} measurement errors, but {} residuals",
+                residuals.len()
+            ))),
+            _ => Ok(residuals),
+        }
+    }
+
+    /// The slope of each residual in one parameter.
+    pub fn column(&mut self, x: &[f64], index: usize) -> Result<Vec<f64>, dual::Error> {
+        let unit: Vec<f64> = (0..x.len())
+            .map(|other| f64::from(other == index))
+            .collect();
+        self.function.jacobian_product(x, &unit)
+    }
+
+    /// With the loss's own curvature, so that a sample where it is flat or concave counts for nothing.
+    pub fn uncertainty(
+        mut self,
+        x: &[f64],
+        fixed: &[usize],
+    ) -> Result<Option<Uncertainty>, sam::Error> {
+        self.weights.least_curvature = f64::EPSILON;
+        Uncertainty::at(&mut self, x, fixed)
+    }
+}
+
+impl Objective for Problem<'_> {
+    type Scalar = f64;
+
+    fn gradient_into(&mut self, x: &[f64], gradient: &mut [f64]) -> Result<f64, sam::Error> {
+        let mut slopes = self.residuals(x)?;
+        let mut total = 0.0;
+        // Summed in blocks, a million terms keep their last digits.
+        for (first, block) in (0..).step_by(256).zip(slopes.chunks_mut(256)) {
+            let terms = (first..).zip(block).map(|(index, residual)| {
+                let term = self.weights.term(index, *residual);
+                *residual = term.slope;
+                term.value
+            });
+            total += terms.sum::<f64>();
+        }
+        (self.function.transposed_product_into(x, &slopes, gradient))
+            .map_err(sam::Error::problem)?;
+        Ok(total)
+    }
+}
+
+impl Curvature for Problem<'_> {
+    fn curvature_product_into(
+        &mut self,
+        x: &[f64],
+        v: &[f64],
+        product: &mut [f64],
+    ) -> Result<(), sam::Error> {
+        let residuals = self.residuals(x)?;
+        let mut image = self
+            .function
+            .jacobian_product(x, v)
+            .map_err(sam::Error::problem)?;
+        for (entry, term) in image.iter_mut().zip(self.weights.terms(&residuals)) {
+            *entry *= term.stretch * term.stretch;
+        }
+        (self.function.transposed_product_into(x, &image, product)).map_err(sam::Error::problem)
+    }
+
+    fn jacobian_rows(&mut self, x: &[f64], take: &mut TakeRows) -> Result<bool, sam::Error> {
+        let (weights, mut indices, mut weighted) = (&self.weights, 0.., Vec::new());
+        let mut take_weighted = |residuals: &[f64], rows: &[f64]| {
+            if weights.errors.is_none() && weights.loss.is_none() || residuals.is_empty() {
+                return take(residuals, rows);
+            }
+            for ((&residual, row), index) in residuals
+                .iter()
+                .zip(rows.chunks(x.len().max(1)))
+                .zip(&mut indices)
+            {
+                let term = weights.term(index, residual);
+                weighted.clear();
+                weighted.extend(row.iter().map(|entry| entry * term.stretch));
+                take(&[term.residual], &weighted)?;
+            }
+            std::ops::ControlFlow::Continue(())
+        };
+        (self.function.jacobian_rows(x, &mut take_weighted)).map_err(sam::Error::problem)?;
+        Ok(true)
+    }
+}

@@ -1,0 +1,309 @@
+//! The parameters of a fit, and what can be said of their errors.
+
+use std::fmt;
+
+use dual::{Var, VectorFunction};
+use sam::{Solution, Uncertainty};
+use statrs::distribution::{ContinuousCDF, Normal, StudentsT};
+
+use super::Parameters;
+use super::problem::Problem;
+use crate::Error;
+
+/// The result of a [`fit`](crate::fit). It prints as a line for each parameter.
+///
+/// Its errors come from the model's Jacobian at the best point, as SciPy's do. They take no notice
+/// of bounds, so for a parameter [at one](Self::at_bounds) they say only how well the data alone
+/// would place it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Fit {
+    parameters: Vec<f64>,
+    settings: Parameters,
+    standard_errors: Vec<f64>,
+    covariance: Vec<f64>,
+    sum_of_squares: f64,
+    degrees_of_freedom: usize,
+    /// `None` if the Jacobian is not finite.
+    uncertainty: Option<Uncertainty>,
+    /// The standard deviation of a residual: 1 if they were divided by known errors.
+    scatter: f64,
+    has_known_errors: bool,
+}
+
+/// An estimate, and the range that holds the true value with some probability.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Interval {
+    /// The best value.
+    pub estimate: f64,
+    /// The lower end.
+    pub lower: f64,
+    /// The upper end.
+    pub upper: f64,
+}
+
+impl Interval {
+    fn around(estimate: f64, deviation: f64, factor: f64) -> Self {
+        let margin = if deviation == 0.0 {
+            0.0
+        } else {
+            factor * deviation
+        };
+        Self {
+            estimate,
+            lower: estimate - margin,
+            upper: estimate + margin,
+        }
+    }
+}
+
+impl Fit {
+    pub(super) fn new(
+        solution: &Solution,
+        mut problem: Problem,
+        settings: Parameters,
+    ) -> Result<Self, Error> {
+        let (x, has_known_errors) = (solution.x(), problem.has_known_errors());
+        let samples = problem.residuals(x)?.len();
+        let uncertainty = problem.uncertainty(x, &settings.fixed())?;
+        let rank = uncertainty.as_ref().map_or(0, Uncertainty::rank);
+        let (sum_of_squares, degrees_of_freedom) =
+            (2.0 * solution.value(), samples.saturating_sub(rank));
+        let scatter = match degrees_of_freedom {
+            _ if has_known_errors => 1.0,
+            0 => f64::INFINITY,
+            _ => (sum_of_squares / degrees_of_freedom as f64).sqrt(),
+        };
+        let mut fit = Self {
+            parameters: x.to_vec(),
+            settings,
+            standard_errors: Vec::new(),
+            covariance: Vec::new(),
+            sum_of_squares,
+            degrees_of_freedom,
+            uncertainty,
+            scatter,
+            has_known_errors,
+        };
+        fit.find_errors()?;
+        Ok(fit)
+    }
+
+    fn find_errors(&mut self) -> Result<(), Error> {
+        let count = self.parameters.len();
+        let [deviations, mut matrix] = match &self.uncertainty {
+            Some(uncertainty) => uncertainty.deviations_and_correlations()?,
+            None => [vec![0.0; count], vec![0.0; count * count]],
+        };
+        let error = |index: usize| {
+            if self.settings.is_fixed(index) {
+                0.0
+            } else if self.is_undetermined(index) {
+                f64::INFINITY
+            } else {
+                self.scatter * deviations[index]
+            }
+        };
+        let errors: Vec<f64> = (0..count).map(error).collect();
+        for (index, entry) in matrix.iter_mut().enumerate() {
+            let (row, column) = (index / count, index % count);
+            *entry = match errors[row] * errors[column] {
+                _ if self.settings.is_fixed(row) || self.settings.is_fixed(column) => 0.0,
+                product if product.is_finite() => product * *entry,
+                _ => f64::INFINITY,
+            };
+        }
+        (self.standard_errors, self.covariance) = (errors, matrix);
+        Ok(())
+    }
+
+    fn is_undetermined(&self, index: usize) -> bool {
+        !self.settings.is_fixed(index)
+            && !(self.uncertainty.as_ref()).is_some_and(|uncertainty| uncertainty.determines(index))
+    }
+
+    fn is_at_bound(&self, index: usize) -> bool {
+        !self.settings.is_fixed(index) && self.settings.is_at_bound(index, self.parameters[index])
+    }
+
+    /// The best parameters.
+    #[must_use]
+    pub fn parameters(&self) -> &[f64] {
+        &self.parameters
+    }
+
+    /// The name of each parameter.
+    #[must_use]
+    pub fn names(&self) -> &[String] {
+        &self.settings.names
+    }
+
+    /// Where the parameter of this name stands.
+    #[must_use]
+    pub fn index_of(&self, name: &str) -> Option<usize> {
+        self.names().iter().position(|known| known == name)
+    }
+
+    /// The standard error of each parameter. It is 0 for a fixed one. It is infinite for one that
+    /// the residuals do not determine, and for all if there is no degree of freedom to estimate the
+    /// scatter from.
+    #[must_use]
+    pub fn standard_errors(&self) -> &[f64] {
+        &self.standard_errors
+    }
+
+    /// The covariance of the parameters, row by row. It is infinite where a standard error is.
+    #[must_use]
+    pub fn covariance(&self) -> &[f64] {
+        &self.covariance
+    }
+
+    /// The correlations of the parameters, row by row. They are NaN where a standard error is zero
+    /// or infinite.
+    #[must_use]
+    pub fn correlations(&self) -> Vec<f64> {
+        let (errors, count) = (&self.standard_errors, self.parameters.len());
+        let correlation = |(index, entry): (usize, &f64)| {
+            (entry / errors[index / count] / errors[index % count]).clamp(-1.0, 1.0)
+        };
+        self.covariance
+            .iter()
+            .enumerate()
+            .map(correlation)
+            .collect()
+    }
+
+    /// The sum of the squared residuals, each over its measurement error if it has one. Under a
+    /// [robust loss](crate::RobustLoss) it is the sum of their costs.
+    #[must_use]
+    pub fn sum_of_squares(&self) -> f64 {
+        self.sum_of_squares
+    }
+
+    /// The number of residuals, less the number of independent parameters that are not fixed.
+    #[must_use]
+    pub fn degrees_of_freedom(&self) -> usize {
+        self.degrees_of_freedom
+    }
+
+    /// The indices of the parameters that ended on a bound, other than fixed ones.
+    #[must_use]
+    pub fn at_bounds(&self) -> Vec<usize> {
+        (0..self.parameters.len())
+            .filter(|&index| self.is_at_bound(index))
+            .collect()
+    }
+
+    /// The indices of the parameters that can change, alone or together, without changing the
+    /// residuals. Their values mean nothing.
+    #[must_use]
+    pub fn undetermined(&self) -> Vec<usize> {
+        (0..self.parameters.len())
+            .filter(|&index| self.is_undetermined(index))
+            .collect()
+    }
+
+    /// For each parameter, the interval at a `level` such as 0.95, cut off at its bounds.
+    ///
+    /// It uses Student's t, or the normal distribution if the measurement errors are known.
+    ///
+    /// # Errors
+    /// [`Error::Fitting`] unless the level is between 0 and 1.
+    pub fn confidence_intervals(&self, level: f64) -> Result<Vec<Interval>, Error> {
+        let factor = self.quantile(level)?;
+        let interval = |index: usize| {
+            let mut interval =
+                Interval::around(self.parameters[index], self.standard_errors[index], factor);
+            interval.lower = interval.lower.max(self.settings.lower[index]);
+            interval.upper = interval.upper.min(self.settings.upper[index]);
+            interval
+        };
+        Ok((0..self.parameters.len()).map(interval).collect())
+    }
+
+    /// The confidence interval of each number that `predictions` computes from the parameters, such
+    /// as the curve at many places. It is about the true curve, not about new samples' scatter.
+    ///
+    /// ```
+    /// let samples = [(0.0, 0.1), (1.0, 0.9), (2.0, 2.1), (3.0, 2.9)];
+    /// let line = curvet::fit(|b| samples.iter().map(|(x, y)| b[0] + b[1] * x - y).collect(), &[0.0; 2])?;
+    /// let band = line.band(0.95, |b| [1.5, 10.0].map(|x| b[0] + b[1] * x).to_vec())?;
+    /// assert!(band[0].upper - band[0].lower < band[1].upper - band[1].lower);
+    /// # Ok::<(), curvet::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// [`Error::Fitting`] unless the level is between 0 and 1, or what the closure ran into.
+    pub fn band(
+        &self,
+        level: f64,
+        predictions: impl Fn(&[Var]) -> Vec<Var> + Send + Sync,
+    ) -> Result<Vec<Interval>, Error> {
+        let (factor, count, mut band) = (self.quantile(level)?, self.parameters.len(), Vec::new());
+        let mut function = VectorFunction::new(|b| predictions(&self.settings.detach_fixed(b)));
+        function.jacobian_rows(&self.parameters, &mut |estimates, rows| {
+            for (index, &estimate) in estimates.iter().enumerate() {
+                let deviation = self.deviation(&rows[index * count..][..count]);
+                band.push(Interval::around(estimate, deviation, factor));
+            }
+            std::ops::ControlFlow::Continue(())
+        })?;
+        Ok(band)
+    }
+
+    /// The standard error of a quantity with this gradient.
+    fn deviation(&self, gradient: &[f64]) -> f64 {
+        match self
+            .uncertainty
+            .as_ref()
+            .map(|uncertainty| uncertainty.deviation(gradient))
+        {
+            Some(0.0) => 0.0,
+            Some(f64::INFINITY) | None => f64::INFINITY,
+            Some(deviation) => self.scatter * deviation,
+        }
+    }
+
+    /// How many standard errors to either side hold this probability.
+    fn quantile(&self, level: f64) -> Result<f64, Error> {
+        if !(level > 0.0 && level < 1.0) {
+            return Err(Error::Fitting(format!(
+                "the confidence level is {level}, but it must be between 0 and 1, such as 0.95"
+            )));
+        }
+        let (probability, freedom) = (0.5 + 0.5 * level, self.degrees_of_freedom as f64);
+        let normal = Normal::standard().inverse_cdf(probability);
+        Ok(match StudentsT::new(0.0, 1.0, freedom) {
+            _ if self.has_known_errors => normal,
+            // Out here the incomplete beta function loses digits, and one term of the series has ten.
+            _ if freedom > 1e5 => normal + (normal.powi(3) + normal) / (4.0 * freedom),
+            Ok(student) => student.inverse_cdf(probability),
+            Err(_) => f64::INFINITY,
+        })
+    }
+}
+
+impl fmt::Display for Fit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (index, name) in self.names().iter().enumerate() {
+            write!(f, "{name} = {:.6e}", self.parameters[index])?;
+            if self.settings.is_fixed(index) {
+                writeln!(f, " (fixed)")?;
+                continue;
+            }
+            write!(f, " ± {:.1e}", self.standard_errors[index])?;
+            if self.is_at_bound(index) {
+                write!(f, " (at a bound)")?;
+            }
+            if self.is_undetermined(index) {
+                write!(f, " (undetermined)")?;
+            }
+            writeln!(f)?;
+        }
+        write!(
+            f,
+            "sum of squares {:.6e} on {} degrees of freedom",
+            self.sum_of_squares, self.degrees_of_freedom
+        )
+    }
+}

@@ -2,17 +2,23 @@
 
 mod auto_sam;
 mod awkward_problems;
+mod bounds;
 #[path = "../../examples/common/mod.rs"]
 mod common;
 mod curve_fits;
+mod false_successes;
 #[cfg(feature = "safetensors")]
 mod files;
+mod fitter;
+mod linear_fits;
 mod methods;
 mod minimizer;
 mod networks;
 mod online;
 mod paper;
 mod published;
+mod samples;
+mod stopping;
 mod training;
 
 use common::Outcome;
@@ -43,4 +49,9 @@ fn assert_fails<T>(outcome: Result<T, impl ToString>, phrase: &str) {
 fn normals(len: usize, seed: u64) -> Vec<f64> {
     let mut generator = common::generator(seed);
     (0..len).map(|_| common::normal(&mut generator)).collect()
+}
+
+/// How many random cases a test tries. `CURVET_CASES` multiplies it, for a longer search.
+fn cases(usual: u64) -> u64 {
+    usual * std::env::var("CURVET_CASES").map_or(1, |factor| factor.parse().expect("a whole number"))
 }

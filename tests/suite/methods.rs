@@ -77,6 +77,12 @@ impl Method {
         }
     }
 
+    /// The problem shows no more than this method needs: its gradient, and for some its products.
+    pub fn run_bare(self, minimizer: Minimizer, f: &mut Function, start: &[f64]) -> Solution {
+        let mut bare = Bare(self, f);
+        self.run(minimizer, &mut bare, start).unwrap()
+    }
+
     /// Levenberg-Marquardt gets the Gauss-Newton matrix if there is one, and the rest the Hessian.
     pub fn run_on(self, minimizer: Minimizer, f: &mut Function, start: &[f64]) -> Solution {
         match f.gauss_newton() {
@@ -86,5 +92,25 @@ impl Method {
             _ => self.run(minimizer, f, start),
         }
         .unwrap()
+    }
+}
+
+/// A function with no Jacobian, which does not offer its products for the stopping tests.
+struct Bare<'a, 'f>(Method, &'a mut Function<'f>);
+
+impl Objective for Bare<'_, '_> {
+    type Scalar = f64;
+
+    fn gradient_into(&mut self, x: &[f64], gradient: &mut [f64]) -> Result<f64, sam::Error> {
+        Objective::gradient_into(self.1, x, gradient)
+    }
+}
+
+impl Curvature for Bare<'_, '_> {
+    fn curvature_product_into(&mut self, x: &[f64], v: &[f64], out: &mut [f64]) -> Result<(), sam::Error> {
+        match self.1.gauss_newton() {
+            Ok(mut flat) if self.0 == Method::LevenbergMarquardt => flat.curvature_product_into(x, v, out),
+            _ => self.1.curvature_product_into(x, v, out),
+        }
     }
 }

@@ -151,6 +151,10 @@ impl<T: Precision + sam::Scalar, Y> sam::Objective for BatchLoss<T, Y> {
     fn value(&mut self, weights: &[T]) -> Result<T, sam::Error> {
         self.function.value(weights).map_err(sam::Error::problem)
     }
+
+    fn as_curvature(&mut self) -> Option<&mut dyn sam::Curvature<Scalar = T>> {
+        Some(self)
+    }
 }
 
 #[cfg(feature = "sam")]

@@ -98,13 +98,14 @@ impl<P: Objective + ?Sized> Run<'_, '_, P> {
     /// from the method, and else from an examination after all.
     fn advance(&mut self, history: &mut History, next: &mut Point) -> Result<(), Halt> {
         let is_due = history.is_examination_due();
-        let has_moved = is_due && self.examine(history, next)?;
+        let is_thorough = is_due && !history.is_striding();
+        let has_moved = is_due && self.examine(history, next, false)?;
         if self.iterations >= self.max_iterations {
             return Err(Halt::Finished(Status::OutOfBudget));
         }
         let has_moved = has_moved
             || (!history.is_idle() && self.stepper.step(&mut self.evaluator, &self.point, next)?)
-            || (!is_due && self.examine(history, next)?);
+            || (!is_thorough && self.examine(history, next, true)?);
         if has_moved {
             Ok(())
         } else {
@@ -113,12 +114,18 @@ impl<P: Objective + ?Sized> Run<'_, '_, P> {
     }
 
     /// Ends the run if it has converged. Otherwise says whether `next` is a better point.
-    fn examine(&mut self, history: &mut History, next: &mut Point) -> Result<bool, Halt> {
+    fn examine(
+        &mut self,
+        history: &mut History,
+        next: &mut Point,
+        is_last_resort: bool,
+    ) -> Result<bool, Halt> {
         let examination = Examination {
             evaluator: &mut self.evaluator,
             method: &mut *self.stepper,
             history,
             point: &self.point,
+            is_last_resort,
             next,
         };
         match examination.run()? {

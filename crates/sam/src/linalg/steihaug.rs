@@ -17,13 +17,14 @@ pub(crate) struct Limits {
 impl Steihaug {
     /// Minimizes g·d + d·Cd / 2 over `step`. Where curvature is not positive, or not finite, it
     /// goes to the boundary. `product` is only ever given unit vectors, and g must not be zero.
+    /// Says whether the residual came within its limit.
     pub fn solve(
         &mut self,
         gradient: &[f64],
         limits: Limits,
         step: &mut [f64],
         mut product: impl FnMut(&[f64], &mut [f64]) -> Result<(), Halt>,
-    ) -> Result<(), Halt> {
+    ) -> Result<bool, Halt> {
         self.0
             .iter_mut()
             .for_each(|vector| vector.resize(gradient.len(), 0.0));
@@ -58,6 +59,6 @@ impl Steihaug {
             direction_length = norm(direction);
             scale(direction, direction_length.recip());
         }
-        Ok(())
+        Ok(left <= limits.residual)
     }
 }

@@ -51,7 +51,8 @@ impl Basis {
     ) -> Result<Option<Pair>, Halt> {
         let (mut direction, mut best) = (self.next_direction(variable, scales.len()), None);
         for _ in 0..MOST_ROUNDS {
-            let Some(mut pair) = gauge.measure(&direction, scales)? else {
+            let Some(mut pair) = gauge.measure(&direction, f64::from(best.is_some()), scales)?
+            else {
                 break;
             };
             let removed = self.purify(&mut pair);
@@ -84,6 +85,7 @@ pub(super) fn forecast(mut gauge: Gauge, face: &Face) -> Result<Option<Forecast>
             bend: vec![0.0; count],
             scales: vec![0.0; count],
             flats: Vec::new(),
+            dip: None,
         },
     );
     for &variable in &free {
@@ -92,16 +94,20 @@ pub(super) fn forecast(mut gauge: Gauge, face: &Face) -> Result<Option<Forecast>
         };
         let (slope, curvature) = (dot(&point.gradient, &pair.step), pair.curvature());
         let length = norm(&times(&pair.step, &forecast.scales));
-        let mut blur = (flatness(epsilon) * length).powi(2);
-        if gauge.source == Source::Differences {
-            blur += 8.0 * epsilon * length * residual;
-        }
-        if curvature.abs() > blur {
+        let noise = match gauge.source {
+            Source::Differences => 8.0 * epsilon * length * residual,
+            _ => 0.0,
+        };
+        if curvature.abs() > noise + (flatness(epsilon) * length).powi(2) {
             // A downward curve counts by its size, so the step leads away from a saddle.
             let share = -slope / curvature.abs();
             add_scaled(&mut forecast.step, share, &pair.step);
             add_scaled(&mut forecast.bend, share, &pair.change);
             forecast.fall -= 0.5 * share * slope;
+            if curvature < 0.0 && slope != 0.0 {
+                let dip = forecast.dip.insert(vec![0.0; count]);
+                add_scaled(dip, -slope.signum() / (-curvature).sqrt(), &pair.step);
+            }
             // The diagonal of C is the sum of the squares of its Cholesky factor.
             for &index in &free {
                 let part = pair.change[index] / curvature.abs().sqrt();
@@ -113,7 +119,7 @@ pub(super) fn forecast(mut gauge: Gauge, face: &Face) -> Result<Option<Forecast>
                 variable,
                 direction: pair.step,
                 slope,
-                curvature: if gauge.source == Source::Products {
+                curvature: if curvature.abs() > noise {
                     curvature
                 } else {
                     0.0

@@ -4,15 +4,15 @@
 
 use super::History;
 use super::forecast::Forecast;
-use crate::linalg::vector::{norm, times};
+use crate::linalg::vector::{dot, norm, times};
 use crate::problem::evaluator::{Evaluator, Point};
 
 /// A promised fall within this many times the noise in f cannot be told from none.
-const NOISE_MARGIN: f64 = 8.0;
+pub(super) const NOISE_MARGIN: f64 = 8.0;
 /// A step below this fraction of x stays where the model can be trusted.
-const SHORT_STEP: f64 = 1e-3;
+pub(super) const SHORT_STEP: f64 = 1e-3;
 /// A fall below this fraction of f is one that no user would miss.
-const SLIGHT_FALL: f64 = 1e-4;
+pub(super) const SLIGHT_FALL: f64 = 1e-4;
 
 /// The numbers that the criteria compare.
 pub(super) struct Evidence {
@@ -30,6 +30,8 @@ pub(super) struct Evidence {
     /// |d| / |x|, with each variable weighed by its effect on f.
     weighted_step: f64,
     meets_a_bound: bool,
+    /// Whether the model curves upward in every direction that d takes.
+    is_convex: bool,
 }
 
 impl Evidence {
@@ -51,6 +53,7 @@ impl Evidence {
             step_over_extents: largest_ratio(step, history.extents()),
             weighted_step: norm(&times(step, scales)) / norm(&times(&point.x, scales)),
             meets_a_bound: evaluator.bounds().reach(&point.x, step) < 2.0,
+            is_convex: dot(step, &forecast.bend) >= 1.9 * forecast.fall,
         }
     }
 
@@ -68,14 +71,27 @@ impl Evidence {
             && self.fall <= self.tolerance.powi(3) * self.fall_so_far
     }
 
-    /// δ ≤ 8 max(ε |f|, ρ).
+    /// δ ≤ 8 max(ε |f|, ρ). Where ρ swamps f, only a convex model shows that this is a minimum.
     pub fn fall_is_rounding(&self) -> bool {
         self.fall <= NOISE_MARGIN * self.rounding.max(self.epsilon * self.value)
+            && self.is_credible()
+    }
+
+    fn is_credible(&self) -> bool {
+        self.is_convex || self.fall <= self.value
     }
 
     /// Whether so little is at stake that a whole line search would be wasted.
     pub fn is_last_digits(&self) -> bool {
-        self.fall_is_rounding() && self.step_over_extents <= SHORT_STEP && !self.meets_a_bound
+        let is_settled = self.is_convex && self.rounding <= self.epsilon * self.value;
+        self.fall_is_rounding()
+            && (is_settled || self.step_over_extents <= SHORT_STEP)
+            && !self.meets_a_bound
+    }
+
+    /// Whether the model puts the minimum somewhere else altogether.
+    pub fn is_far(&self) -> bool {
+        self.step_over_extents > SHORT_STEP && !self.fall_is_rounding()
     }
 
     pub fn is_short(&self) -> bool {
@@ -84,7 +100,8 @@ impl Evidence {
 
     /// A jump in f is noise only if little lies beyond it. Otherwise it is a wall.
     pub fn may_be_noise(&self) -> bool {
-        self.is_short() || self.fall <= SLIGHT_FALL * self.value.min(self.fall_so_far)
+        (self.is_short() && self.is_credible())
+            || self.fall <= SLIGHT_FALL * self.value.min(self.fall_so_far)
     }
 
     /// δ ≤ 8 times the scatter in f.

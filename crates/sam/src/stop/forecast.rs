@@ -1,6 +1,6 @@
 //! What a quadratic model of f expects from a point, within the bounds.
 
-use super::criteria::largest_ratio;
+use super::criteria::{NOISE_MARGIN, SLIGHT_FALL, largest_ratio};
 use super::gauge::Gauge;
 use super::{conjugate, krylov};
 use crate::linalg::vector::{add_scaled, all_finite, norm, or_one, scale, times};
@@ -9,7 +9,9 @@ use crate::problem::evaluator::{Evaluator, Point};
 use crate::status::Halt;
 
 /// Up to this many free variables, a model measures every direction.
-const MOST_SPANNED: usize = 100;
+const ALWAYS_SPANNED: usize = 100;
+/// Up to this many it does so before it lets a doubtful solve end the run.
+const MOST_SPANNED: usize = 1000;
 /// How often the held variables may be chosen again.
 const MOST_FACES: usize = 8;
 
@@ -45,6 +47,8 @@ pub struct Forecast {
     pub scales: Vec<f64>,
     /// Directions in which the model can tell neither slope nor curvature from rounding.
     pub flats: Vec<Flat>,
+    /// A downhill direction along which the curvature is −1, if the model found one.
+    pub dip: Option<Vec<f64>>,
 }
 
 #[derive(Debug)]
@@ -76,15 +80,19 @@ impl Forecast {
                 if source == Source::Jacobian {
                     return method.forecast(evaluator, point, face);
                 }
-                let (gauge, free) = (
-                    Gauge::new(evaluator, source, point, extents, probe),
-                    point.x.len() - face.held().len(),
-                );
-                if free <= MOST_SPANNED {
-                    conjugate::forecast(gauge, face)
-                } else {
-                    krylov::forecast(gauge, face)
+                let (free, epsilon) = (point.x.len() - face.held().len(), evaluator.epsilon());
+                if free > ALWAYS_SPANNED {
+                    let gauge = Gauge::new(evaluator, source, point, extents, probe);
+                    let Some((forecast, is_finished)) = krylov::forecast(gauge, face)? else {
+                        return Ok(None);
+                    };
+                    if free > MOST_SPANNED
+                        || !forecast.needs_a_full_look(is_finished, point, epsilon)
+                    {
+                        return Ok(Some(forecast));
+                    }
                 }
+                conjugate::forecast(Gauge::new(evaluator, source, point, extents, probe), face)
             })?;
             if forecast.is_some() {
                 return Ok(forecast);
@@ -134,6 +142,15 @@ impl Forecast {
             bounds.land(x, gradient, &refused, &mut forecast.step);
             return Ok(Some(forecast));
         }
+    }
+
+    /// Whether a forecast by conjugate gradients could end the run, and may have missed a valley.
+    /// Large terms that cancel, and leave a misfit, are a sign of one.
+    fn needs_a_full_look(&self, is_finished: bool, point: &Point, epsilon: f64) -> bool {
+        let (value, rounding) = (point.value.abs(), self.rounding(&point.x, epsilon));
+        let is_cancelling = epsilon * value < rounding && rounding < SLIGHT_FALL * value;
+        self.fall <= SLIGHT_FALL * value + NOISE_MARGIN * rounding
+            && (is_cancelling || !is_finished)
     }
 
     fn is_usable(&self) -> bool {

@@ -9,8 +9,10 @@ use crate::status::Halt;
 /// A difference is sound once the gradient has changed by this many times itself. That takes it
 /// clear of the gradient's noise, and a kink never gets there.
 const SOUND_CHANGE: f64 = 100.0;
-/// Enough to cross the units that a variable could have.
-const MOST_STRETCHES: u32 = 24;
+/// How far the values may depart from a parabola, as a share of its curvature.
+const QUADRATIC: f64 = 0.02;
+/// Enough to cross the range of `f64`, since a variable near zero says nothing of its unit.
+const MOST_STRETCHES: i32 = 24;
 
 pub(super) struct Gauge<'a> {
     pub evaluator: &'a mut dyn Evaluator,
@@ -72,7 +74,13 @@ impl<'a> Gauge<'a> {
     }
 
     /// A pair whose step is about a multiple of `direction`. `scales` has what is known of √Cᵢᵢ.
-    pub fn measure(&mut self, direction: &[f64], scales: &[f64]) -> Result<Option<Pair>, Halt> {
+    /// A difference moves x by at least `least` times the direction.
+    pub fn measure(
+        &mut self,
+        direction: &[f64],
+        least: f64,
+        scales: &[f64],
+    ) -> Result<Option<Pair>, Halt> {
         if self.source == Source::Differences {
             let (bounds, x) = (self.evaluator.bounds(), &self.point.x);
             let mut back = direction.to_vec();
@@ -81,8 +89,8 @@ impl<'a> Gauge<'a> {
             if bounds.reach(x, &back) > bounds.reach(x, direction) {
                 ways.reverse();
             }
-            return match self.difference(ways[0], scales)? {
-                None => self.difference(ways[1], scales),
+            return match self.difference(ways[0], least, scales)? {
+                None => self.difference(ways[1], least, scales),
                 pair => Ok(pair),
             };
         }
@@ -93,47 +101,95 @@ impl<'a> Gauge<'a> {
     }
 
     /// The shortest sound difference, or failing that the longest that is worth taking.
-    fn difference(&mut self, direction: &[f64], scales: &[f64]) -> Result<Option<Pair>, Halt> {
-        let (point, epsilon) = (self.point, self.evaluator.epsilon());
-        let span = norm(&times(&point.x, scales)) + (2.0 * point.value.abs()).sqrt();
-        let rounding = (epsilon * span).powi(2);
-        let (unit, reach) = (
-            largest_ratio(direction, &self.sizes).recip(),
-            self.evaluator.bounds().reach(&point.x, direction),
-        );
-        let (mut share, mut found) = (epsilon.powf(0.7), None::<Pair>);
-        for _ in 0..MOST_STRETCHES {
+    fn difference(
+        &mut self,
+        direction: &[f64],
+        least: f64,
+        scales: &[f64],
+    ) -> Result<Option<Pair>, Halt> {
+        let x = &self.point.x;
+        let unit = largest_ratio(direction, &self.sizes).recip();
+        let reach = self.evaluator.bounds().reach(x, direction);
+        let (mut too_short, mut too_long) = (self.evaluator.epsilon().powf(0.7), f64::INFINITY);
+        let (mut share, mut found) = (too_short.max(least / unit), None::<Pair>);
+        for stretch in 0..MOST_STRETCHES {
             // Stopping at the first bound keeps the direction, unless that leaves no step at all.
-            let length = (share * unit).min(if found.is_some() {
-                reach
-            } else {
-                f64::INFINITY
-            });
-            (self.evaluator).place(&mut self.probe.x, &point.x, length, direction);
-            let step = minus(&self.probe.x, &point.x);
-            let is_no_longer = |pair: &Pair| largest(&step) <= largest(&pair.step);
-            if largest(&step) == 0.0
-                || found.as_ref().is_some_and(is_no_longer)
-                || !self.evaluator.venture(self.probe)?
-            {
+            let length = (share * unit).min(if stretch > 0 { reach } else { f64::INFINITY });
+            self.evaluator
+                .place(&mut self.probe.x, x, length, direction);
+            let step = minus(&self.probe.x, x);
+            if largest(&step) == 0.0 || found.as_ref().is_some_and(|pair| pair.step == step) {
                 break;
             }
-            let change = minus(&self.probe.gradient, &point.gradient);
-            let pair = found.insert(Pair { step, change });
-            let (slope, curvature) = (
-                dot(&point.gradient, &pair.step).abs(),
-                pair.curvature().abs(),
-            );
-            let shortfall = (SOUND_CHANGE * slope / curvature)
-                .max(SOUND_CHANGE * (rounding / curvature).sqrt());
-            let is_long = norm(&times(&pair.step, scales)) > span
-                || (share >= 1e-3 && slope >= point.value.abs())
-                || (share >= 1.0 && slope == 0.0);
-            if shortfall <= 1.0 || is_long {
-                break;
+            let mut fit = Fit::TooLong;
+            if self.evaluator.venture(self.probe)? {
+                let change = minus(&self.probe.gradient, &self.point.gradient);
+                let pair = Pair { step, change };
+                fit = self.assess(&pair, share, scales);
+                if fit != Fit::TooLong || share <= 10.0 * too_short {
+                    found = Some(pair);
+                }
             }
-            share *= (2.0 * shortfall).min(1e4);
+            let factor = match fit {
+                Fit::Sound => break,
+                Fit::TooLong if share <= 10.0 * too_short => break,
+                Fit::TooLong => {
+                    too_long = share;
+                    f64::INFINITY
+                }
+                Fit::ShortBy(factor) => {
+                    too_short = share;
+                    (2.0 * factor).min(1e4_f64.powi(1 + stretch / 4))
+                }
+            };
+            share = (share * factor).min(too_short.sqrt() * too_long.sqrt());
         }
         Ok(found)
     }
+
+    /// Judges the difference to the probe, which moved some variable by this share of its size.
+    fn assess(&self, pair: &Pair, share: f64, scales: &[f64]) -> Fit {
+        let (point, epsilon) = (self.point, self.evaluator.epsilon());
+        let (residual, length) = (
+            (2.0 * point.value.abs()).sqrt(),
+            norm(&times(&pair.step, scales)),
+        );
+        let span = norm(&times(&point.x, scales)) + residual;
+        let slope = dot(&point.gradient, &pair.step);
+        let misfit = (self.probe.value - point.value - slope - 0.5 * pair.curvature()).abs();
+        let (slope, curvature) = (slope.abs(), pair.curvature().abs());
+        let value_blur =
+            8.0 * epsilon * (span + length) * (residual + curvature.sqrt() + epsilon * span);
+
+        let shortfall = (SOUND_CHANGE * slope / curvature)
+            .max(SOUND_CHANGE * epsilon * span / curvature.sqrt());
+        if shortfall < 0.01 && misfit > QUADRATIC * curvature + value_blur {
+            return Fit::TooLong;
+        }
+        // Far from a minimum, a shorter one will do if the values confirm it.
+        let unconfirmed = (value_blur / (QUADRATIC * curvature)).sqrt();
+        let is_confirmed =
+            unconfirmed <= 1.0 && misfit <= QUADRATIC * curvature && curvature <= 0.5 * slope;
+        // Along a narrow valley, a slope that stands clear of rounding can lead far beyond x.
+        let is_sloping = slope > epsilon * length * residual && epsilon * length < residual;
+        let is_long = (length > span && !is_sloping)
+            || (share >= 1e-3 && slope >= point.value.abs())
+            || (share >= 1.0 && slope == 0.0);
+        if shortfall <= 1.0 || is_confirmed || is_long {
+            Fit::Sound
+        } else if unconfirmed > 1.0 {
+            Fit::ShortBy(shortfall.min(unconfirmed))
+        } else {
+            Fit::ShortBy(shortfall)
+        }
+    }
+}
+
+/// How the length of a difference suits its purpose.
+#[derive(Clone, Copy, PartialEq)]
+enum Fit {
+    ShortBy(f64),
+    Sound,
+    /// It overshoots so far that its curvature is not the one here.
+    TooLong,
 }

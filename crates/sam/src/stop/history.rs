@@ -1,6 +1,7 @@
 //! What a run has done so far, and when that calls for an examination.
 
 use super::Finding;
+use super::criteria::SHORT_STEP;
 use super::forecast::Forecast;
 use crate::linalg::vector::largest;
 use crate::problem::bounds::Bounds;
@@ -10,6 +11,8 @@ use crate::problem::evaluator::Point;
 const IDLE_STEPS: u32 = 8;
 /// After this many steps without an examination, a method may be crawling.
 const CRAWLING_STEPS: u32 = 1000;
+/// Examinations that outrun the method come more often, but no more than this.
+const LEAST_INTERVAL: u32 = 100;
 /// A gradient that shrinks by this factor in one step has probably landed on the minimum.
 const SUDDEN_DROP: f64 = 1e-7;
 
@@ -25,12 +28,20 @@ pub(crate) struct History {
     /// The fall that the last examination promised, unless f has clearly fallen since.
     last_promise: f64,
     suspects_arrival: bool,
+    /// The last step's largest entry, each over the extent of its variable.
+    stride: f64,
     idle_steps: u32,
     unexamined_steps: u32,
+    /// How many steps may go unexamined, and f before the first of them.
+    interval: u32,
+    examined_value: f64,
     /// How many steps a suspicion must wait, after examinations that found nothing.
     patience: u32,
-    /// Whether the run has gone out along a flat direction, from which it must not be called back.
-    pub(super) has_followed_a_flat: bool,
+    /// The run may be called back along a flat direction only from where rounding is below this.
+    /// It falls each time, so a run that has good reason to be far out gets to stay.
+    pub(super) recall_limit: f64,
+    /// Whether examinations take every step, since the method's own led it far out.
+    is_recalled: bool,
 }
 
 impl History {
@@ -48,10 +59,14 @@ impl History {
             steepness: steepness(start, bounds),
             last_promise: f64::INFINITY,
             suspects_arrival: false,
+            stride: 0.0,
             idle_steps: 0,
             unexamined_steps: 0,
+            interval: CRAWLING_STEPS,
+            examined_value: start.value,
             patience: 0,
-            has_followed_a_flat: false,
+            recall_limit: f64::INFINITY,
+            is_recalled: false,
         }
     }
 
@@ -69,12 +84,27 @@ impl History {
         // The next step should shrink as the gradient did.
         let before = std::mem::replace(&mut self.steepness, steepness(to, bounds));
         let drop = (self.steepness / before).min(1.0);
-        let next_is_small = (to.x.iter().zip(&from.x).zip(&self.extents))
-            .all(|((to, from), extent)| drop * (to - from).abs() <= self.tolerance * extent);
-        self.suspects_arrival = next_is_small || drop <= SUDDEN_DROP;
+        self.stride = (to.x.iter().zip(&from.x).zip(&self.extents))
+            .map(|((to, from), extent)| (to - from).abs() / extent)
+            .fold(0.0, f64::max);
+        self.suspects_arrival = drop * self.stride <= self.tolerance || drop <= SUDDEN_DROP;
     }
 
-    pub(super) fn note_examination(&mut self, finding: Finding) {
+    pub(super) fn note_examination(&mut self, finding: Finding, from: &Point, to: &Point) {
+        let value = if finding == Finding::BetterPoint {
+            to.value
+        } else {
+            from.value
+        };
+        if self.is_overdue() {
+            let least = LEAST_INTERVAL.max(from.x.len().min(CRAWLING_STEPS as usize) as u32);
+            self.interval = match from.value - value > self.examined_value - from.value {
+                true => (self.interval / 2).max(least),
+                false => (self.interval + self.interval / 4).min(CRAWLING_STEPS),
+            };
+        }
+        self.examined_value = value;
+        self.is_recalled &= finding == Finding::BetterPoint;
         self.unexamined_steps = 0;
         self.patience = match finding {
             Finding::Nothing => (2 * self.patience + 1).min(CRAWLING_STEPS),
@@ -86,22 +116,33 @@ impl History {
         self.last_promise = fall;
     }
 
-    /// After a deliberate step uphill, progress is counted from there.
-    pub(super) fn start_again_from(&mut self, value: f64) {
+    /// The step back may be uphill, so progress is counted from its end.
+    pub(super) fn note_recall(&mut self, rounding: f64, value: f64) {
+        (self.recall_limit, self.is_recalled) = (0.01 * rounding, true);
         (self.lowest_value, self.idle_steps) = (value, 0);
         self.last_promise = f64::INFINITY;
     }
 
     pub fn is_examination_due(&self) -> bool {
         self.is_level()
+            || self.is_recalled
             || self.is_idle()
             || (self.suspects_arrival && self.unexamined_steps > self.patience)
-            || self.unexamined_steps >= CRAWLING_STEPS
+            || self.is_overdue()
+    }
+
+    fn is_overdue(&self) -> bool {
+        self.unexamined_steps >= self.interval
     }
 
     /// Whether the method's steps have stopped lowering f.
     pub fn is_idle(&self) -> bool {
         self.idle_steps >= IDLE_STEPS
+    }
+
+    /// Whether the last step went a good way, and nothing but a drop in the gradient has prompted a look.
+    pub fn is_striding(&self) -> bool {
+        self.stride > SHORT_STEP && self.idle_steps == 0 && !self.is_overdue() && !self.is_recalled
     }
 
     pub(super) fn is_level(&self) -> bool {

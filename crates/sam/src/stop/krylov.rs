@@ -77,7 +77,8 @@ impl Balanced<'_, '_> {
     }
 }
 
-pub(super) fn forecast(gauge: Gauge, face: &Face) -> Result<Option<Forecast>, Halt> {
+/// The forecast, and whether its solve was finished.
+pub(super) fn forecast(gauge: Gauge, face: &Face) -> Result<Option<(Forecast, bool)>, Halt> {
     let (point, source, count) = (gauge.point, gauge.source, gauge.point.x.len());
     let products = LEAST_PRODUCTS
         .max(gauge.evaluator.calls() / 2)
@@ -100,14 +101,13 @@ pub(super) fn forecast(gauge: Gauge, face: &Face) -> Result<Option<Forecast>, Ha
         residual: 1e-8,
         products: products as usize,
     };
-    if largest(&gradient) > 0.0 {
-        Steihaug::default().solve(&gradient, limits, &mut step, |v, out| {
+    let is_finished = largest(&gradient) == 0.0
+        || Steihaug::default().solve(&gradient, limits, &mut step, |v, out| {
             if !matrix.product(v, out)? {
                 out.fill(f64::NAN);
             }
             Ok(())
         })?;
-    }
     let Balanced {
         mut gauge, units, ..
     } = matrix;
@@ -121,13 +121,14 @@ pub(super) fn forecast(gauge: Gauge, face: &Face) -> Result<Option<Forecast>, Ha
         step,
         scales,
         flats: Vec::new(),
+        dip: None,
     };
     if largest(&forecast.step) == 0.0 {
-        return Ok(Some(forecast));
+        return Ok(Some((forecast, is_finished)));
     }
 
     // Measured afresh along the whole step, the promise owes nothing to errors in the solve.
-    let Some(mut pair) = gauge.measure(&forecast.step, &forecast.scales)? else {
+    let Some(mut pair) = gauge.measure(&forecast.step, 0.0, &forecast.scales)? else {
         return Ok(None);
     };
     let (slope, curvature) = (dot(&point.gradient, &pair.step), pair.curvature().abs());
@@ -138,5 +139,5 @@ pub(super) fn forecast(gauge: Gauge, face: &Face) -> Result<Option<Forecast>, Ha
     scale(&mut pair.step, share);
     scale(&mut pair.change, share);
     (forecast.step, forecast.bend, forecast.fall) = (pair.step, pair.change, -0.5 * share * slope);
-    Ok(Some(forecast))
+    Ok(Some((forecast, is_finished)))
 }

@@ -27,6 +27,8 @@ pub(crate) struct Examination<'a> {
     pub method: &'a mut dyn Forecaster,
     pub history: &'a mut History,
     pub point: &'a Point,
+    /// Whether the method has found no step from here.
+    pub is_last_resort: bool,
     /// Takes the better point, if there is one.
     pub next: &'a mut Point,
 }
@@ -43,7 +45,8 @@ pub(crate) enum Finding {
 impl Examination<'_> {
     pub fn run(mut self) -> Result<Finding, Halt> {
         let finding = self.examine()?;
-        self.history.note_examination(finding);
+        self.history
+            .note_examination(finding, self.point, self.next);
         Ok(finding)
     }
 
@@ -54,6 +57,18 @@ impl Examination<'_> {
         let Some(forecast) = self.forecast(Source::Jacobian)? else {
             return Ok(Finding::Nothing);
         };
+        let evidence = Evidence::new(self.evaluator, self.history, self.point, &forecast);
+        if evidence.is_far() {
+            if self.history.is_striding() && !self.is_last_resort {
+                // A false alarm. The method's own step is safer than a leap to the model's minimum.
+                return Ok(Finding::Nothing);
+            }
+            if let finding @ (Finding::BetterPoint | Finding::Converged(_)) =
+                self.look_nearby(&forecast)?
+            {
+                return Ok(finding);
+            }
+        }
         match self.judge(&forecast)? {
             Finding::Converged(criterion) => self.confirm(&forecast, criterion),
             Finding::Nothing if self.understates_curvature(&forecast)? => self.second_opinion(),
@@ -137,15 +152,25 @@ impl Examination<'_> {
             || meets_a_bound
     }
 
-    /// A model says nothing of the directions in which it is flat, so they get a look of their own.
+    /// The criteria say nothing of directions that are flat or curve downward, so those get a look.
     fn confirm(&mut self, forecast: &Forecast, criterion: Criterion) -> Result<Finding, Halt> {
+        if self.leave_a_saddle(forecast)? {
+            return Ok(Finding::BetterPoint);
+        }
         if forecast.flats.is_empty() {
             return Ok(Finding::Converged(criterion));
         }
-        if self.follow_faint_slopes(forecast)? || self.shed_cancelling_parts(forecast)? {
+        if self.shed_cancelling_parts(forecast)? || self.follow_faint_slopes(forecast)? {
             return Ok(Finding::BetterPoint);
         }
-        if forecast.source != Source::Jacobian || self.history.is_exact_fit(forecast, self.point) {
+        if self.history.is_exact_fit(forecast, self.point) {
+            return Ok(Finding::Converged(criterion));
+        }
+        if forecast.source == Source::Differences && self.has_a_clear_slope(forecast) {
+            // Differences may be too rough to follow a valley that is there.
+            return Ok(Finding::Nothing);
+        }
+        if forecast.source != Source::Jacobian {
             return Ok(Finding::Converged(criterion));
         }
         match self.look_for_bends(forecast)? {
@@ -163,6 +188,19 @@ impl Examination<'_> {
         Ok(forecast.source != Source::Differences
             && !(self.visit(1.0, &forecast.step)?
                 && self.next.value - self.point.value <= 4.0 * forecast.fall))
+    }
+
+    /// Spares the search along a step that overshoots wildly, if the Hessian has a minimum at hand.
+    fn look_nearby(&mut self, forecast: &Forecast) -> Result<Finding, Halt> {
+        if self.understates_curvature(forecast)?
+            && let Some(hessian) = self.forecast(Source::Differences)?
+            && hessian.flats.is_empty()
+            && hessian.dip.is_none()
+            && self.history.pins_down(&hessian.step)
+        {
+            return self.judge(&hessian);
+        }
+        Ok(Finding::Nothing)
     }
 
     /// Judges by the true Hessian. It must pin every variable down, or this is only a plateau.

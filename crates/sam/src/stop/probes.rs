@@ -8,6 +8,8 @@ use crate::status::Halt;
 
 /// How many flat directions get a look of their own.
 const MOST_FLATS: usize = 8;
+/// No slope that is this many times its rounding is taken for none.
+const CLEAR_SLOPE: f64 = 8.0;
 
 /// What f does along the flat directions.
 #[derive(Clone, Copy, PartialEq)]
@@ -74,6 +76,18 @@ impl Examination<'_> {
         Ok(rises.windows(5).map(fourth).fold(0.0, f64::max))
     }
 
+    /// Goes far enough along a downward curve for the fall to show above rounding.
+    pub(super) fn leave_a_saddle(&mut self, forecast: &Forecast) -> Result<bool, Halt> {
+        let Some(mut step) = forecast.dip.clone() else {
+            return Ok(false);
+        };
+        let (point, epsilon) = (self.point, self.history.epsilon);
+        let fall =
+            (point.value.abs() + forecast.rounding(&point.x, epsilon) / epsilon) * epsilon.sqrt();
+        scale(&mut step, (2.0 * fall).sqrt());
+        Ok(self.visit(1.0, &step)? && self.next.value < point.value - 0.25 * fall)
+    }
+
     /// A slope that is barely above rounding may be real, and lead a long way. It counts if f falls
     /// by more than the rounding at the far end.
     pub(super) fn follow_faint_slopes(&mut self, forecast: &Forecast) -> Result<bool, Halt> {
@@ -96,11 +110,18 @@ impl Examination<'_> {
             };
             let rounding = blur(&self.next.x) * (0.5 * residual + blur(&self.next.x));
             if is_lower && self.history.is_clearly_lower(self.next.value + rounding) {
-                self.history.has_followed_a_flat = true;
+                self.history.recall_limit = 0.0;
                 return Ok(true);
             }
         }
         Ok(false)
+    }
+
+    pub(super) fn has_a_clear_slope(&self, forecast: &Forecast) -> bool {
+        let noise = self.history.epsilon * (2.0 * self.point.value.abs()).sqrt();
+        (forecast.flats.iter()).any(|flat| {
+            flat.slope.abs() > CLEAR_SLOPE * noise * norm(&times(&flat.direction, &forecast.scales))
+        })
     }
 
     /// Far out along a flat direction, huge terms cancel and f is all rounding. Going back costs
@@ -109,7 +130,7 @@ impl Examination<'_> {
         let (point, epsilon) = (self.point, self.history.epsilon);
         let rounding = forecast.rounding(&point.x, epsilon);
         let noise = 8.0 * (rounding + (2.0 * rounding * point.value.abs()).sqrt());
-        if self.history.has_followed_a_flat || noise <= epsilon.sqrt() * point.value.abs() {
+        if rounding >= self.history.recall_limit || noise <= epsilon.sqrt() * point.value.abs() {
             return Ok(false);
         }
         let mut step = vec![0.0; point.x.len()];
@@ -118,11 +139,19 @@ impl Examination<'_> {
             add_scaled(&mut step, share, &flat.direction);
         }
         self.evaluator.place(&mut self.next.x, &point.x, 1.0, &step);
+        if rounding > point.value.abs()
+            && 100.0 * forecast.rounding(&self.next.x, epsilon) >= rounding
+        {
+            // Rounding can hide some of the flat directions too. Nothing cancels at the origin.
+            self.evaluator
+                .place(&mut self.next.x, &point.x, -1.0, &point.x);
+        }
         let is_better = 100.0 * forecast.rounding(&self.next.x, epsilon) < rounding
             && self.evaluator.venture(self.next)?
-            && self.next.value <= (point.value + noise).min(self.evaluator.ceiling());
+            && self.next.value
+                <= (point.value + noise + rounding / epsilon).min(self.evaluator.ceiling());
         if is_better {
-            self.history.start_again_from(self.next.value);
+            self.history.note_recall(rounding, self.next.value);
         }
         Ok(is_better)
     }

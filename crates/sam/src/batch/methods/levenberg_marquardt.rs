@@ -1,7 +1,7 @@
 //! Levenberg-Marquardt as a trust-region method (Moré, 1978).
 
 use super::{Calls, Evaluator, Face, Halt, Point, Start, Stepper, admit_dense};
-use crate::batch::model::{Model, Root, Subspace};
+use crate::batch::model::{Model, Remainder, Root, Subspace};
 use crate::linalg::vector::{dot, norm, scale, times};
 use crate::stop::forecast::{Forecast, Forecaster};
 use crate::{Curvature, Error, Method};
@@ -27,14 +27,20 @@ impl Start for LevenbergMarquardt {
         admit_dense(variables, "NewtonCg")?;
         Ok(Box::new(Region {
             scales: vec![0.0; variables],
+            effects: vec![0.0; variables],
             radius: None,
             root: None,
+            remainder: Remainder::new(variables),
         }))
     }
 }
 
 /// Each refusal at least halves the region.
 const MOST_REFUSALS: u32 = 60;
+/// A corrected model that fails this often gives way to the plain one.
+const CORRECTED_REFUSALS: u32 = 2;
+/// An effect that shrinks by this factor in one step has collapsed.
+const COLLAPSE: f64 = 1e-6;
 /// How often a step is solved again with more variables on their bounds.
 const MOST_PINNINGS: u32 = 6;
 
@@ -42,9 +48,12 @@ struct Region {
     /// √Cᵢᵢ, but never below half of the step before. A variable whose effect suddenly fades is
     /// not set loose, and one wild step does not hold it back for good.
     scales: Vec<f64>,
+    /// √Cᵢᵢ at the last point.
+    effects: Vec<f64>,
     radius: Option<f64>,
     /// The factored Jacobian at the current point, if an examination has needed it.
     root: Option<Root>,
+    remainder: Option<Remainder>,
 }
 
 impl Region {
@@ -57,6 +66,86 @@ impl Region {
             None => Root::at(evaluator, &point.x),
             root => Ok(root),
         }
+    }
+
+    /// When only some effects collapse, as a width's does with its height, the region says nothing
+    /// about the new landscape. It starts again at the size of a step down the slope.
+    fn adapt_scales(&mut self, model: &Model, point: &Point, face: &Face) {
+        let (mut has_collapsed, mut has_lasted, mut steepness) = (false, false, 0.0_f64);
+        scale(&mut self.scales, 0.5);
+        for index in face.free(point.x.len()) {
+            let effect = model.effect(index);
+            let share = effect / std::mem::replace(&mut self.effects[index], effect);
+            has_collapsed |= share < COLLAPSE;
+            has_lasted |= share > COLLAPSE.sqrt();
+            if effect > 0.0 {
+                steepness = steepness.hypot(point.gradient[index] / effect.max(self.scales[index]));
+            }
+        }
+        if has_collapsed && has_lasted && steepness > 0.0 {
+            self.radius = self.radius.map(|radius| radius.min(10.0 * steepness));
+        }
+    }
+
+    /// Shrinks the region until the model's best step in it lowers f, or `refusals` have not.
+    fn search(
+        &mut self,
+        evaluator: &mut dyn Evaluator,
+        model: &Model,
+        point: &Point,
+        next: &mut Point,
+        refusals: u32,
+    ) -> Result<bool, Halt> {
+        let face = evaluator.bounds().face(&point.x, &point.gradient);
+        let scales = model.scales(&mut self.scales, &point.gradient);
+        let subspace = Subspace::new(evaluator, model, &face, &scales, &vec![0.0; scales.len()])?;
+        let mut radius = self.radius.take().unwrap_or_else(|| {
+            let mut own = times(&point.x, &scales);
+            face.clear(&mut own);
+            match norm(&own) {
+                0.0 => subspace.steepness(),
+                own => own.max(1e-3 * subspace.steepness()),
+            }
+        });
+        let steps = Steps {
+            point,
+            model,
+            face,
+            scales,
+            subspace,
+        };
+        for _ in 0..refusals {
+            let Some((step, length)) = steps.within(evaluator, radius)? else {
+                break;
+            };
+            if !evaluator.place(&mut next.x, &point.x, 1.0, &step) {
+                break;
+            }
+            evaluator.evaluate(next)?;
+            let (rise, step) = (evaluator.rise(point, next), steps.cut(evaluator, step));
+            let agreement = -rise / model.promise(&step).abs();
+            if agreement > 0.75 {
+                radius = radius.max(2.0 * length);
+            } else if !agreement.ge(&0.25) {
+                let slope = -dot(&point.gradient, &step);
+                let parabola = 0.5 * slope / (slope + rise);
+                radius = length
+                    * if parabola > 0.1 {
+                        parabola.min(0.5)
+                    } else {
+                        0.1
+                    };
+            }
+            if agreement > 1e-4 {
+                self.radius = Some(radius);
+                return Ok(true);
+            }
+            // No shorter step could be told from the rounding of x.
+            if length <= evaluator.epsilon() * norm(&times(&point.x, &steps.scales)) {
+                break;
+            }
+        }
+        Ok(false)
     }
 }
 
@@ -90,55 +179,30 @@ impl Stepper for Region {
                 None => return Ok(false),
             },
         };
-        scale(&mut self.scales, 0.5);
-        let scales = model.scales(&mut self.scales, &point.gradient);
-        let subspace = Subspace::new(evaluator, &model, &face, &scales, &vec![0.0; scales.len()])?;
-        let mut radius = self.radius.take().unwrap_or_else(|| {
-            let mut own = times(&point.x, &scales);
-            face.clear(&mut own);
-            match norm(&own) {
-                0.0 => subspace.steepness(),
-                own => own.max(1e-3 * subspace.steepness()),
-            }
-        });
-        let steps = Steps {
-            point,
-            model,
-            face,
-            scales,
-            subspace,
+        let corrected = match &mut self.remainder {
+            Some(remainder) => remainder.correct(&model, &point.gradient)?,
+            None => None,
         };
-        for _ in 0..MOST_REFUSALS {
-            let Some((step, length)) = steps.within(evaluator, radius)? else {
-                break;
-            };
-            if !evaluator.place(&mut next.x, &point.x, 1.0, &step) {
-                break;
-            }
-            evaluator.evaluate(next)?;
-            let (rise, step) = (evaluator.rise(point, next), steps.cut(evaluator, step));
-            let agreement = -rise / steps.model.promise(&step).abs();
-            if agreement > 0.75 {
-                radius = radius.max(2.0 * length);
-            } else if !agreement.ge(&0.25) {
-                let slope = -dot(&point.gradient, &step);
-                let parabola = 0.5 * slope / (slope + rise);
-                radius = length
-                    * if parabola > 0.1 {
-                        parabola.min(0.5)
-                    } else {
-                        0.1
-                    };
-            }
-            if agreement > 1e-4 {
-                self.radius = Some(radius);
-                return Ok(true);
+        self.adapt_scales(&model, point, &face);
+        let mut has_moved = false;
+        if let Some(corrected) = &corrected {
+            let radius = self.radius;
+            has_moved = self.search(evaluator, corrected, point, next, CORRECTED_REFUSALS)?;
+            if !has_moved {
+                self.radius = radius;
+                self.remainder.iter_mut().for_each(Remainder::distrust);
             }
         }
-        if let Model::Root(root) = steps.model {
-            self.root = Some(root);
+        if !(has_moved || self.search(evaluator, &model, point, next, MOST_REFUSALS)?) {
+            if let Model::Root(root) = model {
+                self.root = Some(root);
+            }
+            return Ok(false);
         }
-        Ok(false)
+        if let Some(remainder) = &mut self.remainder {
+            remainder.note_step(&model, point, next, -evaluator.rise(point, next));
+        }
+        Ok(true)
     }
 
     fn learn(&mut self, _: &Point, _: &Point, _: &Face) {
@@ -149,7 +213,7 @@ impl Stepper for Region {
 /// What the trial steps from one point share.
 struct Steps<'a> {
     point: &'a Point,
-    model: Model,
+    model: &'a Model,
     face: Face,
     scales: Vec<f64>,
     subspace: Subspace,
@@ -195,7 +259,7 @@ impl Steps<'_> {
             crossing
                 .iter()
                 .for_each(|&index| offset[index] = within[index]);
-            let subspace = Subspace::new(evaluator, &self.model, &face, &self.scales, &offset)?;
+            let subspace = Subspace::new(evaluator, self.model, &face, &self.scales, &offset)?;
             if !subspace.step_within(evaluator, radius, &self.scales, &mut step)? {
                 break;
             }

@@ -1,11 +1,13 @@
 //! A dense quadratic model of f, and its best step within a radius.
 
 mod damping;
+mod remainder;
 mod root;
 
 use faer::Mat;
 
 pub(super) use self::damping::Subspace;
+pub(super) use self::remainder::Remainder;
 pub(super) use self::root::Root;
 use crate::linalg::dense::matrix;
 use crate::linalg::vector::{add_scaled, all_finite, dot, largest, norm};
@@ -46,13 +48,18 @@ impl Model {
         Ok(Some(Self::Symmetric { matrix, gradient }))
     }
 
-    /// Raises each of `scales` to √|Cᵢᵢ|, and returns them with none left at zero.
+    /// √|Cᵢᵢ|, the effect of one variable.
+    pub fn effect(&self, index: usize) -> f64 {
+        match self {
+            Self::Symmetric { matrix, .. } => matrix[(index, index)].abs().sqrt(),
+            Self::Root(root) => root.triangle().col(index).norm_l2(),
+        }
+    }
+
+    /// Raises each of `scales` to its variable's effect, and returns them with none left at zero.
     pub fn scales(&self, scales: &mut [f64], gradient: &[f64]) -> Vec<f64> {
         for (index, scale) in scales.iter_mut().enumerate() {
-            *scale = scale.max(match self {
-                Self::Symmetric { matrix, .. } => matrix[(index, index)].abs().sqrt(),
-                Self::Root(root) => root.triangle().col(index).norm_l2(),
-            });
+            *scale = scale.max(self.effect(index));
         }
         // A variable with no curvature yet borrows the largest scale, which holds it back most.
         let borrowed = Some(largest(scales))
@@ -60,6 +67,24 @@ impl Model {
             .unwrap_or(norm(gradient).sqrt());
         let usable = |&scale: &f64| if scale > 0.0 { scale } else { borrowed };
         scales.iter().map(usable).collect()
+    }
+
+    /// An entry of C.
+    fn entry(&self, row: usize, column: usize) -> f64 {
+        match self {
+            Self::Symmetric { matrix, .. } => matrix[(row, column)],
+            Self::Root(Root { factor }) => {
+                dot(factor.col_as_slice(row), factor.col_as_slice(column))
+            }
+        }
+    }
+
+    /// C times a step.
+    fn bend(&self, step: &[f64]) -> Vec<f64> {
+        match self {
+            Self::Symmetric { matrix, .. } => product(matrix, step),
+            Self::Root(root) => root.bend(step),
+        }
     }
 
     /// The fall that the model promises for a step.

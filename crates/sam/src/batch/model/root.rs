@@ -45,6 +45,14 @@ impl Root {
         self.factor.col_as_slice(self.factor.nrows())
     }
 
+    /// R'R times a step.
+    pub(super) fn bend(&self, step: &[f64]) -> Vec<f64> {
+        let image = product(&self.factor, step);
+        (0..step.len())
+            .map(|column| dot(self.factor.col_as_slice(column), &image))
+            .collect()
+    }
+
     /// The free variables' columns in echelon form, beside this z.
     pub fn echelon(
         &self,
@@ -61,7 +69,7 @@ impl Root {
     pub fn forecast(&self, evaluator: &mut dyn Evaluator, face: &Face) -> Result<Forecast, Halt> {
         let echelon = self.echelon(evaluator, self.z(), face)?;
         let (step, fall) = echelon.best_step();
-        let (image, mut scales) = (product(&self.factor, &step), vec![0.0; step.len()]);
+        let mut scales = vec![0.0; step.len()];
         for (&variable, &length) in echelon.variables.iter().zip(&echelon.lengths) {
             scales[variable] = length;
         }
@@ -76,10 +84,9 @@ impl Root {
         };
         Ok(Forecast {
             source: Source::Jacobian,
-            bend: (0..step.len())
-                .map(|column| dot(self.factor.col_as_slice(column), &image))
-                .collect(),
+            bend: self.bend(&step),
             flats: (echelon.rank..echelon.variables.len()).map(flat).collect(),
+            dip: None,
             step,
             fall,
             scales,

@@ -61,6 +61,7 @@ mod manual {
         objectives "../docs/objectives.md",
         checking "../docs/checking.md",
         optimizers "../docs/optimizers.md",
+        fitting "../docs/fitting.md",
         sam "../docs/sam.md",
         training "../docs/training.md"
     );

@@ -118,6 +118,11 @@ fn trouble_on_one_rank_ends_all(world: &SimpleCommunicator) -> Outcome {
     });
     assert_eq!(message(failing, 0.0), "rank 1: the closure failed: too far");
     assert!(message(bowl(), f64::from(is_second)).contains("out of step"));
+    let mut wide = Distributed::new(Function::new(dual::squared_norm), world);
+    let constant = [f64::from(is_second); 128];
+    let outcome = minimize(&mut wide, &constant, Lbfgs::default());
+    assert!(outcome.unwrap_err().to_string().contains("out of step"));
+    drop(wide);
 
     let mut problem = Distributed::new(shard(0..5)?, world);
     let refused = problem.update(|loss| loss.set_batch(&[0.0, 0.0], &[7 * usize::from(is_second)]));

@@ -11,7 +11,10 @@ use crate::{Outcome, assert_close, assert_fails};
 #[track_caller]
 fn assert_fits_or_fails(samples: &Samples, start: &[f64], most: f64) {
     if let Ok(fit) = samples.fit(start) {
-        assert!(fit.sum_of_squares() <= 1.002 * most, "from {start:?}: {fit}");
+        assert!(
+            fit.sum_of_squares() <= 1.002 * most,
+            "from {start:?}: {fit}"
+        );
     }
 }
 
@@ -37,14 +40,23 @@ fn no_method_calls_a_steep_start_solved_above_the_mean() {
         let mut generator = generator(seed);
         let mut size = |low: f64, high: f64| 10_f64.powf(generator.random_range(low..high));
         let (spacing, count) = (size(-1.0, 0.5), 30);
-        let truth = [size(-1.0, 2.0), -size(-1.5, -0.5) / spacing, size(-1.0, 2.0)];
+        let truth = [
+            size(-1.0, 2.0),
+            -size(-1.5, -0.5) / spacing,
+            size(-1.0, 2.0),
+        ];
         let start = [size(-1.0, 1.0), size(-0.5, 1.0) / spacing, size(-1.0, 1.0)];
         let samples = Samples::of(decay, &grid(0.0, spacing, count), &truth, 0.02);
         let most = 0.5 * 1.002 * scatter_about_the_mean(&samples);
         let mut f = Function::least_squares(|b| samples.residuals(b));
         for method in Method::defaults() {
             for run in [Method::run_on, Method::run_bare] {
-                let solution = run(method, Minimizer::default().max_iterations(1500), &mut f, &start);
+                let solution = run(
+                    method,
+                    Minimizer::default().max_iterations(1500),
+                    &mut f,
+                    &start,
+                );
                 if solution.converged() && solution.value() > most {
                     faults.push(format!("seed {seed}, {method:?}, mean {most}: {solution}"));
                 }
@@ -68,9 +80,15 @@ fn every_method_finds_a_line_through_timestamps() {
     let mut f = Function::new(|b| samples.residuals(b).iter().map(|r| r * r).sum());
     for method in Method::all() {
         let solution = method.run_on(Minimizer::default(), &mut f, &[0.0; 2]);
-        assert!(solution.converged() && solution.value() <= 0.1376, "{method:?}: {solution}");
+        assert!(
+            solution.converged() && solution.value() <= 0.1376,
+            "{method:?}: {solution}"
+        );
         let solution = method.run_bare(Minimizer::default(), &mut f, &[0.0; 2]);
-        assert!(!solution.converged() || solution.value() <= 0.1376, "{method:?}: {solution}");
+        assert!(
+            !solution.converged() || solution.value() <= 0.1376,
+            "{method:?}: {solution}"
+        );
     }
 }
 
@@ -80,7 +98,10 @@ fn columns_that_differ_in_the_sixth_digit() -> Outcome {
         let s = if t > 5.0 { t + 1e-6 } else { t };
         b[0] + b[1] * t + b[2] * s - (1.0 + 2.0 * t + 3.0 * s)
     };
-    let plane = fit(|b| (1..=10).map(|t| residual(b, t.into())).collect(), &[0.0; 3])?;
+    let plane = fit(
+        |b| (1..=10).map(|t| residual(b, t.into())).collect(),
+        &[0.0; 3],
+    )?;
     assert_close(plane.parameters(), &[1.0, 2.0, 3.0], 3e-8);
     Ok(())
 }
@@ -104,36 +125,59 @@ fn two_terms_that_start_out_equal_are_parted() {
 fn a_peak_that_starts_out_of_sight_is_an_error_that_names_a_parameter() {
     let samples = Samples::of(peak, &grid(0.0, 0.1, 20), &[1.0, 1.0, 0.3], 0.01);
     let fitter = Fitter::default().names(&["height", "centre", "width"]);
-    assert_fails(fitter.fit(|b| samples.residuals(b), &[1.0, -1e6, 1e-3]), "no longer respond to height");
+    assert_fails(
+        fitter.fit(|b| samples.residuals(b), &[1.0, -1e6, 1e-3]),
+        "no longer respond to height",
+    );
 }
 
 #[test]
 fn tiny_parameters_and_samples() {
     let growth = |b: &[Var], x: f64| b[0] * (b[1] * x / 4e-10).exp();
-    Samples::of(growth, &grid(0.1, 0.25, 20), &[1e-11, 3e-10], 1e-13).assert_fits(&[1e-9, 4e-10], 9.390033e-26);
-    Samples::of(peak, &grid(1.0, 0.01, 100), &[1.2e-15, 1.4, 0.11], 1e-17).assert_fits(&[1.0, 0.0, 1.0], 5.0149514e-33);
-    Samples::of(peak, &grid(0.0, 0.085 / 99.0, 100), &[1.0, 0.0425, 0.01343], 0.05).assert_fits(&[1.0, 0.0, 0.7], 0.12305202);
+    Samples::of(growth, &grid(0.1, 0.25, 20), &[1e-11, 3e-10], 1e-13)
+        .assert_fits(&[1e-9, 4e-10], 9.390033e-26);
+    Samples::of(peak, &grid(1.0, 0.01, 100), &[1.2e-15, 1.4, 0.11], 1e-17)
+        .assert_fits(&[1.0, 0.0, 1.0], 5.0149514e-33);
+    Samples::of(
+        peak,
+        &grid(0.0, 0.085 / 99.0, 100),
+        &[1.0, 0.0425, 0.01343],
+        0.05,
+    )
+    .assert_fits(&[1.0, 0.0, 0.7], 0.12305202);
 }
 
 #[test]
 fn a_minimum_near_the_edge_of_the_domain() {
     let power = |b: &[Var], x: f64| b[0] + b[1] * (x + b[2]).powf(4.0 / 3.0);
-    Samples::of(power, &grid(0.0, 0.5, 20), &[1.0, 0.5, 0.01], 0.02).assert_fits(&[2.0, 1.0, 0.1], 3.8926838e-3);
+    Samples::of(power, &grid(0.0, 0.5, 20), &[1.0, 0.5, 0.01], 0.02)
+        .assert_fits(&[2.0, 1.0, 0.1], 3.8926838e-3);
 }
 
 /// On the corners of two nested rectangles, u² and v² are proportional.
 #[test]
 fn only_the_redundant_terms_of_a_surface_are_undetermined() -> Outcome {
     for scale in [1.0, 100.0, 1e-3] {
-        let corners = [1.0, 1e-4].into_iter().flat_map(|r| [(r, r), (r, -r), (-r, r), (-r, -r)]);
-        let points: Vec<(f64, f64)> = corners.chain([(0.0, 0.0)]).map(|(u, v)| (15.7 * scale * u, 9.4 * scale * v)).collect();
+        let corners = [1.0, 1e-4]
+            .into_iter()
+            .flat_map(|r| [(r, r), (r, -r), (-r, r), (-r, -r)]);
+        let points: Vec<(f64, f64)> = corners
+            .chain([(0.0, 0.0)])
+            .map(|(u, v)| (15.7 * scale * u, 9.4 * scale * v))
+            .collect();
         let residual = |b: &[Var], index: usize| {
             let (u, v) = points[index];
             let surface = b[0] + b[1] * u + b[2] * v + b[3] * u * u + b[4] * v * v + b[5] * u * v;
             surface - (3.0 + (u / scale).powi(2) + noise(index))
         };
-        let fit = fit(|b| (0..9).map(|index| residual(b, index)).collect(), &[1.0; 6])?;
-        assert_eq!((fit.undetermined(), fit.degrees_of_freedom()), (vec![3, 4], 4));
+        let fit = fit(
+            |b| (0..9).map(|index| residual(b, index)).collect(),
+            &[1.0; 6],
+        )?;
+        assert_eq!(
+            (fit.undetermined(), fit.degrees_of_freedom()),
+            (vec![3, 4], 4)
+        );
     }
     Ok(())
 }

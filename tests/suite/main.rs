@@ -53,5 +53,6 @@ fn normals(len: usize, seed: u64) -> Vec<f64> {
 
 /// How many random cases a test tries. `CURVET_CASES` multiplies it, for a longer search.
 fn cases(usual: u64) -> u64 {
-    usual * std::env::var("CURVET_CASES").map_or(1, |factor| factor.parse().expect("a whole number"))
+    usual
+        * std::env::var("CURVET_CASES").map_or(1, |factor| factor.parse().expect("a whole number"))
 }

@@ -107,9 +107,16 @@ impl Objective for Bare<'_, '_> {
 }
 
 impl Curvature for Bare<'_, '_> {
-    fn curvature_product_into(&mut self, x: &[f64], v: &[f64], out: &mut [f64]) -> Result<(), sam::Error> {
+    fn curvature_product_into(
+        &mut self,
+        x: &[f64],
+        v: &[f64],
+        out: &mut [f64],
+    ) -> Result<(), sam::Error> {
         match self.1.gauss_newton() {
-            Ok(mut flat) if self.0 == Method::LevenbergMarquardt => flat.curvature_product_into(x, v, out),
+            Ok(mut flat) if self.0 == Method::LevenbergMarquardt => {
+                flat.curvature_product_into(x, v, out)
+            }
             _ => self.1.curvature_product_into(x, v, out),
         }
     }

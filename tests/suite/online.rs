@@ -245,3 +245,30 @@ fn a_warm_training_step_allocates_nothing() -> Outcome {
     }
     Ok(())
 }
+
+/// The second weight gets a gradient on the first batch only, as a ReLU unit does that then dies.
+fn assert_no_subnormals(mut optimizer: impl Optimizer<Scalar = f32>) -> Outcome {
+    let mut f = Function::new_with_data(|w, d| (w[0] - d[0]).powi(2) + d[1] * w[1] * w[1])
+        .with_precision::<f32>();
+    let mut w = [1.0, 1.0];
+    for step in 0..3000 {
+        f.set_data(&[crate::samples::noise(step) as f32, f32::from(step == 0)])?;
+        optimizer.step(&mut f, &mut w)?;
+        for (name, vector) in &optimizer.state().vectors {
+            assert!(
+                !vector.iter().any(|x| x.is_subnormal()),
+                "at step {step} the {name} is {vector:?}"
+            );
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn a_dead_weight_leaves_no_subnormal_in_the_state() -> Outcome {
+    assert_no_subnormals(Adam::new(0.01))?;
+    assert_no_subnormals(AutoSam::default())?;
+    assert_no_subnormals(Sam::new(0.01).forgetting(0.9))?;
+    assert_no_subnormals(Momentum::heavy_ball(0.01, 0.9))?;
+    assert_no_subnormals(Momentum::nesterov(0.01, 0.9))
+}

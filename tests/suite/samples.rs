@@ -15,7 +15,10 @@ impl Samples {
         let mut curve = VectorFunction::new(|b| xs.iter().map(|&x| model(b, x)).collect());
         let clean = curve.value(truth).unwrap();
         let point = |index: usize| (xs[index], clean[index] + noise_size * noise(index));
-        Self { model, points: (0..xs.len()).map(point).collect() }
+        Self {
+            model,
+            points: (0..xs.len()).map(point).collect(),
+        }
     }
 
     /// Thirty samples of a gentle polynomial of this degree, to be fitted in plain powers of x.
@@ -26,12 +29,18 @@ impl Samples {
         };
         Self {
             model: |b, x| b.iter().zip(0..).map(|(b, k)| b * x.powi(k)).sum(),
-            points: grid(first, spacing, 30).into_iter().zip((0..30).map(y)).collect(),
+            points: grid(first, spacing, 30)
+                .into_iter()
+                .zip((0..30).map(y))
+                .collect(),
         }
     }
 
     pub fn residuals(&self, b: &[Var]) -> Vec<Var> {
-        self.points.iter().map(|&(x, y)| (self.model)(b, x) - y).collect()
+        self.points
+            .iter()
+            .map(|&(x, y)| (self.model)(b, x) - y)
+            .collect()
     }
 
     pub fn fit(&self, start: &[f64]) -> Result<curvet::Fit, curvet::Error> {
@@ -52,7 +61,9 @@ pub fn noise(index: usize) -> f64 {
 }
 
 pub fn grid(first: f64, spacing: f64, count: usize) -> Vec<f64> {
-    (0..count).map(|index| first + spacing * index as f64).collect()
+    (0..count)
+        .map(|index| first + spacing * index as f64)
+        .collect()
 }
 
 pub fn decay(b: &[Var], x: f64) -> Var {

@@ -88,14 +88,14 @@ fn default_settings_solve_them() -> Outcome {
     let targets = [
         (35, 12.0),
         (35, 33.0),
-        (33, 31.0),
-        (33, f64::MAX),
-        (33, f64::MAX),
-        (31, 52.0),
-        (0, f64::MAX),
+        (35, 31.0),
+        (35, f64::MAX),
+        (35, f64::MAX),
+        (34, 52.0),
+        (31, f64::MAX),
     ];
     let mut table = String::from(
-        "\n| method | solved | median evaluations to the target | to stop | missed |\n|---|--:|--:|--:|---|\n",
+        "\n| method | solved | median evaluations to the target | to stop | median ratio | missed |\n|---|--:|--:|--:|--:|---|\n",
     );
     let mut is_met = true;
     for (method, (least_solved, most_evaluations)) in Method::defaults().zip(targets) {
@@ -132,10 +132,20 @@ fn default_settings_solve_them() -> Outcome {
                 missed.push(format!("{} ({:?})", problem.name, solution.status()));
             }
         }
-        let (solved, evaluations) = (to_target.len(), median(to_target));
+        let ratios = median(
+            to_stop
+                .iter()
+                .zip(&to_target)
+                .map(|(stop, target)| stop / target),
+        );
+        let (solved, evaluations, stop) = (to_target.len(), median(to_target), median(to_stop));
+        let has_products = matches!(
+            method,
+            Method::LevenbergMarquardt | Method::Newton(_) | Method::NewtonCg(_)
+        );
+        is_met &= ratios.max(stop / evaluations) <= if has_products { 1.5 } else { 2.0 };
         table += &format!(
-            "| {method:?} | {solved} | {evaluations} | {} | {} |\n",
-            median(to_stop),
+            "| {method:?} | {solved} | {evaluations} | {stop} | {ratios:.2} | {} |\n",
             missed.join(", ")
         );
         is_met &= solved >= least_solved && evaluations <= most_evaluations;

@@ -151,7 +151,7 @@ fn default_settings_reach_the_certified_parameters() -> Outcome {
         (Method::LevenbergMarquardt, 6.0, 54, 52),
         (Method::Bfgs(wolfe), 4.0, 50, 48),
     ] {
-        for variant in 0..4 {
+        for variant in 0..32 {
             let results: Vec<(f64, Status)> = runs
                 .par_iter()
                 .map(|(problem, start, _)| problem.digits(method, start, variant))

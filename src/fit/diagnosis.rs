@@ -27,10 +27,16 @@ pub(super) fn of(
         .max_by(|a, b| travel(a).total_cmp(&travel(b)))
         .map_or("no parameter".into(), describe);
     match solution.status() {
-        Status::NonFiniteStart => format!(
-            "non-finite start: {}",
-            non_finite(solution, problem, parameters)
-        ),
+        Status::NonFiniteStart => {
+            let advice = non_finite(solution, problem, parameters);
+            match problem
+                .explain_non_finite(x)
+                .filter(|_| x.iter().all(|x| x.is_finite()))
+            {
+                Some(cause) => format!("non-finite start: {cause}, so {advice}"),
+                None => format!("non-finite start: {advice}"),
+            }
+        }
         Status::Stopped => "the observer stopped it".into(),
         Status::OutOfBudget if has_budget => {
             format!(

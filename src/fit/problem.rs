@@ -97,6 +97,10 @@ impl<'a> Problem<'a> {
         }
     }
 
+    pub fn explain_non_finite(&self, x: &[f64]) -> Option<dual::NonFinite> {
+        self.function.explain_non_finite(x).ok().flatten()
+    }
+
     /// The slope of each residual in one parameter.
     pub fn column(&mut self, x: &[f64], index: usize) -> Result<Vec<f64>, dual::Error> {
         let unit: Vec<f64> = (0..x.len())

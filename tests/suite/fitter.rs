@@ -278,6 +278,10 @@ fn bad_settings_name_the_entry() -> Outcome {
 
 #[test]
 fn a_failed_fit_names_its_cause() {
+    assert_fails(
+        fit(|b| vec![b[0].ln()], &[-1.0]),
+        "ln(-1.0) is not finite, at tests",
+    );
     let named = || Fitter::default().names(&["width"]);
     assert_fails(
         named().fit(|b| vec![b[0], b[0].ln()], &[-1.0]),

@@ -67,6 +67,20 @@ fn only_a_converged_run_has_a_criterion() -> Outcome {
     Ok(())
 }
 
+#[test]
+fn a_non_finite_start_says_what_is_at_fault() -> Outcome {
+    let mut f = Function::new(|x| x[0] + x[1].sqrt());
+    for (start, phrase) in [
+        ([1.0, -1.0], "f is NaN"),
+        ([1.0, 0.0], "entry 1 of the gradient is inf"),
+        ([f64::NAN, 1.0], "x[0] is NaN"),
+    ] {
+        let solution = minimize(&mut f, &start, Lbfgs::default())?;
+        assert!(solution.to_string().contains(phrase), "{solution}");
+    }
+    Ok(())
+}
+
 /// At the minimum, terms of size 1 cancel to f = 0.
 #[test]
 fn an_arrowhead_sum_that_cancels_to_zero() {

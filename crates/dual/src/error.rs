@@ -85,6 +85,12 @@ pub enum Error {
         /// The primitive's name.
         name: String,
     },
+    /// A variable was converted to a plain float, and the result depends on that float.
+    #[error(
+        "the closure converts a variable to a plain float, which drops a derivative that the \
+         result depends on: keep it a `Var`, or `detach` it if that is meant"
+    )]
+    DroppedDerivative,
     /// The closure returned an error.
     #[error("the closure failed: {0}")]
     Closure(#[source] Cause),

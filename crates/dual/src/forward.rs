@@ -1,6 +1,10 @@
 //! Derivatives by forward mode alone, with no tape. For a handful of inputs this is the fastest
 //! way, since the compiler sees the whole computation.
 //!
+//! At a point of plain floats, [`gradient`] and [`hessian`] see through a shortcut such as
+//! `if x == 0.0 { limit } else { formula }`, as a [`Function`](crate::Function) does. Otherwise the
+//! derivative is that of the branch taken.
+//!
 //! To differentiate a derivative, nest the types: inside a closure over `Dual<T>`, call these
 //! with `Dual<T>` points. A nested call at the same type would mistake a captured tangent for its
 //! own, so it panics.
@@ -10,6 +14,7 @@ use std::cell::RefCell;
 
 use smallvec::SmallVec;
 
+use crate::special::without_tape;
 use crate::{Dual, Real};
 
 thread_local! {
@@ -65,9 +70,19 @@ pub fn second_derivative<T: Real>(f: impl FnOnce(Dual<Dual<T>>) -> Dual<Dual<T>>
 /// ```
 pub fn gradient<T: Real>(mut f: impl FnMut(&[Dual<T>]) -> Dual<T>, x: &[T]) -> Vec<T> {
     let _claim = Claim::on::<T>();
-    (0..x.len())
-        .map(|axis| f(&moving_along(x, axis)).tangent())
-        .collect()
+    without_tape::derivative(x, 1, |x, order| {
+        if order == 0 {
+            return (f(&moving_along(x, None)).value(), Default::default());
+        }
+        let mut value = T::zero();
+        let slope = |axis| {
+            let result = f(&moving_along(x, Some(axis)));
+            value = result.value();
+            result.tangent()
+        };
+        let gradient = (0..x.len()).map(slope).collect();
+        (value, [gradient, Vec::new()])
+    })
 }
 
 /// The Hessian, row by row, from one evaluation for each entry of its upper triangle.
@@ -78,19 +93,38 @@ pub fn gradient<T: Real>(mut f: impl FnMut(&[Dual<T>]) -> Dual<T>, x: &[T]) -> V
 pub fn hessian<T: Real>(mut f: impl FnMut(&[Dual<Dual<T>>]) -> Dual<Dual<T>>, x: &[T]) -> Vec<T> {
     let _claims = (Claim::on::<T>(), Claim::on::<Dual<T>>());
     let n = x.len();
-    let mut matrix = vec![T::zero(); n * n];
-    for row in 0..n {
-        let inner = moving_along(x, row);
-        for column in row..n {
-            let entry = f(&moving_along(&inner, column)).tangent().tangent();
-            (matrix[row * n + column], matrix[column * n + row]) = (entry, entry);
+    without_tape::derivative(x, 2, |x, order| {
+        if order == 0 {
+            return (
+                f(&moving_along(&moving_along(x, None), None))
+                    .value()
+                    .value(),
+                Default::default(),
+            );
         }
-    }
-    matrix
+        let (mut value, mut gradient, mut matrix) =
+            (T::zero(), vec![T::zero(); n], vec![T::zero(); n * n]);
+        for row in 0..n {
+            let inner = moving_along(x, Some(row));
+            for column in row..if order == 1 { row + 1 } else { n } {
+                let result = f(&moving_along(&inner, Some(column)));
+                (value, gradient[row]) = (result.value().value(), result.value().tangent());
+                let entry = result.tangent().tangent();
+                (matrix[row * n + column], matrix[column * n + row]) = (entry, entry);
+            }
+        }
+        (value, [gradient, matrix])
+    })
 }
 
-fn moving_along<T: Real>(x: &[T], axis: usize) -> Vec<Dual<T>> {
-    let rate = |index| if index == axis { T::one() } else { T::zero() };
+fn moving_along<T: Real>(x: &[T], axis: Option<usize>) -> Vec<Dual<T>> {
+    let rate = |index| {
+        if Some(index) == axis {
+            T::one()
+        } else {
+            T::zero()
+        }
+    };
     x.iter()
         .enumerate()
         .map(|(index, &x)| Dual::new(x, rate(index)))

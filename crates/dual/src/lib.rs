@@ -29,11 +29,13 @@ mod number;
 mod plan;
 mod precision;
 mod primitive;
+mod special;
 mod sweep;
 mod tape;
 
 pub use array::Array;
 pub use error::Error;
+pub use function::explain::NonFinite;
 #[cfg(feature = "sam")]
 pub use function::optimize::GaussNewton;
 pub use function::scalar::Function;

@@ -5,7 +5,7 @@ use std::ops::{Add, AddAssign, Div, DivAssign, Mul, MulAssign, Neg, Sub, SubAssi
 use super::{Array, misfit, operation};
 use crate::Var;
 use crate::kernel::elementwise::{Kernel, Leaf};
-use crate::number::composite::{UNROLLED_POWER, unrolled_power};
+use crate::number::composite::{Factor, UNROLLED_POWER, unrolled_power};
 use crate::number::methods::with_unary_functions;
 use crate::primitive::Op;
 use crate::tape::layout::{Grid, Layout};
@@ -13,6 +13,7 @@ use crate::tape::layout::{Grid, Layout};
 macro_rules! unary {
     ($([$($name:ident $op:ident $doc:literal),*])*) => {$($(
         #[doc = $doc]
+        #[track_caller]
         pub fn $name(self) -> Self {
             self.unary(Op::$op)
         }
@@ -22,6 +23,7 @@ macro_rules! unary {
 macro_rules! binary {
     ($($name:ident |$a:ident, $b:ident| $result:expr, $doc:literal;)*) => {$(
         #[doc = $doc]
+        #[track_caller]
         pub fn $name(self, other: impl Into<Self>) -> Self {
             let ($a, $b): (Self, Self) = (self, other.into());
             $result
@@ -47,9 +49,10 @@ impl Array {
     }
 
     /// x^n.
+    #[track_caller]
     pub fn powi(self, n: i32) -> Self {
         if n != 0 && n.unsigned_abs() <= UNROLLED_POWER {
-            unrolled_power(self, n, |op, x| x.unary(op))
+            unrolled_power(self, n)
         } else if n.unsigned_abs() > 1 << f32::MANTISSA_DIGITS {
             // In f32 an odd exponent this large would round to an even one.
             self.powi(n / 2).powi(2) * self.powi(n % 2)
@@ -71,6 +74,7 @@ impl Array {
         then.into().binary(Op::Keep, 1.0 - unset) + otherwise.into().binary(Op::Keep, unset)
     }
 
+    #[track_caller]
     pub(super) fn unary(self, op: Op) -> Self {
         let active = Kernel::flows(op, [self.active; 2]) != [false; 2];
         Self::push(&[self], (self.rows(), self.columns()), active, |_, out| {
@@ -78,6 +82,7 @@ impl Array {
         })
     }
 
+    #[track_caller]
     pub(super) fn binary(self, op: Op, other: Self) -> Self {
         let common = |a: usize, b: usize| match (a, b) {
             (1, size) | (size, 1) => size,
@@ -92,6 +97,11 @@ impl Array {
             common(self.rows(), other.rows()),
             common(self.columns(), other.columns()),
         );
+        let op = if self.active || other.active {
+            op.watched(false)
+        } else {
+            op
+        };
         let active = Kernel::flows(op, [self.active, other.active]) != [false; 2];
         Self::push(&[self, other], shape, active, |_, out| {
             Ok(operation(op, vec![self.leaf(out), other.leaf(out)], out))
@@ -121,16 +131,24 @@ impl Array {
     }
 }
 
+impl Factor for Array {
+    fn unary(self, op: Op) -> Self {
+        Self::unary(self, op)
+    }
+}
+
 macro_rules! operators {
     ($($op:ident $method:ident $assign:ident $assign_method:ident),*) => {$(
         impl<Other: Into<Array>> $op<Other> for Array {
             type Output = Self;
+            #[track_caller]
             fn $method(self, other: Other) -> Self {
                 self.binary(Op::$op, other.into())
             }
         }
 
         impl<Other: Into<Array>> $assign<Other> for Array {
+            #[track_caller]
             fn $assign_method(&mut self, other: Other) {
                 *self = self.$method(other);
             }
@@ -142,6 +160,7 @@ macro_rules! operators {
     (@left $op:ident $method:ident $scalar:ty) => {
         impl $op<Array> for $scalar {
             type Output = Array;
+            #[track_caller]
             fn $method(self, other: Array) -> Array {
                 Array::from(self).$method(other)
             }

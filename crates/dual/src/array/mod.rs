@@ -4,6 +4,8 @@ mod elementwise;
 mod rearrange;
 mod reduce;
 
+use std::panic::Location;
+
 use crate::kernel::Block;
 use crate::kernel::custom::Custom;
 use crate::kernel::elementwise::{Kernel, Leaf};
@@ -186,14 +188,25 @@ impl Array {
     }
 
     /// Records the block that `build` makes for a new dense result. An empty result needs none.
+    #[track_caller]
     fn push(
         operands: &[Self],
         (rows, columns): (usize, usize),
         active: bool,
         build: impl FnOnce(&mut Recording, Grid) -> Result<Block, Error>,
     ) -> Self {
+        let location = Location::caller();
         Self::record(operands, |recording| {
-            Self::push_onto(recording, (rows, columns), active, build)
+            let array = Self::push_onto(recording, (rows, columns), active, build)?;
+            if let Some(call) = recording
+                .program
+                .locations
+                .as_mut()
+                .and_then(|calls| calls.last_mut())
+            {
+                call.1 = location;
+            }
+            Ok(array)
         })
     }
 

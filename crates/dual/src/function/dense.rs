@@ -3,7 +3,7 @@
 use std::array;
 use std::ops::ControlFlow;
 
-use super::engine::{Engine, Matrix};
+use super::engine::{Engine, Matrix, Request};
 use crate::sweep::careful::{Careful, Lanes, lanes_of};
 use crate::sweep::memory::Plane;
 use crate::{Error, Precision};
@@ -57,7 +57,7 @@ impl<T: Precision> Engine<'_, T> {
         if rows < columns {
             for (row, value) in values.iter().enumerate() {
                 unit[row] = T::one();
-                self.pull_back(x, Some(&unit), &mut line)?;
+                self.derive(Request::Back(Some(&unit)), x, &mut line)?;
                 unit[row] = T::zero();
                 if take(&[*value], &line).is_break() {
                     break;
@@ -71,7 +71,7 @@ impl<T: Precision> Engine<'_, T> {
         for (first, values) in (0..).step_by(height).zip(values.chunks(height)) {
             for column in 0..columns {
                 unit[column] = T::one();
-                self.push_forward(x, &unit, &mut line)?;
+                self.derive(Request::Forward(&unit), x, &mut line)?;
                 unit[column] = T::zero();
                 for (row, &entry) in block.chunks_mut(columns).zip(&line[first..]) {
                     row[column] = entry;
@@ -100,7 +100,7 @@ impl<T: Precision> Engine<'_, T> {
             _ => (columns, rows, 1, columns),
         };
         let mut done = vec![false; lines];
-        if lines > 2 && self.is_mostly_scalar() {
+        if lines > 2 && self.is_mostly_scalar() && !self.is_special(x) {
             let mut careful = self.careful::<WIDTH>(x)?;
             for first in (0..lines).step_by(WIDTH) {
                 let results = wide_product(&mut careful, product, first)?;
@@ -120,9 +120,11 @@ impl<T: Precision> Engine<'_, T> {
         for line in (0..lines).filter(|&line| !done[line]) {
             unit[line] = T::one();
             match product {
-                Product::Forward => self.push_forward(x, &unit, &mut result)?,
-                Product::Transposed => self.pull_back(x, Some(&unit), &mut result)?,
-                Product::Hessian => self.curvature(Matrix::Hessian, x, &unit, &mut result)?,
+                Product::Forward => self.derive(Request::Forward(&unit), x, &mut result)?,
+                Product::Transposed => self.derive(Request::Back(Some(&unit)), x, &mut result)?,
+                Product::Hessian => {
+                    self.derive(Request::Curvature(Matrix::Hessian, &unit), x, &mut result)?
+                }
             }
             unit[line] = T::zero();
             result

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use super::special::Surroundings;
 use super::tapes::{Closure, Settings, Tapes};
 use crate::error::expect_length;
 use crate::kernel::loops::copy_checked;
@@ -17,6 +18,45 @@ pub(super) enum Matrix {
     GaussNewton,
 }
 
+/// A derivative that one pass over the tape gives.
+#[derive(Clone, Copy)]
+pub(super) enum Request<'r, T> {
+    /// J v.
+    Forward(&'r [T]),
+    /// J' u, or with no u the gradient.
+    Back(Option<&'r [T]>),
+    /// H v or G v.
+    Curvature(Matrix, &'r [T]),
+}
+
+impl<'r, T> Request<'r, T> {
+    pub fn vector(self) -> &'r [T] {
+        match self {
+            Self::Forward(v) | Self::Curvature(_, v) => v,
+            Self::Back(u) => u.unwrap_or_default(),
+        }
+    }
+
+    pub fn with_vector<U>(self, vector: &[U]) -> Request<'_, U> {
+        match self {
+            Self::Forward(_) => Request::Forward(vector),
+            Self::Back(u) => Request::Back(u.map(|_| vector)),
+            Self::Curvature(matrix, _) => Request::Curvature(matrix, vector),
+        }
+    }
+}
+
+impl Request<'_, f64> {
+    /// What the answer's entries are derivatives of, given the outputs: one each, or one for all.
+    pub fn subjects(self, outputs: Vec<f64>) -> Vec<f64> {
+        let Self::Back(Some(u)) = self else {
+            return outputs;
+        };
+        let terms = u.iter().zip(outputs).filter(|(u, _)| **u != 0.0);
+        vec![terms.map(|(u, output)| u * output).sum()]
+    }
+}
+
 pub(super) struct Engine<'a, T> {
     pub tapes: Tapes<'a, T>,
     takes_data: bool,
@@ -26,7 +66,8 @@ pub(super) struct Engine<'a, T> {
     /// Only for a sum of squares: the residuals alone, which are recorded if their Jacobian is needed.
     pub residuals: Option<Box<Self>>,
     /// `None` until a function that takes data is given some.
-    data: Option<Vec<T>>,
+    pub data: Option<Vec<T>>,
+    pub surroundings: Surroundings<'a, T>,
 }
 
 impl<'a, T: Precision> Engine<'a, T> {
@@ -36,6 +77,7 @@ impl<'a, T: Precision> Engine<'a, T> {
             takes_data,
             split,
             residuals: None,
+            surroundings: Surroundings::default(),
             data: (!takes_data).then(Vec::new),
         }
     }
@@ -45,6 +87,7 @@ impl<'a, T: Precision> Engine<'a, T> {
             tapes: Tapes::new(self.tapes.closure.clone(), self.tapes.settings),
             takes_data: self.takes_data,
             split: self.split.clone(),
+            surroundings: Surroundings::default(),
             residuals: (self.residuals.as_ref()).map(|engine| Box::new(engine.with_precision())),
             data: self.data.as_ref().map(|data| {
                 data.iter()
@@ -65,21 +108,31 @@ impl<'a, T: Precision> Engine<'a, T> {
         Ok(())
     }
 
-    /// The engine of the residuals, with this one's settings and data.
+    /// Takes the settings and data of the engine that this one serves.
+    pub fn follow<U: Precision>(&mut self, settings: Settings, data: Option<&[U]>) {
+        self.tapes.settings = settings;
+        if let Some(data) = data.filter(|_| self.takes_data) {
+            (self.tapes.valid.data, self.tapes.valid.values) = (false, false);
+            let own = self.data.get_or_insert_default();
+            own.clear();
+            own.extend(data.iter().map(|datum| T::constant(datum.widen())));
+        }
+    }
+
     #[cfg(feature = "sam")]
     pub fn residuals(&mut self) -> Option<&mut Self> {
         let residuals = self.residuals.as_deref_mut()?;
-        residuals.tapes.settings = self.tapes.settings;
-        if self.takes_data && self.data.is_some() {
-            (residuals.tapes.valid.data, residuals.tapes.valid.values) = (false, false);
-            residuals.data.clone_from(&self.data);
-        }
+        residuals.follow(self.tapes.settings, self.data.as_deref());
         Some(residuals)
     }
 
     pub fn reset(&mut self) {
         self.tapes.forget();
         self.residuals.iter_mut().for_each(|engine| engine.reset());
+        self.surroundings
+            .neighbour
+            .iter_mut()
+            .for_each(|engine| engine.reset());
     }
 
     pub fn recordings(&self) -> u64 {
@@ -88,6 +141,19 @@ impl<'a, T: Precision> Engine<'a, T> {
                 .residuals
                 .as_ref()
                 .map_or(0, |engine| engine.recordings())
+            + self
+                .surroundings
+                .neighbour
+                .as_ref()
+                .map_or(0, |engine| engine.recordings())
+    }
+
+    pub fn limits_taken(&self) -> u64 {
+        self.surroundings.limits_taken
+            + self
+                .residuals
+                .as_ref()
+                .map_or(0, |engine| engine.limits_taken())
     }
 
     pub fn go_to(&mut self, x: &[T], direction: Option<&[T]>) -> Result<(), Error> {
@@ -128,8 +194,26 @@ impl<'a, T: Precision> Engine<'a, T> {
         copy_checked(out, self.tapes.current(0).1.plane(plane))
     }
 
-    /// J v.
-    pub fn push_forward(&mut self, x: &[T], v: &[T], out: &mut [T]) -> Result<(), Error> {
+    #[inline]
+    pub fn derive(&mut self, request: Request<T>, x: &[T], out: &mut [T]) -> Result<(), Error> {
+        self.on_path(request, x, out)?;
+        if !self.tapes.tally().is_empty() || self.tapes.recorded().has_conversions {
+            self.mend(request, x, out)?;
+        }
+        Ok(())
+    }
+
+    /// The derivative of the path that the closure takes at x.
+    #[inline]
+    pub fn on_path(&mut self, request: Request<T>, x: &[T], out: &mut [T]) -> Result<(), Error> {
+        match request {
+            Request::Forward(v) => self.push_forward(x, v, out),
+            Request::Back(u) => self.pull_back(x, u, out),
+            Request::Curvature(matrix, v) => self.curvature(matrix, x, v, out),
+        }
+    }
+
+    fn push_forward(&mut self, x: &[T], v: &[T], out: &mut [T]) -> Result<(), Error> {
         expect_length("v", v.len(), x.len())?;
         self.go_to(x, Some(v))?;
         let tangents = self.outputs(Plane::Tangent);
@@ -148,8 +232,7 @@ impl<'a, T: Precision> Engine<'a, T> {
         Ok(())
     }
 
-    /// J' u, which for a scalar function and `u = None` is its gradient.
-    pub fn pull_back(&mut self, x: &[T], u: Option<&[T]>, out: &mut [T]) -> Result<(), Error> {
+    fn pull_back(&mut self, x: &[T], u: Option<&[T]>, out: &mut [T]) -> Result<(), Error> {
         expect_length("out", out.len(), x.len())?;
         self.go_to(x, None)?;
         let one = [T::one()];
@@ -187,13 +270,7 @@ impl<'a, T: Precision> Engine<'a, T> {
     }
 
     /// H v or G v. They differ only in whether the model's steps are swept at second order.
-    pub fn curvature(
-        &mut self,
-        matrix: Matrix,
-        x: &[T],
-        v: &[T],
-        out: &mut [T],
-    ) -> Result<(), Error> {
+    fn curvature(&mut self, matrix: Matrix, x: &[T], v: &[T], out: &mut [T]) -> Result<(), Error> {
         if matrix == Matrix::GaussNewton && self.split.is_none() {
             return Err(Error::NotComposed);
         }

@@ -2,9 +2,11 @@
 
 mod dense;
 mod engine;
+pub(crate) mod explain;
 #[cfg(feature = "sam")]
 pub(crate) mod optimize;
 pub(crate) mod scalar;
+mod special;
 mod tapes;
 pub(crate) mod vector;
 
@@ -94,6 +96,14 @@ macro_rules! common_methods {
         #[must_use]
         pub fn recordings(&self) -> u64 {
             self.engine.recordings()
+        }
+
+        /// How many derivatives so far were limits from the neighbours of a special point, such as
+        /// the 0 in `if x == 0.0 { limit } else { formula }`. Those have about 6 digits at first
+        /// order and 4 at second. A dense matrix counts once for each line.
+        #[must_use]
+        pub fn limits_taken(&self) -> u64 {
+            self.engine.limits_taken()
         }
     };
 }

@@ -3,10 +3,10 @@
 use std::ops::{Add, Sub};
 use std::sync::Arc;
 
-use super::engine::{Engine, Matrix};
+use super::engine::{Engine, Matrix, Request};
 use super::{Planning, common_methods, fail};
 use crate::tape::recorder::with_recording;
-use crate::{Array, Error, Precision, Var, squared_norm};
+use crate::{Array, Error, NonFinite, Precision, Var, squared_norm};
 
 /// An objective written as a closure, with its exact gradient and second-order products.
 ///
@@ -217,12 +217,14 @@ impl<'a, T: Precision> Function<'a, T> {
 
     /// The gradient at `x`.
     pub fn gradient(&mut self, x: &[T]) -> Result<Vec<T>, Error> {
-        filled(x.len(), |out| self.engine.pull_back(x, None, out))
+        filled(x.len(), |out| {
+            self.engine.derive(Request::Back(None), x, out)
+        })
     }
 
     /// Writes the gradient at `x` to `out`, and returns f(x).
     pub fn gradient_into(&mut self, x: &[T], out: &mut [T]) -> Result<T, Error> {
-        self.engine.pull_back(x, None, out)?;
+        self.engine.derive(Request::Back(None), x, out)?;
         Ok(self.engine.first_output())
     }
 
@@ -233,7 +235,8 @@ impl<'a, T: Precision> Function<'a, T> {
 
     /// Writes the Hessian at `x` times `v` to `out`. The gradient at `x` is then free.
     pub fn hessian_product_into(&mut self, x: &[T], v: &[T], out: &mut [T]) -> Result<(), Error> {
-        self.engine.curvature(Matrix::Hessian, x, v, out)
+        self.engine
+            .derive(Request::Curvature(Matrix::Hessian, v), x, out)
     }
 
     /// The Gauss-Newton matrix at `x` times `v`.
@@ -254,7 +257,8 @@ impl<'a, T: Precision> Function<'a, T> {
         v: &[T],
         out: &mut [T],
     ) -> Result<(), Error> {
-        self.engine.curvature(Matrix::GaussNewton, x, v, out)
+        self.engine
+            .derive(Request::Curvature(Matrix::GaussNewton, v), x, out)
     }
 
     /// The dense Hessian at `x`, row by row.
@@ -263,6 +267,12 @@ impl<'a, T: Precision> Function<'a, T> {
     /// [`Error::MatrixTooLarge`] beyond 32,768 inputs, or [`Error::OutOfMemory`].
     pub fn hessian(&mut self, x: &[T]) -> Result<Vec<T>, Error> {
         self.engine.hessian(x)
+    }
+
+    /// Why the value, the gradient or the Hessian at `x` is infinite or NaN, or `None` if all are
+    /// finite. It records the closure again.
+    pub fn explain_non_finite(&self, x: &[T]) -> Result<Option<NonFinite>, Error> {
+        self.engine.explain_non_finite(x, 2)
     }
 
     /// The function through which G is checked: see [`Engine::split`].

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::Planning;
 use crate::kernel::loops::same_bits;
 use crate::plan;
+use crate::primitive::Tally;
 use crate::sweep::memory::{Memory, Plane};
 use crate::sweep::{Forward, Halt};
 use crate::tape::program::Program;
@@ -26,6 +27,7 @@ const LEAST_WORTH_PLANNING: usize = 32;
 pub(super) struct Settings {
     pub recording_limit: usize,
     pub planning: Planning,
+    pub keeps_locations: bool,
 }
 
 impl Default for Settings {
@@ -33,6 +35,7 @@ impl Default for Settings {
         Self {
             recording_limit: 1 << 31,
             planning: Planning::Automatic,
+            keeps_locations: false,
         }
     }
 }
@@ -72,6 +75,10 @@ pub(super) struct Valid {
     resting_tangents: bool,
     pub values: bool,
     pub gradient: bool,
+    /// It is known whether the path is thin at this point.
+    pub site: bool,
+    /// Whether the first and the second derivatives here agree with the neighbours' values.
+    pub matches_values: [Option<bool>; 2],
 }
 
 /// The tapes of one closure, the most recently used first, and the memory that they share.
@@ -82,6 +89,7 @@ pub(super) struct Tapes<'a, T> {
     pub valid: Valid,
     tapes: Vec<Tape>,
     memory: Memory<T>,
+    is_guarded: bool,
 }
 
 impl<'a, T: Precision> Tapes<'a, T> {
@@ -93,6 +101,7 @@ impl<'a, T: Precision> Tapes<'a, T> {
             valid: Valid::default(),
             tapes: Vec::new(),
             memory: Memory::default(),
+            is_guarded: true,
         }
     }
 
@@ -104,6 +113,28 @@ impl<'a, T: Precision> Tapes<'a, T> {
     /// The current tape as it was recorded.
     pub fn recorded(&self) -> &Program {
         &self.tapes[0].recorded
+    }
+
+    /// The current tape as it runs.
+    pub fn fastest(&self) -> &Program {
+        self.tapes[0].program()
+    }
+
+    /// The ties at the current point.
+    pub fn tally(&self) -> Tally {
+        self.memory.tally()
+    }
+
+    /// From now on runs this path at every point, whatever its guards say.
+    pub fn hold_to(&mut self, path: &Program) {
+        self.forget();
+        self.tapes.push(Tape {
+            recorded: path.clone(),
+            planned: None,
+            sweeps: 0,
+            may_plan: false,
+        });
+        self.is_guarded = false;
     }
 
     /// The current tape at its fastest, and its memory, for `sweeps` more sweeps.
@@ -124,6 +155,7 @@ impl<'a, T: Precision> Tapes<'a, T> {
             );
         if !cached {
             (self.valid.values, self.valid.gradient) = (false, false);
+            (self.valid.site, self.valid.matches_values) = (false, [None; 2]);
             if self.replay(x, data, direction)? {
                 return Ok(());
             }
@@ -189,7 +221,7 @@ impl<'a, T: Precision> Tapes<'a, T> {
         let sweep = Forward {
             value: true,
             tangent: direction.is_some(),
-            guarded: true,
+            guarded: self.is_guarded,
         };
         T::sweep_forward(self.tapes[0].program(), self.memory.planes(), sweep)
     }
@@ -208,7 +240,8 @@ impl<'a, T: Precision> Tapes<'a, T> {
     fn record(&mut self, x: &[T], data: &[T]) -> Result<(), Error> {
         self.recordings += 1;
         let memory = std::mem::take(&mut self.memory);
-        let recording = Recording::new(memory, x, data, self.settings.recording_limit)?;
+        let mut recording = Recording::new(memory, x, data, self.settings.recording_limit)?;
+        recording.program.locations = self.settings.keeps_locations.then(Vec::new);
         let (inputs, data) = Array::arguments(&recording);
         let recording = record(recording, || {
             let outputs = (self.closure)(inputs, data);

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use super::dense::TakeRows;
-use super::engine::Engine;
+use super::engine::{Engine, Request};
 use super::scalar::filled;
 use super::{Planning, common_methods, fail};
 use crate::error::expect_length;
 use crate::sweep::memory::Plane;
-use crate::{Array, Error, Precision, Var};
+use crate::{Array, Error, NonFinite, Precision, Var};
 
 /// A closure with several outputs, with its Jacobian J and the products J v and J' u.
 ///
@@ -98,7 +98,7 @@ impl<'a, T: Precision> VectorFunction<'a, T> {
 
     /// Writes J v to `out`.
     pub fn jacobian_product_into(&mut self, x: &[T], v: &[T], out: &mut [T]) -> Result<(), Error> {
-        self.engine.push_forward(x, v, out)
+        self.engine.derive(Request::Forward(v), x, out)
     }
 
     /// J' u, with an entry for each input.
@@ -113,7 +113,7 @@ impl<'a, T: Precision> VectorFunction<'a, T> {
         u: &[T],
         out: &mut [T],
     ) -> Result<(), Error> {
-        self.engine.pull_back(x, Some(u), out)
+        self.engine.derive(Request::Back(Some(u)), x, out)
     }
 
     /// The dense Jacobian at `x`, with a row for each output.
@@ -122,6 +122,12 @@ impl<'a, T: Precision> VectorFunction<'a, T> {
     /// [`Error::MatrixTooLarge`] beyond 2^30 entries, or [`Error::OutOfMemory`].
     pub fn jacobian(&mut self, x: &[T]) -> Result<Vec<T>, Error> {
         self.engine.jacobian(x)
+    }
+
+    /// Why an output or the Jacobian at `x` is infinite or NaN, or `None` if all are finite. It
+    /// records the closure again.
+    pub fn explain_non_finite(&self, x: &[T]) -> Result<Option<NonFinite>, Error> {
+        self.engine.explain_non_finite(x, 1)
     }
 
     /// Passes the outputs to `take` in blocks, with their rows of the Jacobian. It serves `curvet`'s

@@ -223,6 +223,9 @@ impl<'a, T: Precision> Tile<'a, T> {
                     self.lanes(a),
                     self.lanes(b),
                 );
+                if op.is_watched() {
+                    self.tally_ties(op, [out, a, b].map(|place| self.lanes(place)));
+                }
             }
             Pass::Differentiate {
                 op,
@@ -237,6 +240,28 @@ impl<'a, T: Precision> Tile<'a, T> {
                     point.map(|place| self.lanes(place)),
                 );
             }
+        }
+    }
+
+    #[inline(always)]
+    fn tally_ties(&self, op: Op, [outcomes, a, b]: [Cells<T>; 3]) {
+        let pairs = || a.iter().zip(b).map(|(a, b)| (a.get(), b.get()));
+        // A loop for each rule, so that it vectorises.
+        let has_ties = match op {
+            Op::NearLess | Op::NearLessOrEqual => {
+                pairs().fold(false, |found, (a, b)| found | Op::NearLess.is_tied(a, b))
+            }
+            Op::Atan2 => pairs().any(|(a, b)| op.is_tied(a, b)),
+            _ => pairs().fold(false, |found, (a, b)| found | Op::ExactLess.is_tied(a, b)),
+        };
+        if has_ties {
+            let tied = pairs()
+                .zip(outcomes)
+                .filter(|&((a, b), _)| op.is_tied(a, b));
+            let (ties, that_hold) = tied.fold((0, 0), |(ties, that_hold), (_, outcome)| {
+                (ties + 1, that_hold + u32::from(!outcome.get().is_zero()))
+            });
+            self.planes.note_ties(op, ties, that_hold);
         }
     }
 

@@ -51,22 +51,32 @@ fn fold_pairs<T: Real>(mut terms: Vec<T>, op: Op) -> T {
 /// Whole exponents up to this size become multiplications, which vectorise.
 pub(crate) const UNROLLED_POWER: u32 = 16;
 
-/// x^n for a small nonzero n, by repeated squaring through `unary`.
+/// A number or an array. A closure in its place would lose the caller's location.
+pub(crate) trait Factor: Copy + Mul<Output = Self> {
+    #[track_caller]
+    fn unary(self, op: Op) -> Self;
+}
+
+impl<T: Real> Factor for T {
+    #[inline(always)]
+    fn unary(self, op: Op) -> Self {
+        T::apply_op(op, self, self)
+    }
+}
+
+/// x^n for a small nonzero n, by repeated squaring.
 #[inline(always)]
-pub(crate) fn unrolled_power<X: Copy + Mul<Output = X>>(
-    x: X,
-    n: i32,
-    unary: impl Fn(Op, X) -> X,
-) -> X {
+#[track_caller]
+pub(crate) fn unrolled_power<X: Factor>(x: X, n: i32) -> X {
     // Inverting first keeps every intermediate slope between those of x and of the result.
-    let base = if n < 0 { unary(Op::Recip, x) } else { x };
+    let base = if n < 0 { x.unary(Op::Recip) } else { x };
     let n = n.unsigned_abs();
     let (mut power, bits_left) = match n.ilog2() {
-        top @ 1.. if n >> (top - 1) == 3 => (unary(Op::Cube, base), top - 1),
+        top @ 1.. if n >> (top - 1) == 3 => (base.unary(Op::Cube), top - 1),
         top => (base, top),
     };
     for bit in (0..bits_left).rev() {
-        power = unary(Op::Square, power);
+        power = power.unary(Op::Square);
         if n >> bit & 1 == 1 {
             power = power * base;
         }
@@ -75,16 +85,18 @@ pub(crate) fn unrolled_power<X: Copy + Mul<Output = X>>(
 }
 
 #[inline(always)]
+#[track_caller]
 pub(crate) fn powi<T: Real>(x: T, n: i32) -> T {
     if n == 0 {
         T::one()
     } else if n.unsigned_abs() <= UNROLLED_POWER {
-        unrolled_power(x, n, |op, x| T::apply_op(op, x, x))
+        unrolled_power(x, n)
     } else {
         large_power(x, n)
     }
 }
 
+#[track_caller]
 fn large_power<T: Real>(x: T, n: i32) -> T {
     // An odd exponent this large rounds to an even one in f32, which would lose the sign.
     if n.unsigned_abs() > 1 << f32::MANTISSA_DIGITS {
@@ -98,6 +110,7 @@ pub(crate) fn small_whole(exponent: f64) -> Option<i32> {
     (exponent.fract() == 0.0 && exponent.abs() <= 3.0).then_some(exponent as i32)
 }
 
+#[track_caller]
 pub(crate) fn powf<T: Real>(x: T, exponent: T) -> T {
     match T::as_literal(exponent).and_then(small_whole) {
         Some(n) => powi(x, n),

@@ -6,14 +6,18 @@ use std::num::FpCategory;
 use num_traits::ToPrimitive;
 
 use super::real::Primitives;
+use crate::primitive::structure::is_huge;
 use crate::primitive::{Op, Partial};
+use crate::special::signs;
 use crate::tape::recorder::fail;
 use crate::{Real, VectorPrimitive};
 
 /// A value and its derivative along one direction: x + tε with ε² = 0.
 ///
 /// Squaring 3 + ε gives 9 + 6ε + ε² = 9 + 6ε, and 6 is the slope of x² at 3. Nest duals for higher
-/// derivatives. Comparisons look at the value only.
+/// derivatives. Comparisons look at the value only, `is_zero` too, and the tangent is that of the
+/// branch taken. So after a shortcut such as `if x == 0.0 { 1.0 }` it is the shortcut's slope.
+/// [`forward::gradient`](crate::forward::gradient) and a [`Function`](crate::Function) correct that.
 ///
 /// ```
 /// use dual::Dual;
@@ -24,8 +28,11 @@ use crate::{Real, VectorPrimitive};
 #[derive(Clone, Copy, Default)]
 pub struct Dual<T = f64> {
     value: T,
-    /// `None` is a structural zero, which absorbs an infinite slope. A computed zero must not.
-    tangent: Option<T>,
+    rate: T,
+    /// False for a structural zero, which absorbs an infinite slope. A computed zero must not.
+    moves: bool,
+    /// Whether it is huge by way of an exponential or a fixed infinity, so that a flat slope ends it.
+    has_grown: bool,
 }
 
 impl<T: Real> Dual<T> {
@@ -33,9 +40,17 @@ impl<T: Real> Dual<T> {
     #[inline]
     #[must_use]
     pub fn new(value: T, tangent: T) -> Self {
+        let is_fixed = T::is_passive(tangent) && tangent.is_zero();
+        Self::of(value, (!is_fixed).then_some(tangent))
+    }
+
+    #[inline(always)]
+    fn of(value: T, tangent: Option<T>) -> Self {
         Self {
             value,
-            tangent: (!tangent.is_zero()).then_some(tangent),
+            rate: tangent.unwrap_or_else(T::zero),
+            moves: tangent.is_some(),
+            has_grown: false,
         }
     }
 
@@ -43,10 +58,7 @@ impl<T: Real> Dual<T> {
     #[inline]
     #[must_use]
     pub fn constant(value: f64) -> Self {
-        Self {
-            value: T::constant(value),
-            tangent: None,
-        }
+        Self::of(T::constant(value), None)
     }
 
     /// The value.
@@ -60,19 +72,20 @@ impl<T: Real> Dual<T> {
     #[inline]
     #[must_use]
     pub fn tangent(self) -> T {
-        self.tangent.unwrap_or_else(T::zero)
+        self.rate
     }
 
     /// This operand's part in the tangent of a result: one `partial` of `op`, times its own.
     #[inline(always)]
-    fn contribution(self, other: Self, op: Op, partial: Partial, [a, b, y]: [T; 3]) -> Option<T> {
-        let tangent = self.tangent.filter(|_| op.has(partial))?;
-        let slope = T::partial_of(op, partial, a, b, y);
-        let first_order = matches!(partial, Partial::A | Partial::B);
-        if first_order && op.ignores(partial, other.value, other.tangent.is_none(), slope) {
+    fn contribution(self, other: Self, op: Op, partial: Partial, point: [T; 3]) -> Option<T> {
+        if !(self.moves && op.has(partial)) {
             return None;
         }
-        Some(slope * tangent)
+        let slope = T::partial_of(op, partial, point[0], point[1], point[2]);
+        let is_ignored = matches!(partial, Partial::A | Partial::B)
+            && op.ignores(partial, other.value, Self::is_passive(other), slope);
+        (!(is_ignored || (self.has_grown && op.flattens(self.value, point[2], slope))))
+            .then(|| slope * self.rate)
     }
 
     /// The chain rule for a quantity whose partials in a and b are `partials`.
@@ -85,11 +98,31 @@ impl<T: Real> Dual<T> {
             (Some(through_a), Some(through_b)) => Some(through_a + through_b),
             _ => through_a.or(through_b),
         };
-        Self { value, tangent }
+        // An input that this direction leaves alone looks fixed too, so a pinned infinity keeps its
+        // tangent until something flattens it.
+        let is_pinned = |partial, other| Self::is_passive(other) && op.is_pinned(partial, point);
+        let has_grown = tangent.is_some()
+            && (a.has_grown
+                || b.has_grown
+                || op.is_exponential(b.value)
+                || is_pinned(Partial::A, b)
+                || is_pinned(Partial::B, a))
+            && is_huge(value)
+            && !a.is_at_a_pole()
+            && !b.is_at_a_pole();
+        Self {
+            has_grown,
+            ..Self::of(value, tangent)
+        }
+    }
+
+    fn is_at_a_pole(self) -> bool {
+        self.moves && !self.has_grown && is_huge(self.value)
     }
 
     #[inline]
     pub(super) fn holds(comparison: Op, a: Self, b: Self) -> bool {
+        Self::watch(comparison, a, b);
         match comparison {
             Op::Less => a.value < b.value,
             Op::LessOrEqual => a.value <= b.value,
@@ -98,15 +131,25 @@ impl<T: Real> Dual<T> {
         }
     }
 
-    /// Whether the number is exactly `value` with no derivative, at every level.
-    #[inline]
-    pub(super) fn is_fixed_at(self, value: f64) -> bool {
-        self.tangent.is_none()
-            && if value == 0.0 {
-                self.value.is_zero()
-            } else {
-                self.value.is_one()
+    /// Tells a driver in [`forward`](crate::forward) of a comparison that is tied.
+    #[inline(always)]
+    fn watch(op: Op, a: Self, b: Self) {
+        if (op.is_comparison() || op.is_watched()) && (a.moves || b.moves) {
+            let is_zero = |side: Self| Self::as_literal(side) == Some(0.0);
+            if op
+                .watched(is_zero(a) || is_zero(b))
+                .is_tied(Self::peek(a), Self::peek(b))
+            {
+                signs::note_tie();
             }
+        }
+    }
+
+    /// The value as a plain float, unless that would drop a tangent which no driver checks.
+    #[cfg(feature = "nalgebra")]
+    pub(super) fn converted(self) -> Option<f64> {
+        self.to_f64()
+            .or_else(|| signs::note_conversion().then(|| Self::peek(self)))
     }
 
     /// A limit of the innermost float's format.
@@ -134,6 +177,7 @@ impl<T: Real> Primitives for Dual<T> {
 
     #[inline(always)]
     fn apply_op(op: Op, a: Self, b: Self) -> Self {
+        Self::watch(op, a, b);
         let y = T::apply_op(op, a.value, b.value);
         Self::chain(y, op, [Partial::A, Partial::B], a, b, y)
     }
@@ -153,34 +197,31 @@ impl<T: Real> Primitives for Dual<T> {
     fn apply_custom(primitive: &VectorPrimitive, x: &[Self]) -> Vec<Self> {
         let mut point: Vec<T> = x.iter().map(|x| x.value).collect();
         let values = T::apply_custom(primitive, &point).into_iter();
-        if x.iter().all(|x| x.tangent.is_none()) {
-            return values
-                .map(|value| Self {
-                    value,
-                    tangent: None,
-                })
-                .collect();
+        if x.iter().all(|x| !x.moves) {
+            return values.map(|value| Self::of(value, None)).collect();
         }
         point.extend(x.iter().map(|x| x.tangent()));
         let tangent_map = primitive.tangent_map().unwrap_or_else(|error| fail(error));
         let tangents = T::apply_custom(&tangent_map, &point);
         values
             .zip(tangents)
-            .map(|(value, tangent)| Self {
-                value,
-                tangent: Some(tangent),
-            })
+            .map(|(value, tangent)| Self::of(value, Some(tangent)))
             .collect()
     }
 
     #[inline]
+    fn peek(number: Self) -> f64 {
+        T::peek(number.value)
+    }
+
+    #[inline]
     fn is_passive(number: Self) -> bool {
-        number.tangent.is_none() && T::is_passive(number.value)
+        !number.moves && T::is_passive(number.value)
     }
 
     #[inline]
     fn as_literal(number: Self) -> Option<f64> {
-        T::as_literal(number.value).filter(|_| number.tangent.is_none())
+        T::as_literal(number.value).filter(|_| !number.moves)
     }
 }
 
@@ -201,7 +242,11 @@ impl<T: Real> ToPrimitive for Dual<T> {
 
     /// `None` for a number with a tangent, which a cast would silently drop.
     fn to_f64(&self) -> Option<f64> {
-        self.tangent.map_or_else(|| self.value.to_f64(), |_| None)
+        if self.moves {
+            None
+        } else {
+            self.value.to_f64()
+        }
     }
 }
 

@@ -59,6 +59,7 @@ macro_rules! inherent_unary {
         #[doc = $doc]
         #[inline]
         #[must_use]
+        #[track_caller]
         pub fn $name(self) -> Self {
             Self::apply_op(Op::$op, self, self)
         }
@@ -70,6 +71,7 @@ macro_rules! inherent_binary {
         #[doc = $doc]
         #[inline]
         #[must_use]
+        #[track_caller]
         pub fn $name(self, other: impl Into<Self>) -> Self {
             Self::apply_op(Op::$op, self, other.into())
         }
@@ -95,6 +97,7 @@ macro_rules! forward_unary {
 macro_rules! forward {
     ($($name:ident($($argument:ident: $kind:ty),*) -> $output:ty),*) => {$(
         #[inline]
+        #[track_caller]
         fn $name(self $(, $argument: $kind)*) -> $output {
             Self::$name(self $(, $argument)*)
         }
@@ -130,18 +133,21 @@ macro_rules! methods {
             /// x^n.
             #[inline]
             #[must_use]
+            #[track_caller]
             pub fn powi(self, n: i32) -> Self {
                 composite::powi(self, n)
             }
 
             /// x^exponent.
             #[must_use]
+            #[track_caller]
             pub fn powf(self, exponent: impl Into<Self>) -> Self {
                 composite::powf(self, exponent.into())
             }
 
             /// The logarithm to the given base.
             #[must_use]
+            #[track_caller]
             pub fn log(self, base: impl Into<Self>) -> Self {
                 self.ln() / base.into().ln()
             }
@@ -154,6 +160,7 @@ macro_rules! methods {
 
             /// x * factor + term, rounded after each operation.
             #[must_use]
+            #[track_caller]
             pub fn mul_add(self, factor: impl Into<Self>, term: impl Into<Self>) -> Self {
                 self * factor.into() + term.into()
             }
@@ -192,7 +199,8 @@ macro_rules! methods {
             /// Whether the value is NaN.
             #[must_use]
             pub fn is_nan(self) -> bool {
-                !Self::holds(Op::Equal, self, self)
+                let still = self.detach();
+                !Self::holds(Op::Equal, still, still)
             }
 
             /// Whether the value is plus or minus infinity.
@@ -266,23 +274,20 @@ macro_rules! methods {
             );
         }
 
-        // Libraries skip work on a zero or a one, which would drop the derivative with it.
         impl<$($generics)*> Zero for $number {
             constants!(zero: Self::constant(0.0));
 
-            /// False for a number with a derivative, whatever its value.
             #[inline]
             fn is_zero(&self) -> bool {
-                self.is_fixed_at(0.0)
+                *self == 0.0
             }
         }
 
         impl<$($generics)*> One for $number {
             constants!(one: Self::constant(1.0));
 
-            /// False for a number with a derivative, whatever its value.
             fn is_one(&self) -> bool {
-                self.is_fixed_at(1.0)
+                *self == 1.0
             }
         }
 

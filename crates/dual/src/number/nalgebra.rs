@@ -1,7 +1,7 @@
 //! `RealField` for `Var` and `Dual`, so that nalgebra's algorithms can be differentiated.
 
 use approx::{AbsDiffEq, RelativeEq, UlpsEq};
-use num_traits::{Float, FloatConst, Signed, ToPrimitive};
+use num_traits::{Float, FloatConst, Signed};
 use simba::scalar::{ComplexField, Field, RealField, SubsetOf};
 use simba::simd::{PrimitiveSimdValue, SimdValue};
 
@@ -11,6 +11,7 @@ use crate::{Dual, Real, Var};
 macro_rules! define {
     ($($name:ident($($parameters:tt)*) -> $output:ty = $body:expr;)*) => {$(
         #[inline]
+        #[track_caller]
         fn $name($($parameters)*) -> $output {
             $body
         }
@@ -29,15 +30,16 @@ macro_rules! constants {
     };
 }
 
-/// A number with a derivative is no plain float: converting it would drop the derivative.
+/// The matrix exponential converts norms to choose its method. That drops a derivative, so it is
+/// allowed only where the result will be checked.
 macro_rules! superset_of {
     ([$($generics:tt)*] $number:ty, $float:ty) => {
         impl<$($generics)*> SubsetOf<$number> for $float {
             define! {
                 to_superset(&self) -> $number = <$number>::constant(f64::from(*self));
-                is_in_subset(number: &$number) -> bool = number.to_f64().is_some();
+                is_in_subset(number: &$number) -> bool = number.converted().is_some();
                 from_superset_unchecked(number: &$number) -> Self =
-                    number.to_f64().expect("the cast would drop a derivative: `detach` first") as $float;
+                    number.converted().expect("the cast would drop a derivative: `detach` first") as $float;
             }
         }
     };
@@ -150,7 +152,11 @@ macro_rules! real_field {
                 try_sqrt(self) -> Option<Self> = (self >= 0.0).then(|| self.sqrt());
                 // The two factors must multiply to x in their slopes too, or a reflection about a
                 // zero pivot would lose its derivative.
-                to_exp(self) -> (Self, Self) = (self * self.signum(), self.signum());
+                to_exp(self) -> (Self, Self) = {
+                    // Adding zero turns -0 into +0, whose sign is 1 for a plain float.
+                    let sign = (self + 0.0).signum();
+                    (self * sign, sign)
+                };
                 to_polar(self) -> (Self, Self) = (self.abs(), self.argument());
                 sinc(self) -> Self = over_x(self, Self::sin, -1.0);
                 sinhc(self) -> Self = over_x(self, Self::sinh, 1.0);

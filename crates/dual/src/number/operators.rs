@@ -29,6 +29,7 @@ macro_rules! binary {
         impl<$($generics)*> $op<$right> for $left {
             type Output = $number;
             #[inline]
+            #[track_caller]
             fn $method(self, other: $right) -> $number {
                 let a: &$owned_left = &self;
                 let b: &$owned_right = &other;
@@ -42,6 +43,7 @@ macro_rules! binary {
     (@assign_one [$($generics:tt)*] $number:ty, $method:ident, $assign:ident $assign_method:ident, $right:ty) => {
         impl<$($generics)*> $assign<$right> for $number {
             #[inline]
+            #[track_caller]
             fn $assign_method(&mut self, other: $right) {
                 *self = (*self).$method(other);
             }

@@ -11,11 +11,16 @@ use crate::{Condition, VectorPrimitive};
 
 /// How a number applies the table of primitives. Unnameable outside, which seals [`Real`].
 pub trait Primitives: Copy {
+    /// Whether this is `f64` or `f32`.
+    const IS_PLAIN: bool = false;
+
     fn from_literal(value: f64) -> Self;
     fn apply_op(op: Op, a: Self, b: Self) -> Self;
     /// A partial of `op` at (a, b), where its value is y.
     fn partial_of(op: Op, partial: Partial, a: Self, b: Self, y: Self) -> Self;
     fn apply_custom(primitive: &VectorPrimitive, x: &[Self]) -> Vec<Self>;
+    /// The innermost value. No guard is recorded, so no result may depend on it.
+    fn peek(number: Self) -> f64;
     /// Whether the number has no derivative at any level of nesting.
     fn is_passive(number: Self) -> bool;
     /// The value, if it is the same on every replay and has no derivative.
@@ -72,6 +77,7 @@ pub trait Real:
 
     /// ln(1 + e^x), accurate in both tails.
     #[must_use]
+    #[track_caller]
     fn softplus(self) -> Self {
         Self::apply_op(Op::Softplus, self, self)
     }
@@ -96,6 +102,7 @@ pub trait Real:
 
     /// ln |Γ(x)|.
     #[must_use]
+    #[track_caller]
     fn ln_gamma(self) -> Self {
         Self::apply_op(Op::LnGamma, self, self)
     }
@@ -131,6 +138,8 @@ macro_rules! plain_float {
         impl Real for $float {}
 
         impl Primitives for $float {
+            const IS_PLAIN: bool = true;
+
             #[inline(always)]
             fn from_literal(value: f64) -> Self {
                 value as $float
@@ -155,6 +164,11 @@ macro_rules! plain_float {
                 let mut y = vec![0.0; primitive.outputs];
                 primitive.evaluate(&x, &mut y);
                 y.into_iter().map(Self::from_literal).collect()
+            }
+
+            #[inline(always)]
+            fn peek(number: Self) -> f64 {
+                number.into()
             }
 
             #[inline(always)]

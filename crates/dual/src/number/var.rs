@@ -18,7 +18,6 @@ use crate::{Array, Real, VectorPrimitive};
 ///
 /// Comparisons and casts to integers are checked on every replay, so `if` and `while` are safe.
 /// `to_f64` is `None` while there is a derivative to lose: [`detach`](Self::detach) first.
-/// `is_zero` and `is_one` are false for such a variable; test a special case with `x == 0.0`.
 ///
 /// ```
 /// use dual::{Function, Var};
@@ -50,8 +49,17 @@ impl Var {
         recorder::guard(comparison, a, b)
     }
 
-    pub(super) fn is_fixed_at(self, value: f64) -> bool {
-        !self.tag.is_active() && self == value
+    /// The value as a plain float. The function checks that the derivative so lost does not matter.
+    #[cfg(feature = "nalgebra")]
+    pub(super) fn converted(self) -> Option<f64> {
+        let value = self.pinned();
+        if self.tag.is_active() {
+            recorder::with_recording(|recording| {
+                recording.program.has_conversions = true;
+                Ok(())
+            });
+        }
+        Some(value)
     }
 
     /// A limit of the format that the current recording runs in.
@@ -64,7 +72,7 @@ impl Var {
     }
 
     pub(super) fn category(self) -> FpCategory {
-        let size = self.abs();
+        let size = self.detach().abs();
         if size == 0.0 {
             FpCategory::Zero
         } else if size < Self::min_positive_value() {
@@ -85,7 +93,12 @@ impl Var {
     /// The value, with guards that send any replay that gets another back to the closure.
     fn pinned(self) -> f64 {
         if !self.is_nan() {
-            Self::holds(Op::Equal, self, Self::constant(self.value));
+            let still = if self.tag.is_active() {
+                self.detach()
+            } else {
+                self
+            };
+            Self::holds(Op::Equal, still, Self::constant(self.value));
             Self::holds(Op::SignBit, self, self);
         }
         self.value
@@ -101,7 +114,13 @@ impl Primitives for Var {
     }
 
     #[inline]
+    #[track_caller]
     fn apply_op(op: Op, a: Self, b: Self) -> Self {
+        let op = if op.is_comparison() {
+            recorder::watched(op, a, b)
+        } else {
+            op
+        };
         recorder::apply(op, a, b)
     }
 
@@ -122,6 +141,11 @@ impl Primitives for Var {
                 .collect(),
             None => Array::row(x).apply_custom(primitive).to_vec(),
         }
+    }
+
+    #[inline]
+    fn peek(number: Self) -> f64 {
+        number.value
     }
 
     #[inline]

@@ -88,7 +88,7 @@ impl ScalarPrimitive {
 /// ```
 #[derive(Clone)]
 pub struct VectorPrimitive {
-    name: Arc<str>,
+    pub(crate) name: Arc<str>,
     pub(crate) inputs: usize,
     pub(crate) outputs: usize,
     value: Value,

@@ -15,7 +15,7 @@ pub(super) fn within<T: Real>(margin: T, value: T) -> T {
 /// The product of a factor that vanishes faster than the other grows.
 #[inline(always)]
 pub(super) fn fading<T: Real>(vanishing: T, growing: T) -> T {
-    if vanishing.is_zero() {
+    if T::is_passive(vanishing) && vanishing.is_zero() {
         T::zero()
     } else {
         vanishing * growing

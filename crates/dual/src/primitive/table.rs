@@ -208,6 +208,12 @@ table! {
     Less { value: if a < b { c(1.0) } else { c(0.0) } }
     LessOrEqual { value: if a <= b { c(1.0) } else { c(0.0) } }
     Equal { value: if a == b { c(1.0) } else { c(0.0) } }
+    // The same for operands that move with x. Sweeps tally their near or exact ties.
+    NearLess { value: if a < b { c(1.0) } else { c(0.0) } }
+    NearLessOrEqual { value: if a <= b { c(1.0) } else { c(0.0) } }
+    ExactLess { value: if a < b { c(1.0) } else { c(0.0) } }
+    ExactLessOrEqual { value: if a <= b { c(1.0) } else { c(0.0) } }
+    ExactEqual { value: if a == b { c(1.0) } else { c(0.0) } }
 }
 
 impl Op {
@@ -228,29 +234,5 @@ impl Op {
             self,
             Op::Add | Op::Sub | Op::Mul | Op::Neg | Op::Square | Op::Copy
         )
-    }
-
-    /// Whether a zero slope means that the operand is ignored, so that it absorbs inf and NaN.
-    ///
-    /// That holds for the losing side of a choice, and where `other_is_fixed` for a zero factor,
-    /// numerator or exponent. Any other zero is an accident of the point, as in
-    /// `sqrt(x) * sqrt(x)`, and must not hide an infinity.
-    #[inline(always)]
-    pub(crate) fn ignores<T: Real>(
-        self,
-        partial: Partial,
-        other: T,
-        other_is_fixed: bool,
-        slope: T,
-    ) -> bool {
-        match (self, partial) {
-            (Op::Relu | Op::Max | Op::Min | Op::AtLeast | Op::AtMost | Op::Keep, _) => {
-                slope == T::zero()
-            }
-            (Op::Mul, _) | (Op::Div, Partial::B) | (Op::PowFixed | Op::Pow, Partial::A) => {
-                other_is_fixed && other.is_zero()
-            }
-            _ => false,
-        }
     }
 }

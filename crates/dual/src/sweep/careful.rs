@@ -6,9 +6,10 @@
 
 use std::array;
 
+use super::Forward;
 use super::memory::{Memory, Plane};
+use super::standing::Standings;
 use super::terms::{self, Piece, Term};
-use super::{Forward, scalar};
 use crate::kernel::custom::Custom;
 use crate::kernel::log_sum_exp::LogSumExp;
 use crate::primitive::Partial;
@@ -41,9 +42,10 @@ pub(crate) fn lanes_of<T: Precision, const WIDTH: usize>(entries: [T; WIDTH]) ->
 
 /// A recording evaluated at one point, in memory of its own.
 pub(crate) struct Careful<'a, T, const WIDTH: usize> {
-    program: &'a Program,
-    memory: Memory<T>,
-    tangents: Vec<Lanes<T, WIDTH>>,
+    pub(super) program: &'a Program,
+    pub(super) memory: Memory<T>,
+    pub(super) standings: Standings,
+    pub(super) tangents: Vec<Lanes<T, WIDTH>>,
     adjoints: Vec<Lanes<T, 1>>,
     seconds: Vec<Lanes<T, WIDTH>>,
 }
@@ -58,6 +60,7 @@ impl<'a, T: Precision, const WIDTH: usize> Careful<'a, T, WIDTH> {
             .map_err(super::Halt::into_error)?;
         Ok(Self {
             program,
+            standings: Standings::of(program, &memory),
             memory,
             tangents: Vec::new(),
             adjoints: Vec::new(),
@@ -142,33 +145,12 @@ impl<'a, T: Precision, const WIDTH: usize> Careful<'a, T, WIDTH> {
         outcome.map(|()| &self.seconds[..program.inputs])
     }
 
-    #[inline]
-    fn partial(&self, term: Term, partial: Partial) -> T {
-        let values = self.memory.plane(Plane::Value);
-        let da = self.memory.plane(Plane::Slope)[term.out];
-        if partial == Partial::A && !term.op.is_arithmetic() {
-            return da;
-        }
-        let [a, b] = term.operands.map(|slot| values[slot]);
-        scalar::partial(term.op, partial, [a, b, values[term.out], da])
-    }
-
-    /// The slope in one operand, or `None` if the term does not depend on it here.
-    #[inline]
-    fn slope(&self, term: Term, side: usize) -> Option<T> {
-        let partial = [Partial::A, Partial::B][side];
-        let slope = term.active[side].then(|| self.partial(term, partial))?;
-        let other = self.memory.plane(Plane::Value)[term.operands[1 - side]];
-        (!term
-            .op
-            .ignores(partial, other, !term.active[1 - side], slope))
-        .then_some(slope)
-    }
-
     fn term_forward(&mut self, term: Term) {
         for side in 0..2 {
             let tangent = self.tangents[term.operands[side]];
-            if let Some(slope) = tangent.and_then(|_| self.slope(term, side)) {
+            if let Some(slope) =
+                tangent.and_then(|_| self.standings.slope(&self.memory, term, side))
+            {
                 add(&mut self.tangents[term.out], scaled(tangent, slope));
             }
         }
@@ -179,8 +161,9 @@ impl<'a, T: Precision, const WIDTH: usize> Careful<'a, T, WIDTH> {
         if adjoint.is_none() && second.is_none() {
             return;
         }
+        let slopes = [0, 1].map(|side| self.standings.slope(&self.memory, term, side));
         for side in 0..2 {
-            let Some(slope) = self.slope(term, side) else {
+            let Some(slope) = slopes[side] else {
                 continue;
             };
             let operand = term.operands[side];
@@ -190,8 +173,8 @@ impl<'a, T: Precision, const WIDTH: usize> Careful<'a, T, WIDTH> {
             for along in 0..2 {
                 let partial = [Partial::Aa, Partial::Ab, Partial::Bb][side + along];
                 let tangent = self.tangents[term.operands[along]];
-                if term.active[along] && term.op.has(partial) && tangent.is_some() {
-                    let bend = scaled(tangent, self.partial(term, partial));
+                if slopes[along].is_some() && term.op.has(partial) && tangent.is_some() {
+                    let bend = scaled(tangent, term.partial(&self.memory, partial));
                     add(&mut self.seconds[operand], scaled(bend, adjoint));
                 }
             }

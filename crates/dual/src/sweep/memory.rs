@@ -6,6 +6,7 @@ use std::ops::Index;
 use aligned_vec::{AVec, ConstAlign};
 
 use crate::Precision;
+use crate::primitive::{Op, Tally};
 use crate::tape::program::{Program, Step};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,11 +24,18 @@ pub enum Plane {
 
 /// Planes are sized on first use, so a user of gradients alone pays for no tangents.
 #[derive(Debug)]
-pub struct Memory<T>([AVec<T, ConstAlign<64>>; 6]);
+pub struct Memory<T> {
+    planes: [AVec<T, ConstAlign<64>>; 6],
+    /// The ties met since the inputs were set.
+    tally: Tally,
+}
 
 impl<T> Default for Memory<T> {
     fn default() -> Self {
-        Self(std::array::from_fn(|_| AVec::new(64)))
+        Self {
+            planes: std::array::from_fn(|_| AVec::new(64)),
+            tally: Tally::default(),
+        }
     }
 }
 
@@ -38,17 +46,17 @@ impl<T: Precision> Memory<T> {
 
     #[inline]
     pub(crate) fn plane(&self, plane: Plane) -> &[T] {
-        &self.0[plane as usize]
+        &self.planes[plane as usize]
     }
 
     #[inline]
     pub(crate) fn plane_mut(&mut self, plane: Plane) -> &mut [T] {
-        &mut self.0[plane as usize]
+        &mut self.planes[plane as usize]
     }
 
     #[inline]
     pub(crate) fn reserve(&mut self, plane: Plane, len: usize) {
-        let plane = &mut self.0[plane as usize];
+        let plane = &mut self.planes[plane as usize];
         if plane.len() < len {
             plane.reserve_exact(len - plane.len());
             plane.resize(len, T::zero());
@@ -89,7 +97,13 @@ impl<T: Precision> Memory<T> {
     }
 
     pub(crate) fn set_inputs(&mut self, x: &[T]) {
+        self.tally = Tally::default();
         self.plane_mut(Plane::Value)[..x.len()].copy_from_slice(x);
+    }
+
+    #[inline]
+    pub(crate) fn tally(&self) -> Tally {
+        self.tally
     }
 
     pub(crate) fn set_data(&mut self, program: &Program, data: &[T]) {
@@ -107,24 +121,32 @@ impl<T: Precision> Memory<T> {
 
     #[inline]
     pub(crate) fn planes(&mut self) -> Planes<'_, T> {
-        Planes(
-            self.0
-                .each_mut()
+        Planes {
+            planes: (self.planes.each_mut())
                 .map(|plane| Cell::from_mut(&mut plane[..]).as_slice_of_cells()),
-        )
+            tally: Cell::from_mut(&mut self.tally),
+        }
     }
 }
 
 /// Shared views of all planes. Cells let one operation read and write the same plane safely.
 #[derive(Clone, Copy)]
 #[allow(missing_debug_implementations, reason = "it cannot be named outside")]
-pub struct Planes<'a, T>([&'a [Cell<T>]; 6]);
+pub struct Planes<'a, T> {
+    planes: [&'a [Cell<T>]; 6],
+    tally: &'a Cell<Tally>,
+}
 
 impl<T> Planes<'_, T> {
+    #[cold]
+    pub(crate) fn note_ties(&self, op: Op, ties: u32, that_hold: u32) {
+        self.tally.set(self.tally.get().with(op, ties, that_hold));
+    }
+
     /// A view in which a first-order reverse sweep carries the second-order plane along. That is
     /// the J' of a Gauss-Newton product.
     pub fn with_second_as_adjoint(mut self) -> Self {
-        self.0[Plane::Adjoint as usize] = self.0[Plane::Second as usize];
+        self.planes[Plane::Adjoint as usize] = self.planes[Plane::Second as usize];
         self
     }
 }
@@ -134,7 +156,7 @@ impl<T> Index<Plane> for Planes<'_, T> {
 
     #[inline(always)]
     fn index(&self, plane: Plane) -> &[Cell<T>] {
-        self.0[plane as usize]
+        self.planes[plane as usize]
     }
 }
 

@@ -3,10 +3,12 @@
 //! The sweeps here use plain IEEE arithmetic. When a result is not finite, [`careful`] repeats
 //! the work and tells structural zeros from accidental ones.
 
+mod blame;
 pub(crate) mod careful;
 pub(crate) mod memory;
 pub(crate) mod scalar;
-mod terms;
+mod standing;
+pub(crate) mod terms;
 
 use std::ops::Range;
 

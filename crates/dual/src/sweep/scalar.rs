@@ -39,13 +39,25 @@ pub(crate) fn evaluate<T: Precision>(instruction: Instruction, memory: &mut Memo
         Op::Add => a + b,
         Op::Sub => a - b,
         Op::Mul | Op::Square => a * b,
-        op => {
-            let (y, slope) = value_and_slope(op, a, b, instruction.active != [false; 2]);
-            memory.plane_mut(Plane::Slope)[instruction.out as usize] = slope;
-            y
-        }
+        _ => evaluate_from_table(instruction, a, b, memory),
     };
     memory.plane_mut(Plane::Value)[instruction.out as usize] = y;
+    y
+}
+
+#[inline(never)]
+fn evaluate_from_table<T: Precision>(
+    instruction: Instruction,
+    a: T,
+    b: T,
+    memory: &mut Memory<T>,
+) -> T {
+    let op = instruction.op;
+    let (y, slope) = value_and_slope(op, a, b, instruction.active != [false; 2]);
+    memory.plane_mut(Plane::Slope)[instruction.out as usize] = slope;
+    if op.is_watched() && op.is_tied(a, b) {
+        memory.planes().note_ties(op, 1, (!y.is_zero()).into());
+    }
     y
 }
 
@@ -108,6 +120,9 @@ fn run_forward<T: Precision, const VALUE: bool, const TANGENT: bool>(
                     slopes[out].set(da);
                     if guarded && expected == Some(y == T::zero()) {
                         return Err(Halt::Guard);
+                    }
+                    if op.is_watched() && op.is_tied(va, vb) {
+                        planes.note_ties(op, 1, (!y.is_zero()).into());
                     }
                     (y, da)
                 } else {

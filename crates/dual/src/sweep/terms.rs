@@ -1,14 +1,19 @@
-//! A recording's steps spelled out as scalar terms, for the careful sweep.
+//! A recording's steps spelled out as scalar terms.
 
+use std::ops::Range;
+
+use super::memory::{Memory, Plane};
+use super::scalar;
+use crate::Precision;
 use crate::kernel::Block;
 use crate::kernel::custom::Custom;
 use crate::kernel::log_sum_exp::LogSumExp;
-use crate::primitive::Op;
+use crate::primitive::{Op, Partial};
 use crate::tape::program::{Program, Step};
 
 /// One addend of a slot: `out += op(a, b)`.
 #[derive(Clone, Copy)]
-pub(super) struct Term {
+pub(crate) struct Term {
     pub op: Op,
     pub out: usize,
     pub operands: [usize; 2],
@@ -16,6 +21,30 @@ pub(super) struct Term {
 }
 
 impl Term {
+    /// The operands and the term's own value, which may be one of many in its slot.
+    #[inline]
+    pub fn point<T: Precision>(self, memory: &Memory<T>) -> [T; 3] {
+        let values = memory.plane(Plane::Value);
+        let [a, b] = self.operands.map(|slot| values[slot]);
+        let y = match self.op {
+            Op::Mul => a * b,
+            Op::Copy => a,
+            Op::Neg => -a,
+            _ => values[self.out],
+        };
+        [a, b, y]
+    }
+
+    #[inline]
+    pub fn partial<T: Precision>(self, memory: &Memory<T>, partial: Partial) -> T {
+        let da = memory.plane(Plane::Slope)[self.out];
+        if partial == Partial::A && !self.op.is_arithmetic() {
+            return da;
+        }
+        let [a, b, y] = self.point(memory);
+        scalar::partial(self.op, partial, [a, b, y, da])
+    }
+
     fn linear(op: Op, out: usize, operand: usize, active: bool) -> Self {
         Self {
             op,
@@ -27,15 +56,42 @@ impl Term {
 }
 
 /// A piece of a step. Two kinds of block are no sum of primitives, and come whole.
-pub(super) enum Piece<'a> {
+pub(crate) enum Piece<'a> {
     Term(Term),
     LogSumExp(&'a LogSumExp),
     Custom(&'a Custom),
 }
 
+impl Piece<'_> {
+    /// Visits each stretch of operands, with the results that its derivatives flow into.
+    pub fn visit_flows(&self, mut visit: impl FnMut(Range<usize>, Range<usize>)) {
+        match self {
+            Self::Term(term) => {
+                for side in (0..2).filter(|&side| term.active[side]) {
+                    visit(
+                        term.operands[side]..term.operands[side] + 1,
+                        term.out..term.out + 1,
+                    );
+                }
+            }
+            Self::LogSumExp(block) if block.active => {
+                for row in 0..block.logits.rows {
+                    let first = block.logits.start + row * block.logits.columns;
+                    visit(
+                        first..first + block.logits.columns,
+                        block.out + row..block.out + row + 1,
+                    );
+                }
+            }
+            Self::Custom(call) if call.active => visit(call.inputs(), call.outputs()),
+            _ => {}
+        }
+    }
+}
+
 /// Visits the pieces of a step of a recording. Only scalar instructions depend on each other, so
 /// only they are turned round for a `backward` sweep.
-pub(super) fn visit<'a>(
+pub(crate) fn visit<'a>(
     program: &Program,
     step: &'a Step,
     backward: bool,

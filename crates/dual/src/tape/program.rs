@@ -1,6 +1,7 @@
 //! A straight-line program over slots: a recording, or the planner's rewrite of one.
 
 use std::ops::Range;
+use std::panic::Location;
 
 use super::Slot;
 use crate::kernel::Block;
@@ -43,6 +44,10 @@ pub struct Program {
     pub passive: Vec<Range<usize>>,
     /// Ascending stretches that arrays occupy. The planner moves every other slot, but not these.
     pub pinned: Vec<Range<usize>>,
+    /// Whether the closure turned a number with a derivative into a plain float.
+    pub has_conversions: bool,
+    /// Each call with the first slot that it could write, if they were asked for.
+    pub locations: Option<Vec<(usize, &'static Location<'static>)>>,
 }
 
 /// Arrays of at least this many slots start on a multiple of it, which is a whole cache line.
@@ -69,9 +74,23 @@ impl Program {
         }
     }
 
+    /// The slots from here on are the work of this call.
+    pub(crate) fn note_location(&mut self, location: &'static Location) {
+        if let Some(locations) = &mut self.locations {
+            locations.push((self.slots, location));
+        }
+    }
+
     /// Ends the model: later steps are the loss.
     pub fn cut(&mut self) {
         self.model_steps = self.steps.len();
+    }
+
+    /// Whether some operands make a step fail, or run a user's code.
+    pub fn can_fail(&self) -> bool {
+        self.steps
+            .iter()
+            .any(|step| matches!(step, Step::Block(block) if block.can_fail()))
     }
 
     /// Whether these slots all lie in one array.

@@ -1,7 +1,8 @@
 //! The thread's current recording, which the operators of `Var` and `Array` write to.
 
 use std::cell::RefCell;
-use std::panic::{self, AssertUnwindSafe};
+use std::panic::{self, AssertUnwindSafe, Location};
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::Slot;
 use super::recording::{AnyMemory, Recording};
@@ -121,16 +122,65 @@ fn evaluate(op: Op, a: Var, b: Var, is_guard: bool) -> Option<Var> {
         .map(|outcome| outcome.unwrap_or_else(|error| fail(error)))
 }
 
+#[inline]
+#[track_caller]
 pub(crate) fn apply(op: Op, a: Var, b: Var) -> Var {
+    if TRACERS.load(Ordering::Relaxed) != 0 {
+        note_scalar_call(Location::caller());
+    }
+    apply_untraced(op, a, b)
+}
+
+fn apply_untraced(op: Op, a: Var, b: Var) -> Var {
     evaluate(op, a, b, false).unwrap_or(Var {
         value: f64::NAN,
         tag: Tag::FOREIGN,
     })
 }
 
+/// How many recordings, on any thread, want their calls' locations. Carrying a location into every
+/// operation would slow all recording by a tenth.
+static TRACERS: AtomicUsize = AtomicUsize::new(0);
+
+/// While this lives, a recording that keeps locations is told of scalar operations too.
+pub(crate) struct Tracer(());
+
+impl Tracer {
+    pub fn start() -> Self {
+        TRACERS.fetch_add(1, Ordering::Relaxed);
+        Self(())
+    }
+}
+
+impl Drop for Tracer {
+    fn drop(&mut self) {
+        TRACERS.fetch_sub(1, Ordering::Relaxed);
+    }
+}
+
+#[cold]
+fn note_scalar_call(location: &'static Location) {
+    CURRENT.with_borrow_mut(|current| {
+        if let Some(recording) = current {
+            recording.program.note_location(location);
+        }
+    });
+}
+
+/// The form of a comparison that suits these operands.
+#[inline]
+pub(crate) fn watched(comparison: Op, a: Var, b: Var) -> Op {
+    let is_zero = |side: Var| side.tag == Tag::CONSTANT && side.value == 0.0;
+    if (a.tag.is_active() || b.tag.is_active()) && a.tag != b.tag {
+        comparison.watched(is_zero(a) || is_zero(b))
+    } else {
+        comparison
+    }
+}
+
 /// Evaluates a comparison and records its outcome.
 pub(crate) fn guard(comparison: Op, a: Var, b: Var) -> bool {
-    evaluate(comparison, a, b, true)
+    evaluate(watched(comparison, a, b), a, b, true)
         .unwrap_or_else(|| fail(Error::ForeignVariable))
         .value
         != 0.0

@@ -153,6 +153,8 @@ impl Recording {
 
     /// Slots for an array of `len` entries.
     pub fn array_slots(&mut self, len: usize, active: bool) -> Result<usize, Error> {
+        // An array is not the work of the last scalar operation.
+        self.program.note_location(std::panic::Location::caller());
         let entry = in_precision!(&self.memory, |memory| memory.entry_bytes());
         self.spend(len.saturating_mul(2 * entry).saturating_add(BLOCK_BYTES))?;
         let start = aligned(self.program.slots, len);
@@ -174,11 +176,16 @@ impl Recording {
     }
 
     /// The slot of a variable of this recording, or a new one for a constant.
-    #[inline]
+    #[inline(always)]
     pub fn slot_of(&mut self, var: Var) -> Result<Slot, Error> {
         if var.tag.recording() == self.id {
             return Ok(var.tag.slot());
         }
+        self.new_constant(var)
+    }
+
+    #[inline(never)]
+    fn new_constant(&mut self, var: Var) -> Result<Slot, Error> {
         if var.tag != Tag::CONSTANT {
             return Err(Error::ForeignVariable);
         }

@@ -96,6 +96,43 @@ fn only_structural_zeros_absorb_infinities() {
 }
 
 #[test]
+fn an_infinity_from_a_constant_does_not_move() {
+    everywhere!(|a, b, c| a / (1.0 + (b / 0.0).powf(c)) + a;
+        [2.0, 3.0, 1.2] => 2.0, [1.0, 0.0, 0.0], [0.0; 9]);
+    everywhere!(|a, b, c| a / (1.0 + (0.0 / b).powf(c));
+        [2.0, 3.0, 0.4] => 2.0, [1.0, 0.0, 0.0], [0.0; 9]);
+    everywhere!(|a, b, c| a / (1.0 + (0.0 / b).powf(-c)) + a;
+        [2.0, 3.0, 0.4] => 2.0, [1.0, 0.0, 0.0], [0.0; 9]);
+    everywhere!(|a, b, c| a / (1.0 + (c * (-INF - b)).exp());
+        [2.0, 3.0, 1.2] => 2.0, [1.0, 0.0, 0.0], [0.0; 9]);
+    everywhere!(|a, b, c| a * (-(c * (0.0 / b).ln()).exp()).exp();
+        [2.0, 3.0, 1.2] => 2.0, [1.0, 0.0, 0.0], [0.0; 9]);
+    everywhere!(|a, b| a * (-b / 0.0).exp() + a * a;
+        [2.0, 3.0] => 4.0, [4.0, 0.0], [2.0, 0.0, 0.0, 0.0]);
+    everywhere!(|a, b| a * (b * INF).tanh(); [2.0, 3.0] => 2.0, [1.0, 0.0], [0.0; 4]);
+}
+
+#[test]
+fn the_logistic_spelling_survives_overflow() {
+    everywhere!(|a, z| a / (1.0 + (900.0 * z).exp()) + a; [3.0, 1.0] => 3.0, [1.0, 0.0], [0.0; 4]);
+    everywhere!(|a, z| a * (1.0 + 5.0 * z.exp()).recip() + a;
+        [3.0, 709.0] => 3.0, [1.0, 0.0], [0.0; 4]);
+    everywhere!(|a, z| a / (1.0 + z.exp()).powf(1.0 / a) + a;
+        [3.0, 5000.0] => 3.0, [1.0, 0.0], [0.0; 4]);
+    everywhere!(|a, z| a * (-z.exp()).exp() + a; [3.0, 800.0] => 3.0, [1.0, 0.0], [0.0; 4]);
+    everywhere!(|a, z| a / z.cosh().powi(2) + a; [3.0, -800.0] => 3.0, [1.0, 0.0], [0.0; 4]);
+    everywhere!(|a, z| a / (1.0 + a.powf(z)) + a; [3.0, 900.0] => 3.0, [1.0, 0.0], [0.0; 4]);
+}
+
+#[test]
+fn a_pole_is_no_overflow() {
+    everywhere!(|x| 1.0 / (1.0 + 1.0 / x); [0.0] => 0.0, [1.0], [-2.0], or NaN);
+    everywhere!(|x| 1.0 / (1.0 + (-x.ln()).exp()); [0.0] => 0.0, [1.0], [-2.0], or NaN);
+    everywhere!(|x| 1.0 / (1.0 + 1.0 / (x.exp() - 1.0)); [0.0] => 0.0, [1.0], [-1.0], or NaN);
+    everywhere!(|x| x.recip().atan(); [0.0] => FRAC_PI_2, [-1.0], [0.0], or NaN);
+}
+
+#[test]
 fn logsumexp_of_masked_huge_and_tied_entries() {
     scalars!(|x, y, z| logsumexp(&[x, y, z]);
         [-INF, 0.0, 1.0] => 1.3132616875182228, [0.0, 0.2689414213699951, 0.7310585786300049],

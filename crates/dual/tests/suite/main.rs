@@ -5,12 +5,15 @@ mod awkward_points;
 mod awkward_programs;
 mod checker;
 mod custom_primitives;
+mod decompositions;
+mod infinities;
 mod laws;
 mod libraries;
 mod modes;
 mod primitives;
 mod random;
 mod resources;
+mod special_points;
 
 type Outcome = Result<(), Box<dyn std::error::Error>>;
 

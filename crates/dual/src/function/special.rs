@@ -1,0 +1,276 @@
+//! Mending an engine's derivatives at a special point, from a second engine at its neighbours.
+
+use super::engine::{Engine, Matrix, Request};
+use crate::special::ladder::{ACCURACY, Ladder, Sample, Verdict, are_smooth};
+use crate::special::quotients::contradicts;
+use crate::special::ties::{Place, Scout, Site};
+use crate::special::{Sizes, attempt, direction, irregular, largest_of, moved};
+use crate::sweep::memory::Plane;
+use crate::{Error, Precision};
+
+/// Enough to leave any thin path.
+const FIRST_LOOK: f64 = 1.0 / 256.0;
+
+/// What an engine keeps for special points. It takes no memory until it meets a tie.
+pub(super) struct Surroundings<'a, T> {
+    scout: Scout<T>,
+    /// The current point, if its path is thin.
+    site: Option<Site>,
+    /// The same closure in `f64`, whose tapes are those of the neighbours.
+    pub neighbour: Option<Box<Engine<'a, f64>>>,
+    pub limits_taken: u64,
+}
+
+impl<T> Default for Surroundings<'_, T> {
+    fn default() -> Self {
+        Self {
+            scout: Scout::default(),
+            site: None,
+            neighbour: None,
+            limits_taken: 0,
+        }
+    }
+}
+
+fn widened<T: Precision>(entries: &[T]) -> Vec<f64> {
+    entries.iter().map(|entry| entry.widen()).collect()
+}
+
+impl<'a, T: Precision> Engine<'a, T> {
+    /// Corrects `out`, the path's own answer, if the path is thin at x.
+    #[cold]
+    pub fn mend(&mut self, request: Request<T>, x: &[T], out: &mut [T]) -> Result<(), Error> {
+        let is_hessian = matches!(request, Request::Curvature(Matrix::Hessian, _));
+        if self.tapes.recorded().has_conversions
+            && !self.matches_values(x, 1 + usize::from(is_hessian))?
+        {
+            return Err(Error::DroppedDerivative);
+        }
+        // Dividing by rounding noise spoils second derivatives long before it spoils first ones.
+        if is_hessian && self.tapes.tally().has_near_miss && !self.matches_values(x, 2)? {
+            out.fill(T::nan());
+            return Ok(());
+        }
+        self.take_limits(request, x, out)
+    }
+
+    /// Whether the current point needs more than its path's own derivatives.
+    pub fn is_special(&mut self, x: &[T]) -> bool {
+        self.tapes.recorded().has_conversions || self.tapes.tally().has_near_miss || self.is_thin(x)
+    }
+
+    fn is_thin(&mut self, x: &[T]) -> bool {
+        if !self.tapes.valid.site {
+            self.surroundings.site = self.find_site(x);
+            self.tapes.valid.site = true;
+        }
+        self.surroundings.site.is_some()
+    }
+
+    fn find_site(&mut self, x: &[T]) -> Option<Site> {
+        let (tally, data) = (self.tapes.tally(), self.data.as_deref().unwrap_or_default());
+        let (scout, program) = (&mut self.surroundings.scout, self.tapes.fastest());
+        if tally.is_empty() || scout.ties_persist(Place { program, x, data }, tally) {
+            return None;
+        }
+        let program = self.tapes.recorded();
+        let mut site = scout.site(Place { program, x, data })?;
+        let (neighbour, x) = (self.neighbour(), widened(x));
+        while attempt(|| {
+            let x = moved(&x, FIRST_LOOK, &direction(&site.sizes, 0));
+            neighbour.go_to(&x, None).ok()?;
+            let (program, data) = (neighbour.tapes.recorded(), neighbour.data.as_deref()?);
+            let place = Place {
+                program,
+                x: &x,
+                data,
+            };
+            (!neighbour.tapes.tally().is_empty()
+                && neighbour.surroundings.scout.widen(place, &mut site.sizes))
+            .then_some(())
+        })
+        .is_some()
+        {}
+        Some(site)
+    }
+
+    /// The second engine, with this one's settings and data.
+    fn neighbour(&mut self) -> &mut Engine<'a, f64> {
+        let mut neighbour = self
+            .surroundings
+            .neighbour
+            .take()
+            .unwrap_or_else(|| Box::new(self.with_precision()));
+        // A loop that never ends at a neighbour must not take all that the limit allows.
+        let mut settings = self.tapes.settings;
+        let ample = (self.tapes.recorded().slots.saturating_mul(1 << 12)).max(1 << 28);
+        settings.recording_limit = settings.recording_limit.min(ample);
+        neighbour.follow(settings, self.data.as_deref());
+        self.surroundings.neighbour.insert(neighbour)
+    }
+
+    fn take_limits(&mut self, request: Request<T>, x: &[T], out: &mut [T]) -> Result<(), Error> {
+        if !self.is_thin(x) {
+            return Ok(());
+        }
+        let mut must_exist = false;
+        if matches!(request, Request::Curvature(..)) {
+            // Unless f has a kink, a second derivative that cannot be found is not the path's own.
+            let mut gradient = vec![T::zero(); x.len()];
+            self.on_path(Request::Back(None), x, &mut gradient)?;
+            must_exist = are_smooth(&self.verdicts(Request::Back(None), x, &gradient, None));
+        }
+        let verdicts = self.verdicts(request, x, out, None);
+        let mut answers: Vec<_> = verdicts
+            .iter()
+            .map(|verdict| verdict.replacement(must_exist))
+            .collect();
+        if verdicts.contains(&Verdict::Kink) && !self.tapes.recorded().can_fail() {
+            // The kink may be an `abs` or `max` on the path, beside a shortcut that is smooth.
+            let mut path = self.with_precision();
+            path.tapes.hold_to(self.tapes.recorded());
+            let errors = self.verdicts(request, x, &vec![T::zero(); out.len()], Some(&mut path));
+            for index in (0..out.len()).filter(|&index| verdicts[index] == Verdict::Kink) {
+                if let Verdict::Limit { value, scale } = errors[index]
+                    && value.abs() > ACCURACY[0] * scale.max(out[index].widen().abs())
+                {
+                    answers[index] = Some(out[index].widen() + value);
+                }
+            }
+        }
+        self.surroundings.limits_taken += u64::from(answers.iter().any(Option::is_some));
+        for (out, answer) in out.iter_mut().zip(answers) {
+            *out = answer.map_or(*out, T::constant);
+        }
+        Ok(())
+    }
+
+    /// Judges `own` by the neighbours' answers, less those of `path` at the same places.
+    fn verdicts(
+        &mut self,
+        request: Request<T>,
+        x: &[T],
+        own: &[T],
+        mut path: Option<&mut Engine<'a, f64>>,
+    ) -> Vec<Verdict> {
+        let (point, vector) = (widened(x), widened(request.vector()));
+        let (request, count) = (request.with_vector(&vector), own.len());
+        let outputs: Vec<f64> = self.outputs(Plane::Value).map(T::widen).collect();
+        let own = Sample::new(widened(own), request.subjects(outputs.clone()));
+        self.neighbour();
+        let Surroundings {
+            scout,
+            site: Some(site),
+            neighbour: Some(neighbour),
+            ..
+        } = &mut self.surroundings
+        else {
+            unreachable!("only a thin path is judged");
+        };
+        let answer = |engine: &mut Engine<f64>, x: &[f64]| {
+            let mut derivatives = vec![0.0; count];
+            attempt(|| engine.on_path(request, x, &mut derivatives).ok())?;
+            Some(Sample::new(
+                derivatives,
+                request.subjects(engine.outputs(Plane::Value).collect()),
+            ))
+        };
+        let place = Place {
+            program: self.tapes.recorded(),
+            x,
+            data: self.data.as_deref().unwrap_or_default(),
+        };
+        let largest = |entries: &[f64]| largest_of(entries.iter().copied());
+        let (order, reach) = match request {
+            Request::Forward(v) => (1, largest(v)),
+            Request::Back(_) => (1, 1.0),
+            Request::Curvature(_, v) => (2, largest(v)),
+        };
+        let ladder = Ladder {
+            own: &own,
+            epsilon: T::epsilon().widen(),
+            accuracy: ACCURACY[order - 1],
+            moving: if matches!(request, Request::Forward(_)) {
+                &[]
+            } else {
+                &site.sizes
+            },
+            gain: reach / largest(&site.sizes).powi(order as i32),
+        };
+        ladder.confirmed_verdicts(|line, step| {
+            let line = &direction(&site.sizes, line);
+            scout.leaves(place, site, step, line).then(|| {
+                [step, -step].map(|step| {
+                    let x = moved(&point, step, line);
+                    let mut sample = answer(neighbour, &x)?;
+                    if let Some(path) = &mut path {
+                        let on_path = answer(path, &x)?.derivatives;
+                        sample
+                            .derivatives
+                            .iter_mut()
+                            .zip(on_path)
+                            .for_each(|(true_, own)| *true_ -= own);
+                    }
+                    Some(sample)
+                })
+            })
+        })
+    }
+
+    /// Whether the neighbours' values bear out the derivatives up to this order, along one line. They
+    /// show whether a conversion to a plain float only chose a path, or dropped a derivative.
+    fn matches_values(&mut self, x: &[T], order: usize) -> Result<bool, Error> {
+        if let Some(known) = self.tapes.valid.matches_values[order - 1] {
+            return Ok(known);
+        }
+        let x = widened(x);
+        let sizes = Sizes::among(x.iter().copied(), T::epsilon().widen());
+        let (sizes, neighbour) = (
+            x.iter().map(|&x| sizes.of(x)).collect::<Vec<_>>(),
+            self.neighbour(),
+        );
+        let mut matches = true;
+        // An error of low rank in the Hessian can all but vanish along one line.
+        for seed in 0..if order == 1 { 1 } else { 3 } {
+            let mut line = direction(&sizes, seed);
+            for (index, entry) in line
+                .iter_mut()
+                .enumerate()
+                .filter(|&(index, _)| x[index] != 0.0)
+            {
+                *entry = entry.copysign(irregular(!seed, index) - 0.625);
+            }
+            matches = matches && neighbour.matches_along(&x, &line, order)?;
+        }
+        self.tapes.valid.matches_values[order - 1] = Some(matches);
+        Ok(matches)
+    }
+}
+
+impl Engine<'_, f64> {
+    fn matches_along(&mut self, x: &[f64], line: &[f64], order: usize) -> Result<bool, Error> {
+        self.go_to(x, None)?;
+        let values: Vec<f64> = self.outputs(Plane::Value).collect();
+        let mut along_line = |request, len| {
+            let mut out = vec![0.0; len];
+            self.on_path(request, x, &mut out)?;
+            self.take_limits(request, x, &mut out).map(|()| out)
+        };
+        let mut claimed = vec![along_line(Request::Forward(line), values.len())?];
+        if order == 2 {
+            let image = along_line(Request::Curvature(Matrix::Hessian, line), x.len())?;
+            claimed.push(vec![image.iter().zip(line).map(|(a, b)| a * b).sum()]);
+        }
+        let claimed: Vec<&[f64]> = claimed.iter().map(Vec::as_slice).collect();
+        let mut values_at = |step| {
+            attempt(|| self.go_to(&moved(x, step, line), None).ok())?;
+            Some(self.outputs(Plane::Value).collect())
+        };
+        Ok(!contradicts(
+            &values,
+            &claimed,
+            f64::EPSILON,
+            &mut values_at,
+        ))
+    }
+}

@@ -1,0 +1,266 @@
+//! Whether the path of a tape is thin at a point, and in which variables.
+
+use super::{Sizes, attempt, direction, irregular};
+use crate::Precision;
+use crate::primitive::elementary::Library;
+use crate::primitive::{Op, Tally};
+use crate::sweep::Forward;
+use crate::sweep::memory::{Memory, Plane};
+use crate::sweep::terms::{self, Piece};
+use crate::tape::program::Program;
+
+/// A watched comparison whose sides are tied.
+#[derive(Clone, Copy)]
+struct Tie {
+    op: Op,
+    operands: [usize; 2],
+    outcome: bool,
+    gap: f64,
+}
+
+/// What a step does to a tie.
+#[derive(Clone, Copy, PartialEq)]
+enum Effect {
+    Stays,
+    Flips,
+    /// The point had just missed a shortcut, so its formula may have cancelled all its digits.
+    Opens,
+}
+
+/// A gap that grows by this factor has opened.
+const OPENING: f64 = 1e3;
+
+/// A point at which the path is thin.
+pub(crate) struct Site {
+    /// The ties that end the path on one side or both.
+    ties: Vec<Tie>,
+    /// How far each variable moves in a unit step. Those that no tie depends on stay.
+    pub sizes: Vec<f64>,
+}
+
+/// A tape with its point and data.
+#[derive(Clone, Copy)]
+pub(crate) struct Place<'a, T> {
+    pub program: &'a Program,
+    pub x: &'a [T],
+    pub data: &'a [T],
+}
+
+impl<T: Precision> Place<'_, T> {
+    /// The sizes among the variables that are `moving`.
+    fn sizes(&self, moving: impl Fn(usize) -> bool) -> Sizes {
+        let entries = (0..self.x.len()).filter(|&index| moving(index));
+        Sizes::among(
+            entries.map(|index| self.x[index].widen()),
+            T::epsilon().widen(),
+        )
+    }
+
+    /// Each variable's size by this rule, and 0 for those that are not `moving`.
+    fn each(&self, sizes: Sizes, moving: impl Fn(usize) -> bool) -> Vec<f64> {
+        let size = |(index, x): (usize, &T)| {
+            if moving(index) {
+                sizes.of(x.widen())
+            } else {
+                0.0
+            }
+        };
+        self.x.iter().enumerate().map(size).collect()
+    }
+}
+
+/// Runs a tape's own path beside its point, in memory of its own.
+pub(crate) struct Scout<T>(Memory<T>);
+
+impl<T> Default for Scout<T> {
+    fn default() -> Self {
+        Self(Memory::default())
+    }
+}
+
+impl<T: Precision> Scout<T> {
+    /// Long enough to part the sides of a tie that is of second order, such as cos x and 1.
+    fn step() -> f64 {
+        4.0 * T::epsilon().widen().powf(0.2)
+    }
+
+    /// Evaluates the path with each variable moved by its `offset`. A path that calls a user's code
+    /// stops at the first guard to fail, and leaves NaN from there on.
+    fn run(&mut self, place: Place<T>, offset: impl Fn(usize) -> f64) {
+        let (memory, guarded) = (&mut self.0, place.program.can_fail());
+        if guarded {
+            memory.reserve_values(place.program.slots);
+            memory.plane_mut(Plane::Value).fill(T::nan());
+        }
+        memory.load(place.program);
+        memory.set_data(place.program, place.data);
+        memory.set_inputs(place.x);
+        for (index, x) in memory.plane_mut(Plane::Value)[..place.x.len()]
+            .iter_mut()
+            .enumerate()
+        {
+            *x += T::constant(offset(index));
+        }
+        let sweep = Forward {
+            guarded,
+            ..Forward::VALUE
+        };
+        attempt(|| T::sweep_forward(place.program, memory.planes(), sweep).ok());
+    }
+
+    /// Whether a move leaves the ties of this tally as they were. Most ties are like that: a product
+    /// with a zero datum, or the end of an iteration. The tape may be planned.
+    pub fn ties_persist(&mut self, place: Place<T>, tally: Tally) -> bool {
+        let (sizes, step) = (place.sizes(|_| true).bold(), Self::step());
+        self.run(place, |index| {
+            step * sizes.of(place.x[index].widen()) * irregular(0, index)
+        });
+        self.0.tally() == tally
+    }
+
+    fn ties(&mut self, place: Place<T>) -> Vec<Tie> {
+        self.run(place, |_| 0.0);
+        let (values, mut ties) = (self.0.plane(Plane::Value), Vec::new());
+        for step in &place.program.steps {
+            terms::visit(place.program, step, false, |piece| {
+                if let Piece::Term(term) = piece
+                    && term.op.is_watched()
+                    && let [a, b] = term.operands.map(|slot| values[slot])
+                    && term.op.is_tied(a, b)
+                {
+                    ties.push(Tie {
+                        op: term.op,
+                        operands: term.operands,
+                        outcome: !values[term.out].is_zero(),
+                        gap: term.op.gap(a.widen(), b.widen()),
+                    });
+                }
+            });
+        }
+        ties
+    }
+
+    /// For each tie, what a step does to it, and by how much it changes its gap.
+    fn effects(
+        &mut self,
+        place: Place<T>,
+        ties: &[Tie],
+        step: f64,
+        line: &[f64],
+    ) -> Vec<(Effect, f64)> {
+        self.run(place, |index| step * line[index]);
+        let effect = |tie: &Tie| {
+            let [a, b] = tie.operands.map(|slot| self.0.plane(Plane::Value)[slot]);
+            let change = (tie.op.gap(a.widen(), b.widen()) - tie.gap).abs();
+            let is_angle = tie.op == Op::Atan2;
+            let has_flipped =
+                !is_angle && tie.op.value::<T, Library>(a, b).is_zero() == tie.outcome;
+            if has_flipped || change.is_nan() {
+                (Effect::Flips, change)
+            } else if (is_angle || tie.gap != 0.0) && change > OPENING * tie.gap.abs() {
+                (Effect::Opens, change)
+            } else {
+                (Effect::Stays, change)
+            }
+        };
+        ties.iter().map(effect).collect()
+    }
+
+    /// The ties that close the path in from both sides: one alone, as `x == 0` does, or two that
+    /// watch the same gap, as `x > 0` and `x < 0` do. A tie with no partner is at most a kink.
+    fn enclosing(&mut self, place: Place<T>, ties: &[Tie], step: f64, line: &[f64]) -> Vec<Tie> {
+        let [ahead, behind] = [step, -step].map(|step| self.effects(place, ties, step, line));
+        let changes_of = |side: &[(Effect, f64)]| {
+            let flipped = side
+                .iter()
+                .zip(&ahead)
+                .filter(|(effect, _)| effect.0 == Effect::Flips);
+            let mut changes: Vec<f64> = flipped
+                .map(|(_, ahead)| ahead.1)
+                .filter(|x| !x.is_nan())
+                .collect();
+            changes.sort_by(f64::total_cmp);
+            changes
+        };
+        let (changes_ahead, changes_behind) = (changes_of(&ahead), changes_of(&behind));
+        let tolerance = 8.0 * T::epsilon().widen() / step;
+        let has_partner = |changes: &[f64], change: f64| {
+            let first = changes.partition_point(|&other| other < change * (1.0 - tolerance));
+            changes
+                .get(first)
+                .is_some_and(|&other| other <= change * (1.0 + tolerance))
+        };
+        let encloses = |&index: &usize| match (ahead[index].0, behind[index].0) {
+            (ahead, behind) if ahead == behind => ahead != Effect::Stays,
+            (Effect::Flips, _) => has_partner(&changes_behind, ahead[index].1),
+            (_, Effect::Flips) => has_partner(&changes_ahead, ahead[index].1),
+            _ => false,
+        };
+        (0..ties.len())
+            .filter(encloses)
+            .map(|index| ties[index])
+            .collect()
+    }
+
+    /// `None` unless the recorded path is thin at its point.
+    pub fn site(&mut self, place: Place<T>) -> Option<Site> {
+        let (ties, bold) = (self.ties(place), place.sizes(|_| true).bold());
+        let line = direction(&place.each(bold, |_| true), 0);
+        let ties = self.enclosing(place, &ties, Self::step(), &line);
+        if ties.is_empty() {
+            return None;
+        }
+        let is_source = sources(place.program, &ties);
+        let moving = |index: usize| is_source[index];
+        let mut site = Site {
+            ties,
+            sizes: place.each(place.sizes(moving), moving),
+        };
+        if !self.leaves(place, &site, Self::step(), &direction(&site.sizes, 0)) {
+            site.sizes = place.each(bold, moving);
+        }
+        Some(site)
+    }
+
+    /// Whether steps of this length leave the thin path on both sides.
+    pub fn leaves(&mut self, place: Place<T>, site: &Site, step: f64, line: &[f64]) -> bool {
+        let mut flips = |step| {
+            self.effects(place, &site.ties, step, line)
+                .iter()
+                .any(|effect| effect.0 != Effect::Stays)
+        };
+        flips(step) && flips(-step)
+    }
+
+    /// Sets moving the variables behind the ties of a neighbour, since one shortcut can hide another.
+    /// Says whether there were any new ones.
+    pub fn widen(&mut self, neighbour: Place<T>, sizes: &mut [f64]) -> bool {
+        let is_source = sources(neighbour.program, &self.ties(neighbour));
+        let is_new = |index: usize| is_source[index] && sizes[index] == 0.0;
+        let added = neighbour.each(neighbour.sizes(is_new), is_new);
+        sizes
+            .iter_mut()
+            .zip(&added)
+            .for_each(|(size, added)| *size += added);
+        added.iter().any(|&size| size > 0.0)
+    }
+}
+
+/// Which inputs the sides of these ties depend on.
+fn sources(program: &Program, ties: &[Tie]) -> Vec<bool> {
+    let mut is_source = vec![false; program.slots];
+    ties.iter()
+        .flat_map(|tie| tie.operands)
+        .for_each(|slot| is_source[slot] = true);
+    for step in program.steps.iter().rev() {
+        terms::visit(program, step, true, |piece| {
+            piece.visit_flows(|operands, results| {
+                if is_source[results].contains(&true) {
+                    is_source[operands].fill(true);
+                }
+            });
+        });
+    }
+    is_source.truncate(program.inputs);
+    is_source
+}

@@ -58,7 +58,10 @@ impl<T: Real> Dual<T> {
     #[inline]
     #[must_use]
     pub fn constant(value: f64) -> Self {
-        Self::of(T::constant(value), None)
+        Self {
+            has_grown: value.is_infinite(),
+            ..Self::of(T::constant(value), None)
+        }
     }
 
     /// The value.
@@ -84,8 +87,9 @@ impl<T: Real> Dual<T> {
         let slope = T::partial_of(op, partial, point[0], point[1], point[2]);
         let is_ignored = matches!(partial, Partial::A | Partial::B)
             && op.ignores(partial, other.value, Self::is_passive(other), slope);
-        (!(is_ignored || (self.has_grown && op.flattens(self.value, point[2], slope))))
-            .then(|| slope * self.rate)
+        (!(is_ignored
+            || (!op.is_arithmetic() && self.has_grown && op.flattens(self.value, point[2], slope))))
+        .then(|| slope * self.rate)
     }
 
     /// The chain rule for a quantity whose partials in a and b are `partials`.
@@ -98,24 +102,37 @@ impl<T: Real> Dual<T> {
             (Some(through_a), Some(through_b)) => Some(through_a + through_b),
             _ => through_a.or(through_b),
         };
-        // An input that this direction leaves alone looks fixed too, so a pinned infinity keeps its
-        // tangent until something flattens it.
-        let is_pinned = |partial, other| Self::is_passive(other) && op.is_pinned(partial, point);
-        let has_grown = tangent.is_some()
-            && (a.has_grown
-                || b.has_grown
-                || op.is_exponential(b.value)
-                || is_pinned(Partial::A, b)
-                || is_pinned(Partial::B, a))
-            && is_huge(value)
-            && !a.is_at_a_pole()
-            && !b.is_at_a_pole();
+        // Arithmetic makes no poles, so it only passes the mark on, and stays cheap.
+        let has_grown = match op.is_arithmetic() {
+            true => a.has_grown | b.has_grown,
+            false => (T::IS_TAPED || is_huge(value)) && Self::grows(op, a, b, [value, y]),
+        };
         Self {
             has_grown,
             ..Self::of(value, tangent)
         }
     }
 
+    /// An input that this direction leaves alone looks fixed too, so a pinned infinity keeps its
+    /// tangent until something flattens it.
+    #[cold]
+    fn grows(op: Op, a: Self, b: Self, [value, y]: [T; 2]) -> bool {
+        let is_pinned = |partial, other| {
+            Self::is_passive(other) && op.is_pinned(partial, [a.value, b.value, y])
+        };
+        let is_fixed = Self::is_passive(a) && Self::is_passive(b);
+        (is_fixed
+            || a.has_grown
+            || b.has_grown
+            || op.is_exponential(b.value)
+            || is_pinned(Partial::A, b)
+            || is_pinned(Partial::B, a))
+            && is_huge(value)
+            && !a.is_at_a_pole()
+            && !b.is_at_a_pole()
+    }
+
+    #[inline(always)]
     fn is_at_a_pole(self) -> bool {
         self.moves && !self.has_grown && is_huge(self.value)
     }
@@ -170,6 +187,8 @@ impl<T: Real> Dual<T> {
 impl<T: Real> Real for Dual<T> {}
 
 impl<T: Real> Primitives for Dual<T> {
+    const IS_TAPED: bool = T::IS_TAPED;
+
     #[inline(always)]
     fn from_literal(value: f64) -> Self {
         Self::constant(value)
@@ -209,7 +228,7 @@ impl<T: Real> Primitives for Dual<T> {
             .collect()
     }
 
-    #[inline]
+    #[inline(always)]
     fn peek(number: Self) -> f64 {
         T::peek(number.value)
     }

@@ -13,13 +13,15 @@ use crate::{Condition, VectorPrimitive};
 pub trait Primitives: Copy {
     /// Whether this is `f64` or `f32`.
     const IS_PLAIN: bool = false;
+    /// Whether the innermost number is on a tape, so that a look at its value needs a guard.
+    const IS_TAPED: bool = false;
 
     fn from_literal(value: f64) -> Self;
     fn apply_op(op: Op, a: Self, b: Self) -> Self;
     /// A partial of `op` at (a, b), where its value is y.
     fn partial_of(op: Op, partial: Partial, a: Self, b: Self, y: Self) -> Self;
     fn apply_custom(primitive: &VectorPrimitive, x: &[Self]) -> Vec<Self>;
-    /// The innermost value. No guard is recorded, so no result may depend on it.
+    /// The innermost value. No guard is recorded, so on a tape no result may depend on it.
     fn peek(number: Self) -> f64;
     /// Whether the number has no derivative at any level of nesting.
     fn is_passive(number: Self) -> bool;

@@ -108,6 +108,8 @@ impl Var {
 impl Real for Var {}
 
 impl Primitives for Var {
+    const IS_TAPED: bool = true;
+
     #[inline(always)]
     fn from_literal(value: f64) -> Self {
         Self::constant(value)

@@ -38,13 +38,13 @@ impl Op {
             (b, a)
         };
         // At zero the sign of `own` could turn the result round.
-        let is_decided = || (y.is_infinite() || is_zero(y)) && own.is_finite() && !is_zero(own);
+        let is_decided = || (is_infinite(y) || is_zero(y)) && is_finite(own) && !is_zero(own);
         match (self, partial) {
-            (Op::Add | Op::Sub | Op::Hypot, _) => other.is_infinite() && own.is_finite(),
+            (Op::Add | Op::Sub | Op::Hypot, _) => is_infinite(other) && is_finite(own),
             (Op::Mul, _) | (Op::Div, Partial::B) | (Op::PowFixed | Op::Pow, Partial::A) => {
-                other.is_infinite() && is_decided()
+                is_infinite(other) && is_decided()
             }
-            (Op::Div | Op::Pow, _) => (is_zero(other) || other.is_infinite()) && is_decided(),
+            (Op::Div | Op::Pow, _) => (is_zero(other) || is_infinite(other)) && is_decided(),
             _ => false,
         }
     }
@@ -55,7 +55,7 @@ impl Op {
     pub(crate) fn is_exponential<T: Real>(self, b: T) -> bool {
         match self {
             Op::Exp | Op::Exp2 | Op::ExpM1 | Op::Sinh | Op::Cosh => true,
-            Op::Pow | Op::PowFixed => b.detach().abs() > T::constant(4.0),
+            Op::Pow | Op::PowFixed => is_steep_power(b),
             _ => false,
         }
     }
@@ -63,17 +63,40 @@ impl Op {
     /// Whether this slope has flattened out an operand that grew from an exponential.
     #[inline(always)]
     pub(crate) fn flattens<T: Real>(self, operand: T, y: T, slope: T) -> bool {
-        !self.is_arithmetic() && is_huge(operand) && y.is_finite() && is_zero(slope)
+        !self.is_arithmetic() && is_huge(operand) && is_finite(y) && is_zero(slope)
     }
 }
 
-#[inline(always)]
-fn is_zero<T: Real>(x: T) -> bool {
-    x.detach() == T::zero()
+/// Asks a question of a number's value alone: by a guard on a tape, and otherwise of a plain float.
+macro_rules! ask {
+    ($name:ident, |$x:ident, $float:ident| $question:expr) => {
+        #[inline(always)]
+        fn $name<T: Real>(number: T) -> bool {
+            #[inline(always)]
+            fn of<$float: Real>($x: $float) -> bool {
+                $question
+            }
+            if T::IS_TAPED {
+                of(number.detach())
+            } else {
+                of(T::peek(number))
+            }
+        }
+    };
 }
+
+ask!(is_zero, |x, F| x == F::zero());
+ask!(is_infinite, |x, F| x.is_infinite());
+ask!(is_finite, |x, F| x.is_finite());
+ask!(is_steep_power, |x, F| x.abs() > F::constant(4.0));
 
 /// Whether the square of a number overflows.
 #[inline(always)]
 pub(crate) fn is_huge<T: Real>(x: T) -> bool {
-    x.detach().abs() > T::max_value().sqrt()
+    let limit = T::peek(T::max_value()).sqrt();
+    if T::IS_TAPED {
+        x.detach().abs() > T::constant(limit)
+    } else {
+        T::peek(x).abs() > limit
+    }
 }

@@ -76,21 +76,8 @@ impl<'a, T: Precision> Engine<'a, T> {
         let program = self.tapes.recorded();
         let mut site = scout.site(Place { program, x, data })?;
         let (neighbour, x) = (self.neighbour(), widened(x));
-        while attempt(|| {
-            let x = moved(&x, FIRST_LOOK, &direction(&site.sizes, 0));
-            neighbour.go_to(&x, None).ok()?;
-            let (program, data) = (neighbour.tapes.recorded(), neighbour.data.as_deref()?);
-            let place = Place {
-                program,
-                x: &x,
-                data,
-            };
-            (!neighbour.tapes.tally().is_empty()
-                && neighbour.surroundings.scout.widen(place, &mut site.sizes))
-            .then_some(())
-        })
-        .is_some()
-        {}
+        // One shortcut can hide another, in variables that the first leaves alone.
+        while attempt(|| neighbour.widen(&x, &mut site.sizes)) == Some(true) {}
         Some(site)
     }
 
@@ -248,6 +235,21 @@ impl<'a, T: Precision> Engine<'a, T> {
 }
 
 impl Engine<'_, f64> {
+    /// Sets moving the variables behind the ties of a neighbour of x, and says if any were new.
+    fn widen(&mut self, x: &[f64], sizes: &mut [f64]) -> Option<bool> {
+        let x = &moved(x, FIRST_LOOK, &direction(sizes, 0));
+        self.go_to(x, None).ok()?;
+        let (program, data) = (self.tapes.recorded(), self.data.as_deref()?);
+        let has_ties = !self.tapes.tally().is_empty();
+        Some(
+            has_ties
+                && self
+                    .surroundings
+                    .scout
+                    .widen(Place { program, x, data }, sizes),
+        )
+    }
+
     fn matches_along(&mut self, x: &[f64], line: &[f64], order: usize) -> Result<bool, Error> {
         self.go_to(x, None)?;
         let values: Vec<f64> = self.outputs(Plane::Value).collect();

@@ -130,6 +130,21 @@ impl Problem {
     }
 }
 
+/// Every method's run, first on the whole function and then on what it needs alone, with its name.
+fn runs(f: &mut Function, start: &[f64], iterations: u64) -> Vec<(String, sam::Solution)> {
+    let minimizer = || Minimizer::default().max_iterations(iterations);
+    let both = |method: Method| {
+        [
+            (format!("{method:?}"), method.run_on(minimizer(), f, start)),
+            (
+                format!("bare {method:?}"),
+                method.run_bare(minimizer(), f, start),
+            ),
+        ]
+    };
+    Method::defaults().flat_map(both).collect()
+}
+
 #[test]
 fn no_method_claims_success_above_the_true_minimum() {
     let judge = |seed: u64| {
@@ -137,27 +152,16 @@ fn no_method_claims_success_above_the_true_minimum() {
         let (best, mut f) = (problem.solve(), problem.function());
         let most = (1.0 + 1e-4) * problem.misfit(&best) + 16.0 * problem.blur(&best);
         let (mut faults, mut successes) = (Vec::new(), 0);
-        for method in Method::defaults() {
-            for (is_bare, run) in [false, true]
-                .into_iter()
-                .zip([Method::run_on, Method::run_bare])
-            {
-                let solution = run(
-                    method,
-                    Minimizer::default().max_iterations(1500),
-                    &mut f,
-                    &problem.start,
-                );
-                successes += u64::from(solution.converged());
-                // A solver can know f only as it is computed.
-                let misfit = problem
-                    .misfit(&exact(solution.x()))
-                    .min((2.0 * solution.value()).sqrt());
-                if solution.converged() && misfit > most {
-                    faults.push(format!(
-                        "seed {seed}, {method:?}, bare {is_bare}: {misfit:e} > {most:e}, {solution}"
-                    ));
-                }
+        for (run, solution) in runs(&mut f, &problem.start, 1500) {
+            successes += u64::from(solution.converged());
+            // A solver can know f only as it is computed.
+            let misfit = problem
+                .misfit(&exact(solution.x()))
+                .min((2.0 * solution.value()).sqrt());
+            if solution.converged() && misfit > most {
+                faults.push(format!(
+                    "seed {seed}, {run}: {misfit:e} > {most:e}, {solution}"
+                ));
             }
         }
         (faults, successes)
@@ -214,23 +218,9 @@ fn nor_with_many_variables() {
             Function::least_squares(|b| residuals(b, &units, 0.0)),
             Vec::new(),
         );
-        for method in Method::defaults() {
-            for (is_bare, run) in [false, true]
-                .into_iter()
-                .zip([Method::run_on, Method::run_bare])
-            {
-                let solution = run(
-                    method,
-                    Minimizer::default().max_iterations(300),
-                    &mut f,
-                    &vec![0.0; count],
-                );
-                if solution.converged() && 2.0 * solution.value() > 1.001 * centred.sum_of_squares()
-                {
-                    faults.push(format!(
-                        "seed {seed}, offset {offset:e}, {method:?}, bare {is_bare}: {solution}"
-                    ));
-                }
+        for (run, solution) in runs(&mut f, &vec![0.0; count], 300) {
+            if solution.converged() && 2.0 * solution.value() > 1.001 * centred.sum_of_squares() {
+                faults.push(format!("seed {seed}, offset {offset:e}, {run}: {solution}"));
             }
         }
         faults

@@ -198,14 +198,7 @@ impl Array {
         let location = Location::caller();
         Self::record(operands, |recording| {
             let array = Self::push_onto(recording, (rows, columns), active, build)?;
-            if let Some(call) = recording
-                .program
-                .locations
-                .as_mut()
-                .and_then(|calls| calls.last_mut())
-            {
-                call.1 = location;
-            }
+            recording.program.note_location(array.grid.start, location);
             Ok(array)
         })
     }

@@ -63,6 +63,13 @@ fn is_internal(location: &Location) -> bool {
     location.file().starts_with(own_folder) || location.file().contains("library/core/src")
 }
 
+/// A direction in which no terms cancel.
+fn mixture<T: Precision>(len: usize) -> Vec<T> {
+    (0..len)
+        .map(|index| T::constant(irregular(0, index)))
+        .collect()
+}
+
 impl<T: Precision> Engine<'_, T> {
     /// Looks at the values, and then at derivatives up to `highest_order`.
     pub fn explain_non_finite(
@@ -79,7 +86,7 @@ impl<T: Precision> Engine<'_, T> {
         let mut careful = traced.careful::<1>(x)?;
         let culprit = match order {
             0 => careful.blame_value(),
-            _ => careful.blame_derivative(order)?,
+            _ => careful.blame_derivative(order, &mixture(x.len()))?,
         };
         let program = traced.tapes.recorded();
         let Some(culprit) = culprit else {
@@ -119,11 +126,6 @@ impl<T: Precision> Engine<'_, T> {
         if !values.iter().all(|value| value.is_finite()) {
             return Ok(Some(0));
         }
-        let mixture = |len| {
-            (0..len)
-                .map(|index| T::constant(irregular(0, index)))
-                .collect::<Vec<T>>()
-        };
         let (v, u) = (mixture(x.len()), mixture(values.len()));
         let requests = [
             (1, Request::Back(Some(&u)), x.len()),

@@ -4,7 +4,7 @@ use super::engine::{Engine, Matrix, Request};
 use crate::special::ladder::{ACCURACY, Ladder, Sample, Verdict, are_smooth};
 use crate::special::quotients::contradicts;
 use crate::special::ties::{Place, Scout, Site};
-use crate::special::{Sizes, attempt, direction, irregular, largest_of, moved};
+use crate::special::{attempt, direction, irregular, largest_of, moved, sizes_of};
 use crate::sweep::memory::Plane;
 use crate::{Error, Precision};
 
@@ -143,7 +143,7 @@ impl<'a, T: Precision> Engine<'a, T> {
         let (point, vector) = (widened(x), widened(request.vector()));
         let (request, count) = (request.with_vector(&vector), own.len());
         let outputs: Vec<f64> = self.outputs(Plane::Value).map(T::widen).collect();
-        let own = Sample::new(widened(own), request.subjects(outputs.clone()));
+        let own = Sample::new(widened(own), request.subjects(outputs));
         self.neighbour();
         let Surroundings {
             scout,
@@ -204,18 +204,14 @@ impl<'a, T: Precision> Engine<'a, T> {
         })
     }
 
-    /// Whether the neighbours' values bear out the derivatives up to this order, along one line. They
+    /// Whether the neighbours' values bear out the derivatives up to this order. They
     /// show whether a conversion to a plain float only chose a path, or dropped a derivative.
     fn matches_values(&mut self, x: &[T], order: usize) -> Result<bool, Error> {
         if let Some(known) = self.tapes.valid.matches_values[order - 1] {
             return Ok(known);
         }
         let x = widened(x);
-        let sizes = Sizes::among(x.iter().copied(), T::epsilon().widen());
-        let (sizes, neighbour) = (
-            x.iter().map(|&x| sizes.of(x)).collect::<Vec<_>>(),
-            self.neighbour(),
-        );
+        let (sizes, neighbour) = (sizes_of(&x, T::epsilon().widen()), self.neighbour());
         let mut matches = true;
         // An error of low rank in the Hessian can all but vanish along one line.
         for seed in 0..if order == 1 { 1 } else { 3 } {

@@ -87,9 +87,8 @@ impl<T: Real> Dual<T> {
         let slope = T::partial_of(op, partial, point[0], point[1], point[2]);
         let is_ignored = matches!(partial, Partial::A | Partial::B)
             && op.ignores(partial, other.value, Self::is_passive(other), slope);
-        (!(is_ignored
-            || (!op.is_arithmetic() && self.has_grown && op.flattens(self.value, point[2], slope))))
-        .then(|| slope * self.rate)
+        let is_flattened = || self.has_grown && op.flattens(self.value, point[2], slope);
+        (!(is_ignored || is_flattened())).then(|| slope * self.rate)
     }
 
     /// The chain rule for a quantity whose partials in a and b are `partials`.

@@ -62,6 +62,12 @@ impl Sizes {
     }
 }
 
+/// How far each variable moves in a unit step, when all of them move.
+pub(crate) fn sizes_of(x: &[f64], epsilon: f64) -> Vec<f64> {
+    let sizes = Sizes::among(x.iter().copied(), epsilon);
+    x.iter().map(|&x| sizes.of(x)).collect()
+}
+
 /// The line through a point along which its neighbours lie, with these sizes.
 pub(crate) fn direction(sizes: &[f64], seed: u32) -> Vec<f64> {
     let step = |(index, size): (usize, &f64)| size * irregular(seed, index);

@@ -248,19 +248,14 @@ impl<T: Precision> Scout<T> {
 
 /// Which inputs the sides of these ties depend on.
 fn sources(program: &Program, ties: &[Tie]) -> Vec<bool> {
-    let mut is_source = vec![false; program.slots];
-    ties.iter()
-        .flat_map(|tie| tie.operands)
-        .for_each(|slot| is_source[slot] = true);
-    for step in program.steps.iter().rev() {
-        terms::visit(program, step, true, |piece| {
-            piece.visit_flows(|operands, results| {
-                if is_source[results].contains(&true) {
-                    is_source[operands].fill(true);
-                }
-            });
+    let sides = ties.iter().flat_map(|tie| tie.operands);
+    let mut is_source = terms::trace_back(program, sides, |piece, is_source| {
+        piece.visit_flows(|operands, results| {
+            if is_source[results].contains(&true) {
+                is_source[operands].fill(true);
+            }
         });
-    }
+    });
     is_source.truncate(program.inputs);
     is_source
 }

@@ -3,7 +3,7 @@
 use super::ladder::{ACCURACY, Ladder, Sample, are_smooth};
 use super::quotients::contradicts;
 use super::signs::{self, Signs};
-use super::{Sizes, attempt, direction, largest_of, moved};
+use super::{attempt, direction, largest_of, moved, sizes_of};
 use crate::Real;
 
 /// A value, with its gradient and its Hessian as far as they were asked for.
@@ -37,8 +37,7 @@ fn mend<T: Real>(
     let plain =
         |entries: &[T]| -> Vec<f64> { entries.iter().map(|&entry| T::peek(entry)).collect() };
     let (x, epsilon, value) = (plain(x), T::peek(T::epsilon()), [T::peek(own.0)]);
-    let sizes = Sizes::among(x.iter().copied(), epsilon);
-    let sizes: Vec<f64> = x.iter().map(|&x| sizes.of(x)).collect();
+    let sizes = sizes_of(&x, epsilon);
     let mut jet_at = |line: u32, step: f64, order: usize| {
         let x: Vec<T> = moved(&x, step, &direction(&sizes, line))
             .into_iter()

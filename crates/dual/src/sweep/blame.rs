@@ -4,7 +4,6 @@ use super::careful::{Careful, lanes_of};
 use super::memory::Plane;
 use super::terms::{self, Piece, Term};
 use crate::primitive::{Op, Partial};
-use crate::special::irregular;
 use crate::{Error, Precision};
 
 /// An operation, with the slots of its operands and of its first result.
@@ -58,34 +57,9 @@ fn name(op: Op) -> String {
     }
 }
 
-fn results(piece: &Piece) -> std::ops::Range<usize> {
-    match piece {
-        Piece::Term(term) => term.out..term.out + 1,
-        Piece::LogSumExp(block) => block.out..block.out + block.logits.rows,
-        Piece::Custom(call) => call.outputs(),
-    }
-}
-
 impl<T: Precision> Careful<'_, T, 1> {
     pub fn value(&self, slot: usize) -> f64 {
         self.memory.plane(Plane::Value)[slot].widen()
-    }
-
-    /// Visits the pieces that lead to these outputs, last first. `follow` marks a piece's operands.
-    fn trace_back(
-        &self,
-        outputs: impl Iterator<Item = usize>,
-        mut follow: impl FnMut(&Piece, &mut [bool]),
-    ) {
-        let mut is_marked = vec![false; self.program.slots];
-        outputs.for_each(|slot| is_marked[slot] = true);
-        for step in self.program.steps.iter().rev() {
-            terms::visit(self.program, step, true, |piece| {
-                if is_marked[results(&piece)].contains(&true) {
-                    follow(&piece, &mut is_marked);
-                }
-            });
-        }
     }
 
     /// The start of a trail of non-finite values that ends in an output.
@@ -93,7 +67,7 @@ impl<T: Precision> Careful<'_, T, 1> {
         let is_bad = |slot: &usize| !self.value(*slot).is_finite();
         let outputs = self.program.outputs.iter().map(|&slot| slot as usize);
         let mut first = None;
-        self.trace_back(outputs.filter(is_bad), |piece, is_marked| {
+        terms::trace_back(self.program, outputs.filter(is_bad), |piece, is_marked| {
             // A finite term of a sum is to blame only if no term is worse.
             let is_finite_term =
                 matches!(piece, Piece::Term(term) if term.point(&self.memory)[2].is_finite());
@@ -111,15 +85,16 @@ impl<T: Precision> Careful<'_, T, 1> {
     }
 
     /// The first operation that the outputs depend on whose derivative of this order is not finite.
-    /// If there is none, their product has overflowed, and the steepest is to blame.
-    pub fn blame_derivative(&mut self, order: usize) -> Result<Option<Culprit>, Error> {
-        self.push_forward(|index| lanes_of([T::constant(irregular(0, index))]))?;
+    /// If there is none, their product has overflowed, and the steepest is to blame. No entry of the
+    /// direction `v` may be zero.
+    pub fn blame_derivative(&mut self, order: usize, v: &[T]) -> Result<Option<Culprit>, Error> {
+        self.push_forward(|index| lanes_of([v[index]]))?;
         let (mut first, mut steepest) = (None, (0.0, None));
         let outputs = self.program.outputs.iter().map(|&slot| slot as usize);
-        self.trace_back(outputs, |piece, is_marked| {
+        terms::trace_back(self.program, outputs, |piece, is_marked| {
             let is_bad =
                 |slot: usize| self.tangents[slot].is_some_and(|[tangent]| !tangent.is_finite());
-            let mut is_at_fault = results(piece).any(is_bad);
+            let mut is_at_fault = piece.results().any(is_bad);
             let mut steepness = f64::INFINITY;
             if let Piece::Term(term) = *piece {
                 let slopes = [0, 1].map(|side| self.standings.slope(&self.memory, term, side));

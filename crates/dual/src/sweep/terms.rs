@@ -63,6 +63,14 @@ pub(crate) enum Piece<'a> {
 }
 
 impl Piece<'_> {
+    pub fn results(&self) -> Range<usize> {
+        match self {
+            Self::Term(term) => term.out..term.out + 1,
+            Self::LogSumExp(block) => block.out..block.out + block.logits.rows,
+            Self::Custom(call) => call.outputs(),
+        }
+    }
+
     /// Visits each stretch of operands, with the results that its derivatives flow into.
     pub fn visit_flows(&self, mut visit: impl FnMut(Range<usize>, Range<usize>)) {
         match self {
@@ -87,6 +95,25 @@ impl Piece<'_> {
             _ => {}
         }
     }
+}
+
+/// Visits the pieces that lead to these slots, last first, and returns which slots ended up marked.
+/// `follow` marks the operands of a piece that the trail goes on through.
+pub(crate) fn trace_back(
+    program: &Program,
+    slots: impl Iterator<Item = usize>,
+    mut follow: impl FnMut(&Piece, &mut [bool]),
+) -> Vec<bool> {
+    let mut is_marked = vec![false; program.slots];
+    slots.for_each(|slot| is_marked[slot] = true);
+    for step in program.steps.iter().rev() {
+        visit(program, step, true, |piece| {
+            if is_marked[piece.results()].contains(&true) {
+                follow(&piece, &mut is_marked);
+            }
+        });
+    }
+    is_marked
 }
 
 /// Visits the pieces of a step of a recording. Only scalar instructions depend on each other, so

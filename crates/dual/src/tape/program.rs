@@ -74,10 +74,10 @@ impl Program {
         }
     }
 
-    /// The slots from here on are the work of this call.
-    pub(crate) fn note_location(&mut self, location: &'static Location) {
+    /// The slots from `first` on are the work of this call, unless a later one claims them.
+    pub(crate) fn note_location(&mut self, first: usize, location: &'static Location) {
         if let Some(locations) = &mut self.locations {
-            locations.push((self.slots, location));
+            locations.push((first, location));
         }
     }
 

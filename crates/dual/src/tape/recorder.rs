@@ -162,7 +162,9 @@ impl Drop for Tracer {
 fn note_scalar_call(location: &'static Location) {
     CURRENT.with_borrow_mut(|current| {
         if let Some(recording) = current {
-            recording.program.note_location(location);
+            recording
+                .program
+                .note_location(recording.program.slots, location);
         }
     });
 }

@@ -154,7 +154,8 @@ impl Recording {
     /// Slots for an array of `len` entries.
     pub fn array_slots(&mut self, len: usize, active: bool) -> Result<usize, Error> {
         // An array is not the work of the last scalar operation.
-        self.program.note_location(std::panic::Location::caller());
+        self.program
+            .note_location(self.program.slots, std::panic::Location::caller());
         let entry = in_precision!(&self.memory, |memory| memory.entry_bytes());
         self.spend(len.saturating_mul(2 * entry).saturating_add(BLOCK_BYTES))?;
         let start = aligned(self.program.slots, len);

@@ -7,7 +7,7 @@ use nalgebra::{
 };
 use rayon::prelude::*;
 
-use crate::{dot, scattered};
+use crate::{dot, is_near, scattered};
 
 /// One generic function in each kind of number.
 struct Algorithm {
@@ -28,7 +28,7 @@ macro_rules! algorithms {
     };
 }
 
-fn square<T: RealField + Copy>(x: &[T]) -> DMatrix<T> {
+pub fn square<T: RealField + Copy>(x: &[T]) -> DMatrix<T> {
     DMatrix::from_row_slice(x.len().isqrt(), x.len().isqrt(), x)
 }
 
@@ -102,10 +102,6 @@ fn differences(f: fn(&[f64]) -> Vec<f64>, x: &[f64]) -> Differences {
         );
     }
     Differences { is_smooth, lines }
-}
-
-fn is_near(found: f64, expected: f64, tolerance: f64) -> bool {
-    (found - expected).abs() <= tolerance * expected.abs().max(1.0)
 }
 
 /// The faults of an algorithm at a point, and the number of smooth outputs.

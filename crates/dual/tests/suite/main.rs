@@ -9,6 +9,7 @@ mod decompositions;
 mod infinities;
 mod laws;
 mod libraries;
+mod matrix_shortcuts;
 mod modes;
 mod primitives;
 mod random;
@@ -28,6 +29,20 @@ fn assert_close(found: &[f64], expected: &[f64], tolerance: f64) {
     };
     assert!(
         found.len() == expected.len() && found.iter().zip(expected).all(is_close),
+        "found {found:?}, expected {expected:?}"
+    );
+}
+
+/// Within `tolerance` of the expected number, or of 1 if that is larger.
+fn is_near(found: f64, expected: f64, tolerance: f64) -> bool {
+    (found - expected).abs() <= tolerance * expected.abs().max(1.0)
+}
+
+#[track_caller]
+fn assert_near(found: &[f64], expected: &[f64], tolerance: f64) {
+    let agrees = |(&found, &expected): (&f64, &f64)| is_near(found, expected, tolerance);
+    assert!(
+        found.len() == expected.len() && found.iter().zip(expected).all(agrees),
         "found {found:?}, expected {expected:?}"
     );
 }

@@ -3,24 +3,14 @@
 use std::f64::consts::{E, LN_2};
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use dual::{Array, Dual, Error, Function, Planning, Real, Var, VectorFunction, forward, select};
-use nalgebra::{DMatrix, DVector, RealField, Rotation3, UnitQuaternion, Vector3, try_convert};
-use num_traits::{Float, One, ToPrimitive, Zero};
+use dual::{Array, Dual, Function, Planning, Var, VectorFunction, forward, select};
+use num_traits::{Float, One, Zero};
 
-use crate::{Outcome, assert_close};
-
-#[track_caller]
-fn assert_near(found: &[f64], expected: &[f64], tolerance: f64) {
-    let is_near = |(a, b): (&f64, &f64)| (a - b).abs() <= tolerance * b.abs().max(1.0);
-    assert!(
-        found.len() == expected.len() && found.iter().zip(expected).all(is_near),
-        "found {found:?}, expected {expected:?}"
-    );
-}
+use crate::{Outcome, assert_close, assert_near};
 
 /// In every mode, on a new, a replayed and a planned tape, and in both precisions.
 #[track_caller]
-fn assert_limits(
+pub fn assert_limits(
     f: impl Fn(&[Var]) -> Var + Send + Sync,
     x: &[f64],
     gradient: &[f64],
@@ -402,142 +392,4 @@ fn forward_mode_takes_limits_where_it_can_run_the_closure_again() {
         [1.0]
     );
     assert_eq!(forward::derivative(box_cox, 0.0), 0.0);
-}
-
-fn square<T: RealField + Copy>(x: &[T]) -> DMatrix<T> {
-    DMatrix::from_row_slice(x.len().isqrt(), x.len().isqrt(), x)
-}
-
-/// From the lower triangle, row by row.
-fn symmetric(x: &[Var]) -> DMatrix<Var> {
-    let order = (2 * x.len()).isqrt();
-    DMatrix::from_fn(order, order, |i, j| {
-        x[i.max(j) * (i.max(j) + 1) / 2 + i.min(j)]
-    })
-}
-
-fn diagonal(entries: [f64; 4]) -> Vec<f64> {
-    DMatrix::from_diagonal(&DVector::from_row_slice(&entries))
-        .as_slice()
-        .to_vec()
-}
-
-#[test]
-fn matrices_with_zeros_in_them() {
-    let rebuilt = |x: &[Var]| square(x).svd(true, true).recompose().unwrap();
-    assert_limits(|x| square(x).determinant(), &[0.0; 16], &[0.0; 16], &[]);
-    assert_limits(
-        |x| symmetric(x).symmetric_eigenvalues().sum(),
-        &[2.0, 0.0, 2.0],
-        &[1.0, 0.0, 1.0],
-        &[0.0; 9],
-    );
-    let larger = |x: &[Var]| symmetric(x).symmetric_eigenvalues().max();
-    assert_limits(
-        larger,
-        &[1.0, 0.0, 2.0],
-        &[0.0, 0.0, 1.0],
-        &[0.0, 0.0, 0.0, 0.0, 2.0, 0.0, 0.0, 0.0, 0.0],
-    );
-    let top_vector = |x: &[Var]| {
-        let eigen = symmetric(x).symmetric_eigen();
-        let top = eigen.eigenvalues.imax();
-        eigen.eigenvectors[(0, top)] * eigen.eigenvectors[(1, top)]
-    };
-    assert_limits(
-        top_vector,
-        &[0.3, 0.0, -0.1, 0.2, 0.0, -0.2],
-        &[0.0, 1.89391181534, 0.0, 0.0, 0.664348392918, 0.0],
-        &[],
-    );
-    assert_limits(
-        |x| rebuilt(x).norm_squared(),
-        &diagonal([1.0, 1.0, 2.0, 3.0]),
-        &diagonal([2.0, 2.0, 4.0, 6.0]),
-        &[],
-    );
-    assert_limits(
-        |x| rebuilt(x)[(0, 1)],
-        &[0.6, -0.8, 0.8, 0.6],
-        &[0.0, 1.0, 0.0, 0.0],
-        &[],
-    );
-}
-
-#[test]
-fn no_rotation() {
-    let turned = |x: &[Var]| {
-        (Rotation3::new(Vector3::from_row_slice(x))
-            * Vector3::new(1.0, 2.0, 3.0).map(Var::constant))
-        .x
-    };
-    assert_limits(
-        turned,
-        &[0.0; 3],
-        &[0.0, 3.0, -2.0],
-        &[0.0, 1.0, 1.5, 1.0, -1.0, 0.0, 1.5, 0.0, -1.0],
-    );
-    let logarithm = |x: &[Var]| {
-        UnitQuaternion::from_euler_angles(x[0], x[1], x[2])
-            .scaled_axis()
-            .x
-    };
-    assert_limits(logarithm, &[0.0; 3], &[1.0, 0.0, 0.0], &[]);
-}
-
-#[test]
-fn the_matrix_exponential_has_exact_derivatives() -> Outcome {
-    let identity = [1.0, 0.0, 0.0, 1.0];
-    assert_near(
-        &Function::new(|x| square(x).exp().sum()).gradient(&identity)?,
-        &[E; 4],
-        1e-12,
-    );
-    assert_near(
-        &forward::gradient(|x| square(x).exp().sum(), &identity),
-        &[E; 4],
-        1e-12,
-    );
-    let mut survival =
-        Function::new(|x| square(&[-x[0], x[0], 0.0.into(), 0.0.into()]).exp()[(0, 0)]);
-    for rate in [1e-3, 1.0, 30.0] {
-        let found = [
-            survival.gradient(&[rate])?[0],
-            survival.hessian(&[rate])?[0],
-        ];
-        assert_close(&found, &[-(-rate).exp(), (-rate).exp()], 1e-10);
-    }
-    assert_eq!(survival.limits_taken(), 0);
-    Ok(())
-}
-
-#[test]
-fn a_conversion_that_drops_a_derivative_is_refused() -> Outcome {
-    fn leak<T: Real + RealField>(x: T) -> T {
-        T::constant(try_convert::<T, f64>(x).unwrap())
-    }
-    for (share, x) in [(1.0, 2.0), (1e-4, 2.0), (1.0, 0.0), (1.0, 1e-9)] {
-        let mut f = Function::new(|x| x[0] + share * leak(x[0]));
-        assert_eq!(f.value(&[x])?, x + share * x);
-        for _ in 0..2 {
-            assert!(matches!(f.gradient(&[x]), Err(Error::DroppedDerivative)));
-        }
-        assert!(forward::gradient(|x| x[0] + share * leak(x[0]), &[x])[0].is_nan());
-    }
-    let mut second = Function::new(|x| x[0] + leak(x[0]).powi(2));
-    assert_eq!(second.gradient(&[0.0])?, [1.0]);
-    assert!(matches!(
-        second.hessian(&[0.0]),
-        Err(Error::DroppedDerivative)
-    ));
-    let mut vector = VectorFunction::new(|x| vec![x[0], x[1], leak(x[2])]);
-    assert!(matches!(
-        vector.jacobian(&[1.0; 3]),
-        Err(Error::DroppedDerivative)
-    ));
-
-    assert_eq!(try_convert::<_, f64>(Dual::<f64>::new(1.0, 1.0)), None);
-    let mut cast = Function::try_new(|x| x[0].to_f64().map(Var::constant).ok_or("refused"));
-    assert!(cast.value(&[1.0]).is_err());
-    Ok(())
 }

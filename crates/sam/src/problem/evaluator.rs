@@ -20,6 +20,11 @@ pub struct Point {
 }
 
 impl Point {
+    /// The length of the residuals, if f is half a sum of squares. It sets the gradient's rounding.
+    pub fn residual(&self) -> f64 {
+        (2.0 * self.value.abs()).sqrt()
+    }
+
     pub fn is_finite(&self) -> bool {
         self.value.is_finite() && all_finite(&self.gradient)
     }

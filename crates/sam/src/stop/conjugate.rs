@@ -74,7 +74,7 @@ impl Basis {
 
 pub(super) fn forecast(mut gauge: Gauge, face: &Face) -> Result<Option<Forecast>, Halt> {
     let (point, epsilon) = (gauge.point, gauge.evaluator.epsilon());
-    let (count, residual) = (point.x.len(), (2.0 * point.value.abs()).sqrt());
+    let (count, residual) = (point.x.len(), point.residual());
     let free = face.free(count);
     let (mut basis, mut forecast) = (
         Basis::default(),

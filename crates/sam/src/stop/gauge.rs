@@ -150,10 +150,7 @@ impl<'a> Gauge<'a> {
     /// Judges the difference to the probe, which moved some variable by this share of its size.
     fn assess(&self, pair: &Pair, share: f64, scales: &[f64]) -> Fit {
         let (point, epsilon) = (self.point, self.evaluator.epsilon());
-        let (residual, length) = (
-            (2.0 * point.value.abs()).sqrt(),
-            norm(&times(&pair.step, scales)),
-        );
+        let (residual, length) = (point.residual(), norm(&times(&pair.step, scales)));
         let span = norm(&times(&point.x, scales)) + residual;
         let slope = dot(&point.gradient, &pair.step);
         let misfit = (self.probe.value - point.value - slope - 0.5 * pair.curvature()).abs();

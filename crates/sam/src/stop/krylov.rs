@@ -95,7 +95,7 @@ pub(super) fn forecast(gauge: Gauge, face: &Face) -> Result<Option<(Forecast, bo
     let (mut gradient, mut step) = (times(&point.gradient, &matrix.units), vec![0.0; count]);
     face.clear(&mut gradient);
     let stiffness = or_one(largest(&times(&scales, &matrix.units)));
-    let span = norm(&times(&point.x, &scales)) + (2.0 * point.value.abs()).sqrt();
+    let span = norm(&times(&point.x, &scales)) + point.residual();
     let limits = Limits {
         radius: or_one(span / stiffness),
         residual: 1e-8,

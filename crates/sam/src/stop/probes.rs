@@ -92,7 +92,7 @@ impl Examination<'_> {
     /// by more than the rounding at the far end.
     pub(super) fn follow_faint_slopes(&mut self, forecast: &Forecast) -> Result<bool, Halt> {
         let (point, epsilon) = (self.point, self.history.epsilon);
-        let residual = (2.0 * point.value.abs()).sqrt();
+        let residual = point.residual();
         let blur = |v: &[f64]| epsilon * norm(&times(v, &forecast.scales));
         let sloping = (forecast.flats.iter())
             .filter(|flat| flat.slope.abs() > blur(&flat.direction) * residual);
@@ -118,7 +118,7 @@ impl Examination<'_> {
     }
 
     pub(super) fn has_a_clear_slope(&self, forecast: &Forecast) -> bool {
-        let noise = self.history.epsilon * (2.0 * self.point.value.abs()).sqrt();
+        let noise = self.history.epsilon * self.point.residual();
         (forecast.flats.iter()).any(|flat| {
             flat.slope.abs() > CLEAR_SLOPE * noise * norm(&times(&flat.direction, &forecast.scales))
         })

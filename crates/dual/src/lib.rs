@@ -19,32 +19,40 @@
 //! | `proptest` | strategies and a one-line property test, in [`check`] |
 //! | `nalgebra` | `RealField` for [`Var`] and [`Dual`] |
 
-mod array;
-pub mod check;
-mod error;
-pub mod forward;
-mod function;
-mod kernel;
-mod number;
-mod plan;
-mod precision;
-mod primitive;
-mod special;
-mod sweep;
-mod tape;
+// Each folder imports only from those above it.
+mod math;
 
-pub use array::Array;
-pub use error::Error;
+mod op;
+
+mod ir;
+
+mod derive;
+
+mod optimize;
+
+mod kernel;
+
+mod interpret;
+
+mod special;
+
+mod trace;
+
+pub mod forward;
+
+mod function;
+
+pub mod check;
+
+pub use forward::dual::Dual;
 pub use function::explain::NonFinite;
 #[cfg(feature = "sam")]
 pub use function::optimize::GaussNewton;
 pub use function::scalar::Function;
 pub use function::vector::VectorFunction;
 pub use function::{Planning, fail};
-pub use number::composite::{logsumexp, squared_norm};
-pub use number::condition::{Condition, select};
-pub use number::dual::Dual;
-pub use number::real::Real;
-pub use number::var::Var;
-pub use precision::Precision;
-pub use primitive::custom::{ScalarPrimitive, VectorPrimitive};
+pub use math::Error;
+pub use op::custom::{ScalarPrimitive, VectorPrimitive};
+pub use trace::composite::{logsumexp, squared_norm};
+pub use trace::condition::{Condition, select};
+pub use trace::{Array, Precision, Real, Var};

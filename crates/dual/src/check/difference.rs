@@ -6,8 +6,9 @@
 //! roughness so far, over the step, bounds the error of a rung. The best rung is the one with the
 //! least error that is consistent with those below it.
 
-use crate::error::expect_length;
-use crate::{Error, Precision};
+use crate::math::Error;
+use crate::math::error::expect_length;
+use crate::trace::Precision;
 
 /// From one rung to the next. It is not round, so rounding errors do not repeat.
 const RATIO: f64 = 3.7;

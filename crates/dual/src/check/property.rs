@@ -8,7 +8,8 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngAlgorithm, TestError, TestRng, TestRunner};
 
 use super::Verdict;
-use crate::{Error, Function};
+use crate::function::scalar::Function;
+use crate::math::Error;
 
 /// Points with `len` coordinates in `range`. A quarter of the coordinates are whole numbers, where
 /// zeros and ties hide. They shrink towards whole numbers near zero.

@@ -1,15 +1,12 @@
 //! Dense Jacobians and Hessians, from products with the columns of the identity.
 
-use std::array;
 use std::ops::ControlFlow;
 
-use super::engine::{Engine, Matrix, Request};
-use crate::sweep::careful::{Careful, Lanes, lanes_of};
-use crate::sweep::memory::Plane;
-use crate::{Error, Precision};
+use super::engine::Engine;
+use crate::derive::{Matrix, Request};
+use crate::math::Error;
+use crate::trace::Precision;
 
-/// Directions that one pass over a scalar tape carries.
-const WIDTH: usize = 8;
 const MOST_ENTRIES: usize = 1 << 30;
 /// A block of rows may have this many entries, or four for each slot of the tape if that is more.
 const LEAST_BLOCK: usize = 1 << 21;
@@ -31,8 +28,8 @@ impl<T: Precision> Engine<'_, T> {
 
     /// By rows or by columns, whichever there are fewer of.
     pub fn jacobian(&mut self, x: &[T]) -> Result<Vec<T>, Error> {
-        self.go_to(x, None)?;
-        let rows = self.tapes.recorded().outputs.len();
+        self.go_to(x)?;
+        let rows = self.tapes.outputs().len();
         self.matrix(
             if rows < x.len() {
                 Product::Transposed
@@ -47,8 +44,8 @@ impl<T: Precision> Engine<'_, T> {
     /// The Jacobian in blocks of rows, none of which takes much more memory than the tape does.
     /// Between sweeps `take` gets an empty block, as a chance to stop.
     pub fn jacobian_rows(&mut self, x: &[T], take: &mut TakeRows<T>) -> Result<(), Error> {
-        self.go_to(x, None)?;
-        let values: Vec<T> = self.outputs(Plane::Value).collect();
+        self.go_to(x)?;
+        let values: Vec<T> = self.tapes.outputs().collect();
         let (rows, columns) = (values.len(), x.len());
         let (mut unit, mut line) = (
             vec![T::zero(); rows.min(columns)],
@@ -92,32 +89,16 @@ impl<T: Precision> Engine<'_, T> {
         if rows.saturating_mul(columns) > MOST_ENTRIES {
             return Err(Error::MatrixTooLarge { rows, columns });
         }
-        self.go_to(x, None)?;
+        self.go_to(x)?;
         let mut matrix = zeros(rows, columns)?;
         // Product number `line` gives a row of a transposed Jacobian, and otherwise a column.
         let (lines, len, line_step, entry_step) = match product {
             Product::Transposed => (rows, columns, columns, 1),
             _ => (columns, rows, 1, columns),
         };
-        let mut done = vec![false; lines];
-        if lines > 2 && self.is_mostly_scalar() && !self.is_special(x) {
-            let mut careful = self.careful::<WIDTH>(x)?;
-            for first in (0..lines).step_by(WIDTH) {
-                let results = wide_product(&mut careful, product, first)?;
-                for line in first..lines.min(first + WIDTH) {
-                    let entries = results
-                        .iter()
-                        .map(|lanes| lanes.map_or(T::zero(), |lanes| lanes[line - first]));
-                    // One direction's infinity can leave NaN in its neighbours' lanes.
-                    done[line] = entries.clone().all(T::is_finite);
-                    entries.enumerate().for_each(|(index, entry)| {
-                        matrix[line * line_step + index * entry_step] = entry
-                    });
-                }
-            }
-        }
+        self.tapes.expect_passes(lines);
         let (mut unit, mut result) = (vec![T::zero(); lines], vec![T::zero(); len]);
-        for line in (0..lines).filter(|&line| !done[line]) {
+        for line in 0..lines {
             unit[line] = T::one();
             match product {
                 Product::Forward => self.derive(Request::Forward(&unit), x, &mut result)?,
@@ -134,12 +115,6 @@ impl<T: Precision> Engine<'_, T> {
         }
         Ok(matrix)
     }
-
-    /// Whether the tape leaves the SIMD lanes free for directions. Arrays already fill them.
-    fn is_mostly_scalar(&mut self) -> bool {
-        let (program, _) = self.tapes.current(0);
-        4 * program.instructions.len() >= program.slots - program.data.end
-    }
 }
 
 fn zeros<T: Precision>(rows: usize, columns: usize) -> Result<Vec<T>, Error> {
@@ -149,26 +124,4 @@ fn zeros<T: Precision>(rows: usize, columns: usize) -> Result<Vec<T>, Error> {
         .map_err(|_| Error::OutOfMemory { rows, columns })?;
     entries.resize(rows * columns, T::zero());
     Ok(entries)
-}
-
-/// The products with `WIDTH` unit vectors, from number `first` on.
-fn wide_product<T: Precision>(
-    careful: &mut Careful<T, WIDTH>,
-    product: Product,
-    first: usize,
-) -> Result<Vec<Lanes<T, WIDTH>>, Error> {
-    let units = |index: usize| {
-        lanes_of(array::from_fn(|lane| {
-            if index == first + lane {
-                T::one()
-            } else {
-                T::zero()
-            }
-        }))
-    };
-    match product {
-        Product::Forward => careful.push_forward(units),
-        Product::Transposed => careful.pull_back(units).map(<[_]>::to_vec),
-        Product::Hessian => careful.curvature(0, units).map(<[_]>::to_vec),
-    }
 }

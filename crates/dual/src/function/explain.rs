@@ -3,11 +3,14 @@
 use std::fmt;
 use std::panic::Location;
 
-use super::engine::{Engine, Matrix, Request};
+use super::blame::Inquiry;
+use super::engine::{Engine, arguments};
+use crate::derive::{Matrix, Request};
+use crate::interpret::{Extent, Halt, Machine};
+use crate::math::Error;
 use crate::special::irregular;
-use crate::sweep::memory::Plane;
-use crate::tape::recorder::Tracer;
-use crate::{Error, Precision};
+use crate::trace::Precision;
+use crate::trace::recorder::Tracer;
 
 /// The operation that first made a value or derivative infinite or NaN.
 ///
@@ -83,17 +86,26 @@ impl<T: Precision> Engine<'_, T> {
         let Some(order) = traced.first_bad_order(x, highest_order)? else {
             return Ok(None);
         };
-        let mut careful = traced.careful::<1>(x)?;
-        let culprit = match order {
-            0 => careful.blame_value(),
-            _ => careful.blame_derivative(order, &mixture(x.len()))?,
+        let (trace, at, mut machine) = (
+            traced.tapes.trace(),
+            arguments(x, &self.data)?,
+            Machine::default(),
+        );
+        let program = &trace.executable.program;
+        machine.start(program, at.x, at.data);
+        machine
+            .run(&trace.executable, Extent::Trusted)
+            .map_err(Halt::into_error)?;
+        let inquiry = Inquiry {
+            program,
+            values: &machine.memory,
         };
-        let program = traced.tapes.recorded();
+        let culprit = match order {
+            0 => inquiry.blame_value(),
+            _ => inquiry.blame_derivative(order, &mixture(x.len()))?,
+        };
         let Some(culprit) = culprit else {
-            let outputs = program
-                .outputs
-                .iter()
-                .map(|&slot| careful.value(slot as usize));
+            let outputs = program.outputs().slots().map(|slot| inquiry.value(slot));
             let operands = outputs
                 .filter(|output| !output.is_finite())
                 .take(1)
@@ -105,13 +117,13 @@ impl<T: Precision> Engine<'_, T> {
                 location: None,
             }));
         };
-        let mut calls = program.locations.iter().flatten();
+        let mut calls = trace.locations.iter().flatten();
         Ok(Some(NonFinite {
             order,
             operands: culprit
                 .operands
                 .iter()
-                .map(|&slot| careful.value(slot))
+                .map(|&slot| inquiry.value(slot))
                 .collect(),
             location: (calls.rfind(|&&(first, _)| first <= culprit.out))
                 .map(|&(_, location)| location)
@@ -121,8 +133,8 @@ impl<T: Precision> Engine<'_, T> {
     }
 
     fn first_bad_order(&mut self, x: &[T], highest_order: usize) -> Result<Option<usize>, Error> {
-        self.go_to(x, None)?;
-        let values: Vec<T> = self.outputs(Plane::Value).collect();
+        self.go_to(x)?;
+        let values: Vec<T> = self.tapes.outputs().collect();
         if !values.iter().all(|value| value.is_finite()) {
             return Ok(Some(0));
         }

@@ -1,12 +1,16 @@
 //! The public handles on a recorded closure.
 
+mod blame;
+mod compiled;
 mod dense;
 mod engine;
 pub(crate) mod explain;
 #[cfg(feature = "sam")]
 pub(crate) mod optimize;
+mod runner;
 pub(crate) mod scalar;
 mod special;
+mod tape;
 mod tapes;
 pub(crate) mod vector;
 
@@ -46,7 +50,7 @@ pub enum Planning {
 /// # Panics
 /// Outside a closure being recorded.
 pub fn fail(error: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> ! {
-    crate::tape::recorder::fail(crate::Error::Closure(error.into()))
+    crate::trace::recorder::fail(crate::math::Error::Closure(error.into()))
 }
 
 /// The settings and housekeeping that both kinds of function have.

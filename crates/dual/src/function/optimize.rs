@@ -2,7 +2,9 @@
 
 use sam::{Curvature, Objective, Scalar, TakeRows};
 
-use crate::{Error, Function, Precision};
+use super::scalar::Function;
+use crate::math::Error;
+use crate::trace::Precision;
 
 /// A [`Function`] that offers optimizers its Gauss-Newton matrix in place of its Hessian.
 #[derive(Debug)]

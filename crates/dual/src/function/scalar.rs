@@ -3,10 +3,15 @@
 use std::ops::{Add, Sub};
 use std::sync::Arc;
 
-use super::engine::{Engine, Matrix, Request};
+use super::engine::Engine;
+use super::explain::NonFinite;
 use super::{Planning, common_methods, fail};
-use crate::tape::recorder::with_recording;
-use crate::{Array, Error, NonFinite, Precision, Var, squared_norm};
+use crate::derive::{Matrix, Request};
+use crate::math::Error;
+use crate::trace::composite::squared_norm;
+use crate::trace::recorder::with_recording;
+use crate::trace::recording::Recording;
+use crate::trace::{Array, Precision, Var};
 
 /// An objective written as a closure, with its exact gradient and second-order products.
 ///
@@ -194,10 +199,7 @@ impl<'a> Function<'a> {
         };
         let closure = move |x, data| {
             let outputs = model(x, data);
-            with_recording(|recording| {
-                recording.program.cut();
-                Ok(())
-            });
+            with_recording(Recording::cut);
             vec![loss(&outputs, data)]
         };
         Self {
@@ -211,7 +213,7 @@ impl<'a, T: Precision> Function<'a, T> {
 
     /// f(x).
     pub fn value(&mut self, x: &[T]) -> Result<T, Error> {
-        self.engine.go_to(x, None)?;
+        self.engine.go_to(x)?;
         Ok(self.engine.first_output())
     }
 

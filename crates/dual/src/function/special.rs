@@ -1,12 +1,14 @@
 //! Mending an engine's derivatives at a special point, from a second engine at its neighbours.
 
-use super::engine::{Engine, Matrix, Request};
+use super::engine::Engine;
+use super::runner::Arguments;
+use crate::derive::{Matrix, Request};
+use crate::math::Error;
 use crate::special::ladder::{ACCURACY, Ladder, Sample, Verdict, are_smooth};
 use crate::special::quotients::contradicts;
 use crate::special::ties::{Place, Scout, Site};
 use crate::special::{attempt, direction, irregular, largest_of, moved, sizes_of};
-use crate::sweep::memory::Plane;
-use crate::{Error, Precision};
+use crate::trace::Precision;
 
 /// Enough to leave any thin path.
 const FIRST_LOOK: f64 = 1.0 / 256.0;
@@ -14,18 +16,28 @@ const FIRST_LOOK: f64 = 1.0 / 256.0;
 /// What an engine keeps for special points. It takes no memory until it meets a tie.
 pub(super) struct Surroundings<'a, T> {
     scout: Scout<T>,
-    /// The current point, if its path is thin.
-    site: Option<Site>,
+    findings: Findings,
     /// The same closure in `f64`, whose tapes are those of the neighbours.
     pub neighbour: Option<Box<Engine<'a, f64>>>,
     pub limits_taken: u64,
+}
+
+/// What has been found out about one point.
+#[derive(Default)]
+struct Findings {
+    /// The visit of the tapes that they hold for.
+    visit: u64,
+    /// Once it has been looked for: the point as a site, if its path is thin.
+    site: Option<Option<Site>>,
+    /// Whether the first and the second derivatives agree with the neighbours' values.
+    matches_values: [Option<bool>; 2],
 }
 
 impl<T> Default for Surroundings<'_, T> {
     fn default() -> Self {
         Self {
             scout: Scout::default(),
-            site: None,
+            findings: Findings::default(),
             neighbour: None,
             limits_taken: 0,
         }
@@ -41,7 +53,7 @@ impl<'a, T: Precision> Engine<'a, T> {
     #[cold]
     pub fn mend(&mut self, request: Request<T>, x: &[T], out: &mut [T]) -> Result<(), Error> {
         let is_hessian = matches!(request, Request::Curvature(Matrix::Hessian, _));
-        if self.tapes.recorded().has_conversions
+        if self.tapes.trace().has_conversions
             && !self.matches_values(x, 1 + usize::from(is_hessian))?
         {
             return Err(Error::DroppedDerivative);
@@ -54,27 +66,38 @@ impl<'a, T: Precision> Engine<'a, T> {
         self.take_limits(request, x, out)
     }
 
-    /// Whether the current point needs more than its path's own derivatives.
-    pub fn is_special(&mut self, x: &[T]) -> bool {
-        self.tapes.recorded().has_conversions || self.tapes.tally().has_near_miss || self.is_thin(x)
+    fn findings(&mut self) -> &mut Findings {
+        let (findings, visit) = (&mut self.surroundings.findings, self.tapes.visit);
+        if findings.visit != visit {
+            *findings = Findings {
+                visit,
+                ..Findings::default()
+            };
+        }
+        findings
     }
 
     fn is_thin(&mut self, x: &[T]) -> bool {
-        if !self.tapes.valid.site {
-            self.surroundings.site = self.find_site(x);
-            self.tapes.valid.site = true;
+        if self.findings().site.is_none() {
+            self.findings().site = Some(self.find_site(x));
         }
-        self.surroundings.site.is_some()
+        matches!(self.findings().site, Some(Some(_)))
     }
 
     fn find_site(&mut self, x: &[T]) -> Option<Site> {
         let (tally, data) = (self.tapes.tally(), self.data.as_deref().unwrap_or_default());
-        let (scout, program) = (&mut self.surroundings.scout, self.tapes.fastest());
-        if tally.is_empty() || scout.ties_persist(Place { program, x, data }, tally) {
+        if tally.is_empty() {
             return None;
         }
-        let program = self.tapes.recorded();
-        let mut site = scout.site(Place { program, x, data })?;
+        let (scout, path) = (
+            &mut self.surroundings.scout,
+            self.tapes.fastest(Arguments { x, data }),
+        );
+        if scout.ties_persist(Place { path, x, data }, tally) {
+            return None;
+        }
+        let path = &self.tapes.trace().executable;
+        let mut site = scout.site(Place { path, x, data })?;
         let (neighbour, x) = (self.neighbour(), widened(x));
         // One shortcut can hide another, in variables that the first leaves alone.
         while attempt(|| neighbour.widen(&x, &mut site.sizes)) == Some(true) {}
@@ -115,7 +138,7 @@ impl<'a, T: Precision> Engine<'a, T> {
         if verdicts.contains(&Verdict::Kink) && !self.tapes.recorded().can_fail() {
             // The kink may be an `abs` or `max` on the path, beside a shortcut that is smooth.
             let mut path = self.with_precision();
-            path.tapes.hold_to(self.tapes.recorded());
+            path.tapes.hold_to(self.tapes.trace());
             let errors = self.verdicts(request, x, &vec![T::zero(); out.len()], Some(&mut path));
             for index in (0..out.len()).filter(|&index| verdicts[index] == Verdict::Kink) {
                 if let Verdict::Limit { value, scale } = errors[index]
@@ -142,12 +165,16 @@ impl<'a, T: Precision> Engine<'a, T> {
     ) -> Vec<Verdict> {
         let (point, vector) = (widened(x), widened(request.vector()));
         let (request, count) = (request.with_vector(&vector), own.len());
-        let outputs: Vec<f64> = self.outputs(Plane::Value).map(T::widen).collect();
+        let outputs: Vec<f64> = self.tapes.outputs().map(T::widen).collect();
         let own = Sample::new(widened(own), request.subjects(outputs));
         self.neighbour();
         let Surroundings {
             scout,
-            site: Some(site),
+            findings:
+                Findings {
+                    site: Some(Some(site)),
+                    ..
+                },
             neighbour: Some(neighbour),
             ..
         } = &mut self.surroundings
@@ -159,11 +186,11 @@ impl<'a, T: Precision> Engine<'a, T> {
             attempt(|| engine.on_path(request, x, &mut derivatives).ok())?;
             Some(Sample::new(
                 derivatives,
-                request.subjects(engine.outputs(Plane::Value).collect()),
+                request.subjects(engine.tapes.outputs().collect()),
             ))
         };
         let place = Place {
-            program: self.tapes.recorded(),
+            path: &self.tapes.trace().executable,
             x,
             data: self.data.as_deref().unwrap_or_default(),
         };
@@ -207,7 +234,7 @@ impl<'a, T: Precision> Engine<'a, T> {
     /// Whether the neighbours' values bear out the derivatives up to this order. They
     /// show whether a conversion to a plain float only chose a path, or dropped a derivative.
     fn matches_values(&mut self, x: &[T], order: usize) -> Result<bool, Error> {
-        if let Some(known) = self.tapes.valid.matches_values[order - 1] {
+        if let Some(known) = self.findings().matches_values[order - 1] {
             return Ok(known);
         }
         let x = widened(x);
@@ -225,7 +252,7 @@ impl<'a, T: Precision> Engine<'a, T> {
             }
             matches = matches && neighbour.matches_along(&x, &line, order)?;
         }
-        self.tapes.valid.matches_values[order - 1] = Some(matches);
+        self.findings().matches_values[order - 1] = Some(matches);
         Ok(matches)
     }
 }
@@ -234,21 +261,21 @@ impl Engine<'_, f64> {
     /// Sets moving the variables behind the ties of a neighbour of x, and says if any were new.
     fn widen(&mut self, x: &[f64], sizes: &mut [f64]) -> Option<bool> {
         let x = &moved(x, FIRST_LOOK, &direction(sizes, 0));
-        self.go_to(x, None).ok()?;
-        let (program, data) = (self.tapes.recorded(), self.data.as_deref()?);
+        self.go_to(x).ok()?;
+        let (path, data) = (&self.tapes.trace().executable, self.data.as_deref()?);
         let has_ties = !self.tapes.tally().is_empty();
         Some(
             has_ties
                 && self
                     .surroundings
                     .scout
-                    .widen(Place { program, x, data }, sizes),
+                    .widen(Place { path, x, data }, sizes),
         )
     }
 
     fn matches_along(&mut self, x: &[f64], line: &[f64], order: usize) -> Result<bool, Error> {
-        self.go_to(x, None)?;
-        let values: Vec<f64> = self.outputs(Plane::Value).collect();
+        self.go_to(x)?;
+        let values: Vec<f64> = self.tapes.outputs().collect();
         let mut along_line = |request, len| {
             let mut out = vec![0.0; len];
             self.on_path(request, x, &mut out)?;
@@ -261,8 +288,8 @@ impl Engine<'_, f64> {
         }
         let claimed: Vec<&[f64]> = claimed.iter().map(Vec::as_slice).collect();
         let mut values_at = |step| {
-            attempt(|| self.go_to(&moved(x, step, line), None).ok())?;
-            Some(self.outputs(Plane::Value).collect())
+            attempt(|| self.go_to(&moved(x, step, line)).ok())?;
+            Some(self.tapes.outputs().collect())
         };
         Ok(!contradicts(
             &values,

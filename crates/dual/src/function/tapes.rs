@@ -3,25 +3,23 @@
 use std::sync::Arc;
 
 use super::Planning;
+use super::compiled::{Goal, Progress};
+use super::runner::Arguments;
+use super::tape::{Tape, Tier};
+use crate::interpret::{Extent, Halt, Machine, Stream};
+use crate::ir::Program;
 use crate::kernel::loops::same_bits;
-use crate::plan;
-use crate::primitive::Tally;
-use crate::sweep::memory::{Memory, Plane};
-use crate::sweep::{Forward, Halt};
-use crate::tape::program::Program;
-use crate::tape::recorder::{record, with_recording};
-use crate::tape::recording::Recording;
-use crate::{Array, Error, Precision, Var};
+use crate::math::Error;
+use crate::op::Tally;
+use crate::trace::recorder::{record, with_recording};
+use crate::trace::recording::{Allowance, Recording, Trace};
+use crate::trace::{Array, Precision, Var};
 
 /// A closure from inputs and data to outputs.
 pub(super) type Closure<'a> = Arc<dyn Fn(Array, Array) -> Vec<Var> + Send + Sync + 'a>;
 
 /// Enough for both sides of a branch at two batch sizes.
 const TAPES_KEPT: usize = 4;
-/// Planning a tape costs about as much as this many sweeps of it.
-const SWEEPS_BEFORE_PLANNING: u32 = 64;
-/// Below this many instructions a plan has nothing to gain.
-const LEAST_WORTH_PLANNING: usize = 32;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Settings {
@@ -40,56 +38,20 @@ impl Default for Settings {
     }
 }
 
-struct Tape {
-    recorded: Program,
-    planned: Option<Program>,
-    sweeps: u32,
-    may_plan: bool,
-}
-
-impl Tape {
-    fn program(&self) -> &Program {
-        self.planned.as_ref().unwrap_or(&self.recorded)
-    }
-
-    fn is_due(&self, planning: Planning) -> bool {
-        self.may_plan
-            && match planning {
-                Planning::Automatic => {
-                    self.sweeps >= SWEEPS_BEFORE_PLANNING
-                        && self.recorded.instructions.len() >= LEAST_WORTH_PLANNING
-                }
-                Planning::Eager => true,
-                Planning::Never => false,
-            }
-    }
-}
-
-/// What the memory holds for the first tape. A flag is cleared before the work that it vouches
-/// for, so that an error or a panic leaves nothing stale.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Valid {
-    constants: bool,
-    pub data: bool,
-    /// The tangents of slots that no sweep writes are zero.
-    resting_tangents: bool,
-    pub values: bool,
-    pub gradient: bool,
-    /// It is known whether the path is thin at this point.
-    pub site: bool,
-    /// Whether the first and the second derivatives here agree with the neighbours' values.
-    pub matches_values: [Option<bool>; 2],
-}
-
 /// The tapes of one closure, the most recently used first, and the memory that they share.
 pub(super) struct Tapes<'a, T> {
     pub closure: Closure<'a>,
     pub settings: Settings,
     pub recordings: u64,
-    pub valid: Valid,
-    tapes: Vec<Tape>,
-    memory: Memory<T>,
-    is_guarded: bool,
+    /// Changes whenever the point or the data does.
+    pub visit: u64,
+    /// It is lowered before any work that spoils what it vouches for, so that an error or a panic
+    /// leaves nothing stale.
+    pub progress: Progress,
+    pub tapes: Vec<Tape>,
+    pub machine: Machine<T>,
+    pub stream: Stream,
+    extent: Extent,
 }
 
 impl<'a, T: Precision> Tapes<'a, T> {
@@ -98,96 +60,118 @@ impl<'a, T: Precision> Tapes<'a, T> {
             closure,
             settings,
             recordings: 0,
-            valid: Valid::default(),
+            visit: 0,
+            progress: Progress::Nothing,
             tapes: Vec::new(),
-            memory: Memory::default(),
-            is_guarded: true,
+            machine: Machine::default(),
+            stream: Stream::default(),
+            extent: Extent::Guarded,
         }
     }
 
     pub fn forget(&mut self) {
         self.tapes.clear();
-        self.valid = Valid::default();
+        self.progress = Progress::Nothing;
+    }
+
+    pub fn forget_data(&mut self) {
+        self.progress = self.progress.min(Progress::Constants);
     }
 
     /// The current tape as it was recorded.
-    pub fn recorded(&self) -> &Program {
-        &self.tapes[0].recorded
+    #[inline]
+    pub fn trace(&self) -> &Trace {
+        &self.tapes[0].trace
     }
 
-    /// The current tape as it runs.
-    pub fn fastest(&self) -> &Program {
-        self.tapes[0].program()
+    #[inline]
+    pub fn recorded(&self) -> &Program {
+        self.tapes[0].recorded()
+    }
+
+    /// The outputs at the current point.
+    #[inline]
+    pub fn outputs(&self) -> impl ExactSizeIterator<Item = T> {
+        self.tapes[0]
+            .primal()
+            .outputs()
+            .slots()
+            .map(|slot| self.machine.memory[slot])
     }
 
     /// The ties at the current point.
+    #[inline]
     pub fn tally(&self) -> Tally {
-        self.memory.tally()
+        self.machine.tally()
     }
 
     /// From now on runs this path at every point, whatever its guards say.
-    pub fn hold_to(&mut self, path: &Program) {
+    pub fn hold_to(&mut self, path: &Trace) {
         self.forget();
-        self.tapes.push(Tape {
-            recorded: path.clone(),
-            planned: None,
-            sweeps: 0,
-            may_plan: false,
-        });
-        self.is_guarded = false;
+        self.tapes.push(Tape::new(path.clone()));
+        self.tapes[0].forgo_planning();
+        self.extent = Extent::Trusted;
     }
 
-    /// The current tape at its fastest, and its memory, for `sweeps` more sweeps.
-    pub fn current(&mut self, sweeps: u32) -> (&Program, &mut Memory<T>) {
+    /// Counts passes that are about to be made, so that a plan comes before them.
+    pub fn expect_passes(&mut self, passes: usize) {
         let tape = &mut self.tapes[0];
-        tape.sweeps = tape.sweeps.saturating_add(sweeps);
-        (tape.program(), &mut self.memory)
+        tape.passes = tape
+            .passes
+            .saturating_add(passes.try_into().unwrap_or(u32::MAX));
     }
 
-    /// Makes current a tape that is right at `x`, with its values computed, and its tangents too
-    /// if there is a `direction`.
-    pub fn go_to(&mut self, x: &[T], data: &[T], direction: Option<&[T]>) -> Result<(), Error> {
-        let cached = self.valid.values
+    /// Makes current a tape that is right at a point, with its values computed. A kept tape goes
+    /// straight on to the goal, and the result says whether one did.
+    #[inline]
+    pub fn go_to(
+        &mut self,
+        at: Arguments<T>,
+        goal: Goal,
+        vector: Option<&[T]>,
+    ) -> Result<bool, Error> {
+        if self.progress >= Progress::Values
             && !self.tapes[0].is_due(self.settings.planning)
-            && same_bits(
-                x,
-                &self.memory.plane(Plane::Value)[..self.recorded().inputs],
-            );
-        if !cached {
-            (self.valid.values, self.valid.gradient) = (false, false);
-            (self.valid.site, self.valid.matches_values) = (false, [None; 2]);
-            if self.replay(x, data, direction)? {
-                return Ok(());
-            }
-            self.record(x, data)?;
+            && same_bits(at.x, &self.machine.memory[self.recorded().inputs()])
+        {
+            return Ok(false);
         }
-        if let Some(direction) = direction {
-            self.seed_tangents(direction);
-            let (program, memory) = self.current(1);
-            T::sweep_forward(program, memory.planes(), Forward::TANGENT)
-                .map_err(Halt::into_error)?;
+        self.visit += 1;
+        self.progress = self.progress.min(Progress::Data);
+        if self.replay(at, goal, vector)? {
+            return Ok(self.tapes[0].tier != Tier::Streamed);
         }
-        Ok(())
+        self.record(at).map(|()| false)
     }
 
     /// Tries the kept tapes in turn, and says whether one passed its guards.
-    fn replay(&mut self, x: &[T], data: &[T], direction: Option<&[T]>) -> Result<bool, Error> {
-        let mut tried = 0;
-        for index in 0..self.tapes.len() {
-            let recorded = &self.tapes[index].recorded;
-            if (recorded.inputs, recorded.data.len()) != (x.len(), data.len()) {
+    #[inline]
+    fn replay(
+        &mut self,
+        at: Arguments<T>,
+        goal: Goal,
+        vector: Option<&[T]>,
+    ) -> Result<bool, Error> {
+        let (mut index, mut tried) = (0, 0);
+        while let Some(tape) = self.tapes.get(index) {
+            index += 1;
+            if (tape.recorded().inputs().len(), tape.recorded().data().len())
+                != (at.x.len(), at.data.len())
+            {
                 continue;
             }
-            if index > 0 {
-                self.valid = Valid::default();
-                self.tapes[..=index].rotate_right(1);
+            if index > 1 {
+                self.progress = Progress::Nothing;
+                self.tapes[..index].rotate_right(1);
             }
-            tried += 1;
-            match self.replay_first(x, data, direction) {
+            if self.tapes[0].is_due(self.settings.planning) {
+                self.plan(at);
+            }
+            let outcome = self.advance(goal, vector, at, self.extent);
+            tried = self.tapes.len().min(tried + 1);
+            match outcome {
                 Ok(()) => {
-                    self.valid.values = true;
                     self.tapes[1..tried].reverse();
-                    self.current(1);
                     return Ok(true);
                 }
                 Err(Halt::Guard) => {}
@@ -195,84 +179,48 @@ impl<'a, T: Precision> Tapes<'a, T> {
             }
         }
         // Each failed tape was moved to the front: put them back in order of use.
-        self.valid = Valid::default();
+        self.progress = Progress::Nothing;
         self.tapes[..tried].reverse();
         Ok(false)
     }
 
-    fn replay_first(&mut self, x: &[T], data: &[T], direction: Option<&[T]>) -> Result<(), Halt> {
-        let tape = &mut self.tapes[0];
-        if tape.is_due(self.settings.planning) {
-            self.valid = Valid::default();
-            (tape.planned, tape.may_plan) = (plan::plan(&tape.recorded), false);
-        }
-        if !self.valid.constants {
-            self.memory.load(tape.program());
-            self.valid.constants = true;
-        }
-        if !self.valid.data {
-            self.memory.set_data(tape.program(), data);
-            self.valid.data = true;
-        }
-        self.memory.set_inputs(x);
-        if let Some(direction) = direction {
-            self.seed_tangents(direction);
-        }
-        let sweep = Forward {
-            value: true,
-            tangent: direction.is_some(),
-            guarded: self.is_guarded,
-        };
-        T::sweep_forward(self.tapes[0].program(), self.memory.planes(), sweep)
-    }
-
-    fn seed_tangents(&mut self, direction: &[T]) {
-        if !self.valid.resting_tangents {
-            let slots = self.tapes[0].program().slots;
-            self.memory.reserve(Plane::Tangent, slots);
-            self.memory.plane_mut(Plane::Tangent)[..slots].fill(T::zero());
-            self.valid.resting_tangents = true;
-        }
-        self.memory.plane_mut(Plane::Tangent)[..direction.len()].copy_from_slice(direction);
-    }
-
     /// Runs the closure. The new tape is trusted at its own point, where it computed the values.
-    fn record(&mut self, x: &[T], data: &[T]) -> Result<(), Error> {
+    fn record(&mut self, at: Arguments<T>) -> Result<(), Error> {
+        self.tapes.truncate(TAPES_KEPT - 1);
+        let held = self.held_bytes() + self.machine.bytes();
+        let trace = match self.run_closure(at) {
+            // What was kept for other points may be what stood in the way.
+            Err(Error::RecordingLimit { .. }) if held > self.allowance(at) / 64 => {
+                self.tapes.clear();
+                self.stream = Stream::default();
+                self.run_closure(at)
+            }
+            outcome => outcome,
+        }?;
+        self.tapes.insert(0, Tape::new(trace));
+        self.progress = Progress::Values;
+        Ok(())
+    }
+
+    fn run_closure(&mut self, at: Arguments<T>) -> Result<Trace, Error> {
         self.recordings += 1;
-        let memory = std::mem::take(&mut self.memory);
-        let mut recording = Recording::new(memory, x, data, self.settings.recording_limit)?;
-        recording.program.locations = self.settings.keeps_locations.then(Vec::new);
+        let bytes = self.allowance(at).saturating_sub(self.held_bytes());
+        let allowance = Allowance {
+            bytes,
+            limit: self.settings.recording_limit,
+        };
+        let mut recording =
+            Recording::new(std::mem::take(&mut self.machine), at.x, at.data, allowance)?;
+        recording.trace.locations = self.settings.keeps_locations.then(Vec::new);
         let (inputs, data) = Array::arguments(&recording);
         let recording = record(recording, || {
             let outputs = (self.closure)(inputs, data);
-            with_recording(|recording| {
-                recording.program.outputs = outputs
-                    .iter()
-                    .map(|&output| recording.slot_of(output))
-                    .collect::<Result<_, _>>()?;
-                Ok(())
-            });
+            with_recording(|recording| recording.finish(&outputs));
         });
         if let Some(error) = recording.failure {
             return Err(error);
         }
-        self.memory = T::restore(recording.memory).expect("a recording keeps its precision");
-        self.tapes.truncate(TAPES_KEPT - 1);
-        self.tapes.insert(
-            0,
-            Tape {
-                recorded: recording.program,
-                planned: None,
-                sweeps: 0,
-                may_plan: true,
-            },
-        );
-        self.valid = Valid {
-            constants: true,
-            data: true,
-            values: true,
-            ..Valid::default()
-        };
-        Ok(())
+        self.machine = T::restore(recording.machine).expect("a recording keeps its precision");
+        Ok(recording.trace)
     }
 }

@@ -3,12 +3,14 @@
 use std::sync::Arc;
 
 use super::dense::TakeRows;
-use super::engine::{Engine, Request};
+use super::engine::Engine;
+use super::explain::NonFinite;
 use super::scalar::filled;
 use super::{Planning, common_methods, fail};
-use crate::error::expect_length;
-use crate::sweep::memory::Plane;
-use crate::{Array, Error, NonFinite, Precision, Var};
+use crate::derive::Request;
+use crate::math::Error;
+use crate::math::error::expect_length;
+use crate::trace::{Array, Precision, Var};
 
 /// A closure with several outputs, with its Jacobian J and the products J v and J' u.
 ///
@@ -74,14 +76,14 @@ impl<'a, T: Precision> VectorFunction<'a, T> {
 
     /// The outputs at `x`.
     pub fn value(&mut self, x: &[T]) -> Result<Vec<T>, Error> {
-        self.engine.go_to(x, None)?;
-        Ok(self.engine.outputs(Plane::Value).collect())
+        self.engine.go_to(x)?;
+        Ok(self.engine.tapes.outputs().collect())
     }
 
     /// Writes the outputs at `x` to `out`.
     pub fn value_into(&mut self, x: &[T], out: &mut [T]) -> Result<(), Error> {
-        self.engine.go_to(x, None)?;
-        let values = self.engine.outputs(Plane::Value);
+        self.engine.go_to(x)?;
+        let values = self.engine.tapes.outputs();
         expect_length("out", out.len(), values.len())?;
         out.iter_mut()
             .zip(values)
@@ -91,8 +93,8 @@ impl<'a, T: Precision> VectorFunction<'a, T> {
 
     /// J v, with an entry for each output.
     pub fn jacobian_product(&mut self, x: &[T], v: &[T]) -> Result<Vec<T>, Error> {
-        self.engine.go_to(x, None)?;
-        let outputs = self.engine.outputs(Plane::Value).len();
+        self.engine.go_to(x)?;
+        let outputs = self.engine.tapes.outputs().len();
         filled(outputs, |out| self.jacobian_product_into(x, v, out))
     }
 

@@ -2,12 +2,21 @@
 
 use std::cell::Cell;
 
+use super::Cells;
 use super::simd::vectorized;
-use crate::Precision;
-use crate::sweep::memory::accumulate;
-use crate::tape::layout::{Layout, Run};
+use crate::ir::{Pattern, Run, View};
+use crate::math::Format;
 
-pub(crate) type Cells<'a, T> = &'a [Cell<T>];
+/// `cell += amount`.
+#[inline(always)]
+pub(crate) fn accumulate<T: Format>(cell: &Cell<T>, amount: T) {
+    cell.set(cell.get() + amount);
+}
+
+#[inline(always)]
+pub(crate) fn fill<T: Copy>(out: Cells<T>, value: T) {
+    out.iter().for_each(|out| out.set(value));
+}
 
 /// `out[i] = entry(inputs[..][i])`. The output may be one of the inputs.
 #[inline(always)]
@@ -33,7 +42,7 @@ const PARTIAL_SUMS: usize = 16;
 
 /// The sum over i of `entry(x[i], y[i])`.
 #[inline(always)]
-fn reduce<T: Precision>(x: Cells<T>, y: Cells<T>, entry: impl Fn(T, T) -> T) -> T {
+fn reduce<T: Format>(x: Cells<T>, y: Cells<T>, entry: impl Fn(T, T) -> T) -> T {
     let (x_chunks, x_rest) = x.as_chunks::<PARTIAL_SUMS>();
     let (y_chunks, y_rest) = y[..x.len()].as_chunks::<PARTIAL_SUMS>();
     let mut total = T::neg_zero();
@@ -54,7 +63,7 @@ fn reduce<T: Precision>(x: Cells<T>, y: Cells<T>, entry: impl Fn(T, T) -> T) -> 
 
 /// Out of line, so that its shuffles do not shape the vectors of the loop before it.
 #[inline(never)]
-fn fold_halves<T: Precision>(sums: &[T; PARTIAL_SUMS]) -> T {
+fn fold_halves<T: Format>(sums: &[T; PARTIAL_SUMS]) -> T {
     let quarter: [T; 4] = std::array::from_fn(|lane| {
         (sums[lane] + sums[lane + 8]) + (sums[lane + 4] + sums[lane + 12])
     });
@@ -62,12 +71,12 @@ fn fold_halves<T: Precision>(sums: &[T; PARTIAL_SUMS]) -> T {
 }
 
 #[inline(always)]
-pub(crate) fn sum<T: Precision>(x: Cells<T>) -> T {
+pub(crate) fn sum<T: Format>(x: Cells<T>) -> T {
     reduce(x, x, |x, _| x)
 }
 
 #[inline(always)]
-pub(crate) fn dot<T: Precision>(x: Cells<T>, y: Cells<T>) -> T {
+pub(crate) fn dot<T: Format>(x: Cells<T>, y: Cells<T>) -> T {
     reduce(x, y, |x, y| x * y)
 }
 
@@ -89,18 +98,88 @@ fn clipped(runs: &[Run], first: usize, len: usize) -> impl Iterator<Item = Run> 
         })
 }
 
-/// Fetches a tile of an operand, from its lane `first` on.
+/// Rows up to this long get code of their own length, since setting up a loop costs more than they do.
+const SHORT_ROW: usize = 10;
+
+/// Calls `visit` with each slot of a repeating view that a tile reaches, and its lanes in the tile.
 #[inline(always)]
-pub(crate) fn gather<T: Precision>(tile: Cells<T>, plane: Cells<T>, layout: &Layout, first: usize) {
-    match layout {
-        Layout::Runs(runs) => {
+fn repeats<T>(
+    tile: Cells<T>,
+    slots: Cells<T>,
+    times: usize,
+    first: usize,
+    visit: impl Fn(&Cell<T>, Cells<T>),
+) {
+    let (head, rest) = tile.split_at(tile.len().min(times - first % times));
+    for (slot, row) in slots[first / times..]
+        .iter()
+        .zip([head].into_iter().chain(rest.chunks(times)))
+    {
+        visit(slot, row);
+    }
+}
+
+/// [`repeats`] for short rows, which need no wide vectors.
+#[inline(never)]
+fn short_repeats<T>(
+    tile: Cells<T>,
+    slots: Cells<T>,
+    times: usize,
+    first: usize,
+    visit: impl Fn(&Cell<T>, Cells<T>),
+) {
+    let (row, done) = (first / times, first % times);
+    let (head, tile) = tile.split_at(if done == 0 {
+        0
+    } else {
+        tile.len().min(times - done)
+    });
+    let (ends, slots) = (slots, &slots[row + usize::from(done > 0)..]);
+    macro_rules! whole_rows {
+        ($($len:literal)*) => {
+            match times {
+                $($len => {
+                    let (rows, tail) = tile.as_chunks::<$len>();
+                    slots.iter().zip(rows).for_each(|(slot, row)| visit(slot, row));
+                    (rows.len(), tail)
+                })*
+                _ => unreachable!("the row is not short"),
+            }
+        };
+    }
+    let (whole, tail) = whole_rows!(2 3 4 5 6 7 8 9 10);
+    for (slot, part) in [(ends.get(row), head), (slots.get(whole), tail)] {
+        if let Some(slot) = slot.filter(|_| !part.is_empty()) {
+            visit(slot, part);
+        }
+    }
+}
+
+/// Fetches a tile of a view, from its lane `first` on.
+#[inline(always)]
+pub(crate) fn gather<T: Format>(tile: Cells<T>, memory: Cells<T>, view: &View, first: usize) {
+    let span = &memory[view.span()];
+    match &view.pattern {
+        &Pattern::Repeated(times @ ..=SHORT_ROW) => {
+            short_repeats(tile, span, times, first, |slot, lanes| {
+                fill(lanes, slot.get())
+            })
+        }
+        &Pattern::Repeated(times) => {
+            repeats(
+                tile,
+                span,
+                times,
+                first,
+                #[inline(always)]
+                |slot, lanes| fill(lanes, slot.get()),
+            );
+        }
+        Pattern::Runs(runs) => {
             for run in clipped(runs, first, tile.len()) {
-                let (lanes, source) = (&tile[run.lane..][..run.len], &plane[run.start..]);
+                let (lanes, source) = (&tile[run.lane..][..run.len], &span[run.start..]);
                 match run.step {
-                    0 => {
-                        let value = source[0].get();
-                        map(lanes, [], |[]| value);
-                    }
+                    0 => fill(lanes, source[0].get()),
                     1 => map(lanes, [source], |[x]| x),
                     step => {
                         (0..run.len).for_each(|lane| lanes[lane].set(source[lane * step].get()))
@@ -108,28 +187,52 @@ pub(crate) fn gather<T: Precision>(tile: Cells<T>, plane: Cells<T>, layout: &Lay
                 }
             }
         }
-        Layout::Listed(slots) => {
-            for (lane, &slot) in tile.iter().zip(&slots[first..]) {
-                lane.set(plane[slot as usize].get());
+        Pattern::Listed(offsets) => {
+            for (lane, &offset) in tile.iter().zip(&offsets[first..]) {
+                lane.set(span[offset as usize].get());
             }
         }
-        Layout::Dense(_) | Layout::Uniform(_) => unreachable!("these are read in place"),
+        Pattern::Dense | Pattern::Uniform | Pattern::Within => {
+            unreachable!("these are read in place")
+        }
     }
 }
 
-/// The transpose of [`gather`]: adds `scale` times a tile to the slots that it came from.
+/// The transpose of [`gather`]: adds `scale` times a tile to the slots of a view.
 #[inline(always)]
-pub(crate) fn scatter<T: Precision>(
+pub(crate) fn scatter<T: Format>(
     tile: Cells<T>,
     scale: T,
-    plane: Cells<T>,
-    layout: &Layout,
+    memory: Cells<T>,
+    view: &View,
     first: usize,
 ) {
-    match layout {
-        Layout::Runs(runs) => {
+    let span = &memory[view.span()];
+    match &view.pattern {
+        &Pattern::Repeated(times @ ..=SHORT_ROW) => {
+            short_repeats(tile, span, times, first, |slot, lanes| {
+                accumulate(
+                    slot,
+                    scale
+                        * lanes
+                            .iter()
+                            .fold(T::neg_zero(), |sum, lane| sum + lane.get()),
+                );
+            })
+        }
+        &Pattern::Repeated(times) => {
+            repeats(
+                tile,
+                span,
+                times,
+                first,
+                #[inline(always)]
+                |slot, lanes| accumulate(slot, scale * sum(lanes)),
+            );
+        }
+        Pattern::Runs(runs) => {
             for run in clipped(runs, first, tile.len()) {
-                let (lanes, target) = (&tile[run.lane..][..run.len], &plane[run.start..]);
+                let (lanes, target) = (&tile[run.lane..][..run.len], &span[run.start..]);
                 match run.step {
                     0 => accumulate(&target[0], scale * sum(lanes)),
                     1 => map(&target[..run.len], [target, lanes], |[total, x]| {
@@ -141,17 +244,19 @@ pub(crate) fn scatter<T: Precision>(
                 }
             }
         }
-        Layout::Listed(slots) => {
-            for (lane, &slot) in tile.iter().zip(&slots[first..]) {
-                accumulate(&plane[slot as usize], scale * lane.get());
+        Pattern::Listed(offsets) => {
+            for (lane, &offset) in tile.iter().zip(&offsets[first..]) {
+                accumulate(&span[offset as usize], scale * lane.get());
             }
         }
-        Layout::Dense(_) | Layout::Uniform(_) => unreachable!("these are updated in place"),
+        Pattern::Dense | Pattern::Uniform | Pattern::Within => {
+            unreachable!("these are updated in place")
+        }
     }
 }
 
 /// Copies `source` to `target`, and says whether every entry is finite.
-pub(crate) fn copy_checked<T: Precision>(target: &mut [T], source: &[T]) -> bool {
+pub(crate) fn copy_checked<T: Format>(target: &mut [T], source: &[T]) -> bool {
     vectorized(
         #[inline(always)]
         || {
@@ -166,6 +271,6 @@ pub(crate) fn copy_checked<T: Precision>(target: &mut [T], source: &[T]) -> bool
 }
 
 /// Whether two slices hold the same bits. Unlike `==`, it tells 0 from -0 and accepts NaN.
-pub(crate) fn same_bits<T: Precision>(x: &[T], y: &[T]) -> bool {
+pub(crate) fn same_bits<T: Format>(x: &[T], y: &[T]) -> bool {
     bytemuck::cast_slice::<T, u8>(x) == bytemuck::cast_slice::<T, u8>(y)
 }

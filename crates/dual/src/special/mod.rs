@@ -1,14 +1,12 @@
 //! Derivatives at special points, where the path taken holds only on a thin set.
 //!
-//! `if x == 0.0 { limit } else { formula }` is right in value and wrong in slope. Sweeps notice the
+//! `if x == 0.0 { limit } else { formula }` is right in value and wrong in slope. Runs notice the
 //! near ties of comparisons. [`ties`] finds whether a path is thin there, and [`ladder`] takes the
 //! derivative's limit from the points on either side.
 
 pub(crate) mod ladder;
 pub(crate) mod quotients;
-pub(crate) mod signs;
 pub(crate) mod ties;
-pub(crate) mod without_tape;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::panic::{AssertUnwindSafe, catch_unwind};

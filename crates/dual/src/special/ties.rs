@@ -1,13 +1,10 @@
 //! Whether the path of a tape is thin at a point, and in which variables.
 
 use super::{Sizes, attempt, direction, irregular};
-use crate::Precision;
-use crate::primitive::elementary::Library;
-use crate::primitive::{Op, Tally};
-use crate::sweep::Forward;
-use crate::sweep::memory::{Memory, Plane};
-use crate::sweep::terms::{self, Piece};
-use crate::tape::program::Program;
+use crate::interpret::{Backend, Executable, Extent, Machine};
+use crate::ir::Program;
+use crate::ir::terms::{self, Piece};
+use crate::op::{Formula, Op, Tally};
 
 /// A watched comparison whose sides are tied.
 #[derive(Clone, Copy)]
@@ -41,18 +38,18 @@ pub(crate) struct Site {
 /// A tape with its point and data.
 #[derive(Clone, Copy)]
 pub(crate) struct Place<'a, T> {
-    pub program: &'a Program,
+    pub path: &'a Executable,
     pub x: &'a [T],
     pub data: &'a [T],
 }
 
-impl<T: Precision> Place<'_, T> {
+impl<T: Backend> Place<'_, T> {
     /// The sizes among the variables that are `moving`.
     fn sizes(&self, moving: impl Fn(usize) -> bool) -> Sizes {
         let entries = (0..self.x.len()).filter(|&index| moving(index));
         Sizes::among(
-            entries.map(|index| self.x[index].widen()),
-            T::epsilon().widen(),
+            entries.map(|index| T::widened(self.x[index])),
+            T::widened(T::epsilon()),
         )
     }
 
@@ -60,7 +57,7 @@ impl<T: Precision> Place<'_, T> {
     fn each(&self, sizes: Sizes, moving: impl Fn(usize) -> bool) -> Vec<f64> {
         let size = |(index, x): (usize, &T)| {
             if moving(index) {
-                sizes.of(x.widen())
+                sizes.of(T::widened(*x))
             } else {
                 0.0
             }
@@ -70,42 +67,38 @@ impl<T: Precision> Place<'_, T> {
 }
 
 /// Runs a tape's own path beside its point, in memory of its own.
-pub(crate) struct Scout<T>(Memory<T>);
+pub(crate) struct Scout<T>(Machine<T>);
 
 impl<T> Default for Scout<T> {
     fn default() -> Self {
-        Self(Memory::default())
+        Self(Machine::default())
     }
 }
 
-impl<T: Precision> Scout<T> {
+impl<T: Backend> Scout<T> {
     /// Long enough to part the sides of a tie that is of second order, such as cos x and 1.
     fn step() -> f64 {
-        4.0 * T::epsilon().widen().powf(0.2)
+        4.0 * T::widened(T::epsilon()).powf(0.2)
     }
 
     /// Evaluates the path with each variable moved by its `offset`. A path that calls a user's code
     /// stops at the first guard to fail, and leaves NaN from there on.
     fn run(&mut self, place: Place<T>, offset: impl Fn(usize) -> f64) {
-        let (memory, guarded) = (&mut self.0, place.program.can_fail());
-        if guarded {
-            memory.reserve_values(place.program.slots);
-            memory.plane_mut(Plane::Value).fill(T::nan());
-        }
-        memory.load(place.program);
-        memory.set_data(place.program, place.data);
-        memory.set_inputs(place.x);
-        for (index, x) in memory.plane_mut(Plane::Value)[..place.x.len()]
-            .iter_mut()
-            .enumerate()
-        {
-            *x += T::constant(offset(index));
-        }
-        let sweep = Forward {
-            guarded,
-            ..Forward::VALUE
+        let (machine, program) = (&mut self.0, &place.path.program);
+        let extent = if program.can_fail() {
+            Extent::Guarded
+        } else {
+            Extent::Trusted
         };
-        attempt(|| T::sweep_forward(place.program, memory.planes(), sweep).ok());
+        if extent == Extent::Guarded {
+            machine.memory.grow_to(program.slots);
+            machine.memory.fill(T::nan());
+        }
+        machine.start(program, place.x, place.data);
+        for (index, x) in machine.memory[program.inputs()].iter_mut().enumerate() {
+            *x += T::narrowed(offset(index));
+        }
+        attempt(|| machine.run(place.path, extent).ok());
     }
 
     /// Whether a move leaves the ties of this tally as they were. Most ties are like that: a product
@@ -113,30 +106,29 @@ impl<T: Precision> Scout<T> {
     pub fn ties_persist(&mut self, place: Place<T>, tally: Tally) -> bool {
         let (sizes, step) = (place.sizes(|_| true).bold(), Self::step());
         self.run(place, |index| {
-            step * sizes.of(place.x[index].widen()) * irregular(0, index)
+            step * sizes.of(T::widened(place.x[index])) * irregular(0, index)
         });
         self.0.tally() == tally
     }
 
     fn ties(&mut self, place: Place<T>) -> Vec<Tie> {
         self.run(place, |_| 0.0);
-        let (values, mut ties) = (self.0.plane(Plane::Value), Vec::new());
-        for step in &place.program.steps {
-            terms::visit(place.program, step, false, |piece| {
-                if let Piece::Term(term) = piece
-                    && term.op.is_watched()
-                    && let [a, b] = term.operands.map(|slot| values[slot])
-                    && term.op.is_tied(a, b)
-                {
-                    ties.push(Tie {
-                        op: term.op,
-                        operands: term.operands,
-                        outcome: !values[term.out].is_zero(),
-                        gap: term.op.gap(a.widen(), b.widen()),
-                    });
-                }
-            });
-        }
+        let (values, mut ties) = (&self.0.memory, Vec::new());
+        terms::visit::<false>(&place.path.program.steps, |piece| {
+            if let Piece::Term(term) = piece
+                && let op = term.formula.op
+                && op.is_watched()
+                && let [a, b, outcome] = term.point(values)
+                && op.is_tied(a, b)
+            {
+                ties.push(Tie {
+                    op,
+                    operands: [0, 1].map(|side| term.operands[side] as usize),
+                    outcome: !outcome.is_zero(),
+                    gap: op.gap(T::widened(a), T::widened(b)),
+                });
+            }
+        });
         ties
     }
 
@@ -150,11 +142,11 @@ impl<T: Precision> Scout<T> {
     ) -> Vec<(Effect, f64)> {
         self.run(place, |index| step * line[index]);
         let effect = |tie: &Tie| {
-            let [a, b] = tie.operands.map(|slot| self.0.plane(Plane::Value)[slot]);
-            let change = (tie.op.gap(a.widen(), b.widen()) - tie.gap).abs();
+            let [a, b] = tie.operands.map(|slot| self.0.memory[slot]);
+            let change = (tie.op.gap(T::widened(a), T::widened(b)) - tie.gap).abs();
             let is_angle = tie.op == Op::Atan2;
             let has_flipped =
-                !is_angle && tie.op.value::<T, Library>(a, b).is_zero() == tie.outcome;
+                !is_angle && Formula::from(tie.op).look_up([a, b, a, a]).is_zero() == tie.outcome;
             if has_flipped || change.is_nan() {
                 (Effect::Flips, change)
             } else if (is_angle || tie.gap != 0.0) && change > OPENING * tie.gap.abs() {
@@ -183,7 +175,7 @@ impl<T: Precision> Scout<T> {
             changes
         };
         let (changes_ahead, changes_behind) = (changes_of(&ahead), changes_of(&behind));
-        let tolerance = 8.0 * T::epsilon().widen() / step;
+        let tolerance = 8.0 * T::widened(T::epsilon()) / step;
         let has_partner = |changes: &[f64], change: f64| {
             let first = changes.partition_point(|&other| other < change * (1.0 - tolerance));
             changes
@@ -210,7 +202,7 @@ impl<T: Precision> Scout<T> {
         if ties.is_empty() {
             return None;
         }
-        let is_source = sources(place.program, &ties);
+        let is_source = sources(&place.path.program, &ties);
         let moving = |index: usize| is_source[index];
         let mut site = Site {
             ties,
@@ -235,7 +227,7 @@ impl<T: Precision> Scout<T> {
     /// Sets moving the variables behind the ties of a neighbour, since one shortcut can hide another.
     /// Says whether there were any new ones.
     pub fn widen(&mut self, neighbour: Place<T>, sizes: &mut [f64]) -> bool {
-        let is_source = sources(neighbour.program, &self.ties(neighbour));
+        let is_source = sources(&neighbour.path.program, &self.ties(neighbour));
         let is_new = |index: usize| is_source[index] && sizes[index] == 0.0;
         let added = neighbour.each(neighbour.sizes(is_new), is_new);
         sizes
@@ -250,12 +242,8 @@ impl<T: Precision> Scout<T> {
 fn sources(program: &Program, ties: &[Tie]) -> Vec<bool> {
     let sides = ties.iter().flat_map(|tie| tie.operands);
     let mut is_source = terms::trace_back(program, sides, |piece, is_source| {
-        piece.visit_flows(|operands, results| {
-            if is_source[results].contains(&true) {
-                is_source[operands].fill(true);
-            }
-        });
+        piece.visit_active(|operands| is_source[operands].fill(true));
     });
-    is_source.truncate(program.inputs);
+    is_source.truncate(program.inputs().end);
     is_source
 }

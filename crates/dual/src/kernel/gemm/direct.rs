@@ -1,4 +1,4 @@
-//! Products computed straight from the planes, a tile of registers at a time.
+//! Products computed straight from memory, a tile of registers at a time.
 //!
 //! For small and thin matrices, a GEMM library spends longer on planning and packing than on
 //! multiplying.
@@ -8,16 +8,16 @@ use std::mem::MaybeUninit;
 use pulp::{Simd, WithSimd};
 
 use super::{Raw, Task};
-use crate::Precision;
 use crate::kernel::simd;
+use crate::math::Format;
 
 /// Rows of the right factor that are gathered at a time, if they are not contiguous.
 const DEPTH: usize = 64;
 /// Four of the widest vectors.
 const PANEL_BYTES: usize = 256;
 
-/// The SIMD vectors of a format.
-pub trait Vectors: Sized {
+/// A format, with its SIMD vectors.
+pub trait Element: Format {
     type Vector<S: Simd>: Copy;
     type Mask<S: Simd>: Copy;
 
@@ -51,7 +51,7 @@ macro_rules! vectors {
         $float:ty, $vector:ident, $mask:ident:
         $splat:ident $mul_add:ident $sum:ident $between:ident $load:ident $store:ident
     ) => {
-        impl Vectors for $float {
+        impl Element for $float {
             type Vector<S: Simd> = S::$vector;
             type Mask<S: Simd> = S::$mask;
 
@@ -118,12 +118,12 @@ vectors!(f64, f64s, m64s: splat_f64s mul_add_e_f64s reduce_sum_f64s
 vectors!(f32, f32s, m32s: splat_f32s mul_add_e_f32s reduce_sum_f32s
     mask_between_m32s mask_load_ptr_f32s mask_store_ptr_f32s);
 
-const fn lanes<T: Precision, S: Simd>() -> usize {
+const fn lanes<T: Element, S: Simd>() -> usize {
     size_of::<T::Vector<S>>() / size_of::<T>()
 }
 
 /// The rows of the task's result must be contiguous.
-pub(super) fn multiply<T: Precision>(task: &Task<T>) {
+pub(super) fn multiply<T: Element>(task: &Task<T>) {
     let Task { out, a, b, .. } = task;
     if (out.rows == 1 || out.columns == 1) && a.column_step == 1 && b.row_step == 1 && a.columns > 2
     {
@@ -141,7 +141,7 @@ pub(super) fn multiply<T: Precision>(task: &Task<T>) {
 
 /// Gathers the right factor into contiguous rows, a panel at a time.
 #[inline(never)]
-fn through_buffer<T: Precision>(task: &Task<T>) {
+fn through_buffer<T: Element>(task: &Task<T>) {
     #[repr(align(64))]
     struct Buffer(
         #[expect(dead_code, reason = "it is used through a pointer")] [u8; DEPTH * PANEL_BYTES],
@@ -188,7 +188,7 @@ fn through_buffer<T: Precision>(task: &Task<T>) {
 /// A task whose result, base and right factor have contiguous rows.
 struct Tiles<'a, T>(&'a Task<T>);
 
-impl<T: Precision> WithSimd for Tiles<'_, T> {
+impl<T: Element> WithSimd for Tiles<'_, T> {
     type Output = ();
 
     #[inline(always)]
@@ -209,7 +209,7 @@ impl<T: Precision> WithSimd for Tiles<'_, T> {
     }
 }
 
-impl<T: Precision> Tiles<'_, T> {
+impl<T: Element> Tiles<'_, T> {
     /// All rows of `WIDTH` vectors of columns, the `last` of which may be partial.
     #[inline(always)]
     fn panel<S: Simd, const WIDTH: usize>(&self, simd: S, column: usize, last: T::Mask<S>) {
@@ -278,7 +278,7 @@ impl<T: Precision> Tiles<'_, T> {
 /// A task with one column, whose factors are both contiguous along the sum.
 struct Dots<'a, T>(&'a Task<T>);
 
-impl<T: Precision> WithSimd for Dots<'_, T> {
+impl<T: Element> WithSimd for Dots<'_, T> {
     type Output = ();
 
     #[inline(always)]
@@ -296,7 +296,7 @@ impl<T: Precision> WithSimd for Dots<'_, T> {
     }
 }
 
-impl<T: Precision> Dots<'_, T> {
+impl<T: Element> Dots<'_, T> {
     #[inline(always)]
     fn rows<S: Simd, const HEIGHT: usize>(&self, simd: S, first: usize, last: T::Mask<S>) {
         let (Task { out, a, b, base }, lanes) = (self.0, lanes::<T, S>());

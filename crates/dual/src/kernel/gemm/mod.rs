@@ -6,22 +6,21 @@ pub(crate) mod direct;
 
 use std::ops::Range;
 
-use super::loops::{Cells, map};
-use super::threads;
-use crate::Precision;
-use crate::tape::layout::Grid;
+use super::loops::map;
+use super::{Cells, Element, threads};
+use crate::ir::Grid;
 
 /// Up to this many entries, the right factor stays in cache and is not worth packing.
 const SMALL_FACTOR: usize = 1 << 14;
 /// The least number of multiplications that repays waking another thread.
 const WORK_PER_THREAD: usize = 1 << 20;
 
-/// A matrix within a plane.
-pub(super) type View<'a, T> = (Cells<'a, T>, Grid);
+/// A matrix within a memory.
+type Matrix<'a, T> = (Cells<'a, T>, Grid);
 
 /// What a product is added to.
 #[derive(Clone, Copy)]
-pub(super) enum Onto<'a, T> {
+pub(crate) enum Onto<'a, T> {
     Nothing,
     /// What the result's slots already hold.
     Result,
@@ -39,9 +38,9 @@ struct Raw<T> {
 }
 
 impl<T> Raw<T> {
-    /// Panics unless the grid lies within the plane. It must not be empty.
+    /// Panics unless the grid lies within the memory. It must not be empty.
     #[inline(always)]
-    fn new((plane, grid): View<T>) -> Self {
+    fn new((memory, grid): Matrix<T>) -> Self {
         let Grid {
             rows,
             columns,
@@ -49,7 +48,7 @@ impl<T> Raw<T> {
             column_step,
             ..
         } = grid;
-        let cells = &plane[grid.start..=grid.at(rows - 1, columns - 1)];
+        let cells = &memory[grid.start..=grid.at(rows - 1, columns - 1)];
         Self {
             start: cells.as_ptr().cast::<T>().cast_mut(),
             rows,
@@ -93,7 +92,7 @@ impl<T> Raw<T> {
 }
 
 /// `out = base + a b`. Whoever holds one may read all four matrices and write `out`: the shapes
-/// agree, all lie within their planes, and `out` shares no slot with the factors.
+/// agree, all lie within their memory, and `out` shares no slot with the factors.
 #[derive(Clone, Copy, Debug)]
 struct Task<T> {
     out: Raw<T>,
@@ -104,10 +103,10 @@ struct Task<T> {
 }
 
 // SAFETY: threads share the factors read-only and take disjoint parts of the result, while the
-// owner of the planes waits for them.
+// owner of the memory waits for them.
 unsafe impl<T: Sync> Sync for Task<T> {}
 
-impl<T: Precision> Task<T> {
+impl<T: Element> Task<T> {
     #[inline(always)]
     fn part(&self, rows: Range<usize>, columns: Range<usize>) -> Self {
         let (inner, of_result) = (0..self.a.columns, |matrix: Raw<T>| {
@@ -196,7 +195,7 @@ impl<T: Precision> Task<T> {
 
 /// `out = onto + a b`. The slots of `out` must be distinct and apart from all others given.
 #[inline]
-pub(super) fn multiply<T: Precision>(out: View<T>, a: View<T>, b: View<T>, onto: Onto<T>) {
+pub(crate) fn multiply<T: Element>(out: Matrix<T>, a: Matrix<T>, b: Matrix<T>, onto: Onto<T>) {
     assert!(out.1.rows == a.1.rows && out.1.columns == b.1.columns && a.1.columns == b.1.rows);
     let work = out.1.len().saturating_mul(a.1.columns);
     if work == 0 {
@@ -218,8 +217,8 @@ pub(super) fn multiply<T: Precision>(out: View<T>, a: View<T>, b: View<T>, onto:
             )))
         }
     };
-    // The planes are cells, borrowed by this thread alone, and a step's result never shares a slot
-    // of a plane with its operands.
+    // The memory is cells, borrowed by this thread alone, and a step's result never shares a slot
+    // with its operands.
     let task = Task {
         out: result,
         a: Raw::new(a),
@@ -241,13 +240,13 @@ pub(super) fn multiply<T: Precision>(out: View<T>, a: View<T>, b: View<T>, onto:
 }
 
 /// The result where there is no product to add.
-pub(super) fn start_from<T: Precision>((plane, grid): View<T>, onto: Onto<T>) {
+fn start_from<T: Element>((memory, grid): Matrix<T>, onto: Onto<T>) {
     match onto {
         Onto::Result => {}
-        Onto::Nothing => grid.slots().for_each(|slot| plane[slot].set(T::zero())),
+        Onto::Nothing => grid.slots().for_each(|slot| memory[slot].set(T::zero())),
         Onto::Row(source) => (0..grid.rows).for_each(|row| {
             map(
-                &plane[grid.at(row, 0)..][..grid.columns],
+                &memory[grid.at(row, 0)..][..grid.columns],
                 [source],
                 |[entry]| entry,
             )

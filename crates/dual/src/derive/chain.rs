@@ -1,0 +1,161 @@
+//! The chain rule, for one operation and in any kind of number.
+//!
+//! In [`Symbol`]s it writes a program, and in floats it computes at once.
+
+use crate::ir::builder::Symbol;
+use crate::op::{Formula, Number, Op, Partial, Plain};
+
+/// A number that can also take a partial from the table as one operation.
+pub(crate) trait Calculus: Number {
+    /// At the point [a, b, y, da].
+    fn partial(op: Op, partial: Partial, point: [Self; 4]) -> Self;
+}
+
+/// An operation, with its operands and its result.
+#[derive(Clone, Copy)]
+pub(crate) struct Point<N> {
+    pub formula: Formula,
+    pub operands: [N; 4],
+    pub result: N,
+}
+
+impl<N: Calculus> Point<N> {
+    /// The derivative of the result in one operand. The table has none for a second partial, which
+    /// must be [`expanded`] first.
+    #[inline(always)]
+    pub fn slope(&self, side: usize) -> N {
+        let (op, [a, b, y, _]) = (self.formula.op, self.operands);
+        let next = self
+            .formula
+            .next(side)
+            .expect("second partials are expanded");
+        match self.formula.partial {
+            None if op.has_plain_slopes() => {
+                op.plain_formula(next, self.operands, self.result, self.result)
+            }
+            None => N::partial(op, next, [a, b, self.result, self.result]),
+            Some(Partial::A) => N::partial(op, next, [a, b, y, self.result]),
+            Some(_) => N::partial(
+                op,
+                next,
+                [a, b, y, N::partial(op, Partial::A, [a, b, y, y])],
+            ),
+        }
+    }
+
+    /// One term of the rule. Forward, it takes an operand's tangent to the result's. In reverse, it
+    /// takes the result's adjoint to the operand's.
+    #[inline(always)]
+    pub fn carry(&self, side: usize, derivative: N) -> N {
+        N::binary(Op::Scale, self.slope(side), derivative)
+    }
+
+    /// The tangent of the result, given those of the operands.
+    #[inline(always)]
+    pub fn push_forward(&self, [a, b, c, d]: [Option<N>; 4]) -> Option<N> {
+        sum(
+            sum(self.term(0, a), self.term(1, b)),
+            sum(self.term(2, c), self.term(3, d)),
+        )
+    }
+
+    #[inline(always)]
+    fn term(&self, side: usize, tangent: Option<N>) -> Option<N> {
+        match tangent {
+            Some(tangent) if self.formula.varies_with(side) => Some(self.carry(side, tangent)),
+            _ => None,
+        }
+    }
+}
+
+/// The sum of the terms that are there.
+#[inline(always)]
+pub(crate) fn sum<N: Number>(a: Option<N>, b: Option<N>) -> Option<N> {
+    match (a, b) {
+        (Some(a), Some(b)) => Some(N::binary(Op::Add, a, b)),
+        (only, None) | (None, only) => only,
+    }
+}
+
+/// A formula of symbols, with an active second partial spelled out in primitives.
+pub(crate) fn expanded(formula: Formula, operands: [Symbol<'_>; 4]) -> Symbol<'_> {
+    let [a, b, ..] = operands;
+    match formula.partial {
+        Some(partial) if formula.is_second_partial() && (a.is_active() || b.is_active()) => {
+            let (op, y) = (formula.op, Symbol::binary(formula.op, a, b));
+            op.formula(
+                partial,
+                [a, b, y, Symbol::partial(op, Partial::A, [a, b, y, y])],
+            )
+        }
+        _ => Symbol::of(formula, operands),
+    }
+}
+
+impl Calculus for Symbol<'_> {
+    fn partial(op: Op, partial: Partial, point: [Self; 4]) -> Self {
+        Self::of(op.with(partial), point)
+    }
+}
+
+impl Calculus for Plain<f64> {
+    #[inline(always)]
+    fn partial(op: Op, partial: Partial, [a, b, y, da]: [Self; 4]) -> Self {
+        Self::new(op.with(partial).look_up([a.0, b.0, y.0, da.0]))
+    }
+}
+
+/// A number with its tangent. Whatever runs in these is linearized as it goes.
+#[derive(Clone, Copy)]
+pub(crate) struct Jet<N> {
+    pub value: N,
+    pub tangent: Option<N>,
+}
+
+impl<N: Calculus> Jet<N> {
+    #[inline(always)]
+    fn of(formula: Formula, [a, b, c, d]: [Self; 4], evaluate: impl FnOnce([N; 4]) -> N) -> Self {
+        let operands = [a.value, b.value, c.value, d.value];
+        let point = Point {
+            formula,
+            operands,
+            result: evaluate(operands),
+        };
+        Self {
+            value: point.result,
+            tangent: point.push_forward([a.tangent, b.tangent, c.tangent, d.tangent]),
+        }
+    }
+}
+
+impl<N: Calculus> Number for Jet<N> {
+    #[inline(always)]
+    fn constant(value: f64) -> Self {
+        Self {
+            value: N::constant(value),
+            tangent: None,
+        }
+    }
+
+    #[inline(always)]
+    fn apply(op: Op, operands: [Self; 4]) -> Self {
+        Self::of(
+            op.into(),
+            operands,
+            #[inline(always)]
+            |operands| N::apply(op, operands),
+        )
+    }
+}
+
+impl<N: Calculus> Calculus for Jet<N> {
+    #[inline(always)]
+    fn partial(op: Op, partial: Partial, point: [Self; 4]) -> Self {
+        Self::of(
+            op.with(partial),
+            point,
+            #[inline(always)]
+            |point| N::partial(op, partial, point),
+        )
+    }
+}

@@ -1,0 +1,289 @@
+//! The derivative of a map is a map over a transformed body.
+
+use std::sync::Arc;
+
+use super::chain::{Point, expanded, sum};
+use super::shadows::Shadows;
+use crate::ir::body::{Body, Check, Id, Node};
+use crate::ir::builder::{Builder, Graph, Symbol};
+use crate::ir::recipe::{Memo, Port, Recipe};
+use crate::ir::{Output, Program, Slots, Step, View, Write};
+use crate::op::{Op, Partial};
+
+/// All that a transformed body depends on, besides the old one.
+#[derive(PartialEq, Eq, Hash)]
+struct Signature {
+    active_inputs: Vec<bool>,
+    outputs: Vec<Role>,
+    /// Whether a linearized map computes its values too, rather than read them.
+    is_joint: bool,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+struct Role {
+    is_loadable: bool,
+    /// Whether its shadow takes part, and if so whether that is active.
+    shadow: Option<bool>,
+}
+
+/// The maps of one run of one transform.
+#[derive(Default)]
+pub(super) struct Maps(Memo<Signature, Recipe>);
+
+impl Maps {
+    pub fn keep_slopes(&mut self, step: &Step, body: &Arc<Body>, program: &mut Program) -> Step {
+        let signature = Signature::of(step, step.inputs.iter().map(|input| input.active), |_| None);
+        let output = |port| match port {
+            Port::Output(index) if index < step.outputs.len() => step.outputs[index].clone(),
+            _ => View::dense(program.allocate(step.lanes())).written(Write::Set),
+        };
+        (self.0.get(body, signature, with_slopes)).step(
+            step,
+            |port| step.view(port).clone(),
+            output,
+        )
+    }
+
+    /// The map for the tangents, and if `is_joint` for the values too.
+    pub fn linearize(
+        &mut self,
+        step: &Step,
+        body: &Arc<Body>,
+        tangents: &Shadows,
+        is_joint: bool,
+    ) -> Option<Step> {
+        let active = step
+            .inputs
+            .iter()
+            .map(|input| tangents.of_input(input).is_some());
+        let signature = Signature {
+            is_joint,
+            ..Signature::of(step, active, |view| tangents.of(view).map(|_| true))
+        };
+        let view = |port| locate(step, port, tangents);
+        let output = |port| match port {
+            Port::Output(index) | Port::OutputShadow(index) => {
+                view(port).written(step.outputs[index].write)
+            }
+            _ => unreachable!("tangents flow into outputs"),
+        };
+        let recipe = self.0.get(body, signature, linearized);
+        (is_joint || !recipe.outputs.is_empty()).then(|| recipe.step(step, view, output))
+    }
+
+    /// Only the outputs that adjoints have `reached` count.
+    pub fn transpose(
+        &mut self,
+        step: &Step,
+        body: &Arc<Body>,
+        adjoints: &Shadows,
+        reached: &Slots,
+    ) -> Option<Step> {
+        let shadow = |view: &View| {
+            reached
+                .overlaps(&view.span())
+                .then(|| adjoints.varies(view.span()))
+        };
+        let signature = Signature::of(step, step.inputs.iter().map(|input| input.active), shadow);
+        let (recipe, view) = (self.0.get(body, signature, transposed), |port| {
+            locate(step, port, adjoints)
+        });
+        (!recipe.outputs.is_empty())
+            .then(|| recipe.step(step, view, |port| view(port).written(Write::Add)))
+    }
+}
+
+fn locate(step: &Step, port: Port, shadows: &Shadows) -> View {
+    match port {
+        Port::Input(_) | Port::Output(_) => step.view(port).clone(),
+        Port::InputShadow(_) | Port::OutputShadow(_) => shadows.always(step.view(port)),
+    }
+}
+
+impl Signature {
+    fn of(
+        step: &Step,
+        active: impl Iterator<Item = bool>,
+        shadow: impl Fn(&View) -> Option<bool>,
+    ) -> Self {
+        let role = |output: &Output| Role {
+            is_loadable: output.is_loadable(),
+            shadow: shadow(&output.view),
+        };
+        Self {
+            active_inputs: active.collect(),
+            outputs: step.outputs.iter().map(role).collect(),
+            is_joint: false,
+        }
+    }
+
+    /// Starts a new body with the nodes of the old. Returns its outputs and checks.
+    fn import(&self, body: &Body, builder: &Builder<Port>) -> (Vec<Id>, Vec<Check>) {
+        builder.import(body, |index| self.input(builder, index), expanded)
+    }
+
+    fn input<'g>(&self, builder: &'g Builder<Port>, index: usize) -> Symbol<'g> {
+        builder.input(Port::Input(index), self.active_inputs[index])
+    }
+
+    /// The nodes that can be read back from the map's outputs.
+    fn stored(&self, outputs: &[Id]) -> Vec<(Id, Port)> {
+        let loadable = (0..outputs.len()).filter(|&index| self.outputs[index].is_loadable);
+        loadable
+            .map(|index| (outputs[index], Port::Output(index)))
+            .collect()
+    }
+}
+
+/// A node that is an active operation, with the sides that its derivative flows in through.
+fn operation(graph: &Graph, id: Id) -> Option<(Point<Symbol<'_>>, [Option<Id>; 4])> {
+    let Node::Apply(formula, ids) = graph.node(id) else {
+        return None;
+    };
+    let flows = |side: usize| {
+        Some(ids[side]).filter(|&id| formula.varies_with(side) && graph.is_active(id))
+    };
+    let point = Point {
+        formula,
+        operands: ids.map(|id| graph.symbol(id)),
+        result: graph.symbol(id),
+    };
+    graph
+        .is_active(id)
+        .then(|| (point, [0, 1, 2, 3].map(flows)))
+}
+
+/// The tangent of each of the first `len` nodes, given those of the inputs among them.
+pub(super) fn push_forward<'g>(
+    graph: &'g Graph,
+    len: Id,
+    of_input: impl Fn(Id) -> Option<Symbol<'g>>,
+) -> Vec<Option<Symbol<'g>>> {
+    let mut tangents = Vec::with_capacity(len as usize);
+    for id in 0..len {
+        tangents.push(match operation(graph, id) {
+            Some((point, sides)) => point.push_forward(sides.map(|side| tangents[side? as usize])),
+            None => of_input(id),
+        });
+    }
+    tangents
+}
+
+/// The adjoint of each node, given those that come from outside.
+fn pull_back<'g>(
+    graph: &'g Graph,
+    mut adjoints: Vec<Option<Symbol<'g>>>,
+) -> Vec<Option<Symbol<'g>>> {
+    for id in (0..adjoints.len()).rev() {
+        if let (Some((point, sides)), Some(adjoint)) = (operation(graph, id as Id), adjoints[id]) {
+            for (side, operand) in (0..4).filter_map(|side| Some((side, sides[side]? as usize))) {
+                adjoints[operand] = sum(adjoints[operand], Some(point.carry(side, adjoint)));
+            }
+        }
+    }
+    adjoints
+}
+
+fn with_slopes(body: &Body, signature: &Signature) -> Recipe {
+    let builder = Builder::new();
+    let (graph, (mut outputs, checks)) = (builder.graph(), signature.import(body, &builder));
+    let mut stored: Vec<Id> = signature
+        .stored(&outputs)
+        .iter()
+        .map(|stored| stored.0)
+        .collect();
+    for (point, sides) in (0..graph.len()).filter_map(|id| operation(graph, id)) {
+        let slopes = (0..4)
+            .filter(|&side| sides[side].is_some())
+            .map(|side| point.slope(side));
+        let result = bends_with_result(point.formula.op).then_some(point.result);
+        for id in slopes
+            .chain(result)
+            .filter_map(|symbol| worth_storing(graph, graph.id(symbol)))
+        {
+            if !stored.contains(&id) {
+                stored.push(id);
+                outputs.push(id);
+            }
+        }
+    }
+    Recipe {
+        built: builder.finish(&outputs, &checks, &[]),
+        outputs: (0..outputs.len()).map(Port::Output).collect(),
+    }
+}
+
+/// Whether a second partial reads the result, which would otherwise be computed again.
+fn bends_with_result(op: Op) -> bool {
+    [Partial::Aa, Partial::Ab, Partial::Bb]
+        .into_iter()
+        .any(|partial| op.has(partial) && op.with(partial).reads(2))
+}
+
+/// The node to store so as to have this one. A sign or a doubling costs nothing to redo.
+fn worth_storing(graph: &Graph, id: Id) -> Option<Id> {
+    match graph.node(id) {
+        Node::Apply(formula, [a, b, ..])
+            if formula == Op::Neg.into() || (formula == Op::Add.into() && a == b) =>
+        {
+            worth_storing(graph, a)
+        }
+        Node::Apply(..) => Some(id),
+        Node::Input(_) | Node::Literal(_) => None,
+    }
+}
+
+fn linearized(body: &Body, signature: &Signature) -> Recipe {
+    let builder = Builder::new();
+    let (graph, (outputs, checks)) = (builder.graph(), signature.import(body, &builder));
+    let tangents = push_forward(graph, graph.len(), |id| match builder.name(id)? {
+        Port::Input(index) if graph.is_active(id) => {
+            Some(builder.input(Port::InputShadow(index), true))
+        }
+        _ => None,
+    });
+    let values = (0..outputs.len()).filter(|_| signature.is_joint);
+    let values = values.map(|index| (outputs[index], Port::Output(index)));
+    let wanted = (0..outputs.len()).filter(|&index| signature.outputs[index].shadow.is_some());
+    let tangent = |index: usize| {
+        Some((
+            graph.id(tangents[outputs[index] as usize]?),
+            Port::OutputShadow(index),
+        ))
+    };
+    let (written, ports): (Vec<Id>, _) = values.chain(wanted.filter_map(tangent)).unzip();
+    let built = match signature.is_joint {
+        true => builder.finish(&written, &checks, &[]),
+        false => builder.finish(&written, &[], &signature.stored(&outputs)),
+    };
+    Recipe {
+        built,
+        outputs: ports,
+    }
+}
+
+fn transposed(body: &Body, signature: &Signature) -> Recipe {
+    let builder = Builder::new();
+    let (graph, (outputs, _)) = (builder.graph(), signature.import(body, &builder));
+    let mut seeds = vec![None; graph.len() as usize];
+    for (index, (role, &id)) in signature.outputs.iter().zip(&outputs).enumerate() {
+        if let Some(active) = role.shadow.filter(|_| graph.is_active(id)) {
+            seeds[id as usize] = sum(
+                seeds[id as usize],
+                Some(builder.input(Port::OutputShadow(index), active)),
+            );
+        }
+    }
+    let of_input = |(id, adjoint): (Id, Option<Symbol>)| match builder.name(id)? {
+        Port::Input(index) => Some((graph.id(adjoint?), Port::InputShadow(index))),
+        _ => None,
+    };
+    let (adjoints, ports): (Vec<Id>, _) = (0..)
+        .zip(pull_back(graph, seeds))
+        .filter_map(of_input)
+        .unzip();
+    Recipe {
+        built: builder.finish(&adjoints, &[], &signature.stored(&outputs)),
+        outputs: ports,
+    }
+}

@@ -1,0 +1,189 @@
+//! Derivatives, as transforms from programs to programs.
+//!
+//! | transform | adds to a program |
+//! |---|---|
+//! | [`keep_slopes`] | the slopes of its operations, stored beside their values |
+//! | [`transpose`] | those slopes in reverse, which carry adjoints from its outputs to its inputs |
+//! | [`linearize`] | a tangent for everything, carried forward by the same slopes |
+//!
+//! A gradient is `transpose(keep_slopes(f))`, and H v is `linearize` of that: Pearlmutter's R{·}.
+//! G v is the same with the model's slopes held still. Each result is an ordinary program, so the
+//! transforms compose to any order.
+//!
+//! [`chain`] is the chain rule. [`map`], [`stretch`], [`matmul`] and [`call`] apply it to each kind
+//! of step, and [`masks`] takes out the terms that are absent at a point.
+
+pub(crate) mod call;
+pub(crate) mod chain;
+mod links;
+mod map;
+pub(crate) mod masks;
+mod matmul;
+mod request;
+mod shadows;
+mod stretch;
+
+pub use request::{Matrix, Request};
+
+use self::map::Maps;
+use self::shadows::{Lifetime, Shadows};
+use self::stretch::Templates;
+use crate::ir::{Kind, Program, Slots, Step, View};
+use crate::math::Error;
+
+/// Which way derivatives flow through a step.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Direction {
+    Forward,
+    Reverse,
+}
+
+/// The same program, which also stores what its first derivatives will read.
+pub(crate) fn keep_slopes(program: &Program) -> Program {
+    let (mut kept, mut maps, mut templates) = (
+        program.without_steps(),
+        Maps::default(),
+        Templates::default(),
+    );
+    for step in &program.steps {
+        match &step.kind {
+            Kind::Map(body) => {
+                let step = maps.keep_slopes(step, body, &mut kept);
+                kept.steps.push(step);
+            }
+            Kind::Scalars(stretch) if stretch.slopes.is_none() => {
+                let (step, slopes) = templates.keep_slopes(step, &mut kept);
+                kept.steps.push(step);
+                kept.steps.extend(slopes.into_iter().map(|step| Step {
+                    is_slopes: true,
+                    ..step
+                }));
+            }
+            _ => kept.steps.push(step.clone()),
+        }
+    }
+    kept.verified("keep_slopes")
+}
+
+/// The program, and after it the transpose of its linearization: J' u. It must have kept its
+/// slopes, and its outputs must be dense.
+///
+/// u becomes the last argument, and J' u the last result. Other adjoints may give up their slots
+/// unless `keeps_adjoints`.
+pub(crate) fn transpose(program: &Program, keeps_adjoints: bool) -> Result<Program, Error> {
+    let mut whole = program.clone();
+    let lifetime = if keeps_adjoints {
+        Lifetime::Lasting
+    } else {
+        Lifetime::Brief
+    };
+    let adjoints = Shadows::new(program, lifetime, &mut whole).with_seed(program.outputs());
+    let (mut maps, mut reached) = (Maps::default(), Slots::default());
+    reached.insert(program.outputs().span());
+    for step in program.steps.iter().rev() {
+        if !step
+            .outputs
+            .iter()
+            .any(|output| reached.overlaps(&output.view.span()))
+        {
+            continue;
+        }
+        let first = whole.steps.len();
+        match &step.kind {
+            Kind::Map(body) => whole
+                .steps
+                .extend(maps.transpose(step, body, &adjoints, &reached)),
+            _ => push_linear(step, Direction::Reverse, &adjoints, &mut whole)?,
+        }
+        whole.steps[first..]
+            .iter_mut()
+            .for_each(|new| (new.in_model, new.is_slopes) = (step.in_model, false));
+        for input in step.inputs.iter().filter(|input| input.active) {
+            reached.insert(input.view.span());
+        }
+    }
+    whole
+        .arguments
+        .push(adjoints.always(program.outputs()).span());
+    whole
+        .results
+        .push(adjoints.always(&View::dense(program.inputs())));
+    Ok(whole.verified("transpose"))
+}
+
+/// The program with the tangent of each step beside it, along a direction v of its inputs.
+///
+/// v becomes the last argument, and the tangents of the results follow the results. A step takes
+/// the slots below `held_below(step)` for constants.
+pub(crate) fn linearize(
+    program: &Program,
+    held_below: impl Fn(&Step) -> usize,
+) -> Result<Program, Error> {
+    let mut joint = program.without_steps();
+    let mut tangents = Shadows::new(program, Lifetime::Brief, &mut joint);
+    joint
+        .arguments
+        .push(tangents.always(&View::dense(program.inputs())).span());
+    joint
+        .results
+        .extend(program.results.iter().map(|result| tangents.always(result)));
+    let (mut maps, mut templates) = (Maps::default(), Templates::default());
+    // A stretch's tangents read its slopes, and their tangents read the stretch's. So such a group
+    // has all its values first, where a lone map has values and tangents in one.
+    for group in program.steps.chunk_by(|_, next| next.is_slopes) {
+        let is_joint = matches!(
+            group,
+            [Step {
+                kind: Kind::Map(_),
+                ..
+            }]
+        );
+        if !is_joint {
+            joint.steps.extend_from_slice(group);
+        }
+        for step in group {
+            tangents.hold_below(held_below(step));
+            let first = joint.steps.len();
+            match &step.kind {
+                Kind::Map(body) => joint
+                    .steps
+                    .extend(maps.linearize(step, body, &tangents, is_joint)),
+                _ if step
+                    .outputs
+                    .iter()
+                    .all(|output| tangents.of(&output.view).is_none()) => {}
+                Kind::Scalars(stretch) if stretch.slopes.is_none() => {
+                    let (step, slopes) = templates.keep_slopes(step, &mut joint);
+                    joint.steps.extend(slopes);
+                    push_linear(&step, Direction::Forward, &tangents, &mut joint)?;
+                }
+                _ => push_linear(step, Direction::Forward, &tangents, &mut joint)?,
+            }
+            for new in &mut joint.steps[first..] {
+                (new.in_model, new.is_slopes) = (step.in_model, false);
+            }
+        }
+    }
+    Ok(joint.verified("linearize"))
+}
+
+/// Adds the steps that carry shadows through one that is not a map.
+fn push_linear(
+    step: &Step,
+    direction: Direction,
+    shadows: &Shadows,
+    program: &mut Program,
+) -> Result<(), Error> {
+    let (steps, one) = (&mut program.steps, program.one);
+    match &step.kind {
+        Kind::Scalars(stretch) => {
+            steps.extend(links::carry(step, stretch, direction, shadows, one))
+        }
+        Kind::Matmul(shapes) => matmul::carry(step, shapes, direction, shadows, one, steps),
+        Kind::Call(primitive, kind) => {
+            call::carry(step, primitive, *kind, direction, shadows, steps)?
+        }
+        Kind::Map(_) | Kind::Peaks | Kind::Zero => {}
+    }
+    Ok(())
+}

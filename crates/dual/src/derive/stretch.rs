@@ -1,0 +1,217 @@
+//! The slopes of scalar instructions.
+//!
+//! The instructions wait for each other, but their slopes do not. So the slopes of each formula
+//! are taken together, as a map if there are enough of them.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::chain::expanded;
+use super::map::push_forward;
+use crate::ir::body::{Id, Node};
+use crate::ir::builder::{Builder, Built, Symbol};
+use crate::ir::stretch::{Instruction, KeptSlope, KeptSlopes, Location, Operand, Stretch};
+use crate::ir::{FEWEST_LANES, Kind, Program, Slot, Step, View, Write};
+use crate::op::{Formula, Op};
+
+/// Among the operands 0 to 3, this stands for the result.
+const RESULT: usize = 4;
+
+/// How to get the slopes of a formula with some active operands.
+struct Template {
+    /// Here a stored slope is an output of the body.
+    sides: [Option<KeptSlope>; 4],
+    built: Built<usize>,
+}
+
+impl Template {
+    fn new(formula: Formula, active: u8) -> Self {
+        let builder = Builder::new();
+        let (graph, is_active) = (builder.graph(), |side: usize| active >> side & 1 == 1);
+        let operands = [0, 1, 2, 3].map(|side| builder.input(side, is_active(side)));
+        let (result, len) = (graph.id(expanded(formula, operands)), graph.len());
+        let mut outputs: Vec<Id> = Vec::new();
+        let sides = [0, 1, 2, 3].map(|side| {
+            let unit = |id| {
+                (is_active(side) && builder.name(id) == Some(side)).then_some(Symbol::Literal(1.0))
+            };
+            let slope = graph.id(push_forward(graph, len, unit)[result as usize]?);
+            let (id, mut is_negated) = match graph.node(slope) {
+                Node::Apply(formula, [id, ..]) if formula == Op::Neg.into() => (id, true),
+                _ => (slope, false),
+            };
+            let location = match (graph.symbol(id), builder.name(id)) {
+                (Symbol::Literal(unit @ (1.0 | -1.0)), _) => {
+                    is_negated ^= unit < 0.0;
+                    Location::One
+                }
+                (_, Some(side)) => Location::Operand(side),
+                _ if id == result => Location::Result,
+                _ => {
+                    outputs.push(id);
+                    Location::Stored(outputs.len() - 1)
+                }
+            };
+            Some(KeptSlope {
+                location,
+                is_negated,
+                active: graph.is_active(id),
+            })
+        });
+        Self {
+            sides,
+            built: builder.finish(&outputs, &[], &[(result, RESULT)]),
+        }
+    }
+
+    fn slot(&self, input: usize, at: &Instruction) -> Slot {
+        at.operands
+            .get(self.built.inputs[input].0)
+            .copied()
+            .unwrap_or(at.out)
+    }
+
+    /// Whether each node can be one instruction with a slot of its own.
+    fn can_inline(&self) -> bool {
+        let body = &self.built.body;
+        let is_unique = |id: &Id| body.outputs.iter().filter(|other| *other == id).count() == 1;
+        body.outputs.iter().all(is_unique)
+            && !body
+                .nodes
+                .iter()
+                .any(|node| matches!(node, Node::Literal(_)))
+    }
+
+    /// The map that fills the slots from each of `starts`.
+    fn map(&self, members: &[&Instruction], starts: &[usize]) -> Step {
+        let input = |(index, &(_, active))| {
+            View::of_slots(members.iter().map(|at| self.slot(index, at)).collect()).read(active)
+        };
+        let output = |&start: &usize| View::dense(start..start + members.len()).written(Write::Set);
+        let inputs = self.built.inputs.iter().enumerate().map(input);
+        Step::new(
+            Kind::Map(self.built.body.clone()),
+            inputs.collect(),
+            starts.iter().map(output).collect(),
+        )
+    }
+
+    /// One lane of that map, as instructions.
+    fn inline(
+        &self,
+        at: &Instruction,
+        outputs: impl Fn(usize) -> usize,
+        program: &mut Program,
+        list: &mut Vec<Instruction>,
+    ) {
+        let body = &self.built.body;
+        let mut nodes: Vec<Operand> = Vec::with_capacity(body.nodes.len());
+        for (id, node) in (0..).zip(&body.nodes) {
+            nodes.push(match *node {
+                Node::Input(index) => (self.slot(index, at), self.built.inputs[index].1),
+                Node::Apply(formula, ids) => {
+                    let output = body.outputs.iter().position(|&output| output == id);
+                    let out = output.map_or_else(|| program.allocate(1).start, &outputs) as Slot;
+                    let instruction =
+                        Instruction::new(formula, out, ids.map(|id| nodes[id as usize]));
+                    list.push(instruction);
+                    (out, instruction.active != 0)
+                }
+                Node::Literal(_) => unreachable!("a body with a literal stays a map"),
+            });
+        }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Templates(FxHashMap<(Formula, u8), Template>);
+
+impl Templates {
+    fn get(&mut self, (formula, active): (Formula, u8)) -> &Template {
+        self.0
+            .entry((formula, active))
+            .or_insert_with(|| Template::new(formula, active))
+    }
+
+    /// The stretch with a note of where its slopes are, and the steps that put them there.
+    pub fn keep_slopes(&mut self, step: &Step, program: &mut Program) -> (Step, Vec<Step>) {
+        let Kind::Scalars(stretch) = &step.kind else {
+            unreachable!("only scalars have templates");
+        };
+        assert!(
+            stretch.write == Write::Set
+                || stretch
+                    .instructions
+                    .iter()
+                    .all(|at| at.formula.op.is_arithmetic())
+        );
+        let mut classes: Vec<((Formula, u8), Vec<&Instruction>)> = Vec::new();
+        for at in stretch.instructions.iter().filter(|at| at.active != 0) {
+            match classes
+                .iter_mut()
+                .find(|(key, _)| *key == (at.formula, at.active))
+            {
+                Some((_, members)) => members.push(at),
+                None => classes.push(((at.formula, at.active), vec![at])),
+            }
+        }
+        // Maps come first, so that the slots of the inlined slopes adjoin.
+        let mut is_inlined = |key, count| count < FEWEST_LANES && self.get(key).can_inline();
+        classes.sort_by_cached_key(|(key, members)| is_inlined(*key, members.len()));
+
+        let mut steps = Vec::new();
+        let (mut kept, mut inlined, mut inlined_from) = (Vec::new(), Vec::new(), program.slots);
+        for (key, members) in &classes {
+            let (template, count) = (self.get(*key), members.len());
+            let outputs = template.built.body.outputs.iter();
+            let starts: Vec<usize> = outputs.map(|_| program.allocate(count).start).collect();
+            if count < FEWEST_LANES && template.can_inline() {
+                for (lane, at) in members.iter().enumerate() {
+                    template.inline(at, |output| starts[output] + lane, program, &mut inlined);
+                }
+            } else if !starts.is_empty() {
+                steps.push(template.map(members, &starts));
+                inlined_from = program.slots;
+            }
+            let placed = |slope: KeptSlope| match slope.location {
+                Location::Stored(output) => KeptSlope {
+                    location: Location::Stored(starts[output]),
+                    ..slope
+                },
+                _ => slope,
+            };
+            let sides = template.sides.map(|side| side.map(placed));
+            kept.push(KeptSlopes {
+                formula: key.0,
+                active: key.1,
+                count,
+                sides,
+            });
+        }
+        if !inlined.is_empty() {
+            let written = inlined_from..program.slots;
+            let reads = step.views().map(View::span).chain([written.clone()]);
+            steps.push(Stretch::step(
+                inlined,
+                Write::Set,
+                reads.map(|span| (span, true)),
+                [written],
+            ));
+        }
+        steps
+            .iter_mut()
+            .for_each(|new| new.in_model = step.in_model);
+        let kind = Kind::Scalars(Stretch {
+            slopes: Some(Arc::from(kept)),
+            ..stretch.clone()
+        });
+        (
+            Step {
+                kind,
+                ..step.clone()
+            },
+            steps,
+        )
+    }
+}

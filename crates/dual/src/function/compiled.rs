@@ -1,0 +1,206 @@
+//! The programs derived from one path, each made when a call first needs it.
+
+use crate::derive::{self, Matrix, Request};
+use crate::interpret::Executable;
+use crate::ir::body::Body;
+use crate::ir::{Kind, Pattern, Program, Slot, Step, View, Write};
+use crate::math::Error;
+use crate::op::Op;
+use crate::optimize::{clear_sums, share_buffers, slice};
+
+/// What the memory holds for the current tape and point. Each stage includes those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Progress {
+    Nothing,
+    Constants,
+    Data,
+    Inputs,
+    Values,
+    Slopes,
+    Gradient,
+}
+
+/// What a run is to compute.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Goal {
+    Values,
+    Slopes,
+    Forward,
+    Back,
+    Hessian,
+    GaussNewton,
+}
+
+impl Goal {
+    pub fn of<T>(request: Request<T>) -> Self {
+        match request {
+            Request::Forward(_) => Self::Forward,
+            Request::Back(_) => Self::Back,
+            Request::Curvature(Matrix::Hessian, _) => Self::Hessian,
+            Request::Curvature(Matrix::GaussNewton, _) => Self::GaussNewton,
+        }
+    }
+}
+
+/// A transform may take this many times the memory of all the programs so far.
+const GROWTH: usize = 4;
+
+/// Each program keeps the slots of the one that it came from, so what is known at a point is always
+/// the slots below some bound.
+pub(super) struct Compiled {
+    /// By goal.
+    programs: [Option<Program>; 6],
+    /// Whether the adjoints stay in memory, for second-order products to read.
+    keeps_adjoints: bool,
+    /// By goal, and by the progress that it starts from: inputs, values, slopes or gradient.
+    executables: [[Option<Box<Executable>>; 4]; 6],
+}
+
+impl Compiled {
+    pub fn new(mut program: Program) -> Self {
+        let outputs = program.outputs().clone();
+        if outputs.pattern != Pattern::Dense {
+            let gathered = View::dense(program.allocate(outputs.lanes));
+            let (from, to) = (outputs.read(true), gathered.clone().written(Write::Set));
+            program.steps.push(Step::new(
+                Kind::Map(Body::of(Op::Copy)),
+                vec![from],
+                vec![to],
+            ));
+            program.results = vec![gathered];
+        }
+        let mut programs = [const { None }; 6];
+        programs[Goal::Values as usize] = Some(slice(&program, 0, &[program.outputs().span()]));
+        Self {
+            programs,
+            keeps_adjoints: false,
+            executables: Default::default(),
+        }
+    }
+
+    #[inline]
+    pub fn primal(&self) -> &Program {
+        self.made(Goal::Values)
+    }
+
+    #[inline]
+    pub fn made(&self, goal: Goal) -> &Program {
+        self.programs[goal as usize]
+            .as_ref()
+            .expect("it was made for an earlier run")
+    }
+
+    pub fn bytes(&self) -> usize {
+        let executables = self
+            .executables
+            .iter()
+            .flatten()
+            .flatten()
+            .map(|executable| &executable.program);
+        self.programs
+            .iter()
+            .flatten()
+            .chain(executables)
+            .map(Program::bytes)
+            .sum()
+    }
+
+    /// How much of `progress` a run toward this goal can build on, and so leaves as it is.
+    #[inline]
+    pub fn start(&self, goal: Goal, progress: Progress) -> Progress {
+        let is_lasting = match goal {
+            Goal::Hessian | Goal::GaussNewton => self.keeps_adjoints,
+            _ => goal != Goal::Forward,
+        };
+        if is_lasting {
+            progress
+        } else {
+            progress.min(Progress::Slopes)
+        }
+    }
+
+    #[inline]
+    pub fn executable(&self, goal: Goal, start: Progress) -> Option<&Executable> {
+        self.executables[goal as usize][start as usize - Progress::Inputs as usize].as_deref()
+    }
+
+    /// Makes the executable for a goal, or returns false if that might take more than `room`.
+    pub fn prepare(&mut self, goal: Goal, start: Progress, room: usize) -> Result<bool, Error> {
+        if matches!(goal, Goal::Hessian | Goal::GaussNewton) && !self.keeps_adjoints {
+            self.keeps_adjoints = true;
+            let has_shared_slots = |back: &Program| back.movable_end > crate::ir::MOVABLE;
+            self.programs[Goal::Back as usize].take_if(|back| has_shared_slots(back));
+            self.executables[Goal::Back as usize] = Default::default();
+        }
+        let ceiling = self.bytes().saturating_add(room);
+        if !self.derive(goal, ceiling)? {
+            return Ok(false);
+        }
+        let (program, slots_of) = (self.made(goal), |goal| self.made(goal).slots);
+        let known = match start {
+            Progress::Values => slots_of(Goal::Values),
+            Progress::Slopes => slots_of(Goal::Slopes),
+            Progress::Gradient => slots_of(Goal::Back),
+            _ => 0,
+        };
+        let settled = slots_of(if goal == Goal::Values {
+            goal
+        } else {
+            Goal::Slopes
+        });
+        let keeps_gradient = self.keeps_adjoints && matches!(goal, Goal::Back | Goal::Hessian);
+        let lasting = if keeps_gradient {
+            slots_of(Goal::Back)
+        } else {
+            settled
+        };
+        // After H v the gradient is free, so it too is a result that the caller may read.
+        let (answer, others) = program.results.split_last().expect("a program has results");
+        let kept = others.iter().filter(|result| result.start < lasting);
+        let results: Vec<_> = kept.chain([answer]).map(View::span).collect();
+        let wanted: Vec<_> = results.iter().cloned().chain([0..lasting]).collect();
+        let cleared = clear_sums(slice(program, known, &wanted), settled.max(known), &results);
+        let executable = Executable::new(share_buffers(cleared));
+        if executable.program.slots > Slot::MAX as usize {
+            return Err(Error::TapeFull);
+        }
+        self.executables[goal as usize][start as usize - Progress::Inputs as usize] =
+            Some(Box::new(executable));
+        Ok(true)
+    }
+
+    /// Makes the whole program for a goal, and those that it comes from, within `ceiling` bytes.
+    fn derive(&mut self, goal: Goal, ceiling: usize) -> Result<bool, Error> {
+        let source = match goal {
+            _ if self.programs[goal as usize].is_some() => return Ok(true),
+            Goal::Values | Goal::Slopes => Goal::Values,
+            Goal::Forward | Goal::Back => Goal::Slopes,
+            Goal::Hessian | Goal::GaussNewton => Goal::Back,
+        };
+        if !self.derive(source, ceiling)? || self.bytes().saturating_mul(1 + GROWTH) > ceiling {
+            return Ok(false);
+        }
+        let source = self.made(source);
+        self.programs[goal as usize] = Some(match goal {
+            Goal::Values | Goal::Slopes => derive::keep_slopes(source),
+            Goal::Back => derive::transpose(source, self.keeps_adjoints)?,
+            Goal::Forward | Goal::Hessian => derive::linearize(source, |_| 0)?,
+            Goal::GaussNewton => {
+                let primal = self.made(Goal::Slopes).slots;
+                let carries_adjoints = |step: &Step| {
+                    step.outputs
+                        .iter()
+                        .any(|output| output.view.start >= primal)
+                };
+                derive::linearize(source, |step| {
+                    if step.in_model && carries_adjoints(step) {
+                        primal
+                    } else {
+                        0
+                    }
+                })?
+            }
+        });
+        Ok(true)
+    }
+}

@@ -1,0 +1,288 @@
+//! Running the current tape toward a goal, within the limit on memory.
+
+use super::compiled::{Compiled, Goal, Progress};
+use super::tape::{Tape, Tier};
+use super::tapes::Tapes;
+use crate::derive::Request;
+use crate::interpret::{Executable, Extent, Halt, Machine, Stream};
+use crate::kernel::loops::copy_checked;
+use crate::math::Error;
+use crate::trace::Precision;
+
+/// The limit leaves out this much, and this many copies of the inputs and data.
+const SUNDRY_BYTES: usize = 1 << 14;
+const FREE_COPIES: usize = 4;
+
+/// A point, with the function's data.
+#[derive(Clone, Copy)]
+pub(super) struct Arguments<'a, T> {
+    pub x: &'a [T],
+    pub data: &'a [T],
+}
+
+impl<T: Precision> Tapes<'_, T> {
+    pub(super) fn allowance(&self, at: Arguments<T>) -> usize {
+        let copies = FREE_COPIES * size_of::<f64>() * (at.x.len() + at.data.len());
+        self.settings
+            .recording_limit
+            .saturating_add(copies + SUNDRY_BYTES)
+    }
+
+    /// The memory that is held outside the machine.
+    pub(super) fn held_bytes(&self) -> usize {
+        self.stream.bytes() + self.tapes.iter().map(Tape::bytes).sum::<usize>()
+    }
+
+    fn room(&self, at: Arguments<T>) -> usize {
+        self.allowance(at)
+            .saturating_sub(self.held_bytes() + self.machine.bytes())
+    }
+
+    /// Whether this much more memory is within the limit, if need be once all that the current tape
+    /// can do without has gone.
+    #[cold]
+    pub(super) fn make_room(&mut self, bytes: usize, at: Arguments<T>) -> bool {
+        if self.room(at) < bytes {
+            self.tapes.truncate(1);
+            self.stream = Stream::default();
+            let slots = self.tapes[0].primal().slots;
+            self.machine
+                .memory
+                .resize(slots.min(self.machine.memory.len()));
+            self.progress = self.progress.min(Progress::Values);
+        }
+        self.room(at) >= bytes
+    }
+
+    /// Plans the current tape, unless that would not fit.
+    #[cold]
+    pub(super) fn plan(&mut self, at: Arguments<T>) {
+        self.stream = Stream::default();
+        if self.make_room(self.tapes[0].bytes_to_plan(), at) {
+            self.tapes[0].plan();
+        }
+        self.tapes[0].forgo_planning();
+        self.progress = Progress::Nothing;
+    }
+
+    /// Writes whatever the memory lacks of the constants, the data and the point.
+    #[inline]
+    fn load(&mut self, at: Arguments<T>) {
+        let program = self.tapes[0].primal();
+        if self.progress < Progress::Constants {
+            self.machine.load(program);
+        }
+        if self.progress < Progress::Data {
+            self.machine.write(program.data().start, at.data);
+        }
+        if self.progress < Progress::Inputs {
+            self.machine.set_inputs(at.x);
+            self.progress = Progress::Inputs;
+        }
+    }
+
+    /// Gets the executable for a goal ready, with its memory. Returns the progress that it starts
+    /// from, or `None` if the tape is streamed.
+    #[inline]
+    fn prepare(&mut self, goal: Goal, at: Arguments<T>) -> Result<Option<Progress>, Error> {
+        let tape = &self.tapes[0];
+        let Some(compiled) = &tape.compiled else {
+            let is_direct = tape.tier == Tier::Streamed || goal == Goal::Values;
+            return if is_direct {
+                Ok(None)
+            } else {
+                self.compile(goal, at)
+            };
+        };
+        let start = compiled.start(goal, self.progress.max(Progress::Inputs));
+        match compiled.executable(goal, start) {
+            Some(ready) if ready.program.slots <= self.machine.memory.len() => Ok(Some(start)),
+            _ => self.compile(goal, at),
+        }
+    }
+
+    #[cold]
+    fn compile(&mut self, goal: Goal, at: Arguments<T>) -> Result<Option<Progress>, Error> {
+        for is_last_try in [false, true] {
+            if is_last_try {
+                self.make_room(usize::MAX, at);
+            }
+            let (room, tape) = (self.room(at), &mut self.tapes[0]);
+            let compiled = tape.compiled.get_or_insert_with(|| {
+                let recorded = &tape.trace.executable.program;
+                let compiled = Compiled::new(recorded.clone());
+                if compiled.primal().slots > recorded.slots {
+                    self.progress = self.progress.min(Progress::Data);
+                }
+                Box::new(compiled)
+            });
+            let start = compiled.start(goal, self.progress.max(Progress::Inputs));
+            if compiled.executable(goal, start).is_none() && !compiled.prepare(goal, start, room)? {
+                continue;
+            }
+            self.progress = self.progress.min(start);
+            let slots = compiled
+                .executable(goal, start)
+                .map_or(0, |ready| ready.program.slots);
+            if slots <= self.machine.memory.len()
+                || slots.saturating_mul(size_of::<T>()) <= self.room(at)
+            {
+                self.machine.memory.grow_to(slots);
+                return Ok(Some(start));
+            }
+        }
+        self.tapes[0].fall_back();
+        self.progress = Progress::Nothing;
+        Ok(None)
+    }
+
+    /// Runs the current tape until the memory holds the goal, or at least the values if the tape is
+    /// streamed. `vector` goes with a goal that is a product.
+    #[inline]
+    pub(super) fn advance(
+        &mut self,
+        goal: Goal,
+        vector: Option<&[T]>,
+        at: Arguments<T>,
+        extent: Extent,
+    ) -> Result<(), Halt> {
+        let start = self.prepare(goal, at)?;
+        self.load(at);
+        let tape = &mut self.tapes[0];
+        let (Some(start), Some(compiled)) = (start, &tape.compiled) else {
+            if self.progress < Progress::Values {
+                self.machine.run(&tape.trace.executable, extent)?;
+                (self.progress, tape.passes) = (Progress::Values, tape.passes.saturating_add(1));
+            }
+            return Ok(());
+        };
+        let executable = compiled
+            .executable(goal, start)
+            .expect("it was just prepared");
+        let arguments = &executable.program.arguments;
+        let has_own_seed = goal == Goal::Back && vector.is_some();
+        if matches!(goal, Goal::Back | Goal::Hessian | Goal::GaussNewton) && !has_own_seed {
+            self.machine.write(arguments[2].start, &[T::one()]);
+        }
+        if let (Some(vector), Some(span)) = (vector, arguments.last()) {
+            self.machine.write(span.start, vector);
+        }
+        self.progress = start;
+        self.machine.run(executable, extent)?;
+        tape.passes = tape.passes.saturating_add(1);
+        self.progress = start.max(match goal {
+            Goal::Values => Progress::Values,
+            Goal::Back | Goal::Hessian if !has_own_seed => Progress::Gradient,
+            _ => Progress::Slopes,
+        });
+        Ok(())
+    }
+
+    /// Writes a derivative at the current point, and says whether all of it is finite. If `is_run`,
+    /// the run that came to this point was toward its goal.
+    #[inline]
+    pub(super) fn answer(
+        &mut self,
+        request: Request<T>,
+        is_run: bool,
+        at: Arguments<T>,
+        out: &mut [T],
+    ) -> Result<bool, Error> {
+        let (goal, is_gradient) = (Goal::of(request), matches!(request, Request::Back(None)));
+        if goal == Goal::Back && !is_gradient {
+            self.progress = self.progress.min(Progress::Slopes);
+        }
+        let is_known = is_run || (is_gradient && self.progress == Progress::Gradient);
+        if !is_known && self.tapes[0].tier != Tier::Streamed {
+            let vector = (!is_gradient).then(|| request.vector());
+            self.advance(goal, vector, at, Extent::Trusted)
+                .map_err(Halt::into_error)?;
+        }
+        if let Some(compiled) = &self.tapes[0].compiled {
+            let results = &compiled.made(goal).results;
+            return Ok(copy_checked(
+                out,
+                &self.machine.memory[results[results.len() - 1].span()],
+            ));
+        }
+        if !(is_gradient && self.progress == Progress::Gradient) {
+            self.stream(request, at)?;
+        }
+        Ok(self.stream.read(self.tapes[0].recorded(), request, out))
+    }
+
+    fn stream(&mut self, request: Request<T>, at: Arguments<T>) -> Result<(), Error> {
+        let growth = |tapes: &Self| tapes.stream.growth(tapes.tapes[0].recorded(), request);
+        if growth(self) > 0 {
+            self.stream = Stream::default();
+            if !self.make_room(growth(self), at) {
+                return Err(Error::RecordingLimit {
+                    bytes: self.settings.recording_limit,
+                });
+            }
+        }
+        self.progress = Progress::Values;
+        let tape = &mut self.tapes[0];
+        T::stream(
+            &mut self.stream,
+            tape.recorded(),
+            &self.machine.memory,
+            request,
+        )?;
+        let goal = Goal::of(request);
+        tape.passes = tape.passes.saturating_add(1);
+        if matches!(request, Request::Back(None)) || goal == Goal::Hessian {
+            self.progress = Progress::Gradient;
+        }
+        Ok(())
+    }
+
+    /// Writes a derivative from only the terms that are structurally present. If there is no memory
+    /// for that, `out` stays as it is.
+    #[cold]
+    pub(super) fn answer_masked(
+        &mut self,
+        request: Request<T>,
+        at: Arguments<T>,
+        out: &mut [T],
+    ) -> Result<(), Error> {
+        let (recorded, has_values) = (self.tapes[0].recorded(), self.tapes[0].compiled.is_none());
+        let values = if has_values {
+            0
+        } else {
+            recorded.slots * size_of::<T>()
+        };
+        if !self.make_room(values + Stream::masked_bytes(recorded, request), at) {
+            return Ok(());
+        }
+        let (recorded, mut own) = (&self.tapes[0].trace.executable, Machine::default());
+        if !has_values {
+            own.start(&recorded.program, at.x, at.data);
+            own.run(recorded, Extent::Trusted)
+                .map_err(Halt::into_error)?;
+        }
+        let machine = if has_values { &self.machine } else { &own };
+        T::stream_masked(&recorded.program, &machine.memory, request, out)
+    }
+
+    /// The quickest way to the current tape's values.
+    pub(super) fn fastest(&mut self, at: Arguments<T>) -> &Executable {
+        let room = self.room(at);
+        let Tape {
+            compiled, trace, ..
+        } = &mut self.tapes[0];
+        let Some(compiled) = compiled else {
+            return &trace.executable;
+        };
+        if compiled
+            .executable(Goal::Values, Progress::Inputs)
+            .is_none()
+        {
+            // If that fails, the recording will do.
+            let _ = compiled.prepare(Goal::Values, Progress::Inputs, room);
+        }
+        compiled
+            .executable(Goal::Values, Progress::Inputs)
+            .unwrap_or(&trace.executable)
+    }
+}

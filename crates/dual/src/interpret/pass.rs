@@ -1,0 +1,178 @@
+//! The loops over one tile that a map's body is compiled to.
+
+use crate::op::{Formula, Op};
+
+/// Lanes per tile: enough to hide the cost of dispatch, few enough to stay in the L1 cache.
+pub(super) const TILE: usize = 512;
+
+/// A vector with an entry for each lane of the tile.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Place {
+    Scratch(u32),
+    /// A dense operand of the step.
+    Input(u32),
+    Output(u32),
+}
+
+/// `scale * uniform * vectors[0] * vectors[1]`, in that order. Only the scale need be present.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Product {
+    pub scale: f64,
+    /// An input that is the same in every lane.
+    pub uniform: Option<u32>,
+    pub vectors: [Option<Place>; 2],
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Pass {
+    /// The sum of two products, of which the first has the more vectors.
+    Combine {
+        out: Place,
+        terms: [Product; 2],
+        is_added: bool,
+    },
+    /// The sum of a product over all lanes.
+    Reduce {
+        output: usize,
+        product: Product,
+    },
+    Gather {
+        out: Place,
+        input: usize,
+    },
+    /// Adds a product of one vector to the slots of an output.
+    Scatter {
+        output: usize,
+        product: Product,
+    },
+    /// With `partial`, the formula's partial in a too.
+    Evaluate {
+        formula: Formula,
+        out: Place,
+        partial: Option<Place>,
+        operands: [Place; 4],
+    },
+    /// Tallies the ties of a comparison and tests its outcome, given that and its two sides.
+    Check {
+        op: Op,
+        expected: Option<bool>,
+        places: [Place; 3],
+    },
+}
+
+/// A compiled body.
+#[derive(Debug)]
+pub(super) struct Passes {
+    pub list: Vec<Pass>,
+    /// How many tiles of scratch they need.
+    pub tiles: usize,
+}
+
+impl Product {
+    /// Adding it changes no number.
+    pub const NOTHING: Self = Self::literal(-0.0);
+
+    pub const fn literal(scale: f64) -> Self {
+        Self {
+            scale,
+            uniform: None,
+            vectors: [None; 2],
+        }
+    }
+
+    pub fn vector(place: Place) -> Self {
+        Self {
+            vectors: [Some(place), None],
+            ..Self::literal(1.0)
+        }
+    }
+
+    pub fn scaled(self, factor: f64) -> Self {
+        Self {
+            scale: self.scale * factor,
+            ..self
+        }
+    }
+
+    pub fn vector_count(self) -> usize {
+        self.vectors.iter().flatten().count()
+    }
+
+    /// Whether it is one vector, up to its sign.
+    pub fn is_bare(self) -> bool {
+        self.scale.abs() == 1.0 && self.uniform.is_none() && self.vector_count() == 1
+    }
+
+    /// The two as one, if their factors fit in one.
+    pub fn times(self, other: Self) -> Option<Self> {
+        let mut vectors = self.vectors.into_iter().chain(other.vectors).flatten();
+        let product = Self {
+            scale: self.scale * other.scale,
+            uniform: self.uniform.or(other.uniform),
+            vectors: [vectors.next(), vectors.next()],
+        };
+        (vectors.next().is_none() && self.uniform.and(other.uniform).is_none()).then_some(product)
+    }
+}
+
+impl Pass {
+    /// Visits the temporaries that the pass reads and writes.
+    fn visit_scratch(&mut self, mut visit: impl FnMut(&mut u32)) {
+        let mut place = |place: &mut Place| {
+            if let Place::Scratch(index) = place {
+                visit(index);
+            }
+        };
+        match self {
+            Self::Combine { out, terms, .. } => {
+                let vectors = terms
+                    .iter_mut()
+                    .flat_map(|term| term.vectors.iter_mut().flatten());
+                vectors.chain([out]).for_each(place);
+            }
+            Self::Reduce { product, .. } | Self::Scatter { product, .. } => {
+                product.vectors.iter_mut().flatten().for_each(place);
+            }
+            Self::Gather { out, .. } => place(out),
+            Self::Evaluate {
+                out,
+                partial,
+                operands,
+                ..
+            } => operands
+                .iter_mut()
+                .chain(partial)
+                .chain([out])
+                .for_each(place),
+            Self::Check { places, .. } => places.iter_mut().for_each(place),
+        }
+    }
+}
+
+impl Passes {
+    /// Gives each temporary a tile of scratch, reusing those that are dead.
+    pub fn new(mut list: Vec<Pass>, temporaries: usize) -> Self {
+        let mut last_use = vec![0; temporaries];
+        for (index, pass) in list.iter_mut().enumerate() {
+            pass.visit_scratch(|temporary| last_use[*temporary as usize] = index);
+        }
+        let (mut tile_of, mut busy_until) = (vec![None; temporaries], Vec::new());
+        for (index, pass) in list.iter_mut().enumerate() {
+            pass.visit_scratch(|temporary| {
+                *temporary = *tile_of[*temporary as usize].get_or_insert_with(|| {
+                    let free = busy_until
+                        .iter()
+                        .position(|&until| until < index)
+                        .unwrap_or(busy_until.len());
+                    busy_until.resize(busy_until.len().max(free + 1), 0);
+                    busy_until[free] = last_use[*temporary as usize];
+                    free as u32
+                });
+            });
+        }
+        Self {
+            list,
+            tiles: busy_until.len(),
+        }
+    }
+}

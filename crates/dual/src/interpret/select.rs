@@ -1,0 +1,281 @@
+//! Choosing the passes that evaluate a body.
+//!
+//! A product stays unevaluated until it meets a sum, so signs and uniform factors cost nothing,
+//! and most passes multiply and add. Everything but [`Op::Scale`] rounds where it would alone.
+
+use super::pass::{Pass, Passes, Place, Product};
+use crate::ir::body::{Body, Id, Node};
+use crate::ir::{Pattern, Step, View, Write};
+use crate::op::{Formula, Op, Partial};
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Access {
+    Dense,
+    Uniform,
+    Scattered,
+}
+
+/// All that the passes of a body depend on in its step.
+#[derive(PartialEq, Eq, Hash)]
+pub(super) struct Signature {
+    inputs: Vec<Access>,
+    /// Each with whether it is added to.
+    outputs: Vec<(Access, bool)>,
+}
+
+impl Signature {
+    pub fn of(step: &Step) -> Self {
+        let access = |view: &View| match view.pattern {
+            Pattern::Dense => Access::Dense,
+            Pattern::Uniform => Access::Uniform,
+            _ => Access::Scattered,
+        };
+        let outputs = step
+            .outputs
+            .iter()
+            .map(|output| (access(&output.view), output.write == Write::Add));
+        Self {
+            inputs: step
+                .inputs
+                .iter()
+                .map(|input| access(&input.view))
+                .collect(),
+            outputs: outputs.collect(),
+        }
+    }
+}
+
+struct Selection<'a> {
+    body: &'a Body,
+    signature: &'a Signature,
+    /// How often each node is read. One that never is gets no pass.
+    reads: Vec<u32>,
+    /// What each node is so far.
+    values: Vec<Option<Product>>,
+    passes: Vec<Pass>,
+    temporaries: u32,
+}
+
+pub(super) fn select(body: &Body, signature: &Signature) -> Passes {
+    let mut selection = Selection {
+        body,
+        signature,
+        reads: count_reads(body),
+        values: vec![None; body.nodes.len()],
+        passes: Vec::new(),
+        temporaries: 0,
+    };
+    for (id, node) in (0..).zip(&body.nodes) {
+        if let Node::Apply(formula, operands) = *node
+            && selection.reads[id as usize] > 0
+            && selection.values[id as usize].is_none()
+        {
+            selection.values[id as usize] = selection.apply(id, formula, operands);
+        }
+        selection.check(id);
+        selection.deliver(id);
+    }
+    Passes::new(selection.passes, selection.temporaries as usize)
+}
+
+fn count_reads(body: &Body) -> Vec<u32> {
+    let mut reads = vec![0; body.nodes.len()];
+    for id in body
+        .outputs
+        .iter()
+        .chain(body.checks.iter().map(|check| &check.node))
+    {
+        reads[*id as usize] += 1;
+    }
+    for (id, node) in body.nodes.iter().enumerate().rev() {
+        if let (Node::Apply(formula, operands), 1..) = (node, reads[id]) {
+            (0..4)
+                .filter(|&side| formula.reads(side))
+                .for_each(|side| reads[operands[side] as usize] += 1);
+        }
+    }
+    reads
+}
+
+impl Selection<'_> {
+    /// The dense output that this node sets or adds to.
+    fn dense_output(&self, id: Id, is_added: bool) -> Option<Place> {
+        let mut outputs = self.body.outputs.iter().zip(&self.signature.outputs);
+        let index =
+            outputs.position(|(&node, &kind)| node == id && kind == (Access::Dense, is_added))?;
+        Some(Place::Output(index as u32))
+    }
+
+    /// Where to evaluate a node: straight into its output if it has one.
+    fn destination(&mut self, id: Id) -> Place {
+        self.dense_output(id, false).unwrap_or_else(|| {
+            self.temporaries += 1;
+            Place::Scratch(self.temporaries - 1)
+        })
+    }
+
+    fn combine(&mut self, out: Place, [a, b]: [Product; 2], is_added: bool) {
+        let terms = if a.vector_count() >= b.vector_count() {
+            [a, b]
+        } else {
+            [b, a]
+        };
+        self.passes.push(Pass::Combine {
+            out,
+            terms,
+            is_added,
+        });
+    }
+
+    /// A node that has been computed. An input is fetched when it is first needed.
+    fn product(&mut self, id: Id) -> Product {
+        let product =
+            self.values[id as usize].unwrap_or_else(|| match self.body.nodes[id as usize] {
+                Node::Literal(bits) => Product::literal(f64::from_bits(bits)),
+                Node::Input(input) => match self.signature.inputs[input] {
+                    Access::Dense => Product::vector(Place::Input(input as u32)),
+                    Access::Uniform => Product {
+                        uniform: Some(input as u32),
+                        ..Product::literal(1.0)
+                    },
+                    Access::Scattered => {
+                        let out = self.destination(id);
+                        self.passes.push(Pass::Gather { out, input });
+                        Product::vector(out)
+                    }
+                },
+                Node::Apply(..) => unreachable!("operands come first"),
+            });
+        *self.values[id as usize].insert(product)
+    }
+
+    /// A node as a vector, which it is from now on.
+    fn vector(&mut self, id: Id) -> Place {
+        match self.product(id) {
+            Product {
+                scale: 1.0,
+                uniform: None,
+                vectors: [Some(place), None],
+            } => place,
+            product => {
+                let out = self.destination(id);
+                self.combine(out, [product, Product::NOTHING], false);
+                self.values[id as usize] = Some(Product::vector(out));
+                out
+            }
+        }
+    }
+
+    /// Evaluates factors until the rest fit in one product. Unless they `may_reorder`, the second
+    /// must be a bare vector.
+    fn multiply(&mut self, factors: [Id; 2], may_reorder: bool) -> Product {
+        loop {
+            let [a, b] = factors.map(|id| self.product(id));
+            let orders = [(a, b), (b, a)]
+                .into_iter()
+                .filter(|(_, last)| may_reorder || last.is_bare());
+            if let Some(product) = orders.filter_map(|(first, last)| first.times(last)).next() {
+                return product;
+            }
+            let size = |it: Product| (!it.is_bare(), it.vector_count(), it.uniform.is_some());
+            self.vector(factors[usize::from(size(b) > size(a))]);
+        }
+    }
+
+    /// `None` if the node went straight into its only use.
+    fn apply(&mut self, id: Id, formula: Formula, operands: [Id; 4]) -> Option<Product> {
+        let [a, b, ..] = operands;
+        Some(match (formula.op, formula.partial) {
+            (Op::Copy, None) => self.product(a),
+            (Op::Neg, None) => self.product(a).scaled(-1.0),
+            (Op::Add, None) if a == b => self.product(a).scaled(2.0),
+            (Op::Mul | Op::Square | Op::Scale, None) => {
+                self.multiply([a, b], formula.op == Op::Scale)
+            }
+            (Op::Add | Op::Sub, None) => {
+                let sign = if formula.op == Op::Sub { -1.0 } else { 1.0 };
+                let terms = [self.product(a), self.product(b).scaled(sign)];
+                if let (1, Some(out)) = (self.reads[id as usize], self.dense_output(id, true)) {
+                    self.combine(out, terms, true);
+                    return None;
+                }
+                let out = self.destination(id);
+                self.combine(out, terms, false);
+                Product::vector(out)
+            }
+            _ => Product::vector(self.evaluate(id, formula, operands)),
+        })
+    }
+
+    fn evaluate(&mut self, id: Id, formula: Formula, operands: [Id; 4]) -> Place {
+        let places =
+            [0, 1, 2, 3].map(|side| formula.reads(side).then(|| self.vector(operands[side])));
+        let (out, filler) = (self.destination(id), places.into_iter().flatten().next());
+        let its_partial = Node::Apply(
+            formula.op.with(Partial::A),
+            [operands[0], operands[1], id, id],
+        );
+        let is_partial =
+            |other: &usize| self.body.nodes[*other] == its_partial && self.reads[*other] > 0;
+        let partial = (id as usize..self.body.nodes.len())
+            .find(is_partial)
+            .filter(|_| formula.partial.is_none());
+        let partial = partial.map(|other| {
+            let place = self.destination(other as Id);
+            self.values[other] = Some(Product::vector(place));
+            place
+        });
+        let operands = places.map(|place| place.or(filler).unwrap_or(out));
+        self.passes.push(Pass::Evaluate {
+            formula,
+            out,
+            partial,
+            operands,
+        });
+        out
+    }
+
+    fn check(&mut self, id: Id) {
+        for check in self.body.checks.iter().filter(|check| check.node == id) {
+            if let Node::Apply(formula, [a, b, ..]) = self.body.nodes[id as usize] {
+                let places = [id, a, b].map(|id| self.vector(id));
+                self.passes.push(Pass::Check {
+                    op: formula.op,
+                    expected: check.expected,
+                    places,
+                });
+            }
+        }
+    }
+
+    /// Writes a node to the outputs that it has not reached yet.
+    fn deliver(&mut self, id: Id) {
+        let (body, node) = (self.body, self.body.nodes[id as usize]);
+        if matches!(node, Node::Apply(..)) && self.values[id as usize].is_none() {
+            return;
+        }
+        for output in (0..body.outputs.len()).filter(|&output| body.outputs[output] == id) {
+            let ((access, is_added), mut product) =
+                (self.signature.outputs[output], self.product(id));
+            let is_evaluated_first = match access {
+                Access::Dense => !is_added && product.vectors[0].is_none_or(|_| !product.is_bare()),
+                // A value's common factor stays inside, since without it the sum might overflow.
+                Access::Uniform => {
+                    product.uniform.is_some()
+                        && !matches!(node, Node::Apply(Formula { op: Op::Scale, .. }, _))
+                }
+                Access::Scattered => product.vector_count() != 1,
+            };
+            if is_evaluated_first {
+                product = Product::vector(self.vector(id));
+            }
+            let out = Place::Output(output as u32);
+            match access {
+                Access::Dense if product.vectors[0] == Some(out) => {}
+                Access::Dense => self.combine(out, [product, Product::NOTHING], is_added),
+                Access::Uniform => self.passes.push(Pass::Reduce { output, product }),
+                Access::Scattered => self.passes.push(Pass::Scatter { output, product }),
+            }
+        }
+    }
+}

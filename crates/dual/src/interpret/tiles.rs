@@ -1,0 +1,232 @@
+//! Running a map's passes, a cache-sized tile of lanes at a time.
+
+use std::cell::Cell;
+
+use super::pass::{Pass, Passes, Place, Product, TILE};
+use super::{Frame, Halt};
+use crate::ir::{Step, Write};
+use crate::kernel::loops::{self, map};
+use crate::kernel::simd::vectorized;
+use crate::kernel::{Cells, formulas};
+use crate::math::Format;
+use crate::op::Op;
+
+/// How far apart the tiles of scratch lie for a map of these lanes.
+#[inline(always)]
+pub(super) fn stride(lanes: usize) -> usize {
+    lanes.next_multiple_of(16).min(TILE)
+}
+
+pub(super) fn run<T: Format>(frame: &Frame<T>, step: &Step, passes: &Passes) -> Result<(), Halt> {
+    vectorized(
+        #[inline(always)]
+        || {
+            let (lanes, mut first) = (step.lanes(), 0);
+            while first < lanes {
+                let tile = Tile {
+                    frame,
+                    step,
+                    first,
+                    len: TILE.min(lanes - first),
+                    stride: stride(lanes),
+                };
+                for pass in &passes.list {
+                    tile.run(pass)?;
+                }
+                first += TILE;
+            }
+            Ok(())
+        },
+    )
+}
+
+struct Tile<'a, T> {
+    frame: &'a Frame<'a, T>,
+    step: &'a Step,
+    first: usize,
+    len: usize,
+    stride: usize,
+}
+
+impl<'a, T: Format> Tile<'a, T> {
+    #[inline(always)]
+    fn lanes(&self, place: Place) -> Cells<'a, T> {
+        let (cells, start) = match place {
+            Place::Scratch(tile) => (self.frame.scratch, tile as usize * self.stride),
+            Place::Input(index) => (
+                self.frame.memory,
+                self.step.inputs[index as usize].view.start + self.first,
+            ),
+            Place::Output(index) => (
+                self.frame.memory,
+                self.step.outputs[index as usize].view.start + self.first,
+            ),
+        };
+        &cells[start..][..self.len]
+    }
+
+    #[inline(always)]
+    fn vectors(&self, product: &Product) -> (Option<Cells<'a, T>>, Option<Cells<'a, T>>) {
+        match product.vectors {
+            [Some(x), Some(y)] => (Some(self.lanes(x)), Some(self.lanes(y))),
+            [Some(x), None] => (Some(self.lanes(x)), None),
+            _ => (None, None),
+        }
+    }
+
+    #[inline(always)]
+    fn factor(&self, product: &Product) -> T {
+        let scale = T::narrowed(product.scale);
+        match product.uniform {
+            Some(input) => {
+                scale * self.frame.memory[self.step.inputs[input as usize].view.start].get()
+            }
+            None => scale,
+        }
+    }
+
+    #[inline(always)]
+    fn run(&self, pass: &Pass) -> Result<(), Halt> {
+        let (memory, step) = (self.frame.memory, self.step);
+        match *pass {
+            Pass::Combine {
+                out,
+                ref terms,
+                is_added,
+            } => self.combine(self.lanes(out), terms, is_added),
+            Pass::Reduce {
+                output,
+                ref product,
+            } => self.reduce(output, product),
+            Pass::Gather { out, input } => loops::gather(
+                self.lanes(out),
+                memory,
+                &step.inputs[input].view,
+                self.first,
+            ),
+            Pass::Scatter {
+                output,
+                ref product,
+            } => {
+                let (output, tile) = (
+                    &step.outputs[output],
+                    product.vectors[0].expect("it is a vector"),
+                );
+                if output.write == Write::Set && self.first == 0 {
+                    loops::fill(&memory[output.view.span()], T::neg_zero());
+                }
+                loops::scatter(
+                    self.lanes(tile),
+                    self.factor(product),
+                    memory,
+                    &output.view,
+                    self.first,
+                );
+            }
+            Pass::Evaluate {
+                formula,
+                out,
+                partial,
+                operands: [a, b, c, d],
+            } => {
+                let (out, a, b) = (self.lanes(out), self.lanes(a), self.lanes(b));
+                match partial {
+                    Some(partial) => formulas::evaluate_with_partial(
+                        formula.op,
+                        [out, self.lanes(partial)],
+                        [a, b],
+                    ),
+                    None => formulas::evaluate(formula, out, [a, b, self.lanes(c), self.lanes(d)]),
+                }
+            }
+            Pass::Check {
+                op,
+                expected,
+                places: [outcomes, a, b],
+            } => {
+                let outcomes = self.lanes(outcomes);
+                if let Some(expected) = expected.filter(|_| self.frame.is_guarded)
+                    && outcomes.iter().fold(false, |failed, lane| {
+                        failed | (lane.get().is_zero() == expected)
+                    })
+                {
+                    return Err(Halt::Guard);
+                }
+                if op.is_watched() {
+                    self.tally_ties(op, [outcomes, self.lanes(a), self.lanes(b)]);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn combine(&self, out: Cells<T>, [first, second]: &[Product; 2], is_added: bool) {
+        let (j, k) = (self.factor(first), self.factor(second));
+        // Adding has a loop of its own, since the compiler's overlap check must see that `out` is `out`.
+        macro_rules! each_lane {
+            ($($vector:ident)* => $sum:expr) => {
+                if is_added {
+                    map(out, [$($vector,)* out], |[$($vector,)* out]| $sum + out)
+                } else {
+                    map(out, [$($vector),*], |[$($vector),*]| $sum)
+                }
+            };
+        }
+        match (self.vectors(first), self.vectors(second)) {
+            ((Some(a), Some(b)), (Some(c), Some(d))) => {
+                each_lane!(a b c d => j * a * b + k * c * d)
+            }
+            ((Some(a), Some(b)), (Some(c), None)) => each_lane!(a b c => j * a * b + k * c),
+            ((Some(a), Some(b)), _) => each_lane!(a b => j * a * b + k),
+            ((Some(a), None), (Some(c), _)) => each_lane!(a c => j * a + k * c),
+            ((Some(a), None), _) => each_lane!(a => j * a + k),
+            _ => each_lane!(=> j + k),
+        }
+    }
+
+    /// The tiles' sums are added up in `f64`, so that many of them lose nothing in `f32`.
+    #[inline(always)]
+    fn reduce(&self, output: usize, product: &Product) {
+        let sum = match self.vectors(product) {
+            (Some(x), Some(y)) => loops::dot(x, y),
+            (Some(x), None) => loops::sum(x),
+            _ => T::narrowed(self.len as f64),
+        };
+        let (running, output): (&Cell<f64>, _) =
+            (&self.frame.totals[output], &self.step.outputs[output]);
+        let slot = &self.frame.memory[output.view.start];
+        let earlier = if self.first == 0 { -0.0 } else { running.get() };
+        running.set(earlier + T::widened(self.factor(product) * sum));
+        if self.first + self.len == output.view.lanes {
+            let base = if output.write == Write::Add {
+                slot.get()
+            } else {
+                T::neg_zero()
+            };
+            slot.set(base + T::narrowed(running.get()));
+        }
+    }
+
+    #[inline(always)]
+    fn tally_ties(&self, op: Op, [outcomes, a, b]: [Cells<T>; 3]) {
+        let pairs = || a.iter().zip(b).map(|(a, b)| (a.get(), b.get()));
+        // A loop for each rule, so that it vectorises.
+        let has_ties = match op {
+            Op::NearLess | Op::NearLessOrEqual => {
+                pairs().fold(false, |found, (a, b)| found | Op::NearLess.is_tied(a, b))
+            }
+            Op::Atan2 => pairs().any(|(a, b)| op.is_tied(a, b)),
+            _ => pairs().fold(false, |found, (a, b)| found | Op::ExactLess.is_tied(a, b)),
+        };
+        if has_ties {
+            let tied = pairs()
+                .zip(outcomes)
+                .filter(|&((a, b), _)| op.is_tied(a, b));
+            let (ties, that_hold) = tied.fold((0, 0), |(ties, that_hold), (_, outcome)| {
+                (ties + 1, that_hold + u32::from(!outcome.get().is_zero()))
+            });
+            self.frame.note_ties(op, ties, that_hold);
+        }
+    }
+}

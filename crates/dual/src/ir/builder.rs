@@ -1,0 +1,234 @@
+//! Building a body by computing with symbols.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::body::{Body, Check, Id, Node};
+use crate::op::{Formula, Number, Op};
+
+/// Collects nodes, and makes each only once. Inputs are known by names of the caller's choosing.
+pub(crate) struct Builder<Name> {
+    graph: Graph,
+    names: RefCell<Vec<Name>>,
+}
+
+#[derive(Default)]
+pub(crate) struct Graph {
+    /// Each node, and whether it is active.
+    nodes: RefCell<Vec<(Node, bool)>>,
+    ids: RefCell<FxHashMap<Node, Id>>,
+}
+
+/// A number whose operations add nodes to a graph.
+#[derive(Clone, Copy)]
+pub(crate) enum Symbol<'g> {
+    Literal(f64),
+    Node(&'g Graph, Id),
+}
+
+/// A finished body, with the name of each input and whether it is active.
+pub(crate) struct Built<Name> {
+    pub body: Arc<Body>,
+    pub inputs: Vec<(Name, bool)>,
+}
+
+impl Graph {
+    fn add(&self, node: Node, active: bool) -> Id {
+        let mut nodes = self.nodes.borrow_mut();
+        *self.ids.borrow_mut().entry(node).or_insert_with(|| {
+            nodes.push((node, active));
+            nodes.len() as Id - 1
+        })
+    }
+
+    pub fn id(&self, symbol: Symbol) -> Id {
+        match symbol {
+            Symbol::Literal(value) => self.add(Node::Literal(value.to_bits()), false),
+            Symbol::Node(_, id) => id,
+        }
+    }
+
+    pub fn len(&self) -> Id {
+        self.nodes.borrow().len() as Id
+    }
+
+    pub fn node(&self, id: Id) -> Node {
+        self.nodes.borrow()[id as usize].0
+    }
+
+    pub fn is_active(&self, id: Id) -> bool {
+        self.nodes.borrow()[id as usize].1
+    }
+
+    pub fn symbol(&self, id: Id) -> Symbol<'_> {
+        match self.node(id) {
+            Node::Literal(bits) => Symbol::Literal(f64::from_bits(bits)),
+            _ => Symbol::Node(self, id),
+        }
+    }
+}
+
+impl Symbol<'_> {
+    pub fn of(formula: Formula, operands: [Self; 4]) -> Self {
+        let used = &operands[..formula.arity()];
+        let Some(graph) = used.iter().find_map(|operand| operand.graph()) else {
+            return Self::Literal(
+                formula.look_up(operands.map(|operand| operand.literal().unwrap_or(0.0))),
+            );
+        };
+        if formula == Op::Scale.into() {
+            for (factor, other) in [(used[0], used[1]), (used[1], used[0])] {
+                match factor.literal() {
+                    Some(1.0) => return other,
+                    Some(-1.0) => return Self::apply(Op::Neg, [other; 4]),
+                    _ => {}
+                }
+            }
+        }
+        let ids = [0, 1, 2, 3].map(|side| graph.id(*used.get(side).unwrap_or(&used[0])));
+        let active =
+            (0..used.len()).any(|side| formula.varies_with(side) && graph.is_active(ids[side]));
+        Self::Node(graph, graph.add(Node::Apply(formula, ids), active))
+    }
+
+    fn literal(self) -> Option<f64> {
+        match self {
+            Self::Literal(value) => Some(value),
+            Self::Node(..) => None,
+        }
+    }
+}
+
+impl<'g> Symbol<'g> {
+    fn graph(self) -> Option<&'g Graph> {
+        match self {
+            Self::Literal(_) => None,
+            Self::Node(graph, _) => Some(graph),
+        }
+    }
+
+    pub fn is_active(self) -> bool {
+        matches!(self, Self::Node(graph, id) if graph.is_active(id))
+    }
+}
+
+impl Number for Symbol<'_> {
+    fn constant(value: f64) -> Self {
+        Self::Literal(value)
+    }
+
+    fn apply(op: Op, operands: [Self; 4]) -> Self {
+        Self::of(op.into(), operands)
+    }
+}
+
+impl<Name: Clone + PartialEq> Builder<Name> {
+    pub fn new() -> Self {
+        Self {
+            graph: Graph::default(),
+            names: RefCell::default(),
+        }
+    }
+
+    pub fn graph(&self) -> &Graph {
+        &self.graph
+    }
+
+    pub fn input(&self, name: Name, active: bool) -> Symbol<'_> {
+        let mut names = self.names.borrow_mut();
+        let index = names
+            .iter()
+            .position(|known| *known == name)
+            .unwrap_or_else(|| {
+                names.push(name);
+                names.len() - 1
+            });
+        Symbol::Node(&self.graph, self.graph.add(Node::Input(index), active))
+    }
+
+    /// The name of a node that is an input.
+    pub fn name(&self, id: Id) -> Option<Name> {
+        match self.graph.node(id) {
+            Node::Input(index) => Some(self.names.borrow()[index].clone()),
+            _ => None,
+        }
+    }
+
+    /// Adds the nodes of a body, each operation by way of `apply`. Returns its outputs and checks.
+    pub fn import<'g>(
+        &'g self,
+        body: &Body,
+        mut input: impl FnMut(usize) -> Symbol<'g>,
+        apply: fn(Formula, [Symbol<'g>; 4]) -> Symbol<'g>,
+    ) -> (Vec<Id>, Vec<Check>) {
+        let mut symbols: Vec<Symbol> = Vec::with_capacity(body.nodes.len());
+        for node in &body.nodes {
+            symbols.push(match *node {
+                Node::Input(index) => input(index),
+                Node::Literal(bits) => Symbol::Literal(f64::from_bits(bits)),
+                Node::Apply(formula, ids) => apply(formula, ids.map(|id| symbols[id as usize])),
+            });
+        }
+        let moved = |id: Id| self.graph.id(symbols[id as usize]);
+        let checks = body.checks.iter().map(|check| Check {
+            node: moved(check.node),
+            ..*check
+        });
+        (
+            body.outputs.iter().map(|&id| moved(id)).collect(),
+            checks.collect(),
+        )
+    }
+
+    /// The body for these outputs and checks, and no more. Nodes that are `stored` become inputs.
+    pub fn finish(&self, outputs: &[Id], checks: &[Check], stored: &[(Id, Name)]) -> Built<Name> {
+        let (nodes, names) = (self.graph.nodes.borrow(), self.names.borrow());
+        let mut loads = vec![None; nodes.len()];
+        for (id, name) in stored {
+            loads[*id as usize] = Some(name);
+        }
+        let mut is_live = vec![false; nodes.len()];
+        for id in outputs
+            .iter()
+            .copied()
+            .chain(checks.iter().map(|check| check.node))
+        {
+            is_live[id as usize] = true;
+        }
+        for (id, (node, _)) in nodes.iter().enumerate().rev() {
+            if let (true, None, Node::Apply(_, operands)) = (is_live[id], loads[id], node) {
+                operands
+                    .iter()
+                    .for_each(|&operand| is_live[operand as usize] = true);
+            }
+        }
+        let (mut body, mut inputs, mut moved) = (Body::default(), Vec::new(), vec![0; nodes.len()]);
+        for (id, &(node, active)) in nodes.iter().enumerate().filter(|(id, _)| is_live[*id]) {
+            let mut input = |name: &Name| {
+                inputs.push((name.clone(), active));
+                Node::Input(inputs.len() - 1)
+            };
+            moved[id] = body.nodes.len() as Id;
+            body.nodes.push(match (loads[id], node) {
+                (_, Node::Input(index)) => input(&names[index]),
+                (_, Node::Literal(_)) => node,
+                (Some(name), _) => input(name),
+                (None, Node::Apply(formula, ids)) => {
+                    Node::Apply(formula, ids.map(|id| moved[id as usize]))
+                }
+            });
+        }
+        body.outputs = outputs.iter().map(|&id| moved[id as usize]).collect();
+        let renumbered = |check: &Check| Check {
+            node: moved[check.node as usize],
+            ..*check
+        };
+        body.checks = checks.iter().map(renumbered).collect();
+        Built {
+            body: Arc::new(body),
+            inputs,
+        }
+    }
+}

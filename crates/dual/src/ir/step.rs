@@ -1,0 +1,166 @@
+//! The steps of a program.
+
+use std::sync::Arc;
+
+use super::body::Body;
+use super::stretch::Stretch;
+use super::view::shared_bytes;
+use super::{Grid, View};
+use crate::op::custom::{Call, VectorPrimitive};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Step {
+    pub kind: Kind,
+    pub inputs: Vec<Input>,
+    pub outputs: Vec<Output>,
+    /// Whether it belongs to the model of a composed function, and not to the loss.
+    pub in_model: bool,
+    /// Whether it only stores slopes of the stretch before it.
+    pub is_slopes: bool,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Kind {
+    /// Scalar instructions, one after another. The views only bound the slots that they name.
+    Scalars(Stretch),
+    /// One body for each lane of the views. Lanes that share an output slot add up in it.
+    Map(Arc<Body>),
+    /// The product of the first two inputs. A third is added to every row. These are the shapes of
+    /// the factors and the result, each counted from the start of its view.
+    Matmul(Box<[Grid; 3]>),
+    /// The largest entry in each row of the first input. A second input gives a class for each row,
+    /// and a second output marks the class with 1 among zeros. None carries a derivative.
+    Peaks,
+    /// A user's closure.
+    Call(Arc<VectorPrimitive>, Call),
+    Zero,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Input {
+    pub view: View,
+    /// Whether any of it varies with what the program is differentiated by.
+    pub active: bool,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Output {
+    pub view: View,
+    pub write: Write,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Write {
+    /// The first write to these slots.
+    Set,
+    Add,
+}
+
+impl View {
+    pub fn read(self, active: bool) -> Input {
+        Input { view: self, active }
+    }
+
+    pub fn written(self, write: Write) -> Output {
+        Output { view: self, write }
+    }
+}
+
+impl Step {
+    pub fn new(kind: Kind, inputs: Vec<Input>, outputs: Vec<Output>) -> Self {
+        Self {
+            kind,
+            inputs,
+            outputs,
+            in_model: false,
+            is_slopes: false,
+        }
+    }
+
+    /// A product of matrices, each with whether it is active.
+    pub fn matmul(
+        factors: [(Grid, bool); 2],
+        bias: Option<Input>,
+        out: Grid,
+        write: Write,
+    ) -> Self {
+        let shapes = [factors[0].0, factors[1].0, out].map(|grid| Grid { start: 0, ..grid });
+        let inputs = factors.map(|(grid, active)| View::around(grid).read(active));
+        Self::new(
+            Kind::Matmul(Box::new(shapes)),
+            inputs.into_iter().chain(bias).collect(),
+            vec![View::around(out).written(write)],
+        )
+    }
+
+    /// The factors and the result of a product with these shapes.
+    #[inline]
+    pub fn matrices(&self, shapes: &[Grid; 3]) -> [Grid; 3] {
+        let at = |shape: Grid, view: &View| Grid {
+            start: view.start,
+            ..shape
+        };
+        [
+            at(shapes[0], &self.inputs[0].view),
+            at(shapes[1], &self.inputs[1].view),
+            at(shapes[2], &self.outputs[0].view),
+        ]
+    }
+
+    /// The number of lanes of a map.
+    #[inline]
+    pub fn lanes(&self) -> usize {
+        match self.inputs.first() {
+            Some(input) => input.view.lanes,
+            None => self.outputs[0].view.lanes,
+        }
+    }
+
+    pub fn views(&self) -> impl Iterator<Item = &View> {
+        let inputs = self.inputs.iter().map(|input| &input.view);
+        inputs.chain(self.outputs.iter().map(|output| &output.view))
+    }
+
+    pub fn views_mut(&mut self) -> impl Iterator<Item = &mut View> {
+        let inputs = self.inputs.iter_mut().map(|input| &mut input.view);
+        inputs.chain(self.outputs.iter_mut().map(|output| &mut output.view))
+    }
+
+    /// Whether some operands make the step fail, or run a user's code.
+    pub fn can_fail(&self) -> bool {
+        match self.kind {
+            Kind::Call(..) => true,
+            Kind::Peaks => self.inputs.len() > 1,
+            _ => false,
+        }
+    }
+
+    /// Whether the step must run even if nothing reads its results.
+    pub fn has_effects(&self) -> bool {
+        match &self.kind {
+            Kind::Scalars(stretch) => stretch.has_checks,
+            Kind::Map(body) => !body.checks.is_empty(),
+            Kind::Call(_, call) => *call == Call::Value,
+            _ => self.can_fail(),
+        }
+    }
+
+    /// The memory that the step holds, with its share of what it holds with others.
+    pub fn bytes(&self) -> usize {
+        /// An estimate for a body, its kernel, and what the allocator adds.
+        const SUNDRIES: usize = 256;
+        let own = match &self.kind {
+            Kind::Scalars(stretch) => shared_bytes(&stretch.instructions),
+            _ => 0,
+        };
+        let operands = self.views().map(|view| size_of::<Input>() + view.bytes());
+        2 * size_of::<Self>() + SUNDRIES + own + operands.sum::<usize>()
+    }
+}
+
+impl Output {
+    /// Whether a later step can read back, lane by lane, just what was computed.
+    pub fn is_loadable(&self) -> bool {
+        self.write == Write::Set && self.view.pattern == super::Pattern::Dense
+    }
+}

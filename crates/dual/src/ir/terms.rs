@@ -1,0 +1,153 @@
+//! A recording's steps spelled out as scalar terms, each of which adds to its slot.
+
+use std::ops::Range;
+
+use super::body::Node;
+use super::stretch::{Instruction, Operand};
+use super::{Input, Kind, Program, Slot, Step};
+use crate::math::Format;
+use crate::op::Op;
+
+/// A piece of a step. A user's closure is no sum of primitives, and comes whole.
+#[derive(Clone, Copy)]
+pub(crate) enum Piece<'a> {
+    Term(Instruction),
+    Call(&'a Step),
+}
+
+impl Instruction {
+    /// The operands of a term and its own value, which may be one of many in its slot.
+    #[inline]
+    pub fn point<T: Format>(&self, values: &[T]) -> [T; 3] {
+        let [a, b] = [0, 1].map(|side| values[self.operands[side] as usize]);
+        let y = match self.formula.op {
+            Op::Mul | Op::Copy | Op::Keep => self.formula.look_up([a, b, a, a]),
+            _ => values[self.out as usize],
+        };
+        [a, b, y]
+    }
+}
+
+impl Piece<'_> {
+    pub fn results(&self) -> Range<usize> {
+        match self {
+            Self::Term(term) => term.out as usize..term.out as usize + 1,
+            Self::Call(step) => step.outputs[0].view.span(),
+        }
+    }
+
+    /// Visits each span of operands that a derivative flows in through.
+    pub fn visit_active(&self, mut visit: impl FnMut(Range<usize>)) {
+        match self {
+            Self::Term(term) => (0..2)
+                .filter(|&side| term.is_active(side))
+                .for_each(|side| {
+                    visit(term.operands[side] as usize..term.operands[side] as usize + 1)
+                }),
+            Self::Call(step) => (step.inputs.iter())
+                .filter(|input| input.active)
+                .for_each(|input| visit(input.view.span())),
+        }
+    }
+}
+
+/// Visits the pieces that lead to these slots, last first, and returns which slots ended up marked.
+/// `follow` marks the operands of a piece that the trail goes on through.
+pub(crate) fn trace_back(
+    program: &Program,
+    slots: impl Iterator<Item = usize>,
+    mut follow: impl FnMut(Piece, &mut [bool]),
+) -> Vec<bool> {
+    let mut is_marked = vec![false; program.slots];
+    slots.for_each(|slot| is_marked[slot] = true);
+    visit::<true>(&program.steps, |piece| {
+        if is_marked[piece.results()].contains(&true) {
+            follow(piece, &mut is_marked);
+        }
+    });
+    is_marked
+}
+
+/// Visits the pieces of a recording's steps, in order or backward. Each term has at most two operands.
+#[inline(always)]
+pub(crate) fn visit<'a, const BACKWARD: bool>(steps: &'a [Step], mut visit: impl FnMut(Piece<'a>)) {
+    let turned = |index: usize, len: usize| if BACKWARD { len - 1 - index } else { index };
+    for index in 0..steps.len() {
+        let step = &steps[turned(index, steps.len())];
+        let Kind::Scalars(stretch) = &step.kind else {
+            unroll(step, &mut visit);
+            continue;
+        };
+        let instructions = &stretch.instructions[..];
+        for index in 0..instructions.len() {
+            let instruction = &instructions[turned(index, instructions.len())];
+            if instruction.formula.op == Op::MulAdd {
+                split(instruction, &mut visit);
+            } else {
+                visit(Piece::Term(*instruction));
+            }
+        }
+    }
+}
+
+fn split<'a>(fused: &Instruction, visit: &mut dyn FnMut(Piece<'a>)) {
+    let [a, b, c] = [0, 1, 2].map(|side| fused.operand(side));
+    visit(Piece::Term(Instruction::new(Op::Mul, fused.out, [a, b])));
+    visit(Piece::Term(Instruction::new(Op::Copy, fused.out, [c])));
+}
+
+/// The terms of an array step do not depend on each other, so one order serves both directions.
+fn unroll<'a>(step: &'a Step, visit: &mut dyn FnMut(Piece<'a>)) {
+    let operand = |input: &Input, slot: usize| -> Operand { (slot as Slot, input.active) };
+    match &step.kind {
+        Kind::Map(body) => {
+            let Some(&Node::Apply(formula, _)) = body.nodes.last() else {
+                unreachable!("a recorded map is one operation on its inputs");
+            };
+            let sides = [&step.inputs[0], &step.inputs[step.inputs.len() - 1]];
+            for (lane, out) in step.outputs[0].view.slots().enumerate() {
+                let operands = sides.map(|input| operand(input, input.view.slot(lane)));
+                visit(Piece::Term(Instruction::new(
+                    formula,
+                    out as Slot,
+                    operands,
+                )));
+            }
+        }
+        Kind::Matmul(shapes) => {
+            let ([a, b, result], inputs) = (step.matrices(shapes), &step.inputs);
+            for (index, out) in result.slots().enumerate() {
+                let (row, column, out) = (index / b.columns, index % b.columns, out as Slot);
+                for inner in 0..a.columns {
+                    let factors = [
+                        operand(&inputs[0], a.at(row, inner)),
+                        operand(&inputs[1], b.at(inner, column)),
+                    ];
+                    visit(Piece::Term(Instruction::new(Op::Mul, out, factors)));
+                }
+                if let Some(bias) = inputs.get(2) {
+                    let addend = operand(bias, bias.view.start + column);
+                    visit(Piece::Term(Instruction::new(Op::Copy, out, [addend])));
+                }
+            }
+        }
+        Kind::Call(..) => visit(Piece::Call(step)),
+        Kind::Scalars(_) | Kind::Peaks | Kind::Zero => {}
+    }
+}
+
+/// How many scalar instructions a recording has, and how many terms its other steps would add.
+pub(crate) fn count(program: &Program) -> (usize, usize) {
+    program.steps.iter().fold(
+        (0, 0),
+        |(scalars, others): (usize, usize), step| match &step.kind {
+            Kind::Scalars(stretch) => (scalars + stretch.instructions.len(), others),
+            Kind::Matmul(shapes) => (
+                scalars,
+                others.saturating_add(shapes[2].len().saturating_mul(shapes[0].columns + 1)),
+            ),
+            Kind::Map(_) => (scalars, others.saturating_add(step.lanes())),
+            _ => (scalars, others),
+        },
+    )
+}

@@ -1,0 +1,183 @@
+//! The rules that every program obeys, as a check that runs.
+
+use std::ops::Range;
+
+use rustc_hash::FxHashMap;
+
+use super::body::{Body, Node};
+use super::{Kind, MOVABLE, Pattern, Program, Step, View, Write};
+
+/// The check goes slot by slot, so debug builds spare larger programs.
+const MOST_SLOTS: usize = 1 << 12;
+
+type Verdict = Result<(), String>;
+
+fn require(holds: bool, complaint: impl FnOnce() -> String) -> Verdict {
+    if holds { Ok(()) } else { Err(complaint()) }
+}
+
+/// What has happened to a slot so far.
+#[derive(Clone, Copy, PartialEq)]
+enum History {
+    Written,
+    Read,
+}
+
+impl Program {
+    /// In debug builds, panics with the program's text if `pass` has left it broken.
+    #[must_use]
+    pub(crate) fn verified(self, pass: &str) -> Self {
+        if cfg!(debug_assertions)
+            && self.slots + (self.movable_end - MOVABLE) <= MOST_SLOTS
+            && let Err(complaint) = self.verify()
+        {
+            panic!("after {pass}: {complaint}\n{self}");
+        }
+        self
+    }
+
+    pub(crate) fn verify(&self) -> Verdict {
+        let mut histories = FxHashMap::default();
+        for (index, step) in self.steps.iter().enumerate() {
+            (step.views().try_for_each(|view| self.verify_view(view)))
+                .and_then(|()| verify_shape(step))
+                .and_then(|()| verify_order(step, &mut histories))
+                .map_err(|complaint| format!("step {index} {complaint}"))?;
+        }
+        self.results
+            .iter()
+            .try_for_each(|view| self.verify_view(view))
+    }
+
+    fn verify_view(&self, view: &View) -> Verdict {
+        let (span, end) = (
+            view.span(),
+            if view.start < MOVABLE {
+                self.slots
+            } else {
+                self.movable_end
+            },
+        );
+        require(span.is_empty() || span.end <= end, || {
+            format!("reaches past the last slot with {view}")
+        })?;
+        require(view.slots().all(|slot| span.contains(&slot)), || {
+            format!("has lanes outside {view}")
+        })
+    }
+}
+
+fn verify_shape(step: &Step) -> Verdict {
+    let counts = (step.inputs.len(), step.outputs.len());
+    match &step.kind {
+        Kind::Scalars(stretch) => stretch.instructions.iter().try_for_each(|at| {
+            let is_in = |view: &View, slot: u32| view.span().contains(&(slot as usize));
+            let is_read = |side: usize| {
+                let mut inputs = step
+                    .inputs
+                    .iter()
+                    .filter(|input| input.active || !at.is_active(side));
+                inputs.any(|input| is_in(&input.view, at.operands[side]))
+            };
+            let is_written = step
+                .outputs
+                .iter()
+                .any(|output| is_in(&output.view, at.out));
+            require(is_written && (0..at.formula.arity()).all(is_read), || {
+                format!("computes %{} with slots that it does not declare", at.out)
+            })
+        }),
+        Kind::Map(body) => {
+            let fits = |view: &View| view.lanes == step.lanes() && view.pattern != Pattern::Within;
+            require(step.views().all(fits), || {
+                "has views with unequal lanes".into()
+            })?;
+            let is_whole =
+                |output: &super::Output| output.write == Write::Add || output.view.is_solid();
+            require(step.outputs.iter().all(is_whole), || {
+                "sets scattered slots".into()
+            })?;
+            verify_body(body, counts)
+        }
+        Kind::Matmul(shapes) => {
+            let [a, b, out] = **shapes;
+            require(
+                (a.rows, a.columns, b.columns) == (out.rows, b.rows, out.columns),
+                || "multiplies matrices that do not fit".into(),
+            )?;
+            let may_have_bias = step.outputs[0].write == Write::Set;
+            require(
+                counts == (2, 1) || (counts == (3, 1) && may_have_bias),
+                || "has a stray operand".into(),
+            )
+        }
+        Kind::Peaks | Kind::Call(..) | Kind::Zero => require(
+            step.views().all(|view| view.pattern == Pattern::Dense),
+            || "needs dense views".into(),
+        ),
+    }
+}
+
+fn verify_body(body: &Body, (inputs, outputs): (usize, usize)) -> Verdict {
+    for (id, node) in body.nodes.iter().enumerate() {
+        let is_defined = match node {
+            Node::Input(index) => *index < inputs,
+            Node::Literal(_) => true,
+            Node::Apply(_, operands) => operands.iter().all(|&operand| (operand as usize) < id),
+        };
+        require(is_defined, || format!("uses something undefined in t{id}"))?;
+    }
+    let mut roots = body
+        .outputs
+        .iter()
+        .copied()
+        .chain(body.checks.iter().map(|check| check.node));
+    require(
+        body.outputs.len() == outputs && roots.all(|id| (id as usize) < body.nodes.len()),
+        || "has outputs that its body lacks".into(),
+    )
+}
+
+/// No slot is set after a write, or written after a read.
+fn verify_order(step: &Step, histories: &mut FxHashMap<usize, History>) -> Verdict {
+    let mut access = |slots: &mut dyn Iterator<Item = usize>, write: Option<Write>| {
+        for slot in slots {
+            let history = histories.insert(slot, write.map_or(History::Read, |_| History::Written));
+            let slot = View::dense(slot..slot + 1);
+            match (history, write) {
+                (Some(History::Read), Some(_)) => {
+                    return Err(format!("writes {slot} after it was read"));
+                }
+                (Some(_), Some(Write::Set)) => {
+                    return Err(format!("sets {slot} after it was written"));
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    };
+    let one = |slot: u32| -> Range<usize> { slot as usize..slot as usize + 1 };
+    match &step.kind {
+        Kind::Scalars(stretch) => stretch.instructions.iter().try_for_each(|at| {
+            access(
+                &mut at.operands[..at.formula.arity()]
+                    .iter()
+                    .map(|&slot| slot as usize),
+                None,
+            )?;
+            access(&mut one(at.out), Some(stretch.write))
+        }),
+        Kind::Zero => Ok(()),
+        _ => {
+            step.inputs
+                .iter()
+                .try_for_each(|input| access(&mut input.view.slots(), None))?;
+            step.outputs
+                .iter()
+                .try_for_each(|output| match output.view.is_solid() {
+                    true => access(&mut output.view.span(), Some(output.write)),
+                    false => access(&mut output.view.slots(), Some(output.write)),
+                })
+        }
+    }
+}

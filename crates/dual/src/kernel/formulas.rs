@@ -1,0 +1,170 @@
+//! The table of primitives, applied to a tile at a time.
+
+use std::cell::Cell;
+
+use pulp::{Simd, WithSimd};
+
+use super::Cells;
+use super::loops::map;
+use super::simd::dispatch;
+use crate::math::Format;
+use crate::math::elementary::Elementary;
+use crate::math::polynomial::{LARGEST_ANGLE, Polynomial};
+use crate::op::{Formula, Op, Partial};
+
+/// The compiler enters the vector form of a loop only with this many lanes to do.
+const GROUP: usize = 16;
+
+/// Evaluates `$fast` with `$constant` bound to `$op` as a constant if its formulas vectorise, so that
+/// each gets a loop of its own, and `$slow` otherwise.
+macro_rules! specialized {
+    ($op:expr, $constant:ident => $fast:expr, _ => $slow:expr) => {
+        specialized!(@each $op, $constant, $fast, $slow,
+            Div Recip Cube Sqrt Exp Ln Ln1p Tanh Sigmoid Softplus LogAddExp Sin Cos Abs Relu Max Min
+            Keep Gap MulAdd Less LessOrEqual NearLess NearLessOrEqual ExactLess ExactLessOrEqual ExactEqual)
+    };
+    (@each $op:expr, $constant:ident, $fast:expr, $slow:expr, $($name:ident)*) => {
+        match $op {
+            $(Op::$name => {
+                const $constant: Op = Op::$name;
+                $fast
+            })*
+            _ => $slow,
+        }
+    };
+}
+
+/// A function that runs `$rule` over all lanes, with `$math` bound to the level's polynomials.
+macro_rules! lane_loop {
+    ($inputs:literal => $outputs:literal, $math:ident, |$point:pat_param| $rule:expr) => {{
+        struct Loop<'a, T>([Cells<'a, T>; $outputs], [Cells<'a, T>; $inputs]);
+
+        impl<T: Format> WithSimd for Loop<'_, T> {
+            type Output = ();
+
+            #[inline(always)]
+            fn with_simd<S: Simd>(self, _: S) {
+                self.run::<Polynomial<S>>();
+            }
+        }
+
+        impl<T: Format> Loop<'_, T> {
+            #[inline(always)]
+            fn run<$math: Elementary<T>>(self) {
+                let len = self.0[0].len();
+                let (outputs, inputs) = (
+                    self.0.map(|lanes| &lanes[..len]),
+                    self.1.map(|lanes| &lanes[..len]),
+                );
+                for lane in 0..len {
+                    let $point = inputs.map(|lanes| lanes[lane].get());
+                    outputs
+                        .iter()
+                        .zip($rule)
+                        .for_each(|(lanes, result)| lanes[lane].set(result));
+                }
+            }
+        }
+
+        |outputs, inputs| dispatch(Loop(outputs, inputs))
+    }};
+}
+
+type LaneLoop<T, const IN: usize, const OUT: usize> = fn([Cells<T>; OUT], [Cells<T>; IN]);
+
+/// Gives a loop whole groups only, padding the last. A long rule costs as much for one stray lane
+/// as for a whole vector.
+#[inline(never)]
+fn padded<T: Format, const IN: usize, const OUT: usize>(
+    outputs: [Cells<T>; OUT],
+    inputs: [Cells<T>; IN],
+    run: LaneLoop<T, IN, OUT>,
+) {
+    let len = outputs[0].len();
+    let whole = len - len % GROUP;
+    if whole == len {
+        return run(outputs, inputs);
+    }
+    let buffer = || [T::one(); GROUP].map(Cell::new);
+    let (operands, results) = (inputs.map(|_| buffer()), outputs.map(|_| buffer()));
+    operands.iter().zip(inputs).for_each(|(buffer, lanes)| {
+        buffer
+            .iter()
+            .zip(&lanes[whole..len])
+            .for_each(|(to, from)| to.set(from.get()))
+    });
+    run(outputs.map(|lanes| &lanes[..whole]), inputs);
+    run(
+        results.each_ref().map(|buffer| &buffer[..]),
+        operands.each_ref().map(|buffer| &buffer[..]),
+    );
+    results.iter().zip(outputs).for_each(|(buffer, lanes)| {
+        lanes[whole..len]
+            .iter()
+            .zip(buffer)
+            .for_each(|(to, from)| to.set(from.get()))
+    });
+}
+
+/// Whether some operand is past the range of the polynomials.
+#[inline(always)]
+fn needs_library<T: Format>(op: Op, a: Cells<T>) -> bool {
+    let is_large = |a: &Cell<T>| a.get().abs() > T::narrowed(LARGEST_ANGLE);
+    matches!(op, Op::Sin | Op::Cos) && a.iter().fold(false, |found, a| found | is_large(a))
+}
+
+#[inline(never)]
+fn one_by_one<T: Format>(formula: Formula, out: Cells<T>, operands: [Cells<T>; 4]) {
+    map(out, operands, |operands| formula.look_up(operands));
+}
+
+/// `out = formula(operands)`.
+#[inline(never)]
+pub(crate) fn evaluate<T: Format>(formula: Formula, out: Cells<T>, operands: [Cells<T>; 4]) {
+    let [a, b, c, _] = operands;
+    if needs_library(formula.op, a) {
+        return one_by_one(formula, out, operands);
+    }
+    macro_rules! lines {
+        ($op:ident: $($name:ident)*) => {
+            match formula.partial {
+                None if const { $op.arity() == 3 } => {
+                    padded([out], [a, b, c], lane_loop!(3 => 1, M, |[a, b, c]| [$op.value::<T, M>([a, b, c, a])]))
+                }
+                None => padded([out], [a, b], lane_loop!(2 => 1, M, |[a, b]| [$op.value::<T, M>([a, b, a, a])])),
+                $(Some(Partial::$name) if const { $op.has(Partial::$name) && !$op.has_plain_slopes() } => {
+                    padded([out], operands, lane_loop!(4 => 1, M, |point| {
+                        [$op.with(Partial::$name).evaluate::<T, M>(point)]
+                    }))
+                })*
+                _ => one_by_one(formula, out, operands),
+            }
+        };
+    }
+    specialized!(formula.op, OP => lines!(OP: A B Aa Ab Bb), _ => one_by_one(formula, out, operands));
+}
+
+/// `y = op(a, b)` and its partial in a, in one go, since most partials share the work of their values.
+#[inline(never)]
+pub(crate) fn evaluate_with_partial<T: Format>(
+    op: Op,
+    [y, da]: [Cells<T>; 2],
+    [a, b]: [Cells<T>; 2],
+) {
+    let apart = || {
+        one_by_one(op.into(), y, [a, b, a, a]);
+        one_by_one(op.with(Partial::A), da, [a, b, y, y]);
+    };
+    if needs_library(op, a) {
+        return apart();
+    }
+    specialized!(op,
+        OP => if const { OP.has(Partial::A) && !OP.has_plain_slopes() } {
+            padded([y, da], [a, b], lane_loop!(2 => 2, M, |[a, b]| {
+                let y = OP.value::<T, M>([a, b, a, a]);
+                [y, OP.with(Partial::A).evaluate::<T, M>([a, b, y, y])]
+            }))
+        },
+        _ => apart()
+    );
+}

@@ -1,0 +1,52 @@
+//! The functions that the table takes from either the standard library or from polynomials.
+
+use super::Format;
+
+/// A source of the functions that dominate array kernels. The defaults are the library's.
+pub(crate) trait Elementary<T: Format> {
+    #[inline]
+    fn exp(x: T) -> T {
+        x.exp()
+    }
+
+    /// Only for x ≤ 0.
+    #[inline]
+    fn exp_of_negative(x: T) -> T {
+        x.exp()
+    }
+
+    #[inline]
+    fn ln(x: T) -> T {
+        x.ln()
+    }
+
+    #[inline]
+    fn ln_1p(x: T) -> T {
+        x.ln_1p()
+    }
+
+    /// Only for x in [0, 1].
+    #[inline]
+    fn ln_1p_of_fraction(x: T) -> T {
+        x.ln_1p()
+    }
+
+    #[inline]
+    fn tanh(x: T) -> T {
+        x.tanh()
+    }
+
+    #[inline]
+    fn sin(x: T) -> T {
+        x.sin()
+    }
+
+    #[inline]
+    fn cos(x: T) -> T {
+        x.cos()
+    }
+}
+
+pub(crate) struct Library;
+
+impl<T: Format> Elementary<T> for Library {}

@@ -1,0 +1,203 @@
+//! Primitives that users define by their value and derivatives.
+
+use std::fmt;
+use std::sync::Arc;
+
+use crate::math::Error;
+
+type Scalar = Arc<dyn Fn(f64) -> f64 + Send + Sync>;
+type Value = Arc<dyn Fn(&[f64], &mut [f64]) + Send + Sync>;
+type Product = Arc<dyn Fn(&[f64], &[f64], &mut [f64]) + Send + Sync>;
+type SecondOrder = Arc<dyn Fn(&[f64], &[f64], &[f64], &mut [f64]) + Send + Sync>;
+
+/// Which of a primitive's closures to call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Call {
+    /// f(x).
+    Value,
+    /// J(x) v.
+    Forward,
+    /// J(x)' u.
+    Back,
+    /// The Hessian of u·f at x, times v.
+    Second,
+}
+
+/// A function of one number, defined by closures for its value and derivatives.
+///
+/// It works on every [`Real`](crate::Real). Without [`with_second_order`](Self::with_second_order), a Hessian
+/// through it is an error and never a zero.
+///
+/// ```
+/// use dual::{Function, ScalarPrimitive};
+///
+/// let cube = ScalarPrimitive::new("cube", |x| x * x * x, |x| 3.0 * x * x)
+///     .with_second_order(|x| 6.0 * x);
+/// let mut f = Function::new(|x| cube.apply(x[0]));
+/// assert_eq!(f.hessian_product(&[2.0], &[1.0])?, [12.0]);
+/// # Ok::<(), dual::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct ScalarPrimitive(pub(crate) VectorPrimitive);
+
+impl ScalarPrimitive {
+    /// A primitive with this value and first derivative. The name appears in errors.
+    pub fn new(
+        name: &str,
+        value: impl Fn(f64) -> f64 + Send + Sync + 'static,
+        slope: impl Fn(f64) -> f64 + Send + Sync + 'static,
+    ) -> Self {
+        let scaled_by = |slope: Scalar| {
+            move |x: &[f64], v: &[f64], out: &mut [f64]| out[0] = slope(x[0]) * v[0]
+        };
+        let slope: Scalar = Arc::new(slope);
+        let value = move |x: &[f64], y: &mut [f64]| y[0] = value(x[0]);
+        Self(VectorPrimitive::new(
+            name,
+            1,
+            1,
+            value,
+            scaled_by(slope.clone()),
+            scaled_by(slope),
+        ))
+    }
+
+    /// Supplies the second derivative.
+    #[must_use]
+    pub fn with_second_order(self, second: impl Fn(f64) -> f64 + Send + Sync + 'static) -> Self {
+        Self(
+            self.0
+                .with_second_order(move |x, u, v, out| out[0] = u[0] * second(x[0]) * v[0]),
+        )
+    }
+}
+
+/// A function from n numbers to m, defined by closures for its value and its products.
+///
+/// Each closure finds its last argument filled with zeros and writes its result there.
+///
+/// ```
+/// use dual::{Function, VectorPrimitive};
+///
+/// let product = VectorPrimitive::new(
+///     "product", 2, 1,
+///     |x, y| y[0] = x[0] * x[1],
+///     |x, v, jv| jv[0] = x[1] * v[0] + x[0] * v[1],
+///     |x, u, ju| ju.copy_from_slice(&[x[1] * u[0], x[0] * u[0]]),
+/// )
+/// .with_second_order(|_, u, v, hv| hv.copy_from_slice(&[u[0] * v[1], u[0] * v[0]]));
+/// let mut f = Function::new(|x| product.apply(x)[0]);
+/// assert_eq!(f.hessian(&[2.0, 3.0])?, [0.0, 1.0, 1.0, 0.0]);
+/// # Ok::<(), dual::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct VectorPrimitive {
+    pub(crate) name: Arc<str>,
+    pub(crate) inputs: usize,
+    pub(crate) outputs: usize,
+    value: Value,
+    /// J v and J' u. Only the derivative of a primitive with no second order lacks them.
+    first_order: Option<(Product, Product)>,
+    second_order: Option<SecondOrder>,
+}
+
+impl VectorPrimitive {
+    /// A primitive from `value(x, y)`, `jacobian_product(x, v, out)` for J v, and
+    /// `transposed_product(x, u, out)` for J' u. The name appears in errors.
+    pub fn new(
+        name: &str,
+        inputs: usize,
+        outputs: usize,
+        value: impl Fn(&[f64], &mut [f64]) + Send + Sync + 'static,
+        jacobian_product: impl Fn(&[f64], &[f64], &mut [f64]) + Send + Sync + 'static,
+        transposed_product: impl Fn(&[f64], &[f64], &mut [f64]) + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            name: name.into(),
+            inputs,
+            outputs,
+            value: Arc::new(value),
+            first_order: Some((Arc::new(jacobian_product), Arc::new(transposed_product))),
+            second_order: None,
+        }
+    }
+
+    /// Supplies `product(x, u, v, out)`: the Hessian of the weighted sum u·y at x, times v.
+    #[must_use]
+    pub fn with_second_order(
+        mut self,
+        product: impl Fn(&[f64], &[f64], &[f64], &mut [f64]) + Send + Sync + 'static,
+    ) -> Self {
+        self.second_order = Some(Arc::new(product));
+        self
+    }
+
+    /// Writes one of the user's products to `out`, which holds zeros. Spare operands are ignored.
+    pub(crate) fn evaluate(
+        &self,
+        call: Call,
+        [x, p, q]: [&[f64]; 3],
+        out: &mut [f64],
+    ) -> Result<(), Error> {
+        match call {
+            Call::Value => (self.value)(x, out),
+            Call::Forward => self.first_order()?.0(x, p, out),
+            Call::Back => self.first_order()?.1(x, p, out),
+            Call::Second => self.second_order.as_ref().ok_or_else(|| self.missing())?(x, p, q, out),
+        }
+        Ok(())
+    }
+
+    fn first_order(&self) -> Result<&(Product, Product), Error> {
+        self.first_order.as_ref().ok_or_else(|| self.missing())
+    }
+
+    pub(crate) fn missing(&self) -> Error {
+        Error::MissingDerivative {
+            name: self.name.to_string(),
+        }
+    }
+
+    /// The primitive (x, v) -> J(x) v, which is what a dual number's tangent goes through.
+    pub(crate) fn tangent_map(&self) -> Result<Self, Error> {
+        let (n, m) = (self.inputs, self.outputs);
+        let (forward, backward) = self.first_order()?.clone();
+        let first_order = self.second_order.clone().map(|second| {
+            let (forward, second_too) = (forward.clone(), second.clone());
+            let push: Product = Arc::new(move |point, step, out| {
+                let ((x, v), (dx, dv)) = (point.split_at(n), step.split_at(n));
+                forward(x, dv, out);
+                for (row, out) in out.iter_mut().enumerate() {
+                    let (mut unit, mut bent) = (vec![0.0; m], vec![0.0; n]);
+                    unit[row] = 1.0;
+                    second(x, &unit, v, &mut bent);
+                    *out += bent.iter().zip(dx).map(|(bent, dx)| bent * dx).sum::<f64>();
+                }
+            });
+            let pull: Product = Arc::new(move |point, u, out| {
+                let ((x, v), (by_x, by_v)) = (point.split_at(n), out.split_at_mut(n));
+                second_too(x, u, v, by_x);
+                backward(x, u, by_v);
+            });
+            (push, pull)
+        });
+        Ok(Self {
+            name: self.name.clone(),
+            inputs: 2 * n,
+            outputs: m,
+            value: Arc::new(move |point, out| forward(&point[..n], &point[n..], out)),
+            first_order,
+            second_order: None,
+        })
+    }
+}
+
+impl fmt::Debug for VectorPrimitive {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("VectorPrimitive")
+            .field("name", &self.name)
+            .field("inputs", &self.inputs)
+            .field("outputs", &self.outputs)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,14 @@
+//! The primitive operations, each with its first and second derivatives.
+
+mod comparison;
+pub(crate) mod custom;
+mod formula;
+mod number;
+pub(crate) mod structure;
+mod table;
+mod values;
+
+pub(crate) use comparison::Tally;
+pub(crate) use formula::Formula;
+pub(crate) use number::{Number, Plain};
+pub use table::{Op, Partial};

@@ -1,0 +1,123 @@
+//! What the table's partials are written in.
+
+use std::marker::PhantomData;
+use std::ops::{Add, Div, Mul, Neg, Sub};
+
+use super::Op;
+use super::structure::{Inspect, Quality};
+use crate::math::Format;
+use crate::math::elementary::{Elementary, Library};
+
+/// Anything that primitives apply to. Applying one may compute a number, or add to a program.
+pub(crate) trait Number: Copy {
+    fn constant(value: f64) -> Self;
+    /// Operands past the operation's arity are ignored.
+    fn apply(op: Op, operands: [Self; 4]) -> Self;
+
+    #[inline(always)]
+    fn binary(op: Op, a: Self, b: Self) -> Self {
+        Self::apply(op, [a, b, a, a])
+    }
+}
+
+/// A float that takes its elementary functions from `M`.
+pub(crate) struct Plain<T, M = Library>(pub T, PhantomData<M>);
+
+impl<T, M> Plain<T, M> {
+    #[inline(always)]
+    pub fn new(x: T) -> Self {
+        Self(x, PhantomData)
+    }
+}
+
+impl<T: Copy, M> Copy for Plain<T, M> {}
+
+impl<T: Copy, M> Clone for Plain<T, M> {
+    #[inline(always)]
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T: Format, M: Elementary<T>> Number for Plain<T, M> {
+    #[inline(always)]
+    fn constant(value: f64) -> Self {
+        Self::new(T::narrowed(value))
+    }
+
+    #[inline(always)]
+    fn apply(op: Op, [a, b, c, d]: [Self; 4]) -> Self {
+        Self::new(op.value::<T, M>([a.0, b.0, c.0, d.0]))
+    }
+}
+
+impl<T: Format> Inspect for Plain<T> {
+    #[inline(always)]
+    fn is(self, quality: Quality) -> bool {
+        quality.is_had_by(self.0, || T::widened(T::max_value()))
+    }
+}
+
+/// A number with operators and methods, so that formulas read as mathematics.
+#[derive(Clone, Copy)]
+pub(super) struct Term<N>(pub N);
+
+macro_rules! methods {
+    (unary: $($unary:ident $unary_op:ident),*; binary: $($binary:ident $binary_op:ident),*) => {
+        $(
+            #[inline(always)]
+            pub fn $unary(self) -> Self {
+                Self(N::apply(Op::$unary_op, [self.0; 4]))
+            }
+        )*
+        $(
+            #[inline(always)]
+            pub fn $binary(self, other: Self) -> Self {
+                Self(N::binary(Op::$binary_op, self.0, other.0))
+            }
+        )*
+    };
+}
+
+impl<N: Number> Term<N> {
+    #[inline(always)]
+    pub fn constant(value: f64) -> Self {
+        Self(N::constant(value))
+    }
+
+    #[inline(always)]
+    pub fn each([a, b, c, d]: [N; 4]) -> [Self; 4] {
+        [Self(a), Self(b), Self(c), Self(d)]
+    }
+
+    methods! {
+        unary: recip Recip, sqrt Sqrt, exp Exp, ln Ln, sin Sin, cos Cos, sinh Sinh, cosh Cosh,
+            tanh Tanh, sigmoid Sigmoid, round Round, signum Signum, sign Sign, fold Fold, decay Decay;
+        binary: pow Pow, pow_fixed PowFixed, hypot Hypot, cosine Cosine, polygamma Polygamma,
+            gap Gap, fade Fade, within Within, step Step, share Share
+    }
+}
+
+macro_rules! operators {
+    ($($op:ident $method:ident),*) => {$(
+        impl<N: Number> $op for Term<N> {
+            type Output = Self;
+
+            #[inline(always)]
+            fn $method(self, other: Self) -> Self {
+                Self(N::binary(Op::$op, self.0, other.0))
+            }
+        }
+    )*};
+}
+
+operators!(Add add, Sub sub, Mul mul, Div div);
+
+impl<N: Number> Neg for Term<N> {
+    type Output = Self;
+
+    #[inline(always)]
+    fn neg(self) -> Self {
+        Self(N::apply(Op::Neg, [self.0; 4]))
+    }
+}

@@ -1,0 +1,112 @@
+//! Where a result does not depend on an operand at all, so that it absorbs inf and NaN.
+//!
+//! Any other zero slope is an accident of the point, as in `sqrt(x) * sqrt(x)`, and must not hide
+//! an infinity.
+
+use num_traits::Float;
+
+use super::{Op, Partial};
+
+/// Something that a number's value may be.
+#[derive(Clone, Copy)]
+pub(crate) enum Quality {
+    Zero,
+    Infinite,
+    Finite,
+    /// As an exponent, it makes a power grow like an exponential.
+    Steep,
+    /// Its square overflows.
+    Huge,
+}
+
+impl Quality {
+    /// `largest` gives the largest finite number of the format that `x` was computed in.
+    #[inline(always)]
+    pub fn is_had_by<F: Float>(self, x: F, largest: impl FnOnce() -> f64) -> bool {
+        let exceeds = |limit: f64| F::from(limit).is_some_and(|limit| x.abs() > limit);
+        match self {
+            Self::Zero => x == F::zero(),
+            Self::Infinite => x.is_infinite(),
+            Self::Finite => x.is_finite(),
+            Self::Steep => exceeds(4.0),
+            Self::Huge => exceeds(largest().sqrt()),
+        }
+    }
+}
+
+/// A number whose value can be asked about.
+pub(crate) trait Inspect: Copy {
+    fn is(self, quality: Quality) -> bool;
+}
+
+impl Op {
+    /// Whether the operand of this first partial is ignored. That holds for
+    /// the losing side of a choice, and beside a fixed zero factor, numerator or exponent.
+    #[inline(always)]
+    pub(crate) fn ignores<T: Inspect>(
+        self,
+        partial: Partial,
+        other: T,
+        other_is_fixed: bool,
+        slope: T,
+    ) -> bool {
+        match (self, partial) {
+            (Op::Relu | Op::Max | Op::Min | Op::AtLeast | Op::AtMost | Op::Keep, _) => {
+                slope.is(Quality::Zero)
+            }
+            (Op::Mul | Op::Fade, _)
+            | (Op::Div, Partial::B)
+            | (Op::PowFixed | Op::Pow, Partial::A) => other_is_fixed && other.is(Quality::Zero),
+            _ => false,
+        }
+    }
+
+    /// Whether the other operand, if it is fixed, holds y at infinity or zero as this one moves.
+    /// `b / 0` and `ln(0) - b` are like that.
+    #[inline(always)]
+    pub(crate) fn is_pinned<T: Inspect>(self, partial: Partial, [a, b, y]: [T; 3]) -> bool {
+        let (own, other) = if partial == Partial::A {
+            (a, b)
+        } else {
+            (b, a)
+        };
+        // At zero the sign of `own` could turn the result round.
+        let is_decided = || {
+            (y.is(Quality::Infinite) || y.is(Quality::Zero))
+                && own.is(Quality::Finite)
+                && !own.is(Quality::Zero)
+        };
+        match (self, partial) {
+            (Op::Add | Op::Sub | Op::Accrue | Op::Deduct | Op::Hypot, _) => {
+                other.is(Quality::Infinite) && own.is(Quality::Finite)
+            }
+            (Op::Mul, _) | (Op::Div, Partial::B) | (Op::PowFixed | Op::Pow, Partial::A) => {
+                other.is(Quality::Infinite) && is_decided()
+            }
+            (Op::Div | Op::Pow, _) => {
+                (other.is(Quality::Zero) || other.is(Quality::Infinite)) && is_decided()
+            }
+            _ => false,
+        }
+    }
+
+    /// Whether a huge result of this operation is growth, and not a pole. Its logarithm then has a
+    /// modest slope, so what flattens it out leaves none: 1 / (1 + e^x), but not 1 / (1 / x).
+    #[inline(always)]
+    pub(crate) fn is_exponential<T: Inspect>(self, b: T) -> bool {
+        match self {
+            Op::Exp | Op::Exp2 | Op::ExpM1 | Op::Sinh | Op::Cosh => true,
+            Op::Pow | Op::PowFixed => b.is(Quality::Steep),
+            _ => false,
+        }
+    }
+
+    /// Whether this slope has flattened out an operand that grew from an exponential.
+    #[inline(always)]
+    pub(crate) fn flattens<T: Inspect>(self, operand: T, y: T, slope: T) -> bool {
+        !self.is_arithmetic()
+            && operand.is(Quality::Huge)
+            && y.is(Quality::Finite)
+            && slope.is(Quality::Zero)
+    }
+}

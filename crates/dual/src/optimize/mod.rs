@@ -1,0 +1,10 @@
+//! Transforms that keep a program's results and make it cheaper.
+
+mod buffers;
+mod clear;
+pub(crate) mod group;
+mod slice;
+
+pub(crate) use buffers::share_buffers;
+pub(crate) use clear::clear_sums;
+pub(crate) use slice::slice;

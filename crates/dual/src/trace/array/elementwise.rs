@@ -1,0 +1,183 @@
+//! Arithmetic and functions of arrays, entry by entry.
+
+use std::ops::{Add, AddAssign, Div, DivAssign, Mul, MulAssign, Neg, Sub, SubAssign};
+
+use super::{Array, misfit, operation};
+use crate::ir::{Grid, Input, View};
+use crate::op::{Op, Partial};
+use crate::trace::Var;
+use crate::trace::composite::{Factor, UNROLLED_POWER, unrolled_power};
+use crate::trace::methods::with_unary_functions;
+
+macro_rules! unary {
+    ($([$($name:ident $op:ident $doc:literal),*])*) => {$($(
+        #[doc = $doc]
+        #[track_caller]
+        pub fn $name(self) -> Self {
+            self.unary(Op::$op)
+        }
+    )*)*};
+}
+
+macro_rules! binary {
+    ($($name:ident |$a:ident, $b:ident| $result:expr, $doc:literal;)*) => {$(
+        #[doc = $doc]
+        #[track_caller]
+        pub fn $name(self, other: impl Into<Self>) -> Self {
+            let ($a, $b): (Self, Self) = (self, other.into());
+            $result
+        }
+    )*};
+}
+
+/// Elementwise functions.
+impl Array {
+    with_unary_functions!(unary!());
+
+    binary! {
+        max |a, b| a.binary(Op::Max, b), "The larger, ignoring a NaN. A tie splits the slope in half.";
+        min |a, b| a.binary(Op::Min, b), "The smaller, ignoring a NaN. A tie splits the slope in half.";
+        hypot |a, b| a.binary(Op::Hypot, b), "√(x² + other²), without overflow.";
+        atan2 |a, b| a.binary(Op::Atan2, b), "The angle of the point (other, self).";
+        powf |a, b| a.binary(if b.active { Op::Pow } else { Op::PowFixed }, b), "x^other.";
+        above |a, b| b.binary(Op::Less, a), "A mask for [`select`](Self::select): 1 where `self > other`, else 0.";
+        below |a, b| a.binary(Op::Less, b), "A mask: 1 where `self < other`, else 0.";
+        at_least |a, b| b.binary(Op::LessOrEqual, a), "A mask: 1 where `self >= other`, else 0.";
+        at_most |a, b| a.binary(Op::LessOrEqual, b), "A mask: 1 where `self <= other`, else 0.";
+        equals |a, b| a.binary(Op::Equal, b), "A mask: 1 where `self == other`, else 0.";
+    }
+
+    /// x^n.
+    #[track_caller]
+    pub fn powi(self, n: i32) -> Self {
+        if n != 0 && n.unsigned_abs() <= UNROLLED_POWER {
+            unrolled_power(self, n)
+        } else if n.unsigned_abs() > 1 << f32::MANTISSA_DIGITS {
+            // In f32 an odd exponent this large would round to an even one.
+            self.powi(n / 2).powi(2) * self.powi(n % 2)
+        } else {
+            self.powf(f64::from(n))
+        }
+    }
+
+    /// x held between two bounds. NaN stays NaN, and crossed bounds give `high`.
+    pub fn clamp(self, low: impl Into<Self>, high: impl Into<Self>) -> Self {
+        self.binary(Op::AtLeast, low.into())
+            .binary(Op::AtMost, high.into())
+    }
+
+    /// With `self` as a mask: `then` where it is not zero and `otherwise` elsewhere. An infinity
+    /// or NaN on the losing side reaches neither the value nor any derivative.
+    pub fn select(self, then: impl Into<Self>, otherwise: impl Into<Self>) -> Self {
+        let unset = self.equals(0.0);
+        then.into().binary(Op::Keep, 1.0 - unset) + otherwise.into().binary(Op::Keep, unset)
+    }
+
+    #[track_caller]
+    pub(super) fn unary(self, op: Op) -> Self {
+        let active = self.active && op.has(Partial::A);
+        Self::push(&[self], (self.rows(), self.columns()), active, |_, out| {
+            Ok(operation(op, vec![self.input()], View::of_grid(out)))
+        })
+    }
+
+    #[track_caller]
+    pub(super) fn binary(self, op: Op, other: Self) -> Self {
+        let common = |a: usize, b: usize| match (a, b) {
+            (1, size) | (size, 1) => size,
+            _ if a == b => a,
+            _ => misfit(format!(
+                "a {} array and a {} array do not broadcast to one shape",
+                self.shape(),
+                other.shape()
+            )),
+        };
+        let shape = (
+            common(self.rows(), other.rows()),
+            common(self.columns(), other.columns()),
+        );
+        let op = if self.active || other.active {
+            op.watched(false)
+        } else {
+            op
+        };
+        let active = (self.active && op.has(Partial::A)) || (other.active && op.has(Partial::B));
+        Self::push(&[self, other], shape, active, |_, out| {
+            Ok(operation(
+                op,
+                vec![self.broadcast(out), other.broadcast(out)],
+                View::of_grid(out),
+            ))
+        })
+    }
+
+    /// This array as an operand, broadcast to the shape of `out`.
+    pub(super) fn broadcast(self, out: Grid) -> Input {
+        let grid = Grid {
+            start: self.grid.start,
+            row_step: if self.rows() == 1 {
+                0
+            } else {
+                self.grid.row_step
+            },
+            column_step: if self.columns() == 1 {
+                0
+            } else {
+                self.grid.column_step
+            },
+            ..out
+        };
+        View::of_grid(grid).read(self.active)
+    }
+}
+
+impl Factor for Array {
+    fn unary(self, op: Op) -> Self {
+        Self::unary(self, op)
+    }
+}
+
+macro_rules! operators {
+    ($($op:ident $method:ident $assign:ident $assign_method:ident),*) => {$(
+        impl<Other: Into<Array>> $op<Other> for Array {
+            type Output = Self;
+            #[track_caller]
+            fn $method(self, other: Other) -> Self {
+                self.binary(Op::$op, other.into())
+            }
+        }
+
+        impl<Other: Into<Array>> $assign<Other> for Array {
+            #[track_caller]
+            fn $assign_method(&mut self, other: Other) {
+                *self = self.$method(other);
+            }
+        }
+
+        operators!(@left $op $method Var);
+        operators!(@left $op $method f64);
+    )*};
+    (@left $op:ident $method:ident $scalar:ty) => {
+        impl $op<Array> for $scalar {
+            type Output = Array;
+            #[track_caller]
+            fn $method(self, other: Array) -> Array {
+                Array::from(self).$method(other)
+            }
+        }
+    };
+}
+
+operators!(
+    Add add AddAssign add_assign,
+    Sub sub SubAssign sub_assign,
+    Mul mul MulAssign mul_assign,
+    Div div DivAssign div_assign
+);
+
+impl Neg for Array {
+    type Output = Self;
+    fn neg(self) -> Self {
+        self.unary(Op::Neg)
+    }
+}

@@ -1,0 +1,269 @@
+//! Matrices on the tape: making them, and reading them back.
+
+mod elementwise;
+mod rearrange;
+mod reduce;
+
+use std::panic::Location;
+use std::sync::Arc;
+
+use super::Var;
+use super::recorder::{Tag, fail, with_recording};
+use super::recording::Recording;
+use crate::ir::body::Body;
+use crate::ir::{Grid, Input, Kind, Slot, Step, View, Write};
+use crate::math::Error;
+use crate::op::Op;
+use crate::op::custom::{Call, VectorPrimitive};
+
+/// A row-major matrix of [`Var`]s whose operations are single, vectorised steps of the tape.
+///
+/// Like a `Var`, it is a cheap handle, valid only inside the closure being recorded. Arithmetic is
+/// elementwise, mixes with `Var` and `f64`, and broadcasts a single row or column. A shape that
+/// does not fit ends the closure, and the function returns [`Error::Shape`].
+///
+/// ```
+/// use dual::{Array, Function};
+///
+/// let features = [1.0, 2.0, 3.0, 4.0];
+/// let mut f = Function::new(|w| {
+///     let predictions = Array::new(2, 2, &features).matmul(Array::column(w));
+///     (predictions - 1.0).squared_norm()
+/// });
+/// assert_eq!(f.gradient(&[1.0, 0.0])?, [12.0, 16.0]);
+/// # Ok::<(), dual::Error>(())
+/// ```
+///
+/// # Panics
+/// Every operation panics outside the closure of a function.
+#[derive(Clone, Copy, Debug)]
+#[must_use]
+pub struct Array {
+    /// Never repeats a slot, and lies within one array of the recording.
+    grid: Grid,
+    recording: u32,
+    active: bool,
+}
+
+/// Ends the closure with a shape error.
+#[cold]
+fn misfit(message: String) -> ! {
+    fail(Error::Shape(message))
+}
+
+impl Array {
+    /// A matrix from its entries, row by row. They are `Var`s, or `f64`s for a constant matrix.
+    pub fn new<E: Into<Var> + Copy>(rows: usize, columns: usize, entries: &[E]) -> Self {
+        Self::row(entries).reshape(rows, columns)
+    }
+
+    /// A matrix of one row.
+    pub fn row<E: Into<Var> + Copy>(entries: &[E]) -> Self {
+        let (len, vars) = (entries.len(), || entries.iter().map(|&entry| entry.into()));
+        let active = vars().any(|var: Var| var.tag.is_active());
+        if vars().all(|var| var.tag == Tag::CONSTANT) {
+            let values = vars().map(|var| var.value).collect();
+            return with_recording(|recording| {
+                let start = recording.array_constant(values)?;
+                Ok(Self::over(recording, Grid::dense(start, 1, len), false))
+            });
+        }
+        with_recording(|recording| {
+            let first = vars().next().map_or(0, |var| var.tag.slot() as usize);
+            let in_order = vars().zip(first..).all(|(var, slot)| {
+                var.tag.recording() == recording.id && var.tag.slot() as usize == slot
+            });
+            if in_order && recording.is_in_an_array(first..first + len) {
+                return Ok(Self::over(recording, Grid::dense(first, 1, len), active));
+            }
+            let slots = vars()
+                .map(|var| recording.slot_of(var))
+                .collect::<Result<_, _>>()?;
+            Self::collect(recording, slots, 1, len, active)
+        })
+    }
+
+    /// A matrix of one column.
+    pub fn column<E: Into<Var> + Copy>(entries: &[E]) -> Self {
+        Self::new(entries.len(), 1, entries)
+    }
+
+    /// The number of rows.
+    #[must_use]
+    pub fn rows(self) -> usize {
+        self.grid.rows
+    }
+
+    /// The number of columns.
+    #[must_use]
+    pub fn columns(self) -> usize {
+        self.grid.columns
+    }
+
+    /// The number of entries.
+    #[must_use]
+    pub fn len(self) -> usize {
+        self.grid.len()
+    }
+
+    /// Whether there are no entries.
+    #[must_use]
+    pub fn is_empty(self) -> bool {
+        self.len() == 0
+    }
+
+    /// One entry.
+    #[must_use]
+    pub fn get(self, row: usize, column: usize) -> Var {
+        if row >= self.rows() || column >= self.columns() {
+            misfit(format!(
+                "a {} array has no entry ({row}, {column})",
+                self.shape()
+            ));
+        }
+        Self::record(&[self], |recording| {
+            Ok(recording.var_at(self.grid.at(row, column), self.active))
+        })
+    }
+
+    /// The entries, row by row.
+    #[must_use]
+    pub fn to_vec(self) -> Vec<Var> {
+        Self::record(&[self], |recording| {
+            let mut entries = Vec::with_capacity(self.len());
+            entries.extend(
+                self.grid
+                    .slots()
+                    .map(|slot| recording.var_at(slot, self.active)),
+            );
+            Ok(entries)
+        })
+    }
+
+    /// A function's inputs and data, each as a row.
+    pub(crate) fn arguments(recording: &Recording) -> (Self, Self) {
+        let (inputs, data) = (
+            recording.program().inputs().len(),
+            recording.program().data(),
+        );
+        (
+            Self::over(recording, Grid::dense(0, 1, inputs), true),
+            Self::over(recording, Grid::dense(data.start, 1, data.len()), false),
+        )
+    }
+
+    pub(crate) fn apply_custom(self, primitive: &VectorPrimitive) -> Self {
+        let input = self.dense().input();
+        Self::push(&[self], (1, primitive.outputs), self.active, |_, out| {
+            let kind = Kind::Call(Arc::new(primitive.clone()), Call::Value);
+            Ok(Step::new(
+                kind,
+                vec![input],
+                vec![View::around(out).written(Write::Set)],
+            ))
+        })
+    }
+
+    /// The entries as the operand of a step, row by row.
+    fn input(self) -> Input {
+        View::of_grid(self.grid).read(self.active)
+    }
+
+    fn over(recording: &Recording, grid: Grid, active: bool) -> Self {
+        Self {
+            grid,
+            recording: recording.id,
+            active,
+        }
+    }
+
+    fn shape(self) -> String {
+        format!("{} x {}", self.rows(), self.columns())
+    }
+
+    /// Gives `action` the recording, if the operands belong to it.
+    fn record<R>(operands: &[Self], action: impl FnOnce(&mut Recording) -> Result<R, Error>) -> R {
+        with_recording(|recording| {
+            if operands
+                .iter()
+                .any(|operand| operand.recording != recording.id)
+            {
+                return Err(Error::ForeignVariable);
+            }
+            action(recording)
+        })
+    }
+
+    /// Records the step that `build` makes for a new dense result. An empty result needs none.
+    #[track_caller]
+    fn push(
+        operands: &[Self],
+        (rows, columns): (usize, usize),
+        active: bool,
+        build: impl FnOnce(&mut Recording, Grid) -> Result<Step, Error>,
+    ) -> Self {
+        let location = Location::caller();
+        Self::record(operands, |recording| {
+            let array = Self::push_onto(recording, (rows, columns), active, build)?;
+            recording.note_location(array.grid.start, location);
+            Ok(array)
+        })
+    }
+
+    fn push_onto(
+        recording: &mut Recording,
+        (rows, columns): (usize, usize),
+        active: bool,
+        build: impl FnOnce(&mut Recording, Grid) -> Result<Step, Error>,
+    ) -> Result<Self, Error> {
+        let out = Grid::dense(
+            recording.array_slots(rows.saturating_mul(columns))?.start,
+            rows,
+            columns,
+        );
+        if out.len() > 0 {
+            let step = build(recording, out)?;
+            recording.push(step)?;
+        }
+        Ok(Self::over(recording, out, active))
+    }
+
+    /// A new array with the contents of these slots. Scalar results enter arrays only here, in a
+    /// list that the planner can update when it moves them.
+    fn collect(
+        recording: &mut Recording,
+        slots: Vec<Slot>,
+        rows: usize,
+        columns: usize,
+        active: bool,
+    ) -> Result<Self, Error> {
+        Self::push_onto(recording, (rows, columns), active, |_, out| {
+            Ok(operation(
+                Op::Copy,
+                vec![View::listing(slots).read(active)],
+                View::of_grid(out),
+            ))
+        })
+    }
+}
+
+/// The map that applies `op` to its operands.
+fn operation(op: Op, inputs: Vec<Input>, out: View) -> Step {
+    Step::new(
+        Kind::Map(Body::of(op)),
+        inputs,
+        vec![out.written(Write::Set)],
+    )
+}
+
+impl From<Var> for Array {
+    fn from(entry: Var) -> Self {
+        Self::row(&[entry])
+    }
+}
+
+impl From<f64> for Array {
+    fn from(entry: f64) -> Self {
+        Self::row(&[entry])
+    }
+}

@@ -1,0 +1,21 @@
+//! The numbers and arrays that a closure computes with, and the recording that they write.
+
+pub(crate) mod array;
+pub(crate) mod composite;
+pub(crate) mod condition;
+mod custom;
+pub(crate) mod methods;
+#[cfg(feature = "nalgebra")]
+pub(crate) mod nalgebra;
+pub(crate) mod operators;
+mod precision;
+pub(crate) mod real;
+pub(crate) mod recorder;
+pub(crate) mod recording;
+mod sums;
+mod var;
+
+pub use array::Array;
+pub use precision::Precision;
+pub use real::Real;
+pub use var::Var;

@@ -1,0 +1,237 @@
+//! The trait that plain floats, dual numbers and tape variables share.
+
+use std::fmt::{Debug, Display};
+use std::iter::{Product, Sum};
+
+use num_traits::{Float, FloatConst, FromPrimitive, NumAssign};
+
+use super::condition::Condition;
+use crate::math::elementary::Library;
+use crate::op::custom::{Call, VectorPrimitive};
+use crate::op::structure::{Inspect, Quality};
+use crate::op::{Number, Op, Partial, Plain};
+
+/// How a number applies the table of primitives. Unnameable outside, which seals [`Real`].
+pub trait Primitives: Copy {
+    /// Whether this is `f64` or `f32`.
+    const IS_PLAIN: bool = false;
+    /// Whether the innermost number is on a tape, so that a look at its value needs a guard.
+    const IS_TAPED: bool = false;
+
+    fn from_literal(value: f64) -> Self;
+    fn apply_op(op: Op, a: Self, b: Self) -> Self;
+    /// `a b + c`, rounded once.
+    fn apply_fused(a: Self, b: Self, c: Self) -> Self;
+    /// A partial of `op` at (a, b), where its value is y.
+    fn partial_of(op: Op, partial: Partial, a: Self, b: Self, y: Self) -> Self;
+    fn apply_custom(primitive: &VectorPrimitive, x: &[Self]) -> Vec<Self>;
+    /// The innermost value. No guard is recorded, so on a tape no result may depend on it.
+    fn peek(number: Self) -> f64;
+    /// Whether the number has no derivative at any level of nesting.
+    fn is_passive(number: Self) -> bool;
+    /// The value, if it is the same on every replay and has no derivative.
+    fn as_literal(number: Self) -> Option<f64>;
+}
+
+/// A number as the table's formulas and tests see it.
+#[derive(Clone, Copy)]
+pub(crate) struct Lifted<T>(pub T);
+
+impl<T: Real> Lifted<T> {
+    /// A partial from the table, computed in `T` so that it has derivatives of its own.
+    #[inline(never)]
+    pub fn partial(op: Op, partial: Partial, point: [T; 3]) -> T {
+        op.partial(partial, point.map(Self)).0
+    }
+}
+
+impl<T: Real> Number for Lifted<T> {
+    fn constant(value: f64) -> Self {
+        Self(T::constant(value))
+    }
+
+    #[inline(never)]
+    fn apply(op: Op, [a, b, ..]: [Self; 4]) -> Self {
+        Self(T::apply_op(op, a.0, b.0))
+    }
+}
+
+/// Asks of the value alone: by a guard on a tape, and otherwise of a plain float.
+impl<T: Real> Inspect for Lifted<T> {
+    #[inline(always)]
+    fn is(self, quality: Quality) -> bool {
+        let largest = || T::peek(T::max_value());
+        if T::IS_TAPED {
+            quality.is_had_by(self.0.detach(), largest)
+        } else {
+            quality.is_had_by(T::peek(self.0), largest)
+        }
+    }
+}
+
+/// A number that Curvet can differentiate through: `f64`, `f32`, [`Var`](crate::Var), or a
+/// [`Dual`](crate::Dual) of any of these. Sealed.
+///
+/// Code generic over `num_traits::Float` differentiates as it is. `Real` adds stable forms of
+/// functions that overflow or cancel when spelled out.
+///
+/// ```
+/// use dual::{Dual, Real};
+///
+/// fn log_loss<T: Real>(margin: T) -> T {
+///     (-margin).softplus()
+/// }
+/// assert_eq!(log_loss(Dual::new(-800.0, 1.0)).tangent(), -1.0);
+/// ```
+pub trait Real:
+    Float
+    + FloatConst
+    + FromPrimitive
+    + NumAssign
+    + Sum
+    + Product
+    + Default
+    + Debug
+    + Display
+    + Send
+    + Sync
+    + 'static
+    + Primitives
+{
+    /// A number with no derivative.
+    #[inline(always)]
+    #[must_use]
+    fn constant(value: f64) -> Self {
+        Self::from_literal(value)
+    }
+
+    /// The same value with its derivative cut off.
+    #[must_use]
+    fn detach(self) -> Self {
+        Self::apply_op(Op::Detach, self, self)
+    }
+
+    /// 1 / (1 + e^-x), accurate in both tails.
+    #[must_use]
+    fn sigmoid(self) -> Self {
+        Self::apply_op(Op::Sigmoid, self, self)
+    }
+
+    /// ln(1 + e^x), accurate in both tails.
+    #[must_use]
+    #[track_caller]
+    fn softplus(self) -> Self {
+        Self::apply_op(Op::Softplus, self, self)
+    }
+
+    /// max(x, 0), except that NaN stays NaN.
+    #[must_use]
+    fn relu(self) -> Self {
+        Self::apply_op(Op::Relu, self, self)
+    }
+
+    /// The error function.
+    #[must_use]
+    fn erf(self) -> Self {
+        Self::apply_op(Op::Erf, self, self)
+    }
+
+    /// 1 - erf x, accurate for large x.
+    #[must_use]
+    fn erfc(self) -> Self {
+        Self::apply_op(Op::Erfc, self, self)
+    }
+
+    /// ln |Γ(x)|.
+    #[must_use]
+    #[track_caller]
+    fn ln_gamma(self) -> Self {
+        Self::apply_op(Op::LnGamma, self, self)
+    }
+
+    /// `self > other`, for [`select`](crate::select).
+    fn above(self, other: Self) -> Condition<Self> {
+        Condition::of(Op::Less, other, self)
+    }
+
+    /// `self < other`, for [`select`](crate::select).
+    fn below(self, other: Self) -> Condition<Self> {
+        Condition::of(Op::Less, self, other)
+    }
+
+    /// `self >= other`, for [`select`](crate::select).
+    fn at_least(self, other: Self) -> Condition<Self> {
+        Condition::of(Op::LessOrEqual, other, self)
+    }
+
+    /// `self <= other`, for [`select`](crate::select).
+    fn at_most(self, other: Self) -> Condition<Self> {
+        Condition::of(Op::LessOrEqual, self, other)
+    }
+
+    /// `self == other`, for [`select`](crate::select).
+    fn equals(self, other: Self) -> Condition<Self> {
+        Condition::of(Op::Equal, self, other)
+    }
+}
+
+macro_rules! plain_float {
+    ($float:ty) => {
+        impl Real for $float {}
+
+        impl Primitives for $float {
+            const IS_PLAIN: bool = true;
+
+            #[inline(always)]
+            fn from_literal(value: f64) -> Self {
+                value as $float
+            }
+
+            #[inline(always)]
+            fn apply_op(op: Op, a: Self, b: Self) -> Self {
+                op.value::<Self, Library>([a, b, a, a])
+            }
+
+            #[inline(always)]
+            fn apply_fused(a: Self, b: Self, c: Self) -> Self {
+                a.mul_add(b, c)
+            }
+
+            #[inline(always)]
+            fn partial_of(op: Op, partial: Partial, a: Self, b: Self, y: Self) -> Self {
+                op.partial(
+                    partial,
+                    [<Plain<Self>>::new(a), Plain::new(b), Plain::new(y)],
+                )
+                .0
+            }
+
+            fn apply_custom(primitive: &VectorPrimitive, x: &[Self]) -> Vec<Self> {
+                let x: Vec<f64> = x.iter().map(|&x| x.into()).collect();
+                let mut y = vec![0.0; primitive.outputs];
+                primitive
+                    .evaluate(Call::Value, [&x, &[], &[]], &mut y)
+                    .expect("every primitive has a value");
+                y.into_iter().map(Self::from_literal).collect()
+            }
+
+            #[inline(always)]
+            fn peek(number: Self) -> f64 {
+                number.into()
+            }
+
+            #[inline(always)]
+            fn is_passive(_: Self) -> bool {
+                true
+            }
+
+            #[inline(always)]
+            fn as_literal(number: Self) -> Option<f64> {
+                Some(number.into())
+            }
+        }
+    };
+}
+
+plain_float!(f64);
+plain_float!(f32);

@@ -1,0 +1,207 @@
+//! The thread's current recording, which the operators of `Var` and `Array` write to.
+
+use std::cell::RefCell;
+use std::panic::{self, AssertUnwindSafe, Location};
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use super::Var;
+use super::recording::{AnyMachine, Recording};
+use crate::ir::Slot;
+use crate::math::Error;
+use crate::op::{Formula, Op};
+
+/// A variable's recording (32 bits), whether it has a derivative (1) and its slot (31).
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Tag(u64);
+
+impl Tag {
+    pub const CONSTANT: Self = Self(0);
+    pub const FIRST_RECORDING: u32 = 2;
+    /// How many slots a tag can address.
+    pub const SLOTS: usize = 1 << 31;
+
+    #[inline]
+    pub const fn new(recording: u32, slot: Slot, active: bool) -> Self {
+        Self((recording as u64) << 32 | (active as u64) << 31 | slot as u64)
+    }
+
+    #[inline]
+    pub fn recording(self) -> u32 {
+        (self.0 >> 32) as u32
+    }
+
+    #[inline]
+    pub fn is_active(self) -> bool {
+        self.0 & 1 << 31 != 0
+    }
+
+    #[inline]
+    pub fn slot(self) -> Slot {
+        (self.0 & (Self::SLOTS as u64 - 1)) as Slot
+    }
+}
+
+/// A result computed outside any recording. The next one to meet it refuses it.
+const FOREIGN: Var = Var {
+    value: f64::NAN,
+    tag: Tag::new(1, 0, true),
+};
+
+thread_local! {
+    static CURRENT: RefCell<Option<Box<Recording>>> = const { RefCell::new(None) };
+}
+
+/// A recording that is set aside, and made current again on drop, by a panic too.
+struct Suspended(Option<Box<Recording>>);
+
+impl Drop for Suspended {
+    fn drop(&mut self) {
+        CURRENT.set(self.0.take());
+    }
+}
+
+/// The payload that carries a closure's failure up to [`record`].
+struct Abandoned;
+
+/// Runs `closure` with `recording` current. Recordings nest.
+pub(crate) fn record(recording: Recording, closure: impl FnOnce()) -> Recording {
+    let _outer = Suspended(CURRENT.replace(Some(Box::new(recording))));
+    if let Err(payload) = panic::catch_unwind(AssertUnwindSafe(closure))
+        && !payload.is::<Abandoned>()
+    {
+        panic::resume_unwind(payload);
+    }
+    *CURRENT
+        .take()
+        .expect("nested recordings put back what they found")
+}
+
+/// Leaves the closure being recorded, whose caller then returns `error`.
+#[cold]
+pub(crate) fn fail(error: Error) -> ! {
+    let unclaimed = CURRENT.with_borrow_mut(|current| match current {
+        Some(recording) if cfg!(panic = "unwind") => {
+            recording.failure.get_or_insert(error);
+            None
+        }
+        _ => Some(error),
+    });
+    match unclaimed {
+        Some(error) => panic!("{error}"),
+        None => panic::resume_unwind(Box::new(Abandoned)),
+    }
+}
+
+/// Gives `action` the current recording. It is off the thread meanwhile, since array operations
+/// can run user code and other rayon jobs.
+pub(crate) fn with_recording<R>(action: impl FnOnce(&mut Recording) -> Result<R, Error>) -> R {
+    let mut taken = Suspended(CURRENT.take());
+    let Some(recording) = &mut taken.0 else {
+        panic!("an `Array` can be used only inside the closure of a function, on its thread");
+    };
+    let outcome = action(recording);
+    drop(taken);
+    outcome.unwrap_or_else(|error| fail(error))
+}
+
+pub(crate) fn is_single_precision() -> bool {
+    CURRENT.with_borrow(|current| {
+        current
+            .as_ref()
+            .is_some_and(|recording| matches!(recording.machine, AnyMachine::Single(_)))
+    })
+}
+
+/// `None` if the operands need a recording and this thread has none.
+fn evaluate(op: Op, a: Var, b: Var, is_guard: bool) -> Option<Var> {
+    if a.tag == Tag::CONSTANT && b.tag == Tag::CONSTANT {
+        return Some(Var::constant(
+            Formula::from(op).look_up([a.value, b.value, a.value, a.value]),
+        ));
+    }
+    in_current(
+        #[inline(always)]
+        |recording| recording.apply(op, a, b, is_guard),
+    )
+}
+
+/// Records a scalar operation, which runs no user's code. `None` if this thread has no recording.
+#[inline(always)]
+fn in_current(action: impl FnOnce(&mut Recording) -> Result<Var, Error>) -> Option<Var> {
+    CURRENT
+        .with_borrow_mut(|current| current.as_deref_mut().map(action))
+        .map(|outcome| outcome.unwrap_or_else(|error| fail(error)))
+}
+
+#[inline]
+#[track_caller]
+pub(crate) fn apply(op: Op, a: Var, b: Var) -> Var {
+    if TRACERS.load(Ordering::Relaxed) != 0 {
+        note_scalar_call(Location::caller());
+    }
+    apply_untraced(op, a, b)
+}
+
+fn apply_untraced(op: Op, a: Var, b: Var) -> Var {
+    evaluate(op, a, b, false).unwrap_or(FOREIGN)
+}
+
+/// `a b + c`, rounded once.
+#[track_caller]
+pub(crate) fn multiply_add(operands @ [a, b, c]: [Var; 3]) -> Var {
+    if operands.iter().all(|operand| operand.tag == Tag::CONSTANT) {
+        return Var::constant(a.value.mul_add(b.value, c.value));
+    }
+    if TRACERS.load(Ordering::Relaxed) != 0 {
+        note_scalar_call(Location::caller());
+    }
+    in_current(|recording| recording.multiply_add(operands)).unwrap_or(FOREIGN)
+}
+
+/// How many recordings, on any thread, want their calls' locations. Carrying a location into every
+/// operation would slow all recording by a tenth.
+static TRACERS: AtomicUsize = AtomicUsize::new(0);
+
+/// While this lives, a recording that keeps locations is told of scalar operations too.
+pub(crate) struct Tracer(());
+
+impl Tracer {
+    pub fn start() -> Self {
+        TRACERS.fetch_add(1, Ordering::Relaxed);
+        Self(())
+    }
+}
+
+impl Drop for Tracer {
+    fn drop(&mut self) {
+        TRACERS.fetch_sub(1, Ordering::Relaxed);
+    }
+}
+
+#[cold]
+fn note_scalar_call(location: &'static Location) {
+    CURRENT.with_borrow_mut(|current| {
+        if let Some(recording) = current {
+            recording.note_location(recording.program().slots, location);
+        }
+    });
+}
+
+/// The form of a comparison that suits these operands.
+#[inline]
+pub(crate) fn watched(comparison: Op, a: Var, b: Var) -> Op {
+    let is_zero = |side: Var| side.tag == Tag::CONSTANT && side.value == 0.0;
+    if (a.tag.is_active() || b.tag.is_active()) && a.tag != b.tag {
+        comparison.watched(is_zero(a) || is_zero(b))
+    } else {
+        comparison
+    }
+}
+
+/// Evaluates a comparison and records its outcome.
+pub(crate) fn guard(comparison: Op, a: Var, b: Var) -> bool {
+    evaluate(watched(comparison, a, b), a, b, true)
+        .unwrap_or_else(|| fail(Error::ForeignVariable))
+        .value
+        != 0.0
+}

@@ -1,0 +1,428 @@
+//! A program under construction, evaluated as it grows so that the closure can see its values.
+
+use std::ops::Range;
+use std::panic::Location;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use super::Var;
+use super::recorder::Tag;
+use super::sums::Sums;
+use crate::interpret::{Backend, Executable, Extent, Halt, Machine, Selections};
+use crate::ir::stretch::{Instruction, Operand, Sequence, Stretch};
+use crate::ir::{Program, Slot, Step, View, aligned};
+use crate::math::{Error, Format};
+use crate::op::Op;
+
+/// The machine of a recording, in whichever precision its function runs.
+#[derive(Debug)]
+pub enum AnyMachine {
+    Double(Machine<f64>),
+    Single(Machine<f32>),
+}
+
+/// Moves a machine in and out of a recording, which has no type parameter because `Var` has none.
+pub trait Recordable: Backend {
+    fn erase(machine: Machine<Self>) -> AnyMachine;
+    fn restore(machine: AnyMachine) -> Option<Machine<Self>>;
+}
+
+macro_rules! recordable {
+    ($float:ty, $variant:ident) => {
+        impl Recordable for $float {
+            fn erase(machine: Machine<Self>) -> AnyMachine {
+                AnyMachine::$variant(machine)
+            }
+
+            fn restore(machine: AnyMachine) -> Option<Machine<Self>> {
+                match machine {
+                    AnyMachine::$variant(machine) => Some(machine),
+                    _ => None,
+                }
+            }
+        }
+    };
+}
+
+recordable!(f64, Double);
+recordable!(f32, Single);
+
+macro_rules! in_precision {
+    ($any:expr, |$machine:ident| $body:expr) => {
+        match $any {
+            AnyMachine::Double($machine) => $body,
+            AnyMachine::Single($machine) => $body,
+        }
+    };
+}
+
+/// A closure's path at one point.
+#[derive(Clone, Debug)]
+pub(crate) struct Trace {
+    pub executable: Executable,
+    /// Whether the closure turned a number with a derivative into a plain float.
+    pub has_conversions: bool,
+    /// Each call with the first slot that it could write, if they were asked for.
+    pub locations: Option<Vec<(usize, &'static Location<'static>)>>,
+}
+
+/// How much memory a recording may take, and the limit to name if it needs more.
+#[derive(Clone, Copy)]
+pub(crate) struct Allowance {
+    pub bytes: usize,
+    pub limit: usize,
+}
+
+/// A constant that is used again finds its slot among this many.
+const RECENT_CONSTANTS: usize = 32;
+
+pub(crate) struct Recording {
+    pub id: u32,
+    pub trace: Trace,
+    pub machine: AnyMachine,
+    /// The first error. It outlives the unwinding that reports it, which a closure might catch.
+    pub failure: Option<Error>,
+    sequence: Sequence,
+    selections: Selections,
+    sums: Sums,
+    scalar_constants: Vec<(Slot, f64)>,
+    /// By a hash of their bits. Slot 0 is never a constant's, and marks a gap.
+    recent_constants: [(u64, Slot); RECENT_CONSTANTS],
+    /// Ascending spans that arrays occupy. A plan moves every other slot, but not these.
+    arrays: Vec<Range<usize>>,
+    allowance: Allowance,
+    /// Without the machine's memory.
+    bytes_used: usize,
+    /// How many slots the machine has room for.
+    room: usize,
+}
+
+impl Recording {
+    /// A recording at the point `x`, which goes into the first slots with `data` after it.
+    pub fn new<T: Recordable>(
+        mut machine: Machine<T>,
+        x: &[T],
+        data: &[T],
+        allowance: Allowance,
+    ) -> Result<Self, Error> {
+        static NEXT_ID: AtomicU32 = AtomicU32::new(0);
+        // Ids come round again after 2^32 recordings; a stale variable is refused by all between.
+        let mut id = 0;
+        while id < Tag::FIRST_RECORDING {
+            id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
+        }
+
+        let program = Program::new(x.len(), data.len());
+        if program.slots > Tag::SLOTS {
+            return Err(Error::TapeFull);
+        }
+        machine.start(&program, x, data);
+        Ok(Self {
+            id,
+            arrays: program.arguments.clone(),
+            trace: Trace {
+                executable: Executable::new(program),
+                has_conversions: false,
+                locations: None,
+            },
+            room: machine.memory.len().min(Tag::SLOTS),
+            machine: T::erase(machine),
+            failure: None,
+            sequence: Sequence::default(),
+            selections: Selections::default(),
+            sums: Sums::default(),
+            scalar_constants: Vec::new(),
+            recent_constants: [(0, 0); RECENT_CONSTANTS],
+            allowance,
+            bytes_used: 0,
+        })
+    }
+
+    #[inline(always)]
+    pub fn program(&self) -> &Program {
+        &self.trace.executable.program
+    }
+
+    #[inline(always)]
+    fn program_mut(&mut self) -> &mut Program {
+        &mut self.trace.executable.program
+    }
+
+    /// The memory that is left.
+    fn spare(&self) -> Option<usize> {
+        let machine = in_precision!(&self.machine, |machine| machine.bytes());
+        self.allowance
+            .bytes
+            .checked_sub(self.bytes_used)?
+            .checked_sub(machine)
+    }
+
+    fn over_limit(&self) -> Error {
+        Error::RecordingLimit {
+            bytes: self.allowance.limit,
+        }
+    }
+
+    /// Checks that this much more memory is within the limit.
+    pub fn require(&self, bytes: usize) -> Result<(), Error> {
+        self.spare()
+            .filter(|&spare| spare >= bytes)
+            .map(drop)
+            .ok_or_else(|| self.over_limit())
+    }
+
+    /// Counts memory that the recording keeps.
+    fn spend(&mut self, bytes: usize) -> Result<(), Error> {
+        self.require(bytes).map(|()| self.bytes_used += bytes)
+    }
+
+    /// Takes the slots up to `end`.
+    #[inline(always)]
+    fn extend_to(&mut self, end: usize) -> Result<(), Error> {
+        if end > self.room {
+            self.grow(end)?;
+        }
+        self.program_mut().slots = end;
+        Ok(())
+    }
+
+    /// An allocator may hold the old memory beside the new for a moment, so all the new must fit.
+    #[cold]
+    fn grow(&mut self, end: usize) -> Result<(), Error> {
+        let entry = match self.machine {
+            AnyMachine::Double(_) => size_of::<f64>(),
+            AnyMachine::Single(_) => size_of::<f32>(),
+        };
+        let most = self.spare().unwrap_or(0) / entry;
+        if end > most {
+            return Err(self.over_limit());
+        } else if end > Tag::SLOTS {
+            return Err(Error::TapeFull);
+        }
+        self.room = (end + 64 + (end - self.program().data().end) / 2)
+            .min(most)
+            .min(Tag::SLOTS);
+        in_precision!(&mut self.machine, |machine| machine
+            .memory
+            .resize(self.room));
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn scalar_slot(&mut self) -> Result<Slot, Error> {
+        let slot = self.program().slots;
+        self.extend_to(slot + 1)?;
+        Ok(slot as Slot)
+    }
+
+    /// The slots from `first` on are the work of this call, unless a later one claims them.
+    pub fn note_location(&mut self, first: usize, location: &'static Location) {
+        if let Some(locations) = &mut self.trace.locations {
+            locations.push((first, location));
+        }
+    }
+
+    /// Slots for an array of `len` entries.
+    pub fn array_slots(&mut self, len: usize) -> Result<Range<usize>, Error> {
+        // An array is not the work of the last scalar operation.
+        self.note_location(self.program().slots, Location::caller());
+        self.end_stretch()?;
+        self.spend(2 * size_of::<Range<usize>>())?;
+        let start = aligned(self.program().slots, len);
+        self.extend_to(start.saturating_add(len))?;
+        self.arrays.push(start..start + len);
+        Ok(start..start + len)
+    }
+
+    /// Whether these slots all lie in one array.
+    pub fn is_in_an_array(&self, slots: Range<usize>) -> bool {
+        let index = self.arrays.partition_point(|span| span.end <= slots.start);
+        self.arrays
+            .get(index)
+            .is_some_and(|span| span.start <= slots.start && slots.end <= span.end)
+    }
+
+    pub fn array_constant(&mut self, values: Vec<f64>) -> Result<usize, Error> {
+        self.spend(size_of_val(&values[..]) + 4 * size_of_val(&values))?;
+        let start = self.array_slots(values.len())?.start;
+        in_precision!(&mut self.machine, |machine| machine
+            .write_constants(start, &values));
+        self.program_mut()
+            .array_constants
+            .push((start, Arc::new(values)));
+        Ok(start)
+    }
+
+    /// The slot of a variable of this recording, or one for a constant.
+    #[inline(always)]
+    pub fn slot_of(&mut self, var: Var) -> Result<Slot, Error> {
+        if var.tag.recording() == self.id {
+            return Ok(var.tag.slot());
+        }
+        self.constant(var)
+    }
+
+    #[inline(never)]
+    fn constant(&mut self, var: Var) -> Result<Slot, Error> {
+        if var.tag != Tag::CONSTANT {
+            return Err(Error::ForeignVariable);
+        }
+        let bits = var.value.to_bits();
+        let bucket =
+            (bits.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (64 - RECENT_CONSTANTS.ilog2())) as usize;
+        if let (known, slot @ 1..) = self.recent_constants[bucket]
+            && known == bits
+        {
+            return Ok(slot);
+        }
+        if self.scalar_constants.len() == self.scalar_constants.capacity() {
+            // The list doubles, and for a moment has its old memory too.
+            let bytes = size_of_val(&self.scalar_constants[..]);
+            self.require(2 * bytes)?;
+            self.spend(bytes)?;
+        }
+        let slot = self.scalar_slot()?;
+        self.scalar_constants.push((slot, var.value));
+        self.recent_constants[bucket] = (bits, slot);
+        in_precision!(&mut self.machine, |machine| machine
+            .write_constants(slot as usize, &[var.value]));
+        Ok(slot)
+    }
+
+    #[inline]
+    pub fn var_at(&self, slot: usize, active: bool) -> Var {
+        let value = in_precision!(&self.machine, |machine| Format::widened(
+            machine.memory[slot]
+        ));
+        Var {
+            value,
+            tag: Tag::new(self.id, slot as Slot, active),
+        }
+    }
+
+    /// Records and evaluates one scalar operation, as a guard if `is_guard`.
+    #[inline(always)]
+    pub fn apply(&mut self, op: Op, a: Var, b: Var, is_guard: bool) -> Result<Var, Error> {
+        let (a, b) = (self.operand(a)?, self.operand(b)?);
+        let lengths = [self.sums.read(a.0), self.sums.read(b.0)];
+        let op = if op == Op::Mul && a.0 == b.0 {
+            Op::Square
+        } else {
+            op
+        };
+        let mut instruction = Instruction::new(op, self.scalar_slot()?, [a, b]);
+        if matches!(op, Op::Add | Op::Sub) {
+            let total = usize::from(op == Op::Add && lengths[1] > lengths[0]);
+            if self.sums.extend(lengths[total], instruction.out) {
+                instruction = self.carried(instruction, total)?;
+            }
+        }
+        self.push_instruction(instruction, is_guard)
+    }
+
+    /// Records and evaluates `a b + c`, rounded once.
+    pub fn multiply_add(&mut self, [a, b, c]: [Var; 3]) -> Result<Var, Error> {
+        let operands = [self.operand(a)?, self.operand(b)?, self.operand(c)?];
+        for (slot, _) in operands {
+            self.sums.read(slot);
+        }
+        let out = self.scalar_slot()?;
+        self.push_instruction(Instruction::new(Op::MulAdd, out, operands), false)
+    }
+
+    #[inline(always)]
+    fn operand(&mut self, var: Var) -> Result<Operand, Error> {
+        Ok((self.slot_of(var)?, var.tag.is_active()))
+    }
+
+    /// A step of a long sum, whose operand `total` is the sum so far.
+    fn carried(&mut self, mut step: Instruction, total: usize) -> Result<Instruction, Error> {
+        let operands = [step.operand(total), step.operand(1 - total)];
+        let carry = match self.sums.take_carry(operands[0].0) {
+            Some(carry) => carry,
+            None => {
+                // The carry takes the slot that was meant for the sum, so that slots stay in order.
+                let (carry, zero) = (step.out, (self.program().one + 1, false));
+                self.push_instruction(Instruction::new(Op::Copy, carry, [zero]), false)?;
+                step.out = self.scalar_slot()?;
+                let length = self.sums.read(carry);
+                self.sums.extend(length, step.out);
+                carry
+            }
+        };
+        self.sums.keep_carry(step.out, carry);
+        let op = if step.formula.op == Op::Add {
+            Op::Accrue
+        } else {
+            Op::Deduct
+        };
+        Ok(Instruction::new(
+            op,
+            step.out,
+            [operands[0], operands[1], (carry, false)],
+        ))
+    }
+
+    #[inline(always)]
+    fn push_instruction(
+        &mut self,
+        mut instruction: Instruction,
+        is_guard: bool,
+    ) -> Result<Var, Error> {
+        let value = in_precision!(&mut self.machine, |machine| Format::widened(
+            machine.step(&instruction)
+        ));
+        instruction.expected = is_guard.then_some(value != 0.0);
+        self.sequence.push(instruction);
+        if self.sequence.is_full() {
+            self.end_stretch()?;
+        }
+        Ok(Var {
+            value,
+            tag: Tag::new(self.id, instruction.out, instruction.active != 0),
+        })
+    }
+
+    #[inline(never)]
+    fn end_stretch(&mut self) -> Result<(), Error> {
+        self.sequence.finish().map_or(Ok(()), |step| {
+            // The lengths of sums take a byte a slot, in a list that doubles.
+            let sums = 3 * step.outputs[0].view.extent.min(2 * Stretch::LONGEST);
+            self.append(step, sums)
+        })
+    }
+
+    fn append(&mut self, step: Step, other_bytes: usize) -> Result<(), Error> {
+        self.spend(step.bytes() + other_bytes)?;
+        self.trace.executable.push(step, &mut self.selections);
+        Ok(())
+    }
+
+    /// Records and evaluates one array operation, whose results have their slots.
+    pub fn push(&mut self, step: Step) -> Result<(), Error> {
+        self.append(step, 0)?;
+        in_precision!(&mut self.machine, |machine| machine
+            .run(&self.trace.executable, Extent::Newest))
+        .map_err(Halt::into_error)
+    }
+
+    /// Ends the model: later steps are the loss.
+    pub fn cut(&mut self) -> Result<(), Error> {
+        self.end_stretch()?;
+        self.program_mut()
+            .steps
+            .iter_mut()
+            .for_each(|step| step.in_model = true);
+        Ok(())
+    }
+
+    pub fn finish(&mut self, outputs: &[Var]) -> Result<(), Error> {
+        let slots = outputs.iter().map(|&output| self.slot_of(output));
+        let outputs = View::of_slots(slots.collect::<Result<_, _>>()?);
+        self.end_stretch()?;
+        let constants = Arc::new(std::mem::take(&mut self.scalar_constants));
+        let program = self.program_mut();
+        (program.results, program.scalar_constants) = (vec![outputs], constants);
+        Ok(())
+    }
+}

@@ -1,4 +1,4 @@
-//! Curvet against itself: what second order, size, planning and careful arithmetic cost.
+//! Curvet against itself: what second order, size, planning and checks for NaN cost.
 
 use std::hint::black_box;
 use std::time::Instant;

@@ -22,7 +22,7 @@ pub(crate) struct Point<N> {
 impl<N: Calculus> Point<N> {
     /// The derivative of the result in one operand. The table has none for a second partial, which
     /// must be [`expanded`] first.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub fn slope(&self, side: usize) -> N {
         let (op, [a, b, y, _]) = (self.formula.op, self.operands);
         let next = self
@@ -113,7 +113,7 @@ pub(crate) struct Jet<N> {
 }
 
 impl<N: Calculus> Jet<N> {
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     fn of(formula: Formula, [a, b, c, d]: [Self; 4], evaluate: impl FnOnce([N; 4]) -> N) -> Self {
         let operands = [a.value, b.value, c.value, d.value];
         let point = Point {

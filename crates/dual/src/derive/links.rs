@@ -6,8 +6,9 @@ use rustc_hash::FxHashMap;
 
 use super::Direction;
 use super::shadows::Shadows;
-use crate::ir::stretch::{Instruction, KeptSlopes, Location, Operand, Stretch};
-use crate::ir::{Slot, Step, View, Write};
+use crate::ir::stretch::{Effect, Instruction, KeptSlopes, Location, Operand, Stretch};
+use crate::ir::{Kind, MOVABLE, Program, Slot, Step, View, Write, terms};
+use crate::op::Op;
 
 /// A slope times a derivative.
 #[derive(Clone, Copy)]
@@ -16,121 +17,205 @@ struct Term {
     is_negated: bool,
 }
 
-/// Holds back each slot's odd term until another joins it, or the slot is read.
-struct Links {
-    links: Vec<Instruction>,
+/// Among fewer instructions than this, knowing which links come first saves less than it costs.
+const FEWEST_WORTH_TRACKING: usize = 32;
+
+/// The links of one run of one transform.
+pub(super) struct Links {
+    one: Slot,
+    list: Vec<Instruction>,
+    /// Each slot's odd term, held back until another joins it or the slot is read.
     waiting: FxHashMap<Slot, Term>,
-    nothing: Term,
+    /// Whether anything has been written to each shadow so far, from `first_shadow` on. A slot past
+    /// the end counts as written.
+    is_written: Vec<bool>,
+    first_shadow: usize,
 }
 
 impl Links {
-    fn push(&mut self, out: Slot, added: Term, other: Term) {
-        self.links.push(Instruction::link(
-            out,
-            added.factors,
-            other.factors,
-            other.is_negated,
-        ));
+    /// For the shadows that `derived` has, beyond the slots of `program`.
+    pub fn new(program: &Program, derived: &Program) -> Self {
+        let is_tracked = terms::count(program).0 >= FEWEST_WORTH_TRACKING;
+        let mut links = Self {
+            one: program.one,
+            list: Vec::new(),
+            waiting: FxHashMap::default(),
+            is_written: vec![
+                false;
+                if is_tracked {
+                    derived.slots - program.slots
+                } else {
+                    0
+                }
+            ],
+            first_shadow: program.slots,
+        };
+        derived
+            .arguments
+            .iter()
+            .for_each(|span| links.note_all(span.clone()));
+        links
     }
 
-    fn push_alone(&mut self, out: Slot, term: Term) {
-        match term.is_negated {
-            true => self.push(out, self.nothing, term),
-            false => self.push(out, term, self.nothing),
-        }
+    /// Notes a write to a slot, and says whether it is the first.
+    fn note(&mut self, slot: usize) -> bool {
+        let flag = self
+            .is_written
+            .get_mut(slot.wrapping_sub(self.first_shadow));
+        flag.is_some_and(|flag| !std::mem::replace(flag, true))
     }
 
-    fn add(&mut self, out: Slot, term: Term) {
-        match self.waiting.remove(&out) {
-            Some(earlier) if !term.is_negated => self.push(out, term, earlier),
-            Some(earlier) if !earlier.is_negated => self.push(out, earlier, term),
-            earlier => {
-                earlier
-                    .into_iter()
-                    .for_each(|earlier| self.push_alone(out, earlier));
-                self.waiting.insert(out, term);
+    fn note_all(&mut self, slots: impl Iterator<Item = usize>) {
+        slots.for_each(|slot| _ = self.note(slot));
+    }
+
+    /// Notes what other kinds of step write.
+    pub fn note_steps(&mut self, steps: &[Step]) {
+        for step in steps
+            .iter()
+            .filter(|step| !matches!(step.kind, Kind::Scalars(_)))
+        {
+            for view in step.outputs.iter().map(|output| &output.view) {
+                match view.lanes {
+                    _ if self.is_written.is_empty()
+                        || !(self.first_shadow..MOVABLE).contains(&view.start) => {}
+                    1.. if !view.is_solid() => self.note_all(view.slots()),
+                    _ => self.note_all(view.span()),
+                }
             }
         }
     }
 
-    fn settle(&mut self, out: Slot) {
-        if let Some(term) = self.waiting.remove(&out) {
-            self.push_alone(out, term);
+    fn push(&mut self, out: Slot, first: Term, second: Term) {
+        let (op, [a, b], [c, d]) = match (first.is_negated, second.is_negated) {
+            (false, false) => (Op::SumOfProducts, first.factors, second.factors),
+            (false, true) => (Op::DifferenceOfProducts, first.factors, second.factors),
+            (true, false) => (Op::DifferenceOfProducts, second.factors, first.factors),
+            (true, true) => (Op::NegatedProducts, first.factors, second.factors),
+        };
+        let effect = if self.note(out as usize) {
+            Effect::Set
+        } else {
+            Effect::Add
+        };
+        self.list.push(Instruction {
+            effect,
+            ..Instruction::new(op, out, [a, b, c, d])
+        });
+    }
+
+    fn push_alone(&mut self, out: Slot, term: Term) {
+        // A derivative that is zero has no sign, so this adds +0.
+        let nothing = Term {
+            factors: [(self.one + 1, false); 2],
+            is_negated: false,
+        };
+        self.push(out, term, nothing);
+    }
+
+    fn add(&mut self, out: Slot, term: Term) {
+        match self.waiting.remove(&out) {
+            Some(earlier) => self.push(out, term, earlier),
+            None => _ = self.waiting.insert(out, term),
         }
     }
 
-    fn finish(mut self) -> Vec<Instruction> {
-        let mut rest: Vec<(Slot, Term)> = self.waiting.drain().collect();
+    /// The derivative in a slot that has all its terms, and whether to negate it. If this is its
+    /// `only_read` and it merely copies another, the slot is never written.
+    fn read(&mut self, slot: Operand, only_read: bool) -> (Operand, bool) {
+        if let Some(term) = self.waiting.remove(&slot.0) {
+            let is_alone = self
+                .is_written
+                .get((slot.0 as usize).wrapping_sub(self.first_shadow))
+                == Some(&false);
+            if only_read && is_alone && term.factors[0].0 == self.one {
+                return (term.factors[1], term.is_negated);
+            }
+            self.push_alone(slot.0, term);
+        }
+        (slot, false)
+    }
+
+    /// The stretch that carries shadows through one whose slopes are kept.
+    pub fn carry(
+        &mut self,
+        step: &Step,
+        stretch: &Stretch,
+        direction: Direction,
+        shadows: &Shadows,
+    ) -> Option<Step> {
+        let classes = stretch.slopes.as_deref().expect("its slopes were kept");
+        let turned = |index: usize, len: usize| {
+            if direction == Direction::Forward {
+                index
+            } else {
+                len - 1 - index
+            }
+        };
+        let shadow = |slot: Slot| {
+            let slot = slot as usize;
+            Some((
+                shadows.of_slot(slot)? as Slot,
+                shadows.varies(slot..slot + 1),
+            ))
+        };
+        let has_one_writer_each = step.outputs.iter().all(|output| output.write == Write::Set);
+        let (instructions, mut seen) = (stretch.instructions(), vec![0; classes.len()]);
+        for at in
+            (0..instructions.len()).map(|index| &instructions[turned(index, instructions.len())])
+        {
+            let is_like =
+                |class: &KeptSlopes| (class.formula, class.active) == (at.formula, at.active);
+            let Some(class) = classes.iter().position(is_like) else {
+                continue;
+            };
+            let lane = turned(seen[class], classes[class].count);
+            seen[class] += 1;
+            let Some(result) = shadow(at.out) else {
+                continue;
+            };
+            let adjoint =
+                (direction == Direction::Reverse).then(|| self.read(result, has_one_writer_each));
+            // Lower slots are mostly ready sooner, so their terms go first and the last link waits least.
+            let mut sides = [0, 1, 2, 3];
+            sides.sort_by_key(|&side| at.operands[side]);
+            for (side, slope) in sides
+                .into_iter()
+                .filter_map(|side| Some((side, classes[class].sides[side]?)))
+            {
+                let Some(operand) = shadow(at.operands[side]) else {
+                    continue;
+                };
+                let ((derivative, is_negated), target) = match adjoint {
+                    Some(adjoint) => (adjoint, operand),
+                    None => (self.read(operand, false), result),
+                };
+                let slot = match slope.location {
+                    Location::One => self.one,
+                    Location::Operand(side) => at.operands[side],
+                    Location::Result => at.out,
+                    Location::Stored(start) => (start + lane) as Slot,
+                };
+                let (factors, is_negated) = (
+                    [(slot, slope.active), derivative],
+                    is_negated != slope.is_negated,
+                );
+                self.add(
+                    target.0,
+                    Term {
+                        factors,
+                        is_negated,
+                    },
+                );
+            }
+        }
+        let mut rest: Vec<(Slot, Term)> = std::mem::take(&mut self.waiting).into_iter().collect();
         rest.sort_unstable_by_key(|&(out, _)| out);
         rest.into_iter()
             .for_each(|(out, term)| self.push_alone(out, term));
-        self.links
+        let links = self.list.drain(..).as_slice().to_vec();
+        (!links.is_empty()).then(|| declared(links, zones(step, classes, shadows, self.one)))
     }
-}
-
-/// The stretch that carries shadows through one whose slopes are kept.
-pub(super) fn carry(
-    step: &Step,
-    stretch: &Stretch,
-    direction: Direction,
-    shadows: &Shadows,
-    one: Slot,
-) -> Option<Step> {
-    let classes = stretch.slopes.as_deref().expect("its slopes were kept");
-    let mut links = Links {
-        links: Vec::with_capacity(stretch.instructions.len()),
-        waiting: FxHashMap::default(),
-        nothing: Term {
-            factors: [(one, false), (one + 1, false)],
-            is_negated: false,
-        },
-    };
-    let turned = |index: usize, len: usize| {
-        if direction == Direction::Forward {
-            index
-        } else {
-            len - 1 - index
-        }
-    };
-    let (instructions, mut seen) = (&stretch.instructions, vec![0; classes.len()]);
-    for at in (0..instructions.len()).map(|index| &instructions[turned(index, instructions.len())])
-    {
-        let is_like = |class: &KeptSlopes| (class.formula, class.active) == (at.formula, at.active);
-        let Some(class) = classes.iter().position(is_like) else {
-            continue;
-        };
-        let lane = turned(seen[class], classes[class].count);
-        seen[class] += 1;
-        for (side, slope) in (0..4).filter_map(|side| Some((side, classes[class].sides[side]?))) {
-            let [from, to] = match direction {
-                Direction::Forward => [at.operands[side] as usize, at.out as usize],
-                Direction::Reverse => [at.out as usize, at.operands[side] as usize],
-            };
-            let (Some(source), Some(target)) = (shadows.of_slot(from), shadows.of_slot(to)) else {
-                continue;
-            };
-            let slot = match slope.location {
-                Location::One => one,
-                Location::Operand(side) => at.operands[side],
-                Location::Result => at.out,
-                Location::Stored(start) => (start + lane) as Slot,
-            };
-            let factors = [
-                (slot, slope.active),
-                (source as Slot, shadows.varies(from..from + 1)),
-            ];
-            links.settle(source as Slot);
-            links.add(
-                target as Slot,
-                Term {
-                    factors,
-                    is_negated: slope.is_negated,
-                },
-            );
-        }
-    }
-    let links = links.finish();
-    (!links.is_empty()).then(|| declared(links, zones(step, classes, shadows, one)))
 }
 
 /// The slots at which the links' operands pass from one kind of buffer to another, in order.

@@ -10,8 +10,8 @@
 //! G v is the same with the model's slopes held still. Each result is an ordinary program, so the
 //! transforms compose to any order.
 //!
-//! [`chain`] is the chain rule. [`map`], [`stretch`], [`matmul`] and [`call`] apply it to each kind
-//! of step, and [`masks`] takes out the terms that are absent at a point.
+//! [`chain`] is the chain rule. [`map`], [`stretch`] with [`links`], [`matmul`] and [`call`] carry it
+//! through each kind of step, and [`masks`] takes out the terms that are absent at a point.
 
 pub(crate) mod call;
 pub(crate) mod chain;
@@ -25,6 +25,7 @@ mod stretch;
 
 pub use request::{Matrix, Request};
 
+use self::links::Links;
 use self::map::Maps;
 use self::shadows::{Lifetime, Shadows};
 use self::stretch::Templates;
@@ -78,6 +79,10 @@ pub(crate) fn transpose(program: &Program, keeps_adjoints: bool) -> Result<Progr
         Lifetime::Brief
     };
     let adjoints = Shadows::new(program, lifetime, &mut whole).with_seed(program.outputs());
+    whole
+        .arguments
+        .push(adjoints.always(program.outputs()).span());
+    let mut links = Links::new(program, &whole);
     let (mut maps, mut reached) = (Maps::default(), Slots::default());
     reached.insert(program.outputs().span());
     for step in program.steps.iter().rev() {
@@ -93,8 +98,9 @@ pub(crate) fn transpose(program: &Program, keeps_adjoints: bool) -> Result<Progr
             Kind::Map(body) => whole
                 .steps
                 .extend(maps.transpose(step, body, &adjoints, &reached)),
-            _ => push_linear(step, Direction::Reverse, &adjoints, &mut whole)?,
+            _ => push_linear(step, Direction::Reverse, &adjoints, &mut links, &mut whole)?,
         }
+        links.note_steps(&whole.steps[first..]);
         whole.steps[first..]
             .iter_mut()
             .for_each(|new| (new.in_model, new.is_slopes) = (step.in_model, false));
@@ -102,9 +108,6 @@ pub(crate) fn transpose(program: &Program, keeps_adjoints: bool) -> Result<Progr
             reached.insert(input.view.span());
         }
     }
-    whole
-        .arguments
-        .push(adjoints.always(program.outputs()).span());
     whole
         .results
         .push(adjoints.always(&View::dense(program.inputs())));
@@ -127,6 +130,7 @@ pub(crate) fn linearize(
     joint
         .results
         .extend(program.results.iter().map(|result| tangents.always(result)));
+    let mut links = Links::new(program, &joint);
     let (mut maps, mut templates) = (Maps::default(), Templates::default());
     // A stretch's tangents read its slopes, and their tangents read the stretch's. So such a group
     // has all its values first, where a lone map has values and tangents in one.
@@ -155,10 +159,11 @@ pub(crate) fn linearize(
                 Kind::Scalars(stretch) if stretch.slopes.is_none() => {
                     let (step, slopes) = templates.keep_slopes(step, &mut joint);
                     joint.steps.extend(slopes);
-                    push_linear(&step, Direction::Forward, &tangents, &mut joint)?;
+                    push_linear(&step, Direction::Forward, &tangents, &mut links, &mut joint)?;
                 }
-                _ => push_linear(step, Direction::Forward, &tangents, &mut joint)?,
+                _ => push_linear(step, Direction::Forward, &tangents, &mut links, &mut joint)?,
             }
+            links.note_steps(&joint.steps[first..]);
             for new in &mut joint.steps[first..] {
                 (new.in_model, new.is_slopes) = (step.in_model, false);
             }
@@ -172,13 +177,12 @@ fn push_linear(
     step: &Step,
     direction: Direction,
     shadows: &Shadows,
+    links: &mut Links,
     program: &mut Program,
 ) -> Result<(), Error> {
     let (steps, one) = (&mut program.steps, program.one);
     match &step.kind {
-        Kind::Scalars(stretch) => {
-            steps.extend(links::carry(step, stretch, direction, shadows, one))
-        }
+        Kind::Scalars(stretch) => steps.extend(links.carry(step, stretch, direction, shadows)),
         Kind::Matmul(shapes) => matmul::carry(step, shapes, direction, shadows, one, steps),
         Kind::Call(primitive, kind) => {
             call::carry(step, primitive, *kind, direction, shadows, steps)?

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use crate::ir::{Input, Kind, Program, View, merged};
+use crate::ir::{Input, Kind, LINE, Program, View, merged};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Lifetime {
@@ -25,8 +25,6 @@ pub(super) struct Shadows {
 
 const ACTIVE: u8 = 1;
 const FIXED: u8 = 2;
-/// A shadow keeps its buffer's place within a cache line, and so the alignment of each array.
-const LINE: usize = 16;
 
 impl Shadows {
     /// Shadows for the slots of `program`, among those of `derived`.
@@ -49,6 +47,7 @@ impl Shadows {
             );
         }
         let shadowed = |(span, flags): (Range<usize>, u8)| {
+            // A shadow keeps its buffer's place in a cache line, and so each array's alignment.
             let lead = if span.len() >= LINE {
                 span.start % LINE
             } else {

@@ -3,8 +3,6 @@
 //! The instructions wait for each other, but their slopes do not. So the slopes of each formula
 //! are taken together, as a map if there are enough of them.
 
-use std::sync::Arc;
-
 use rustc_hash::FxHashMap;
 
 use super::chain::expanded;
@@ -139,15 +137,8 @@ impl Templates {
         let Kind::Scalars(stretch) = &step.kind else {
             unreachable!("only scalars have templates");
         };
-        assert!(
-            stretch.write == Write::Set
-                || stretch
-                    .instructions
-                    .iter()
-                    .all(|at| at.formula.op.is_arithmetic())
-        );
         let mut classes: Vec<((Formula, u8), Vec<&Instruction>)> = Vec::new();
-        for at in stretch.instructions.iter().filter(|at| at.active != 0) {
+        for at in stretch.instructions().iter().filter(|at| at.active != 0) {
             match classes
                 .iter_mut()
                 .find(|(key, _)| *key == (at.formula, at.active))
@@ -202,10 +193,7 @@ impl Templates {
         steps
             .iter_mut()
             .for_each(|new| new.in_model = step.in_model);
-        let kind = Kind::Scalars(Stretch {
-            slopes: Some(Arc::from(kept)),
-            ..stretch.clone()
-        });
+        let kind = Kind::Scalars(stretch.with_slopes(kept));
         (
             Step {
                 kind,

@@ -1,12 +1,14 @@
 //! The programs derived from one path, each made when a call first needs it.
 
+use std::ops::Range;
+
 use crate::derive::{self, Matrix, Request};
 use crate::interpret::Executable;
 use crate::ir::body::Body;
-use crate::ir::{Kind, Pattern, Program, Slot, Step, View, Write};
+use crate::ir::{Kind, MOVABLE, Pattern, Program, Slot, Step, View, Write, terms};
 use crate::math::Error;
 use crate::op::Op;
-use crate::optimize::{clear_sums, share_buffers, slice};
+use crate::optimize::{clear_sums, fuse, share_buffers, slice};
 
 /// What the memory holds for the current tape and point. Each stage includes those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -18,6 +20,14 @@ pub(super) enum Progress {
     Values,
     Slopes,
     Gradient,
+}
+
+impl Progress {
+    /// Among the stages that a run can start from.
+    #[inline]
+    fn index(self) -> usize {
+        self as usize - Self::Inputs as usize
+    }
 }
 
 /// What a run is to compute.
@@ -50,6 +60,8 @@ const GROWTH: usize = 4;
 pub(super) struct Compiled {
     /// By goal.
     programs: [Option<Program>; 6],
+    /// By goal, the slots of its answer.
+    answers: [Range<usize>; 6],
     /// Whether the adjoints stay in memory, for second-order products to read.
     keeps_adjoints: bool,
     /// By goal, and by the progress that it starts from: inputs, values, slopes or gradient.
@@ -69,10 +81,12 @@ impl Compiled {
             ));
             program.results = vec![gathered];
         }
+        let outputs = program.outputs().span();
         let mut programs = [const { None }; 6];
-        programs[Goal::Values as usize] = Some(slice(&program, 0, &[program.outputs().span()]));
+        programs[Goal::Values as usize] = Some(slice(&fuse(program), 0, &[outputs]));
         Self {
             programs,
+            answers: Default::default(),
             keeps_adjoints: false,
             executables: Default::default(),
         }
@@ -84,10 +98,16 @@ impl Compiled {
     }
 
     #[inline]
-    pub fn made(&self, goal: Goal) -> &Program {
+    fn made(&self, goal: Goal) -> &Program {
         self.programs[goal as usize]
             .as_ref()
             .expect("it was made for an earlier run")
+    }
+
+    /// Where a run toward this goal has left its derivative.
+    #[inline]
+    pub fn answer(&self, goal: Goal) -> Range<usize> {
+        self.answers[goal as usize].clone()
     }
 
     pub fn bytes(&self) -> usize {
@@ -121,14 +141,14 @@ impl Compiled {
 
     #[inline]
     pub fn executable(&self, goal: Goal, start: Progress) -> Option<&Executable> {
-        self.executables[goal as usize][start as usize - Progress::Inputs as usize].as_deref()
+        self.executables[goal as usize][start.index()].as_deref()
     }
 
     /// Makes the executable for a goal, or returns false if that might take more than `room`.
     pub fn prepare(&mut self, goal: Goal, start: Progress, room: usize) -> Result<bool, Error> {
         if matches!(goal, Goal::Hessian | Goal::GaussNewton) && !self.keeps_adjoints {
             self.keeps_adjoints = true;
-            let has_shared_slots = |back: &Program| back.movable_end > crate::ir::MOVABLE;
+            let has_shared_slots = |back: &Program| back.movable_end > MOVABLE;
             self.programs[Goal::Back as usize].take_if(|back| has_shared_slots(back));
             self.executables[Goal::Back as usize] = Default::default();
         }
@@ -136,6 +156,17 @@ impl Compiled {
         if !self.derive(goal, ceiling)? {
             return Ok(false);
         }
+        let executable = Executable::new(self.remainder(goal, start));
+        if executable.program.slots > Slot::MAX as usize {
+            return Err(Error::TapeFull);
+        }
+        self.executables[goal as usize][start.index()] = Some(Box::new(executable));
+        self.discard_spares(goal, start);
+        Ok(true)
+    }
+
+    /// What is left of the program for a goal after `start`, and what later runs will build on.
+    fn remainder(&self, goal: Goal, start: Progress) -> Program {
         let (program, slots_of) = (self.made(goal), |goal| self.made(goal).slots);
         let known = match start {
             Progress::Values => slots_of(Goal::Values),
@@ -158,15 +189,28 @@ impl Compiled {
         let (answer, others) = program.results.split_last().expect("a program has results");
         let kept = others.iter().filter(|result| result.start < lasting);
         let results: Vec<_> = kept.chain([answer]).map(View::span).collect();
-        let wanted: Vec<_> = results.iter().cloned().chain([0..lasting]).collect();
+        let wanted: Vec<_> = results
+            .iter()
+            .cloned()
+            .chain(std::iter::once(0..lasting))
+            .collect();
         let cleared = clear_sums(slice(program, known, &wanted), settled.max(known), &results);
-        let executable = Executable::new(share_buffers(cleared));
-        if executable.program.slots > Slot::MAX as usize {
-            return Err(Error::TapeFull);
+        share_buffers(cleared)
+    }
+
+    /// Frees what is quick to make again, and unlikely to be needed.
+    fn discard_spares(&mut self, goal: Goal, start: Progress) {
+        if start != Progress::Values {
+            // These mostly run once, just after the recording.
+            self.executables
+                .iter_mut()
+                .for_each(|by_start| by_start[Progress::Values.index()] = None);
         }
-        self.executables[goal as usize][start as usize - Progress::Inputs as usize] =
-            Some(Box::new(executable));
-        Ok(true)
+        // Nothing derives from these. One that has many instructions stays, so that its slices share them.
+        if matches!(goal, Goal::Forward | Goal::Hessian | Goal::GaussNewton) {
+            self.programs[goal as usize]
+                .take_if(|program| terms::count(program).0 < 16 * program.steps.len());
+        }
     }
 
     /// Makes the whole program for a goal, and those that it comes from, within `ceiling` bytes.
@@ -181,7 +225,7 @@ impl Compiled {
             return Ok(false);
         }
         let source = self.made(source);
-        self.programs[goal as usize] = Some(match goal {
+        let program = match goal {
             Goal::Values | Goal::Slopes => derive::keep_slopes(source),
             Goal::Back => derive::transpose(source, self.keeps_adjoints)?,
             Goal::Forward | Goal::Hessian => derive::linearize(source, |_| 0)?,
@@ -200,7 +244,9 @@ impl Compiled {
                     }
                 })?
             }
-        });
+        };
+        self.answers[goal as usize] = program.results[program.results.len() - 1].span();
+        self.programs[goal as usize] = Some(program);
         Ok(true)
     }
 }

@@ -12,6 +12,8 @@ pub(crate) mod scalar;
 mod special;
 mod tape;
 mod tapes;
+#[cfg(test)]
+mod tests;
 pub(crate) mod vector;
 
 /// When a function rewrites its tape into vectorised form.
@@ -64,8 +66,10 @@ macro_rules! common_methods {
             }
         }
 
-        /// Sets how much memory a recording may take before it is stopped with
-        /// [`Error::RecordingLimit`]. The default is 2 GiB, some 60 million scalar operations.
+        /// Sets how much memory the function may take for its tapes and their derivatives, beyond a
+        /// few copies of its inputs and data. A call that needs more gives
+        /// [`Error::RecordingLimit`], and a plan that would not fit is skipped. The default is
+        /// 2 GiB, which holds the gradient of some 45 million scalar operations.
         #[must_use]
         pub fn with_recording_limit(mut self, bytes: usize) -> Self {
             self.engine.tapes.settings.recording_limit = bytes;

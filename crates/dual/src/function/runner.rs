@@ -33,6 +33,12 @@ impl<T: Precision> Tapes<'_, T> {
         self.stream.bytes() + self.tapes.iter().map(Tape::bytes).sum::<usize>()
     }
 
+    fn over_limit(&self) -> Error {
+        Error::RecordingLimit {
+            bytes: self.settings.recording_limit,
+        }
+    }
+
     fn room(&self, at: Arguments<T>) -> usize {
         self.allowance(at)
             .saturating_sub(self.held_bytes() + self.machine.bytes())
@@ -45,10 +51,11 @@ impl<T: Precision> Tapes<'_, T> {
         if self.room(at) < bytes {
             self.tapes.truncate(1);
             self.stream = Stream::default();
-            let slots = self.tapes[0].primal().slots;
-            self.machine
-                .memory
-                .resize(slots.min(self.machine.memory.len()));
+            // An allocator may shrink by copying.
+            let slots = self.tapes[0].primal().slots.min(self.machine.memory.len());
+            if slots * size_of::<T>() <= self.room(at) {
+                self.machine.memory.resize(slots);
+            }
             self.progress = self.progress.min(Progress::Values);
         }
         self.room(at) >= bytes
@@ -124,6 +131,10 @@ impl<T: Precision> Tapes<'_, T> {
             let slots = compiled
                 .executable(goal, start)
                 .map_or(0, |ready| ready.program.slots);
+            if slots > self.machine.memory.len() && start == Progress::Inputs {
+                // With nothing worth keeping, the old memory need not stand beside the new.
+                (self.machine, self.progress) = (Machine::default(), Progress::Nothing);
+            }
             if slots <= self.machine.memory.len()
                 || slots.saturating_mul(size_of::<T>()) <= self.room(at)
             {
@@ -199,10 +210,9 @@ impl<T: Precision> Tapes<'_, T> {
                 .map_err(Halt::into_error)?;
         }
         if let Some(compiled) = &self.tapes[0].compiled {
-            let results = &compiled.made(goal).results;
             return Ok(copy_checked(
                 out,
-                &self.machine.memory[results[results.len() - 1].span()],
+                &self.machine.memory[compiled.answer(goal)],
             ));
         }
         if !(is_gradient && self.progress == Progress::Gradient) {
@@ -216,9 +226,7 @@ impl<T: Precision> Tapes<'_, T> {
         if growth(self) > 0 {
             self.stream = Stream::default();
             if !self.make_room(growth(self), at) {
-                return Err(Error::RecordingLimit {
-                    bytes: self.settings.recording_limit,
-                });
+                return Err(self.over_limit());
             }
         }
         self.progress = Progress::Values;
@@ -237,8 +245,7 @@ impl<T: Precision> Tapes<'_, T> {
         Ok(())
     }
 
-    /// Writes a derivative from only the terms that are structurally present. If there is no memory
-    /// for that, `out` stays as it is.
+    /// Writes a derivative from only the terms that are structurally present.
     #[cold]
     pub(super) fn answer_masked(
         &mut self,
@@ -253,7 +260,13 @@ impl<T: Precision> Tapes<'_, T> {
             recorded.slots * size_of::<T>()
         };
         if !self.make_room(values + Stream::masked_bytes(recorded, request), at) {
-            return Ok(());
+            // Where the value is not finite either, the answer is what an optimizer needs to back off.
+            let is_defined = self.outputs().all(T::is_finite);
+            return if is_defined {
+                Err(self.over_limit())
+            } else {
+                Ok(())
+            };
         }
         let (recorded, mut own) = (&self.tapes[0].trace.executable, Machine::default());
         if !has_values {

@@ -1,10 +1,10 @@
 //! The memory that programs run in, and the loop over their steps.
 
 use std::cell::Cell;
-use std::sync::Arc;
 
+use super::executable::Action;
 use super::memory::Memory;
-use super::pass::Passes;
+use super::scalars::Bound;
 use super::{Backend, Executable, Frame, Halt, scalars, tiles};
 use crate::ir::stretch::Instruction;
 use crate::ir::{Kind, Program, Step, Write};
@@ -102,14 +102,16 @@ impl<T: Backend> Machine<T> {
     /// Runs one instruction as it is recorded, and returns its result.
     #[inline(always)]
     pub(crate) fn step(&mut self, at: &Instruction) -> T {
-        let memory = self.memory.cells();
-        let result = scalars::evaluate(memory, at);
-        memory[at.out as usize].set(result);
-        if at.formula.op.is_watched() {
-            // No guard can fail in a frame that checks none.
-            let _ = scalars::check(&self.frame(false), at, result);
-        }
-        result
+        let (at, tally) = (
+            Bound::new(self.memory.cells(), at),
+            Cell::from_mut(&mut self.tally),
+        );
+        // It is not a guard yet, so it cannot fail.
+        let _ = at.evaluate(|result| {
+            at.tally(tally, result);
+            Ok(())
+        });
+        at.out().get()
     }
 }
 
@@ -131,30 +133,34 @@ impl<T: Element> Machine<T> {
         if self.totals.len() < executable.widest {
             self.totals.resize(executable.widest, 0.0);
         }
-        let (mut steps, mut passes) = (&executable.program.steps[..], &executable.passes[..]);
-        if extent == Extent::Newest {
-            (steps, passes) = (
-                &steps[steps.len() - 1..],
-                &passes[passes.len().saturating_sub(1)..],
-            );
-        }
-        let (frame, mut passes) = (self.frame(extent == Extent::Guarded), passes.iter());
-        steps
+        let (frame, steps) = (
+            self.frame(extent == Extent::Guarded),
+            &executable.program.steps,
+        );
+        let first = if extent == Extent::Newest {
+            steps.len() - 1
+        } else {
+            0
+        };
+        for (index, (step, action)) in steps
             .iter()
-            .try_for_each(|step| run_step(&frame, step, &mut passes))
-    }
-}
-
-#[inline(always)]
-fn run_step<'p, T: Element>(
-    frame: &Frame<T>,
-    step: &Step,
-    passes: &mut impl Iterator<Item = &'p Arc<Passes>>,
-) -> Result<(), Halt> {
-    match &step.kind {
-        Kind::Scalars(stretch) => scalars::run(frame, stretch),
-        Kind::Map(_) => tiles::run(frame, step, passes.next().expect("each map has its passes")),
-        _ => Ok(run_kernel(frame, step)?),
+            .zip(&executable.actions)
+            .enumerate()
+            .skip(first)
+        {
+            match (action, &step.kind) {
+                (Action::Tiles(passes), _) => tiles::run(&frame, step, passes)?,
+                (Action::Alone, Kind::Scalars(stretch)) => scalars::run(&frame, stretch)?,
+                (Action::Alone, _) => run_kernel(&frame, step)?,
+                (Action::WithPrevious, Kind::Scalars(stretch)) => {
+                    if let Kind::Scalars(previous) = &steps[index - 1].kind {
+                        scalars::run_together(&frame, [previous, stretch])?;
+                    }
+                }
+                (Action::WithNext | Action::WithPrevious, _) => {}
+            }
+        }
+        Ok(())
     }
 }
 

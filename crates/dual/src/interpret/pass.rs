@@ -14,13 +14,15 @@ pub(super) enum Place {
     Output(u32),
 }
 
-/// `scale * uniform * vectors[0] * vectors[1]`, in that order. Only the scale need be present.
+/// `scale * uniforms[0] * uniforms[1] * vectors[0] * vectors[1]`, in that order. Only the scale need be present.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Product {
     pub scale: f64,
-    /// An input that is the same in every lane.
-    pub uniform: Option<u32>,
+    /// Inputs that are the same in every lane.
+    pub uniforms: [Option<u32>; 2],
     pub vectors: [Option<Place>; 2],
+    /// Whether it may take on more factors in any order, and so round otherwise than it would alone.
+    pub is_loose: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -75,8 +77,9 @@ impl Product {
     pub const fn literal(scale: f64) -> Self {
         Self {
             scale,
-            uniform: None,
+            uniforms: [None; 2],
             vectors: [None; 2],
+            is_loose: false,
         }
     }
 
@@ -100,18 +103,20 @@ impl Product {
 
     /// Whether it is one vector, up to its sign.
     pub fn is_bare(self) -> bool {
-        self.scale.abs() == 1.0 && self.uniform.is_none() && self.vector_count() == 1
+        self.scale.abs() == 1.0 && self.uniforms[0].is_none() && self.vector_count() == 1
     }
 
     /// The two as one, if their factors fit in one.
     pub fn times(self, other: Self) -> Option<Self> {
         let mut vectors = self.vectors.into_iter().chain(other.vectors).flatten();
+        let mut uniforms = self.uniforms.into_iter().chain(other.uniforms).flatten();
         let product = Self {
             scale: self.scale * other.scale,
-            uniform: self.uniform.or(other.uniform),
+            uniforms: [uniforms.next(), uniforms.next()],
             vectors: [vectors.next(), vectors.next()],
+            is_loose: self.is_loose | other.is_loose,
         };
-        (vectors.next().is_none() && self.uniform.and(other.uniform).is_none()).then_some(product)
+        (vectors.next().is_none() && uniforms.next().is_none()).then_some(product)
     }
 }
 

@@ -1,105 +1,172 @@
 //! Running scalar instructions.
+#![allow(unsafe_code)]
+
+use std::cell::Cell;
 
 use super::{Frame, Halt};
-use crate::ir::Write;
-use crate::ir::stretch::{Instruction, Stretch};
+use crate::ir::stretch::{Effect, Instruction, Stretch};
 use crate::kernel::Cells;
-use crate::kernel::loops::accumulate;
 use crate::math::Format;
-use crate::op::Op;
+use crate::op::{Op, Tally};
 
-pub(super) fn run<T: Format>(frame: &Frame<T>, stretch: &Stretch) -> Result<(), Halt> {
-    match stretch.write {
-        Write::Set => set(frame, &stretch.instructions),
-        Write::Add => {
-            add(frame.memory, &stretch.instructions);
-            Ok(())
+/// An instruction, with the cells that it names.
+#[derive(Clone, Copy)]
+pub(super) struct Bound<'a, T> {
+    at: &'a Instruction,
+    /// It holds every slot of the instruction. Bounds checks would be a third of a link's work.
+    memory: Cells<'a, T>,
+}
+
+impl<'a, T: Format> Bound<'a, T> {
+    #[inline(always)]
+    pub fn new(memory: Cells<'a, T>, at: &'a Instruction) -> Self {
+        Self {
+            at,
+            memory: &memory[..at.reach()],
+        }
+    }
+
+    #[inline(always)]
+    fn operand(self, side: usize) -> &'a Cell<T> {
+        // SAFETY: the memory was cut at a reach that is past this slot.
+        unsafe { self.memory.get_unchecked(self.at.operands[side] as usize) }
+    }
+
+    #[inline(always)]
+    pub fn out(self) -> &'a Cell<T> {
+        // SAFETY: as for an operand.
+        unsafe { self.memory.get_unchecked(self.at.out as usize) }
+    }
+
+    #[inline(always)]
+    fn is_link(self) -> bool {
+        matches!(
+            self.at.formula.op,
+            Op::SumOfProducts | Op::DifferenceOfProducts
+        )
+    }
+
+    /// The two signed terms of a link, with no branch.
+    #[inline(always)]
+    fn terms(self) -> [T; 2] {
+        let value = |side: usize| self.operand(side).get();
+        let sign = T::SIGNS[usize::from(self.at.formula.op == Op::DifferenceOfProducts)];
+        [value(0) * value(1), (sign * value(2)) * value(3)]
+    }
+
+    #[inline(always)]
+    fn store(self, result: T) {
+        if self.at.effect == Effect::Add {
+            self.out().set(self.out().get() + result);
+        } else {
+            self.out().set(result);
+        }
+    }
+
+    #[inline(always)]
+    fn run(self, frame: &Frame<T>) -> Result<(), Halt> {
+        if !self.is_link() {
+            return self.evaluate(|result| self.check(frame, result));
+        }
+        let [first, second] = self.terms();
+        self.store(first + second);
+        Ok(())
+    }
+
+    /// Fills the slot of any instruction. If it may be a comparison, `check` gets its result.
+    #[inline(always)]
+    pub fn evaluate(self, check: impl FnOnce(T) -> Result<(), Halt>) -> Result<(), Halt> {
+        let (formula, a, b) = (
+            self.at.formula,
+            self.operand(0).get(),
+            self.operand(1).get(),
+        );
+        self.store(match formula.op {
+            Op::Add => a + b,
+            Op::Sub => a - b,
+            Op::Mul | Op::Square => a * b,
+            Op::Neg => -a,
+            Op::NegatedProducts => -(a * b + self.operand(2).get() * self.operand(3).get()),
+            Op::Accrue => self.carried_sum(a, b),
+            Op::Deduct => self.carried_sum(a, -b),
+            _ => {
+                let result = formula.look_up([a, b, self.operand(2).get(), self.operand(3).get()]);
+                self.out().set(result);
+                return if self.at.is_checked() {
+                    check(result)
+                } else {
+                    Ok(())
+                };
+            }
+        });
+        Ok(())
+    }
+
+    /// `total + term`, with what earlier steps lost to rounding put back, and this step's loss kept.
+    #[inline(always)]
+    fn carried_sum(self, total: T, term: T) -> T {
+        let term = term + self.operand(2).get();
+        let sum = total + term;
+        let taken = sum - total;
+        let lost = (total - (sum - taken)) + (term - taken);
+        self.operand(2)
+            .set(if lost.is_finite() { lost } else { T::zero() });
+        sum
+    }
+
+    #[inline(always)]
+    fn check(self, frame: &Frame<T>, result: T) -> Result<(), Halt> {
+        if frame.is_guarded && self.at.expected() == Some(result.is_zero()) {
+            return Err(Halt::Guard);
+        }
+        self.tally(frame.tally, result);
+        Ok(())
+    }
+
+    #[inline(always)]
+    pub fn tally(self, tally: &Cell<Tally>, result: T) {
+        let op = self.at.formula.op;
+        if op.is_watched() && op.is_tied(self.operand(0).get(), self.operand(1).get()) {
+            tally.set(tally.get().with(op, 1, (!result.is_zero()).into()));
         }
     }
 }
 
 #[inline(never)]
-fn set<T: Format>(frame: &Frame<T>, instructions: &[Instruction]) -> Result<(), Halt> {
-    let memory = frame.memory;
-    for at in instructions {
-        let result = if is_link(at) {
-            let [first, second] = terms(memory, at);
-            first + second
-        } else {
-            let result = evaluate(memory, at);
-            if at.formula.op.is_watched() | at.expected.is_some() {
-                check(frame, at, result)?;
-            }
-            result
-        };
-        memory[at.out as usize].set(result);
-    }
-    Ok(())
+pub(super) fn run<T: Format>(frame: &Frame<T>, stretch: &Stretch) -> Result<(), Halt> {
+    let memory = &frame.memory[..stretch.reach()];
+    stretch
+        .instructions()
+        .iter()
+        .try_for_each(|at| Bound { at, memory }.run(frame))
 }
 
-/// Only links add to their slots.
+/// Runs two independent stretches by turns. Each instruction mostly waits for the one before, so
+/// two such chains take less time together than apart.
 #[inline(never)]
-fn add<T: Format>(memory: Cells<T>, links: &[Instruction]) {
-    for link in links {
-        let ([first, second], out) = (terms(memory, link), &memory[link.out as usize]);
-        // The first term is usually the last to be ready.
-        accumulate(out, second);
-        accumulate(out, first);
+pub(super) fn run_together<T: Format>(
+    frame: &Frame<T>,
+    stretches: [&Stretch; 2],
+) -> Result<(), Halt> {
+    let memory = &frame.memory[..stretches[0].reach().max(stretches[1].reach())];
+    let [mut short, mut long] = stretches.map(Stretch::instructions);
+    if short.len() > long.len() {
+        (short, long) = (long, short);
     }
-}
-
-#[inline(always)]
-fn is_link(at: &Instruction) -> bool {
-    matches!(at.formula.op, Op::SumOfProducts | Op::DifferenceOfProducts)
-}
-
-/// The two signed terms of a link, with no branch.
-#[inline(always)]
-fn terms<T: Format>(memory: Cells<T>, link: &Instruction) -> [T; 2] {
-    let value = |side: usize| memory[link.operands[side] as usize].get();
-    let sign = [T::one(), -T::one()][usize::from(link.formula.op == Op::DifferenceOfProducts)];
-    [value(0) * value(1), (sign * value(2)) * value(3)]
-}
-
-/// The result of an instruction.
-#[inline(always)]
-pub(super) fn evaluate<T: Format>(memory: Cells<T>, at: &Instruction) -> T {
-    let value = |side: usize| memory[at.operands[side] as usize].get();
-    let (a, b) = (value(0), value(1));
-    match at.formula.op {
-        Op::Add => a + b,
-        Op::Sub => a - b,
-        Op::Mul | Op::Square => a * b,
-        Op::Neg => -a,
-        Op::Accrue => carried_sum(memory, at, a, b),
-        Op::Deduct => carried_sum(memory, at, a, -b),
-        _ => at.formula.look_up([a, b, value(2), value(3)]),
+    let bound = |at| Bound { at, memory };
+    // Enough turns take two of the longer for both to end together.
+    let doubled = (long.len() - short.len()).min(short.len());
+    let ((few, short), (pairs, long)) = (short.split_at(doubled), long.split_at(2 * doubled));
+    for (one, [first, second]) in few.iter().zip(pairs.as_chunks().0) {
+        bound(first).run(frame)?;
+        bound(one).run(frame)?;
+        bound(second).run(frame)?;
     }
-}
-
-/// `total + term`, with what earlier steps lost to rounding put back, and this step's loss kept.
-#[inline]
-fn carried_sum<T: Format>(memory: Cells<T>, at: &Instruction, total: T, term: T) -> T {
-    let carry = &memory[at.operands[2] as usize];
-    let term = term + carry.get();
-    let sum = total + term;
-    let taken = sum - total;
-    let lost = (total - (sum - taken)) + (term - taken);
-    carry.set(if lost.is_finite() { lost } else { T::zero() });
-    sum
-}
-
-#[inline]
-pub(super) fn check<T: Format>(frame: &Frame<T>, at: &Instruction, result: T) -> Result<(), Halt> {
-    if frame.is_guarded && at.expected == Some(result.is_zero()) {
-        return Err(Halt::Guard);
+    for (one, other) in short.iter().zip(long) {
+        bound(other).run(frame)?;
+        bound(one).run(frame)?;
     }
-    let (op, [a, b]) = (
-        at.formula.op,
-        [0, 1].map(|side| frame.memory[at.operands[side] as usize].get()),
-    );
-    if op.is_watched() && at.formula.partial.is_none() && op.is_tied(a, b) {
-        frame.note_ties(op, 1, (!result.is_zero()).into());
-    }
-    Ok(())
+    long[short.len()..]
+        .iter()
+        .try_for_each(|at| bound(at).run(frame))
 }

@@ -2,6 +2,7 @@
 //!
 //! A product stays unevaluated until it meets a sum, so signs and uniform factors cost nothing,
 //! and most passes multiply and add. Everything but [`Op::Scale`] rounds where it would alone.
+//! How a node rounds never depends on what else reads it, so all slices of a program agree exactly.
 
 use super::pass::{Pass, Passes, Place, Product};
 use crate::ir::body::{Body, Id, Node};
@@ -52,6 +53,8 @@ struct Selection<'a> {
     reads: Vec<u32>,
     /// What each node is so far.
     values: Vec<Option<Product>>,
+    /// Where each node has been evaluated.
+    places: Vec<Option<Place>>,
     passes: Vec<Pass>,
     temporaries: u32,
 }
@@ -62,6 +65,7 @@ pub(super) fn select(body: &Body, signature: &Signature) -> Passes {
         signature,
         reads: count_reads(body),
         values: vec![None; body.nodes.len()],
+        places: vec![None; body.nodes.len()],
         passes: Vec::new(),
         temporaries: 0,
     };
@@ -135,7 +139,7 @@ impl Selection<'_> {
                 Node::Input(input) => match self.signature.inputs[input] {
                     Access::Dense => Product::vector(Place::Input(input as u32)),
                     Access::Uniform => Product {
-                        uniform: Some(input as u32),
+                        uniforms: [Some(input as u32), None],
                         ..Product::literal(1.0)
                     },
                     Access::Scattered => {
@@ -149,36 +153,52 @@ impl Selection<'_> {
         *self.values[id as usize].insert(product)
     }
 
-    /// A node as a vector, which it is from now on.
+    /// A node as a vector.
     fn vector(&mut self, id: Id) -> Place {
-        match self.product(id) {
-            Product {
-                scale: 1.0,
-                uniform: None,
-                vectors: [Some(place), None],
-            } => place,
-            product => {
-                let out = self.destination(id);
-                self.combine(out, [product, Product::NOTHING], false);
-                self.values[id as usize] = Some(Product::vector(out));
-                out
-            }
+        let product = self.product(id);
+        if let Some(place) = product.vectors[0].filter(|_| product.is_bare() && product.scale > 0.0)
+        {
+            return place;
         }
+        let place = self.places[id as usize].unwrap_or_else(|| {
+            let out = self.destination(id);
+            self.combine(out, [product, Product::NOTHING], false);
+            out
+        });
+        self.places[id as usize] = Some(place);
+        if !product.is_loose {
+            self.values[id as usize] = Some(Product::vector(place));
+        }
+        place
     }
 
-    /// Evaluates factors until the rest fit in one product. Unless they `may_reorder`, the second
-    /// must be a bare vector.
-    fn multiply(&mut self, factors: [Id; 2], may_reorder: bool) -> Product {
+    /// Evaluates factors until the rest fit in one product. Unless that `is_loose`, the second must
+    /// be a bare vector.
+    fn multiply(&mut self, ids: [Id; 2], is_loose: bool) -> Product {
+        let mut factors = ids.map(|id| self.product(id));
         loop {
-            let [a, b] = factors.map(|id| self.product(id));
-            let orders = [(a, b), (b, a)]
+            let [a, b] = factors;
+            let mut orders = [(a, b), (b, a)]
                 .into_iter()
-                .filter(|(_, last)| may_reorder || last.is_bare());
-            if let Some(product) = orders.filter_map(|(first, last)| first.times(last)).next() {
-                return product;
+                .filter(|(_, last)| is_loose || last.is_bare());
+            if let Some(product) = orders.find_map(|(first, last)| first.times(last)) {
+                return Product {
+                    is_loose,
+                    ..product
+                };
             }
-            let size = |it: Product| (!it.is_bare(), it.vector_count(), it.uniform.is_some());
-            self.vector(factors[usize::from(size(b) > size(a))]);
+            let size = |it: Product| {
+                (
+                    !it.is_bare(),
+                    it.vector_count(),
+                    it.uniforms.iter().flatten().count(),
+                )
+            };
+            let larger = ids[usize::from(size(b) > size(a))];
+            let place = self.vector(larger);
+            for side in (0..2).filter(|&side| ids[side] == larger) {
+                factors[side] = Product::vector(place);
+            }
         }
     }
 
@@ -258,12 +278,9 @@ impl Selection<'_> {
             let ((access, is_added), mut product) =
                 (self.signature.outputs[output], self.product(id));
             let is_evaluated_first = match access {
-                Access::Dense => !is_added && product.vectors[0].is_none_or(|_| !product.is_bare()),
+                Access::Dense => !is_added && !product.is_bare(),
                 // A value's common factor stays inside, since without it the sum might overflow.
-                Access::Uniform => {
-                    product.uniform.is_some()
-                        && !matches!(node, Node::Apply(Formula { op: Op::Scale, .. }, _))
-                }
+                Access::Uniform => product.uniforms[0].is_some() && !product.is_loose,
                 Access::Scattered => product.vector_count() != 1,
             };
             if is_evaluated_first {

@@ -77,11 +77,12 @@ impl<'a, T: Format> Tile<'a, T> {
     #[inline(always)]
     fn factor(&self, product: &Product) -> T {
         let scale = T::narrowed(product.scale);
-        match product.uniform {
-            Some(input) => {
-                scale * self.frame.memory[self.step.inputs[input as usize].view.start].get()
-            }
-            None => scale,
+        let value =
+            |input: u32| self.frame.memory[self.step.inputs[input as usize].view.start].get();
+        match product.uniforms {
+            [Some(a), Some(b)] => scale * value(a) * value(b),
+            [Some(a), None] => scale * value(a),
+            _ => scale,
         }
     }
 

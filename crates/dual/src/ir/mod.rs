@@ -21,7 +21,7 @@ mod view;
 
 pub(crate) use grid::Grid;
 pub use program::Program;
-pub(crate) use program::{MOVABLE, aligned};
+pub(crate) use program::{LINE, MOVABLE, aligned};
 pub(crate) use slots::{Slots, merged};
 pub(crate) use step::{Input, Kind, Output, Step, Write};
 pub(crate) use view::{Pattern, Run, View};

@@ -51,15 +51,16 @@ impl Display for Input {
     }
 }
 
-fn print_instruction(f: &mut Formatter<'_>, at: &Instruction, write: Write) -> fmt::Result {
+fn print_instruction(f: &mut Formatter<'_>, at: &Instruction) -> fmt::Result {
     let operand = |side: usize| format!("%{}{}", at.operands[side], prime(at.is_active(side)));
+    let write = at.write();
     let operands = list((0..at.formula.arity()).map(operand));
     writeln!(
         f,
         "  %{} {write} {}({operands}){}",
         at.out,
         at.formula,
-        expectation(at.expected)
+        expectation(at.expected())
     )
 }
 
@@ -99,8 +100,7 @@ impl Display for Step {
         let operation = match &self.kind {
             Kind::Scalars(stretch) => {
                 writeln!(f, "scalars")?;
-                return (stretch.instructions.iter())
-                    .try_for_each(|at| print_instruction(f, at, stretch.write));
+                return (stretch.instructions().iter()).try_for_each(|at| print_instruction(f, at));
             }
             Kind::Map(body) => return print_map(f, self, body),
             Kind::Matmul(shapes) => format!(

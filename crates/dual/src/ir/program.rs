@@ -31,7 +31,7 @@ pub struct Program {
 pub(crate) const MOVABLE: usize = 1 << (usize::BITS - 1);
 
 /// Arrays of at least this many slots start on a multiple of it, which is a whole cache line.
-const LINE: usize = 16;
+pub(crate) const LINE: usize = 16;
 
 /// The first place at or after `slot` for an array of `len` entries.
 pub(crate) fn aligned(slot: usize, len: usize) -> usize {

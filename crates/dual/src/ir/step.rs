@@ -4,8 +4,7 @@ use std::sync::Arc;
 
 use super::body::Body;
 use super::stretch::Stretch;
-use super::view::shared_bytes;
-use super::{Grid, View};
+use super::{Grid, Pattern, View};
 use crate::op::custom::{Call, VectorPrimitive};
 
 #[derive(Clone, Debug)]
@@ -150,7 +149,7 @@ impl Step {
         /// An estimate for a body, its kernel, and what the allocator adds.
         const SUNDRIES: usize = 256;
         let own = match &self.kind {
-            Kind::Scalars(stretch) => shared_bytes(&stretch.instructions),
+            Kind::Scalars(stretch) => stretch.bytes(),
             _ => 0,
         };
         let operands = self.views().map(|view| size_of::<Input>() + view.bytes());
@@ -161,6 +160,6 @@ impl Step {
 impl Output {
     /// Whether a later step can read back, lane by lane, just what was computed.
     pub fn is_loadable(&self) -> bool {
-        self.write == Write::Set && self.view.pattern == super::Pattern::Dense
+        self.write == Write::Set && self.view.pattern == Pattern::Dense
     }
 }

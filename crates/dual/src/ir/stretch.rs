@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::view::shared_bytes;
 use super::{Kind, Slot, Step, View, Write};
 use crate::op::{Formula, Op};
 
@@ -12,10 +13,18 @@ pub(crate) struct Instruction {
     pub formula: Formula,
     /// A bit for each operand that a derivative flows in through.
     pub active: u8,
-    /// For a guard, the outcome that this comparison had when it was recorded.
-    pub expected: Option<bool>,
+    pub effect: Effect,
     pub out: Slot,
     pub operands: [Slot; 4],
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Effect {
+    Set,
+    /// Only for arithmetic, whose slopes do not need its own result.
+    Add,
+    /// Sets the outcome of a comparison, which must be the one that was recorded.
+    Guard(bool),
 }
 
 /// A slot, and whether it is active.
@@ -37,7 +46,7 @@ impl Instruction {
         Self {
             formula,
             active,
-            expected: None,
+            effect: Effect::Set,
             out,
             operands,
         }
@@ -59,6 +68,35 @@ impl Instruction {
     }
 
     #[inline(always)]
+    pub fn expected(&self) -> Option<bool> {
+        match self.effect {
+            Effect::Guard(outcome) => Some(outcome),
+            _ => None,
+        }
+    }
+
+    pub fn write(&self) -> Write {
+        if self.effect == Effect::Add {
+            Write::Add
+        } else {
+            Write::Set
+        }
+    }
+
+    /// Whether it is a guard, or a comparison whose ties are tallied.
+    #[inline(always)]
+    pub fn is_checked(&self) -> bool {
+        self.expected().is_some() | (self.formula.op.is_watched() & self.formula.partial.is_none())
+    }
+
+    /// The end of the slots that it names.
+    #[inline(always)]
+    pub fn reach(&self) -> usize {
+        let [a, b, c, d] = self.operands;
+        a.max(b).max(c.max(d)).max(self.out) as usize + 1
+    }
+
+    #[inline(always)]
     pub fn is_active(&self, side: usize) -> bool {
         self.active >> side & 1 == 1
     }
@@ -71,9 +109,10 @@ impl Instruction {
 
 #[derive(Clone, Debug)]
 pub(crate) struct Stretch {
-    pub instructions: Arc<Vec<Instruction>>,
-    pub write: Write,
-    /// Whether any instruction is a guard, or a comparison whose ties are tallied.
+    instructions: Arc<Vec<Instruction>>,
+    /// Past every slot that they name. Unsafe code relies on it, so neither can be changed.
+    reach: usize,
+    /// Whether any instruction is checked.
     pub has_checks: bool,
     /// Where later steps leave the slopes of these instructions, once a derivative has asked.
     pub slopes: Option<Arc<[KeptSlopes]>>,
@@ -108,47 +147,82 @@ pub(crate) enum Location {
 impl Stretch {
     /// A stretch holds at most this many instructions of a closure, so no list grows by doubling
     /// for long, and no transform holds much at a time.
-    pub const LONGEST: usize = 1 << 12;
+    pub const LONGEST: usize = 1 << 10;
+
+    #[inline(always)]
+    pub fn instructions(&self) -> &[Instruction] {
+        &self.instructions
+    }
+
+    #[inline(always)]
+    pub fn reach(&self) -> usize {
+        self.reach
+    }
+
+    pub fn bytes(&self) -> usize {
+        shared_bytes(&self.instructions)
+    }
+
+    /// The same instructions, whose slopes are kept here.
+    pub fn with_slopes(&self, slopes: Vec<KeptSlopes>) -> Self {
+        Self {
+            slopes: Some(slopes.into()),
+            ..self.clone()
+        }
+    }
 
     /// The step for instructions that stay within these spans. Each read says if it is active.
     pub fn step(
-        mut instructions: Vec<Instruction>,
+        instructions: Vec<Instruction>,
         write: Write,
         reads: impl IntoIterator<Item = (Range<usize>, bool)>,
         writes: impl IntoIterator<Item = Range<usize>>,
     ) -> Step {
-        instructions.shrink_to_fit();
-        let stretch = Self {
-            instructions: Arc::new(instructions),
-            write,
-            has_checks: false,
-            slopes: None,
-        };
+        let mut sequence = Sequence::default();
+        instructions.iter().for_each(|at| sequence.measure(at));
+        sequence.instructions = instructions;
         let inputs = reads
             .into_iter()
             .map(|(span, active)| View::within(span).read(active));
         let outputs = writes
             .into_iter()
             .map(|span| View::within(span).written(write));
-        Step::new(Kind::Scalars(stretch), inputs.collect(), outputs.collect())
+        Step::new(sequence.into_kind(), inputs.collect(), outputs.collect())
     }
 }
 
 /// Collects instructions that each fill a new and higher slot, as a closure's do.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(crate) struct Sequence {
     instructions: Vec<Instruction>,
-    /// The complement of the lowest operand, so that the default is no operand at all.
-    depth: Slot,
+    lowest: Slot,
+    reach: usize,
     has_checks: bool,
+}
+
+impl Default for Sequence {
+    fn default() -> Self {
+        Self {
+            instructions: Vec::new(),
+            lowest: Slot::MAX,
+            reach: 0,
+            has_checks: false,
+        }
+    }
 }
 
 impl Sequence {
     #[inline(always)]
+    fn measure(&mut self, at: &Instruction) {
+        let [a, b, c, d] = at.operands;
+        self.lowest = self.lowest.min(a.min(b).min(c.min(d)));
+        self.reach = self.reach.max(at.reach());
+        self.has_checks |= at.is_checked();
+    }
+
+    #[inline(always)]
     pub fn push(&mut self, instruction: Instruction) {
-        let [a, b, c, d] = instruction.operands;
-        self.depth = self.depth.max(!a.min(b).min(c.min(d)));
-        self.has_checks |= instruction.expected.is_some() | instruction.formula.op.is_watched();
+        self.measure(&instruction);
         self.instructions.push(instruction);
     }
 
@@ -157,23 +231,29 @@ impl Sequence {
         self.instructions.len() >= Stretch::LONGEST
     }
 
+    fn into_kind(mut self) -> Kind {
+        self.instructions.shrink_to_fit();
+        Kind::Scalars(Stretch {
+            instructions: Arc::new(self.instructions),
+            reach: self.reach,
+            has_checks: self.has_checks,
+            slopes: None,
+        })
+    }
+
     /// The step for the instructions so far, if there are any.
     pub fn finish(&mut self) -> Option<Step> {
         let written =
-            self.instructions.first()?.out as usize..self.instructions.last()?.out as usize + 1;
-        let next = Vec::with_capacity(if self.is_full() { Stretch::LONGEST } else { 0 });
+            View::within(self.instructions.first()?.out as usize..self.reach).written(Write::Set);
+        let read = View::within(self.lowest as usize..self.reach).read(true);
+        let instructions = Vec::with_capacity(if self.is_full() { Stretch::LONGEST } else { 0 });
         let done = std::mem::replace(
             self,
             Self {
-                instructions: next,
+                instructions,
                 ..Self::default()
             },
         );
-        let read = (!done.depth as usize..written.end, true);
-        let mut step = Stretch::step(done.instructions, Write::Set, [read], [written]);
-        if let Kind::Scalars(stretch) = &mut step.kind {
-            stretch.has_checks = done.has_checks;
-        }
-        Some(step)
+        Some(Step::new(done.into_kind(), vec![read], vec![written]))
     }
 }

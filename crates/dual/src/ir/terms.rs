@@ -78,7 +78,7 @@ pub(crate) fn visit<'a, const BACKWARD: bool>(steps: &'a [Step], mut visit: impl
             unroll(step, &mut visit);
             continue;
         };
-        let instructions = &stretch.instructions[..];
+        let instructions = stretch.instructions();
         for index in 0..instructions.len() {
             let instruction = &instructions[turned(index, instructions.len())];
             if instruction.formula.op == Op::MulAdd {
@@ -141,7 +141,7 @@ pub(crate) fn count(program: &Program) -> (usize, usize) {
     program.steps.iter().fold(
         (0, 0),
         |(scalars, others): (usize, usize), step| match &step.kind {
-            Kind::Scalars(stretch) => (scalars + stretch.instructions.len(), others),
+            Kind::Scalars(stretch) => (scalars + stretch.instructions().len(), others),
             Kind::Matmul(shapes) => (
                 scalars,
                 others.saturating_add(shapes[2].len().saturating_mul(shapes[0].columns + 1)),

@@ -5,7 +5,7 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 
 use super::body::{Body, Node};
-use super::{Kind, MOVABLE, Pattern, Program, Step, View, Write};
+use super::{Kind, MOVABLE, Output, Pattern, Program, Step, View, Write};
 
 /// The check goes slot by slot, so debug builds spare larger programs.
 const MOST_SLOTS: usize = 1 << 12;
@@ -70,7 +70,7 @@ impl Program {
 fn verify_shape(step: &Step) -> Verdict {
     let counts = (step.inputs.len(), step.outputs.len());
     match &step.kind {
-        Kind::Scalars(stretch) => stretch.instructions.iter().try_for_each(|at| {
+        Kind::Scalars(stretch) => stretch.instructions().iter().try_for_each(|at| {
             let is_in = |view: &View, slot: u32| view.span().contains(&(slot as usize));
             let is_read = |side: usize| {
                 let mut inputs = step
@@ -79,6 +79,10 @@ fn verify_shape(step: &Step) -> Verdict {
                     .filter(|input| input.active || !at.is_active(side));
                 inputs.any(|input| is_in(&input.view, at.operands[side]))
             };
+            require(
+                at.write() == Write::Set || at.formula.op.is_arithmetic(),
+                || format!("adds a {}", at.formula),
+            )?;
             let is_written = step
                 .outputs
                 .iter()
@@ -92,8 +96,7 @@ fn verify_shape(step: &Step) -> Verdict {
             require(step.views().all(fits), || {
                 "has views with unequal lanes".into()
             })?;
-            let is_whole =
-                |output: &super::Output| output.write == Write::Add || output.view.is_solid();
+            let is_whole = |output: &Output| output.write == Write::Add || output.view.is_solid();
             require(step.outputs.iter().all(is_whole), || {
                 "sets scattered slots".into()
             })?;
@@ -158,14 +161,14 @@ fn verify_order(step: &Step, histories: &mut FxHashMap<usize, History>) -> Verdi
     };
     let one = |slot: u32| -> Range<usize> { slot as usize..slot as usize + 1 };
     match &step.kind {
-        Kind::Scalars(stretch) => stretch.instructions.iter().try_for_each(|at| {
+        Kind::Scalars(stretch) => stretch.instructions().iter().try_for_each(|at| {
             access(
                 &mut at.operands[..at.formula.arity()]
                     .iter()
                     .map(|&slot| slot as usize),
                 None,
             )?;
-            access(&mut one(at.out), Some(stretch.write))
+            access(&mut one(at.out), Some(at.write()))
         }),
         Kind::Zero => Ok(()),
         _ => {

@@ -148,6 +148,10 @@ impl View {
         self.start..self.start + self.extent
     }
 
+    pub fn is_apart_from(&self, other: &Self) -> bool {
+        self.span().end <= other.start || other.span().end <= self.start
+    }
+
     /// Whether every slot of the span is touched.
     pub fn is_solid(&self) -> bool {
         matches!(

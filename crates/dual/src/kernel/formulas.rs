@@ -72,8 +72,7 @@ macro_rules! lane_loop {
 
 type LaneLoop<T, const IN: usize, const OUT: usize> = fn([Cells<T>; OUT], [Cells<T>; IN]);
 
-/// Gives a loop whole groups only, padding the last. A long rule costs as much for one stray lane
-/// as for a whole vector.
+/// Gives a loop whole groups only. A long formula costs as much for one stray lane as for a vector.
 #[inline(never)]
 fn padded<T: Format, const IN: usize, const OUT: usize>(
     outputs: [Cells<T>; OUT],
@@ -81,29 +80,39 @@ fn padded<T: Format, const IN: usize, const OUT: usize>(
     run: LaneLoop<T, IN, OUT>,
 ) {
     let len = outputs[0].len();
-    let whole = len - len % GROUP;
-    if whole == len {
-        return run(outputs, inputs);
+    if len >= GROUP {
+        run(outputs.map(|lanes| &lanes[..len - len % GROUP]), inputs);
+        // No output is an input, so the last group can do some lanes again.
+        if !len.is_multiple_of(GROUP) {
+            run(
+                outputs.map(|lanes| &lanes[len - GROUP..]),
+                inputs.map(|lanes| &lanes[len - GROUP..]),
+            );
+        }
+        return;
     }
-    let buffer = || [T::one(); GROUP].map(Cell::new);
-    let (operands, results) = (inputs.map(|_| buffer()), outputs.map(|_| buffer()));
-    operands.iter().zip(inputs).for_each(|(buffer, lanes)| {
+    let (mut operands, mut results) = ([[T::one(); GROUP]; IN], [[T::one(); GROUP]; OUT]);
+    for (buffer, lanes) in operands.iter_mut().zip(inputs) {
         buffer
-            .iter()
-            .zip(&lanes[whole..len])
-            .for_each(|(to, from)| to.set(from.get()))
-    });
-    run(outputs.map(|lanes| &lanes[..whole]), inputs);
+            .iter_mut()
+            .zip(lanes)
+            .for_each(|(to, from)| *to = from.get());
+    }
     run(
-        results.each_ref().map(|buffer| &buffer[..]),
-        operands.each_ref().map(|buffer| &buffer[..]),
+        results.each_mut().map(cells),
+        operands.each_mut().map(cells),
     );
-    results.iter().zip(outputs).for_each(|(buffer, lanes)| {
-        lanes[whole..len]
+    for (buffer, lanes) in results.iter().zip(outputs) {
+        lanes
             .iter()
             .zip(buffer)
-            .for_each(|(to, from)| to.set(from.get()))
-    });
+            .for_each(|(to, &from)| to.set(from));
+    }
+}
+
+#[inline(always)]
+fn cells<T>(group: &mut [T; GROUP]) -> Cells<'_, T> {
+    Cell::from_mut(&mut group[..]).as_slice_of_cells()
 }
 
 /// Whether some operand is past the range of the polynomials.

@@ -45,20 +45,34 @@ const PARTIAL_SUMS: usize = 16;
 fn reduce<T: Format>(x: Cells<T>, y: Cells<T>, entry: impl Fn(T, T) -> T) -> T {
     let (x_chunks, x_rest) = x.as_chunks::<PARTIAL_SUMS>();
     let (y_chunks, y_rest) = y[..x.len()].as_chunks::<PARTIAL_SUMS>();
-    let mut total = T::neg_zero();
-    if !x_chunks.is_empty() {
-        let mut sums = [T::neg_zero(); PARTIAL_SUMS];
-        for (x, y) in x_chunks.iter().zip(y_chunks) {
-            for lane in 0..PARTIAL_SUMS {
-                sums[lane] += entry(x[lane].get(), y[lane].get());
-            }
-        }
-        total = fold_halves(&sums);
-    }
+    let total = if x_chunks.is_empty() {
+        T::neg_zero()
+    } else {
+        reduce_chunks(x_chunks, y_chunks, &entry)
+    };
     x_rest
         .iter()
         .zip(y_rest)
         .fold(total, |total, (x, y)| total + entry(x.get(), y.get()))
+}
+
+type Chunk<T> = [Cell<T>; PARTIAL_SUMS];
+
+/// A function of its own, since among other loops the compiler leaves this one scalar.
+#[inline(never)]
+fn reduce_chunks<T: Format>(x: &[Chunk<T>], y: &[Chunk<T>], entry: &impl Fn(T, T) -> T) -> T {
+    vectorized(
+        #[inline(always)]
+        || {
+            let mut sums = [T::neg_zero(); PARTIAL_SUMS];
+            for (x, y) in x.iter().zip(y) {
+                for lane in 0..PARTIAL_SUMS {
+                    sums[lane] += entry(x[lane].get(), y[lane].get());
+                }
+            }
+            fold_halves(&sums)
+        },
+    )
 }
 
 /// Out of line, so that its shuffles do not shape the vectors of the loop before it.
@@ -255,14 +269,14 @@ pub(crate) fn scatter<T: Format>(
     }
 }
 
-/// Copies `source` to `target`, and says whether every entry is finite.
+/// Copies a derivative, whose zeros have no sign, and says whether every entry is finite.
 pub(crate) fn copy_checked<T: Format>(target: &mut [T], source: &[T]) -> bool {
     vectorized(
         #[inline(always)]
         || {
             let mut finite = true;
             for (target, &source) in target.iter_mut().zip(source) {
-                *target = source;
+                *target = source + T::zero();
                 finite &= source.abs() < T::infinity();
             }
             finite

@@ -44,7 +44,7 @@ pub enum Error {
          during the call that made it, on that thread; pass outside numbers in as `f64`"
     )]
     ForeignVariable,
-    /// The recording outgrew its memory limit.
+    /// A recording, with the derivative that was asked of it, would outgrow its memory limit.
     #[error(
         "the recording passed its limit of {bytes} bytes: look for a loop that never ends, or \
          raise the limit with `with_recording_limit`"

@@ -7,6 +7,8 @@ use num_traits::{Float, NumAssign};
 /// `f64` or `f32`. Users can see this through `Precision`, so nothing here takes `self`: it might
 /// shadow a method of theirs.
 pub trait Format: Float + NumAssign + Debug + Send + Sync + bytemuck::Pod {
+    /// 1 and -1.
+    const SIGNS: &[Self; 2];
     /// Bits after the binary point.
     const FRACTION_BITS: u32;
     /// Beyond plus or minus this, exp is infinite or zero.
@@ -24,6 +26,7 @@ pub trait Format: Float + NumAssign + Debug + Send + Sync + bytemuck::Pod {
 macro_rules! format_of {
     ($float:ident, $exp_range:expr) => {
         impl Format for $float {
+            const SIGNS: &[Self; 2] = &[1.0, -1.0];
             const FRACTION_BITS: u32 = $float::MANTISSA_DIGITS - 1;
             const EXP_RANGE: f64 = $exp_range;
 

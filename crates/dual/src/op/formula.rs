@@ -45,10 +45,24 @@ impl Formula {
         }
     }
 
-    /// For a formula that is known only at run time, so that the table is compiled once.
-    #[inline(never)]
-    pub fn look_up<T: Format>(self, operands: [T; 4]) -> T {
-        self.evaluate::<T, Library>(operands)
+    /// For a formula that is known only at run time, so that the table is compiled once. The
+    /// operands travel in registers.
+    #[inline(always)]
+    pub fn look_up<T: Format>(self, [a, b, c, d]: [T; 4]) -> T {
+        #[inline(never)]
+        fn value<T: Format>(op: Op, a: T, b: T, c: T, d: T) -> T {
+            op.value::<T, Library>([a, b, c, d])
+        }
+
+        #[inline(never)]
+        fn partial<T: Format>(op: Op, partial: Partial, a: T, b: T, y: T, da: T) -> T {
+            op.with(partial).evaluate::<T, Library>([a, b, y, da])
+        }
+
+        match self.partial {
+            None => value(self.op, a, b, c, d),
+            Some(line) => partial(self.op, line, a, b, c, d),
+        }
     }
 
     #[inline(always)]

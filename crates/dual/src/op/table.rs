@@ -53,7 +53,7 @@ macro_rules! table {
         }
 
         impl Op {
-            #[inline(always)]
+            #[cfg_attr(optimized, inline(always))]
             pub(crate) fn value<T: Format, $math: Elementary<T>>(self, operands: [T; 4]) -> T {
                 let $k = T::narrowed;
                 match self {
@@ -84,7 +84,7 @@ macro_rules! table {
     ) => {
         impl Op {
             /// One partial from this part of the table, or zero where it has none.
-            #[inline(always)]
+            #[cfg_attr(optimized, inline(always))]
             #[allow(unused_variables, clippy::match_single_binding, reason = "entries differ")]
             pub(crate) fn $name<N: Number>(self, partial: Partial, operands: [N; 4], y: N, da: N) -> N {
                 let ($y, $da, $k) = (Term(y), Term(da), Term::<N>::constant);
@@ -107,9 +107,10 @@ table! {
     |y, da, k, M|
 
     plain {
-        // The two forms that sequential arithmetic is packed into. They round three times.
+        // The forms that sequential arithmetic is packed into. They round three times.
         SumOfProducts(a, b, c, d) { value: a * b + c * d, A: b, B: a, C: d, D: c }
         DifferenceOfProducts(a, b, c, d) { value: a * b - c * d, A: b, B: a, C: -d, D: -c }
+        NegatedProducts(a, b, c, d) { value: -(a * b + c * d), A: -b, B: -a, C: -d, D: -c }
 
         Add(a, b) { value: a + b, A: k(1.0), B: k(1.0) }
         Sub(a, b) { value: a - b, A: k(1.0), B: k(-1.0) }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::ir::{Kind, Program, Slots, Step, View, Write};
+use crate::ir::{Kind, Output, Program, Slots, Step, View, Write};
 
 /// Makes a program right whatever its memory held. The first write to some slots sets them where
 /// it fills them all, and otherwise they are zeroed just before they are first touched.
@@ -25,11 +25,8 @@ pub(crate) fn clear_sums(
             .for_each(|input| zero_untouched(input.view.span(), &mut touched, &mut steps));
         for index in 0..step.outputs.len() {
             let span = step.outputs[index].view.span();
-            let overlapping = step.outputs.iter().map(|output| output.view.span());
-            let is_alone = overlapping
-                .filter(|other| other.start < span.end && span.start < other.end)
-                .count()
-                == 1;
+            let is_near = |other: &&Output| !other.view.is_apart_from(&step.outputs[index].view);
+            let is_alone = step.outputs.iter().filter(is_near).count() == 1;
             let output = &mut step.outputs[index];
             if output.view.is_solid() && is_alone && !touched.overlaps(&span) {
                 output.write = Write::Set;

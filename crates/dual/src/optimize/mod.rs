@@ -2,9 +2,11 @@
 
 mod buffers;
 mod clear;
+mod fuse;
 pub(crate) mod group;
 mod slice;
 
 pub(crate) use buffers::share_buffers;
 pub(crate) use clear::clear_sums;
+pub(crate) use fuse::fuse;
 pub(crate) use slice::slice;

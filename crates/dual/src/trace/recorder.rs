@@ -112,25 +112,51 @@ pub(crate) fn is_single_precision() -> bool {
     })
 }
 
-/// `None` if the operands need a recording and this thread has none.
-fn evaluate(op: Op, a: Var, b: Var, is_guard: bool) -> Option<Var> {
+/// The result is [`FOREIGN`] if the operands need a recording and this thread has none.
+#[inline(never)]
+fn evaluate(op: Op, a: Var, b: Var, is_guard: bool) -> Var {
     if a.tag == Tag::CONSTANT && b.tag == Tag::CONSTANT {
-        return Some(Var::constant(
-            Formula::from(op).look_up([a.value, b.value, a.value, a.value]),
-        ));
+        return Var::constant(Formula::from(op).look_up([a.value, b.value, a.value, a.value]));
     }
-    in_current(
-        #[inline(always)]
-        |recording| recording.apply(op, a, b, is_guard),
-    )
+    #[inline(never)]
+    fn record(recording: &mut Recording, op: Op, a: Var, b: Var, is_guard: bool) -> Var {
+        // The commonest operations get code of their own, with no look at the table.
+        let outcome = match op {
+            Op::Add => recording.apply(Op::Add, a, b, false),
+            Op::Sub => recording.apply(Op::Sub, a, b, false),
+            Op::Mul if a.tag != b.tag => recording.apply(Op::Mul, a, b, false),
+            Op::Mul | Op::Square => recording.apply(Op::Square, a, a, false),
+            _ => recording.apply(op, a, b, is_guard),
+        };
+        settled(recording, outcome)
+    }
+    in_current(|recording| record(recording, op, a, b, is_guard))
 }
 
-/// Records a scalar operation, which runs no user's code. `None` if this thread has no recording.
+/// Keeps an error in the recording, so that a scalar operation's result can travel in registers.
 #[inline(always)]
-fn in_current(action: impl FnOnce(&mut Recording) -> Result<Var, Error>) -> Option<Var> {
-    CURRENT
-        .with_borrow_mut(|current| current.as_deref_mut().map(action))
-        .map(|outcome| outcome.unwrap_or_else(|error| fail(error)))
+fn settled(recording: &mut Recording, outcome: Result<Var, Error>) -> Var {
+    outcome.unwrap_or_else(|error| {
+        recording.refusal = Some(error);
+        FOREIGN
+    })
+}
+
+/// Records a scalar operation, which runs no user's code.
+#[inline(always)]
+fn in_current(action: impl FnOnce(&mut Recording) -> Var) -> Var {
+    let result = CURRENT.with_borrow_mut(|current| current.as_deref_mut().map_or(FOREIGN, action));
+    if result.tag == FOREIGN.tag {
+        fail_if_refused();
+    }
+    result
+}
+
+#[cold]
+fn fail_if_refused() {
+    if let Some(error) = CURRENT.with_borrow_mut(|current| current.as_mut()?.refusal.take()) {
+        fail(error);
+    }
 }
 
 #[inline]
@@ -139,11 +165,7 @@ pub(crate) fn apply(op: Op, a: Var, b: Var) -> Var {
     if TRACERS.load(Ordering::Relaxed) != 0 {
         note_scalar_call(Location::caller());
     }
-    apply_untraced(op, a, b)
-}
-
-fn apply_untraced(op: Op, a: Var, b: Var) -> Var {
-    evaluate(op, a, b, false).unwrap_or(FOREIGN)
+    evaluate(op, a, b, false)
 }
 
 /// `a b + c`, rounded once.
@@ -155,7 +177,10 @@ pub(crate) fn multiply_add(operands @ [a, b, c]: [Var; 3]) -> Var {
     if TRACERS.load(Ordering::Relaxed) != 0 {
         note_scalar_call(Location::caller());
     }
-    in_current(|recording| recording.multiply_add(operands)).unwrap_or(FOREIGN)
+    in_current(|recording| {
+        let outcome = recording.multiply_add(operands);
+        settled(recording, outcome)
+    })
 }
 
 /// How many recordings, on any thread, want their calls' locations. Carrying a location into every
@@ -200,8 +225,9 @@ pub(crate) fn watched(comparison: Op, a: Var, b: Var) -> Op {
 
 /// Evaluates a comparison and records its outcome.
 pub(crate) fn guard(comparison: Op, a: Var, b: Var) -> bool {
-    evaluate(watched(comparison, a, b), a, b, true)
-        .unwrap_or_else(|| fail(Error::ForeignVariable))
-        .value
-        != 0.0
+    let outcome = evaluate(watched(comparison, a, b), a, b, true);
+    if outcome.tag == FOREIGN.tag {
+        fail(Error::ForeignVariable);
+    }
+    outcome.value != 0.0
 }

@@ -9,7 +9,7 @@ use super::Var;
 use super::recorder::Tag;
 use super::sums::Sums;
 use crate::interpret::{Backend, Executable, Extent, Halt, Machine, Selections};
-use crate::ir::stretch::{Instruction, Operand, Sequence, Stretch};
+use crate::ir::stretch::{Effect, Instruction, Operand, Sequence};
 use crate::ir::{Program, Slot, Step, View, aligned};
 use crate::math::{Error, Format};
 use crate::op::Op;
@@ -82,6 +82,8 @@ pub(crate) struct Recording {
     pub machine: AnyMachine,
     /// The first error. It outlives the unwinding that reports it, which a closure might catch.
     pub failure: Option<Error>,
+    /// The error of a scalar operation, on its way to being a failure.
+    pub refusal: Option<Error>,
     sequence: Sequence,
     selections: Selections,
     sums: Sums,
@@ -128,6 +130,7 @@ impl Recording {
             room: machine.memory.len().min(Tag::SLOTS),
             machine: T::erase(machine),
             failure: None,
+            refusal: None,
             sequence: Sequence::default(),
             selections: Selections::default(),
             sums: Sums::default(),
@@ -154,7 +157,7 @@ impl Recording {
         self.allowance
             .bytes
             .checked_sub(self.bytes_used)?
-            .checked_sub(machine)
+            .checked_sub(machine + Sums::BYTES_A_SLOT * self.room)
     }
 
     fn over_limit(&self) -> Error {
@@ -193,7 +196,7 @@ impl Recording {
             AnyMachine::Double(_) => size_of::<f64>(),
             AnyMachine::Single(_) => size_of::<f32>(),
         };
-        let most = self.spare().unwrap_or(0) / entry;
+        let most = self.spare().unwrap_or(0) / (entry + Sums::BYTES_A_SLOT);
         if end > most {
             return Err(self.over_limit());
         } else if end > Tag::SLOTS {
@@ -305,11 +308,6 @@ impl Recording {
     pub fn apply(&mut self, op: Op, a: Var, b: Var, is_guard: bool) -> Result<Var, Error> {
         let (a, b) = (self.operand(a)?, self.operand(b)?);
         let lengths = [self.sums.read(a.0), self.sums.read(b.0)];
-        let op = if op == Op::Mul && a.0 == b.0 {
-            Op::Square
-        } else {
-            op
-        };
         let mut instruction = Instruction::new(op, self.scalar_slot()?, [a, b]);
         if matches!(op, Op::Add | Op::Sub) {
             let total = usize::from(op == Op::Add && lengths[1] > lengths[0]);
@@ -372,7 +370,9 @@ impl Recording {
         let value = in_precision!(&mut self.machine, |machine| Format::widened(
             machine.step(&instruction)
         ));
-        instruction.expected = is_guard.then_some(value != 0.0);
+        if is_guard {
+            instruction.effect = Effect::Guard(value != 0.0);
+        }
         self.sequence.push(instruction);
         if self.sequence.is_full() {
             self.end_stretch()?;
@@ -385,22 +385,20 @@ impl Recording {
 
     #[inline(never)]
     fn end_stretch(&mut self) -> Result<(), Error> {
-        self.sequence.finish().map_or(Ok(()), |step| {
-            // The lengths of sums take a byte a slot, in a list that doubles.
-            let sums = 3 * step.outputs[0].view.extent.min(2 * Stretch::LONGEST);
-            self.append(step, sums)
-        })
+        self.sequence
+            .finish()
+            .map_or(Ok(()), |step| self.append(step))
     }
 
-    fn append(&mut self, step: Step, other_bytes: usize) -> Result<(), Error> {
-        self.spend(step.bytes() + other_bytes)?;
+    fn append(&mut self, step: Step) -> Result<(), Error> {
+        self.spend(step.bytes())?;
         self.trace.executable.push(step, &mut self.selections);
         Ok(())
     }
 
     /// Records and evaluates one array operation, whose results have their slots.
     pub fn push(&mut self, step: Step) -> Result<(), Error> {
-        self.append(step, 0)?;
+        self.append(step)?;
         in_precision!(&mut self.machine, |machine| machine
             .run(&self.trace.executable, Extent::Newest))
         .map_err(Halt::into_error)

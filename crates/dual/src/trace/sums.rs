@@ -21,6 +21,9 @@ pub(super) struct Sums {
 }
 
 impl Sums {
+    /// One byte, in a list that doubles and for a moment has its old memory too.
+    pub const BYTES_A_SLOT: usize = 3;
+
     /// Notes a read of a slot, and returns the length of the sum that it ended.
     #[inline(always)]
     pub fn read(&mut self, slot: Slot) -> u8 {

@@ -6,14 +6,17 @@ mod awkward_programs;
 mod checker;
 mod custom_primitives;
 mod decompositions;
+mod imports;
 mod infinities;
 mod laws;
 mod libraries;
 mod matrix_shortcuts;
+mod memory_limit;
 mod modes;
 mod primitives;
 mod random;
 mod resources;
+mod rounding;
 mod special_points;
 
 type Outcome = Result<(), Box<dyn std::error::Error>>;

@@ -73,12 +73,16 @@ pub(super) fn emit(recorded: &Program, forest: &Forest) -> Program {
         emitter.level(level, roots);
     }
     arrays.for_each(|(level, step)| emitter.array_step(level, step));
-    emitter.end_stretch();
     let outputs = recorded
         .outputs()
         .slots()
         .map(|slot| emitter.locate(slot as Slot));
-    emitter.program.results = vec![View::of_slots(outputs.collect())];
+    let mut outputs = View::of_slots(outputs.collect());
+    if outputs.pattern != Pattern::Dense && outputs.lanes < FEWEST_LANES {
+        outputs = emitter.side_by_side(&outputs);
+    }
+    emitter.end_stretch();
+    emitter.program.results = vec![outputs];
     emitter.program
 }
 
@@ -217,7 +221,7 @@ impl Emitter<'_> {
             .graph()
             .id(self.describe(roots, &builder, &mut checks));
         let is_guard = self.forest.instructions[roots[0] as usize]
-            .expected
+            .expected()
             .is_some();
         let built = builder.finish(&[top][usize::from(is_guard)..], &checks, &[]);
         let outputs = (!is_guard).then(|| self.results(roots).written(Write::Set));
@@ -269,15 +273,12 @@ impl Emitter<'_> {
             let slots = lanes
                 .iter()
                 .map(|&lane| forest.instructions[lane as usize].operands[side]);
-            let branch = |slot| {
-                forest
-                    .writer_with(slot, Role::Branch)
-                    .map(|index| index as u32)
-            };
+            let branch = |slot| forest.writer_with(slot, Role::Branch);
             operands[side] = if let Some(earlier) = repeats(first, side) {
                 operands[earlier]
-            } else if let Some(branches) = slots.clone().map(branch).collect::<Option<Vec<u32>>>() {
-                self.describe(&branches, builder, checks)
+            } else if branch(first.operands[side]).is_some() {
+                let branches = slots.map(|slot| branch(slot).expect("the shapes are equal") as u32);
+                self.describe(&branches.collect::<Vec<_>>(), builder, checks)
             } else {
                 let is_same = |other: usize| first.operands[other] == first.operands[side];
                 let active =
@@ -286,10 +287,10 @@ impl Emitter<'_> {
             };
         }
         let top = Symbol::apply(op, operands);
-        if op.is_watched() || first.expected.is_some() {
+        if op.is_watched() || first.expected().is_some() {
             checks.push(Check {
                 node: builder.graph().id(top),
-                expected: first.expected,
+                expected: first.expected(),
             });
         }
         top

@@ -102,7 +102,7 @@ pub(super) fn operands(instruction: &Instruction) -> impl Iterator<Item = Slot> 
 
 fn scalars(step: &Step) -> &[Instruction] {
     match &step.kind {
-        Kind::Scalars(stretch) => &stretch.instructions,
+        Kind::Scalars(stretch) => stretch.instructions(),
         _ => &[],
     }
 }
@@ -207,7 +207,7 @@ impl<'a> Forest<'a> {
             }
             for instruction in scalars(step).iter().rev() {
                 index -= 1;
-                if instruction.expected.is_some() {
+                if instruction.expected().is_some() {
                     self.facts[index].role = Role::Root;
                 }
                 if self.facts[index].role != Role::Dead {
@@ -303,7 +303,7 @@ impl<'a> Forest<'a> {
             for instruction in scalars(step) {
                 let level = self.measure(index, lowest, &mut shapes);
                 (index, highest) = (index + 1, highest.max(level));
-                if instruction.expected.is_some() {
+                if instruction.expected().is_some() {
                     highest_guard = highest_guard.max(level);
                 }
             }
@@ -370,7 +370,7 @@ impl<'a> Forest<'a> {
             let shape = (
                 op_of(instruction),
                 instruction.active,
-                instruction.expected,
+                instruction.expected(),
                 [0, 1, 2].map(shape_of),
             );
             let unused = FIRST_TREE + shapes.len() as u32;

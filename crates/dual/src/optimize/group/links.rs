@@ -3,8 +3,8 @@
 
 use super::emit::Emitter;
 use super::forest::{Role, op_of, operands};
-use crate::ir::Slot;
 use crate::ir::stretch::{Instruction, Operand};
+use crate::ir::{Slot, View};
 use crate::op::Op;
 
 impl Emitter<'_> {
@@ -36,6 +36,21 @@ impl Emitter<'_> {
         if self.sequence.is_full() {
             self.end_stretch();
         }
+    }
+
+    /// Copies a few slots to consecutive ones.
+    pub(super) fn side_by_side(&mut self, view: &View) -> View {
+        let (copies, one) = (self.program.allocate(view.lanes), (self.program.one, false));
+        for (out, slot) in copies.clone().zip(view.slots()) {
+            let copy = Instruction::link(
+                out as Slot,
+                [one, (slot as Slot, true)],
+                [one, (one.0 + 1, false)],
+                false,
+            );
+            self.sequence.push(copy);
+        }
+        View::dense(copies)
     }
 
     fn branch(&mut self, slot: Slot) {

@@ -271,12 +271,10 @@ impl Array {
         let logits = self.dense();
         let (maxima, marks) = logits.peaks(labels);
         let shifted = logits.binary(Op::Gap, maxima);
-        let logarithms = shifted
-            .added_up(Op::Copy, &[shifted.exp()], self.rows())
-            .ln();
-        match marks {
-            Some(marks) => logarithms - shifted.added_up(Op::Keep, &[shifted, marks], self.rows()),
-            None => logarithms + maxima,
+        let totals = shifted.added_up(Op::Copy, &[shifted.exp()], self.rows());
+        match marks.map(|marks| shifted.added_up(Op::Keep, &[shifted, marks], self.rows())) {
+            Some(labelled) => totals.ln() - labelled,
+            None => totals.ln() + maxima,
         }
     }
 }

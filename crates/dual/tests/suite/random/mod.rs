@@ -1,5 +1,5 @@
-//! Random programs must have the same derivatives in forward mode, on new, replayed and planned
-//! tapes, in both precisions, and by finite differences.
+//! Random programs must have the same derivatives in forward mode, on new, replayed, compiled
+//! and planned tapes, in both precisions, and by finite differences.
 //!
 //! `CURVET_PROGRAMS=1000000 cargo test --workspace --test suite random` is the long mode.
 //! `CURVET_FIRST_SEED` starts it elsewhere, as at a seed that failed.
@@ -9,7 +9,7 @@ mod program;
 use std::cell::Cell;
 
 use dual::check::{Verdict, by_hand};
-use dual::{Dual, Function, Planning, Precision};
+use dual::{Array, Dual, Function, Planning, Precision};
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 use rayon::prelude::*;
@@ -127,6 +127,17 @@ impl Case {
         f.with_precision().with_planning(planning)
     }
 
+    /// With a product beside it so large that its derivatives are compiled from the recording.
+    fn with_ballast<T: Precision>(&self) -> Function<'_, T> {
+        let model = |x: &[_], data: &[_]| {
+            let ballast = Array::new(24, 24, &[0.0; 24 * 24]);
+            let _ = ballast.matmul(ballast);
+            self.program.model(x, data, &())
+        };
+        let f = Function::composed_with_data(model, |z, data| self.program.loss(z, data, &()));
+        f.with_precision().with_planning(Planning::Never)
+    }
+
     fn assert_matches<T: Precision>(&self, f: &mut Function<T>, elsewhere_first: bool, mode: &str) {
         let narrowed = |entries: &[f64]| {
             entries
@@ -169,12 +180,36 @@ impl Case {
         );
     }
 
+    /// What earlier calls left in memory changes no bit, which exact resuming relies on.
+    fn assert_history_is_immaterial(&self, make: impl Fn(&Self) -> Function) {
+        let ([x, elsewhere], v) = (&self.points, &self.v);
+        let answers = |f: &mut Function, order: [usize; 3]| {
+            let mut answers = order.map(|which| match which {
+                0 => (which, f.gradient(x).unwrap()),
+                1 => (which, f.gauss_newton_product(x, v).unwrap()),
+                _ => (which, f.hessian_product(x, v).unwrap()),
+            });
+            answers.sort_by_key(|answer| answer.0);
+            f.value(elsewhere).unwrap();
+            answers
+        };
+        let mut f = make(self);
+        f.set_data(&self.data[0]).unwrap();
+        let first = answers(&mut f, [0, 1, 2]);
+        for order in [[0, 1, 2], [2, 1, 0], [1, 0, 2]] {
+            assert_eq!(answers(&mut f, order), first, "{order:?} for {self:?}");
+        }
+    }
+
     fn assert_modes_agree<T: Precision>(&self) {
         self.assert_matches(&mut self.function::<T>(Planning::Never), true, "replayed");
         let mut f = self.function::<T>(Planning::Eager);
         self.assert_matches(&mut f, true, "planned");
         self.assert_matches(&mut f, false, "planned and warm");
         self.assert_matches(&mut self.function::<T>(Planning::Never), false, "new");
+        let mut f = self.with_ballast::<T>();
+        self.assert_matches(&mut f, false, "compiled and new");
+        self.assert_matches(&mut f, true, "compiled");
     }
 
     fn assert_differences_agree(&self) {
@@ -228,6 +263,10 @@ fn random_programs_agree_in_every_mode() {
         case.assert_modes_agree::<f64>();
         case.assert_modes_agree::<f32>();
         case.assert_differences_agree();
+        if seed.is_multiple_of(10) {
+            case.assert_history_is_immaterial(Case::with_ballast);
+            case.assert_history_is_immaterial(|case| case.function(Planning::Never));
+        }
     };
     let failed: Vec<u64> = (first..first + count)
         .into_par_iter()

@@ -1,0 +1,224 @@
+//! The compiler's own promises, on programs that are traced from closures.
+
+use super::compiled::{Compiled, Goal, Progress};
+use super::scalar::Function;
+use crate::derive::{keep_slopes, linearize, transpose};
+use crate::forward::dual::Dual;
+use crate::interpret::{Executable, Extent, Machine};
+use crate::ir::{Kind, Program, Write};
+use crate::optimize::group::group;
+use crate::optimize::{clear_sums, share_buffers};
+use crate::trace::composite::logsumexp;
+use crate::trace::{Array, Real, Var};
+
+fn traced(closure: impl Fn(&[Var]) -> Var + Send + Sync, x: &[f64]) -> Program {
+    let mut f = Function::new(closure);
+    f.value(x).unwrap();
+    f.engine.tapes.recorded().clone()
+}
+
+/// What runs for a goal at a new point.
+fn compiled(program: Program, goal: Goal) -> Program {
+    let mut compiled = Compiled::new(program);
+    assert!(
+        compiled
+            .prepare(goal, Progress::Inputs, usize::MAX)
+            .unwrap()
+    );
+    compiled
+        .executable(goal, Progress::Inputs)
+        .unwrap()
+        .program
+        .clone()
+}
+
+fn waves(x: &[Var]) -> Var {
+    x.iter().map(|x| x.sin() * x).sum()
+}
+
+#[test]
+fn the_manual_shows_the_programs_that_run() {
+    let manual = std::fs::read_to_string(concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/../../docs/architecture.md"
+    ));
+    let manual = manual.unwrap().replace("\r\n", "\n");
+    let loops = group(&traced(waves, &[0.5; 100]));
+    for program in [
+        traced(waves, &[0.5; 2]),
+        loops.clone(),
+        compiled(loops, Goal::Back),
+    ] {
+        assert!(
+            manual.contains(&format!("```text\n{program}```")),
+            "it lacks\n{program}"
+        );
+    }
+}
+
+#[test]
+fn a_call_computes_only_what_it_needs() {
+    let text = |goal| {
+        let unused = |x: &[Var]| (Array::row(x).tanh(), waves(x)).1;
+        compiled(group(&traced(unused, &[0.5; 100])), goal).to_string()
+    };
+    assert!(!text(Goal::Values).contains("sin'a") && !text(Goal::Hessian).contains("tanh"));
+    assert!(text(Goal::Back).contains("sin'a(") && !text(Goal::Back).contains("sin'aa"));
+    assert!(text(Goal::Hessian).contains("sin'aa"));
+}
+
+#[test]
+fn the_adjoints_of_a_deep_chain_share_two_buffers() {
+    let deep = |x: &[Var]| {
+        let weights = Array::new(16, 16, &[0.1; 256]);
+        (0..20)
+            .fold(Array::new(16, 16, x), |layer, _| layer.matmul(weights))
+            .sum()
+    };
+    let recorded = traced(deep, &[0.5; 256]);
+    let growth = compiled(recorded.clone(), Goal::Back).slots - recorded.slots;
+    // The third is the gradient itself.
+    assert!((3 * 256..4 * 256).contains(&growth), "{growth}");
+}
+
+#[test]
+fn the_verifier_names_what_is_broken() {
+    let closure = |x: &[Var]| (Array::row(x).exp() * 2.0).sum();
+    let broken = |harm: fn(&mut Program)| {
+        let mut program = traced(closure, &[0.5; 3]);
+        assert_eq!(program.verify(), Ok(()));
+        harm(&mut program);
+        program.verify().unwrap_err()
+    };
+    assert_eq!(
+        broken(|program| program.steps.swap(0, 1)),
+        "step 1 writes %5 after it was read"
+    );
+    assert_eq!(
+        broken(|program| program.steps[1] = program.steps[0].clone()),
+        "step 1 sets %5 after it was written"
+    );
+    assert_eq!(
+        broken(|program| program.steps[0].inputs[0].view.lanes = 2),
+        "step 0 has views with unequal lanes"
+    );
+    assert_eq!(
+        broken(|program| _ = program.steps[1].inputs.pop()),
+        "step 1 uses something undefined in t1"
+    );
+    assert_eq!(
+        broken(|program| program.slots = 7),
+        "step 0 reaches past the last slot with %5..8"
+    );
+    let as_kernel = |program: &mut Program| {
+        (program.steps[2].kind, program.steps[2].outputs[0].write) = (Kind::Peaks, Write::Add);
+    };
+    assert_eq!(broken(as_kernel), "step 2 needs dense views");
+}
+
+/// Every smooth primitive, in lanes and then in sequence.
+fn tangle<T: Real>(x: &[T]) -> T {
+    let c = T::constant;
+    let term = |a: T, b: T| {
+        let (positive, unit) = (a * a + c(0.5), c(0.7) * b.tanh());
+        a.sin() * b.cos() / positive + unit.tan() * unit.asin() - unit.acos() * unit.atanh()
+            + positive.sqrt().ln() * positive.cbrt()
+            + positive.powf(b)
+            - positive.powf(c(0.3)) * b.powi(3)
+            + a.exp() * unit.exp2()
+            - unit.exp_m1() * unit.ln_1p()
+            + positive.log2() * positive.log10()
+            + a.atan() * b.sinh()
+            - a.cosh() * b.asinh()
+            + (positive + c(1.0)).acosh() * positive.recip()
+            + a.hypot(b) * b.atan2(positive)
+            + a.sigmoid() * b.softplus()
+            - a.erf() * b.erfc()
+            + positive.ln_gamma() * (-positive.tanh()).ln_gamma()
+            + logsumexp(&[a, b]).mul_add(a, b)
+    };
+    let total: T = x.windows(2).map(|pair| term(pair[0], pair[1])).sum();
+    term((c(0.01) * total).sin(), x[0])
+}
+
+/// The last result of a program, given its arguments after the data.
+fn run(program: Program, settled: usize, x: &[f64], vectors: &[&[f64]]) -> Vec<f64> {
+    let result = program.results.last().unwrap().span();
+    let ready = Executable::new(share_buffers(clear_sums(
+        program,
+        settled,
+        std::slice::from_ref(&result),
+    )));
+    let mut machine = Machine::default();
+    machine.memory.grow_to(ready.program.slots);
+    machine.memory.fill(f64::NAN);
+    machine.start(&ready.program, x, &[]);
+    for (span, vector) in ready.program.arguments[2..].iter().zip(vectors) {
+        machine.write(span.start, vector);
+    }
+    machine.run(&ready, Extent::Guarded).unwrap();
+    machine.memory[result].to_vec()
+}
+
+#[test]
+fn transforms_compose_past_second_order() {
+    let scattered =
+        |seed: f64| -> Vec<f64> { (0..14).map(|i| (seed + f64::from(i * i)).sin()).collect() };
+    let [x, u, v, w] = [1.0, 2.0, 3.0, 4.0].map(scattered);
+    let along_u = |entries: Vec<f64>| entries.iter().zip(&u).map(|(a, b)| a * b).sum::<f64>();
+    let second_at = |step: f64| {
+        let moved: Vec<f64> = x.iter().zip(&w).map(|(x, w)| x + step * w).collect();
+        along_u(Function::new(tangle).hessian_product(&moved, &v).unwrap())
+    };
+    let (second, third) = (second_at(0.0), (second_at(1e-5) - second_at(-1e-5)) / 2e-5);
+    let assert_along_u = |found: Vec<f64>, expected: f64| {
+        let found = along_u(found);
+        assert!(
+            (found / expected - 1.0).abs() < 1e-6,
+            "{found} is not {expected}"
+        );
+    };
+
+    let recorded = traced(tangle, &x);
+    for program in [group(&recorded), recorded] {
+        let gradient = transpose(&keep_slopes(&program), true).unwrap();
+        let hessian = linearize(&gradient, |_| 0).unwrap();
+        assert_along_u(
+            run(
+                linearize(&hessian, |_| 0).unwrap(),
+                program.slots,
+                &x,
+                &[&[1.0], &v, &w],
+            ),
+            third,
+        );
+
+        // Reverse over reverse, with the gradient for the outputs.
+        let of_gradient = Program {
+            results: gradient.results[1..].to_vec(),
+            ..gradient
+        };
+        let twice = transpose(&keep_slopes(&of_gradient), true).unwrap();
+        assert_along_u(run(twice.clone(), program.slots, &x, &[&[1.0], &v]), second);
+        assert_along_u(
+            run(
+                linearize(&twice, |_| 0).unwrap(),
+                program.slots,
+                &x,
+                &[&[1.0], &v, &w],
+            ),
+            third,
+        );
+    }
+
+    // A dual number on the tape records the table's partials, and so needs theirs.
+    let mut slope = Function::new(|x| {
+        let duals: Vec<_> = x
+            .iter()
+            .zip(&w)
+            .map(|(&x, &w)| Dual::new(x, w.into()))
+            .collect();
+        tangle(&duals).tangent()
+    });
+    assert_along_u(slope.hessian_product(&x, &v).unwrap(), third);
+}

@@ -1,0 +1,199 @@
+//! The passes of a stream over a recording's terms.
+
+use std::cell::Cell;
+
+use super::calls::Invocation;
+use super::{Layer, Streamed};
+use crate::derive::chain::{Calculus, Jet, Point};
+use crate::ir::stretch::Instruction;
+use crate::ir::terms::{self, Piece};
+use crate::ir::{Step, View};
+use crate::kernel::Cells;
+use crate::math::{Error, Format};
+use crate::op::{Formula, Op};
+
+/// Runs `$work` with `$formula` as a constant where it is plain arithmetic, so that the rule
+/// compiles to just its few operations.
+macro_rules! specialized {
+    ($term:ident, |$formula:ident| $work:expr) => {
+        specialized!($term, $formula, $work, Add | Accrue => Add, Sub | Deduct => Sub, Mul => Mul, Square => Square, Neg => Neg)
+    };
+    ($term:ident, $formula:ident, $work:expr, $($($op:ident)|* => $same:ident),*) => {
+        match $term.formula.op {
+            $($(Op::$op)|* => {
+                let $formula = Formula::from(Op::$same);
+                $work
+            })*
+            op => {
+                let $formula = Formula::from(op);
+                $work
+            }
+        }
+    };
+}
+
+/// One request under way.
+pub(super) struct Flow<'a, T, N, P> {
+    pub values: &'a [T],
+    pub layers: [Cells<'a, N>; 4],
+    pub prune: P,
+}
+
+#[inline(always)]
+pub(super) fn add<N: Streamed>(cell: &Cell<N>, term: N) {
+    cell.set(N::binary(Op::Add, cell.get(), term));
+}
+
+/// A term's operands and result, each by `load` from its slot and activity.
+#[inline(always)]
+fn point<M>(formula: Formula, term: &Instruction, load: impl Fn(usize, bool) -> M) -> Point<M> {
+    let operand = |side: usize| load(term.operands[side] as usize, term.is_active(side));
+    let passive = || load(term.operands[0] as usize, false);
+    Point {
+        formula,
+        operands: [operand(0), operand(1), passive(), passive()],
+        result: load(term.out as usize, true),
+    }
+}
+
+impl<T: Format, N: Streamed, P: Fn(Instruction) -> Instruction> Flow<'_, T, N, P> {
+    /// The zeros of a direction are structural.
+    pub fn seed(&self, layer: Layer, slots: &View, entries: &[T]) {
+        for (slot, &entry) in slots
+            .slots()
+            .zip(entries)
+            .filter(|(_, entry)| !entry.is_zero())
+        {
+            add(
+                &self.layers[layer as usize][slot],
+                N::constant(T::widened(entry)),
+            );
+        }
+    }
+
+    /// A layer, with the length of the values so that one bounds check serves both.
+    #[inline(always)]
+    fn layer(&self, layer: Layer) -> Cells<'_, N> {
+        &self.layers[layer as usize][..self.values.len()]
+    }
+
+    /// Visits the terms that a derivative flows through, and the calls, until one fails.
+    #[inline(always)]
+    fn each<const BACKWARD: bool>(
+        &self,
+        steps: &[Step],
+        term: impl Fn(&Instruction),
+        call: impl Fn(&Step) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let mut outcome = Ok(());
+        terms::visit::<BACKWARD>(
+            steps,
+            #[inline(always)]
+            |piece| match piece {
+                Piece::Term(at) => term(&(self.prune)(at)),
+                Piece::Call(step) if step.inputs[0].active && outcome.is_ok() => {
+                    outcome = call(step)
+                }
+                Piece::Call(_) => {}
+            },
+        );
+        outcome
+    }
+
+    #[inline(never)]
+    pub fn push_forward(&self, steps: &[Step]) -> Result<(), Error> {
+        let (values, tangents) = (self.values, self.layer(Layer::Tangent));
+        self.each::<false>(
+            steps,
+            #[inline(always)]
+            |term| {
+                let tangent = |side: usize| {
+                    term.is_active(side)
+                        .then(|| tangents[term.operands[side] as usize].get())
+                };
+                let (operands, load) = ([tangent(0), tangent(1), None, None], |slot: usize, _| {
+                    N::constant(T::widened(values[slot]))
+                });
+                if let Some(tangent) = specialized!(term, |formula| point(formula, term, load)
+                    .push_forward(operands))
+                {
+                    add(&tangents[term.out as usize], tangent);
+                }
+            },
+            |step| self.linearized(step, &Invocation::of(step)),
+        )
+    }
+
+    #[inline(never)]
+    pub fn pull_back(&self, steps: &[Step], layer: Layer) -> Result<(), Error> {
+        let (values, adjoints) = (self.values, self.layer(layer));
+        self.each::<true>(
+            steps,
+            #[inline(always)]
+            |term| {
+                let load = |slot: usize, _| N::constant(T::widened(values[slot]));
+                let adjoint = adjoints[term.out as usize].get();
+                specialized!(term, |formula| {
+                    carry_back(point(formula, term, load), term, adjoint, |slot, term| {
+                        add(&adjoints[slot], term)
+                    });
+                });
+            },
+            |step| self.invoke(step, &Invocation::of(step).transposed(step, layer)?),
+        )
+    }
+
+    #[inline(never)]
+    pub fn pull_back_jets(&self, steps: &[Step]) -> Result<(), Error> {
+        let values = self.values;
+        let [adjoints, tangents, seconds] =
+            [Layer::Adjoint, Layer::Tangent, Layer::Second].map(|layer| self.layer(layer));
+        self.each::<true>(
+            steps,
+            #[inline(always)]
+            |term| {
+                let load = |slot: usize, active: bool| Jet {
+                    value: N::constant(T::widened(values[slot])),
+                    tangent: active.then(|| tangents[slot].get()),
+                };
+                let out = term.out as usize;
+                let adjoint = Jet {
+                    value: adjoints[out].get(),
+                    tangent: Some(seconds[out].get()),
+                };
+                let receive = |slot: usize, term: Jet<N>| {
+                    add(&adjoints[slot], term.value);
+                    term.tangent
+                        .into_iter()
+                        .for_each(|tangent| add(&seconds[slot], tangent));
+                };
+                specialized!(term, |formula| carry_back(
+                    point(formula, term, load),
+                    term,
+                    adjoint,
+                    receive
+                ));
+            },
+            |step| {
+                let back = Invocation::of(step).transposed(step, Layer::Adjoint)?;
+                self.invoke(step, &back)
+                    .and_then(|()| self.linearized(step, &back))
+            },
+        )
+    }
+}
+
+#[inline(always)]
+fn carry_back<M: Calculus>(
+    point: Point<M>,
+    term: &Instruction,
+    adjoint: M,
+    receive: impl Fn(usize, M),
+) {
+    if term.is_active(0) {
+        receive(term.operands[0] as usize, point.carry(0, adjoint));
+    }
+    if term.is_active(1) && point.formula.varies_with(1) {
+        receive(term.operands[1] as usize, point.carry(1, adjoint));
+    }
+}

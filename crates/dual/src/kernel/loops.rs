@@ -4,7 +4,7 @@ use std::cell::Cell;
 
 use super::Cells;
 use super::simd::vectorized;
-use crate::ir::{Pattern, Run, View};
+use crate::ir::{Pattern, Run, Slot, View};
 use crate::math::Format;
 
 /// `cell += amount`.
@@ -169,6 +169,44 @@ fn short_repeats<T>(
     }
 }
 
+/// Visits each lane with its slot, `step` apart. This and [`listed`] gain nothing from vectors, and
+/// among other loops their counters would not stay in registers.
+#[inline(never)]
+fn strided<T>(lanes: Cells<T>, slots: Cells<T>, step: usize, visit: impl Fn(&Cell<T>, &Cell<T>)) {
+    let (mut lanes, mut slots) = (lanes, slots);
+    while let ([a, b, c, d, later @ ..], true) = (lanes, slots.len() / 4 >= step) {
+        let (four, rest) = slots.split_at(4 * step);
+        for (index, lane) in [a, b, c, d].into_iter().enumerate() {
+            visit(lane, &four[index * step]);
+        }
+        (lanes, slots) = (later, rest);
+    }
+    (0..lanes.len()).for_each(|lane| visit(&lanes[lane], &slots[lane * step]));
+}
+
+#[inline(never)]
+fn listed<T>(
+    lanes: Cells<T>,
+    slots: Cells<T>,
+    offsets: &[Slot],
+    visit: impl Fn(&Cell<T>, &Cell<T>),
+) {
+    let visit_all = |lanes: Cells<T>, offsets: &[Slot]| {
+        for (lane, &offset) in lanes.iter().zip(offsets) {
+            visit(lane, &slots[offset as usize]);
+        }
+    };
+    let ((fours, rest), offsets) = (
+        lanes.as_chunks::<4>(),
+        offsets[..lanes.len()].as_chunks::<4>(),
+    );
+    fours
+        .iter()
+        .zip(offsets.0)
+        .for_each(|(four, offsets)| visit_all(four, offsets));
+    visit_all(rest, offsets.1);
+}
+
 /// Fetches a tile of a view, from its lane `first` on.
 #[inline(always)]
 pub(crate) fn gather<T: Format>(tile: Cells<T>, memory: Cells<T>, view: &View, first: usize) {
@@ -195,16 +233,14 @@ pub(crate) fn gather<T: Format>(tile: Cells<T>, memory: Cells<T>, view: &View, f
                 match run.step {
                     0 => fill(lanes, source[0].get()),
                     1 => map(lanes, [source], |[x]| x),
-                    step => {
-                        (0..run.len).for_each(|lane| lanes[lane].set(source[lane * step].get()))
-                    }
+                    step => strided(lanes, source, step, |lane, slot| lane.set(slot.get())),
                 }
             }
         }
         Pattern::Listed(offsets) => {
-            for (lane, &offset) in tile.iter().zip(&offsets[first..]) {
-                lane.set(span[offset as usize].get());
-            }
+            listed(tile, span, &offsets[first..], |lane, slot| {
+                lane.set(slot.get())
+            });
         }
         Pattern::Dense | Pattern::Uniform | Pattern::Within => {
             unreachable!("these are read in place")
@@ -222,6 +258,7 @@ pub(crate) fn scatter<T: Format>(
     first: usize,
 ) {
     let span = &memory[view.span()];
+    let add = move |lane: &Cell<T>, slot: &Cell<T>| accumulate(slot, scale * lane.get());
     match &view.pattern {
         &Pattern::Repeated(times @ ..=SHORT_ROW) => {
             short_repeats(tile, span, times, first, |slot, lanes| {
@@ -252,17 +289,11 @@ pub(crate) fn scatter<T: Format>(
                     1 => map(&target[..run.len], [target, lanes], |[total, x]| {
                         total + scale * x
                     }),
-                    step => (0..run.len).for_each(|lane| {
-                        accumulate(&target[lane * step], scale * lanes[lane].get())
-                    }),
+                    step => strided(lanes, target, step, add),
                 }
             }
         }
-        Pattern::Listed(offsets) => {
-            for (lane, &offset) in tile.iter().zip(&offsets[first..]) {
-                accumulate(&span[offset as usize], scale * lane.get());
-            }
-        }
+        Pattern::Listed(offsets) => listed(tile, span, &offsets[first..], add),
         Pattern::Dense | Pattern::Uniform | Pattern::Within => {
             unreachable!("these are updated in place")
         }

@@ -1,4 +1,4 @@
-//! The fixed calls for bounds, as a user writes them.
+//! The fixed calls for bounds, loops, linear algebra and nested and sparse derivatives, as a user writes them.
 
 use curvet::prelude::*;
 
@@ -33,5 +33,96 @@ fn bounds_on_a_fit() -> Outcome {
     let fitter = Fitter::default().bounds(&[-INF, -INF, 0.0], &[INF; 3]);
     let decay = fitter.fit(residuals, &[1.0, 1.0, 0.1])?;
     near(decay.parameters(), &[2.029462, 0.5365214, 0.0], 1e-6);
+    Ok(())
+}
+
+#[test]
+fn loops_that_are_recorded_once() -> Outcome {
+    let mut power =
+        Function::new(|x| dual::iterate(10, &[Var::constant(1.0)], |s| vec![s[0] * x[0]])[0]);
+    assert_eq!(power.gradient(&[2.0])?, [5120.0]);
+
+    let rows = [1.0, 2.0, 3.0, -4.0];
+    let mut hinge = Function::new(|w| {
+        let loss = |row: &[Var]| {
+            let margin = w[0] * row[0] * row[1];
+            vec![if margin > 0.0 {
+                margin * margin
+            } else {
+                -margin
+            }]
+        };
+        Array::new(2, 2, &rows).map_rows(loss).sum()
+    });
+    assert_eq!(hinge.gradient(&[1.0])?, [20.0]);
+    assert_eq!(hinge.gradient(&[-1.0])?, [-290.0]);
+
+    let mut horner = Function::new(|x| {
+        let step = |s: &[Var], row: &[Var]| vec![s[0] * x[0] + row[0]];
+        Array::column(&rows).fold_rows(&[Var::constant(0.0)], step)[0]
+    });
+    assert_eq!(horner.hessian_product(&[1.0], &[1.0])?, [10.0]);
+    Ok(())
+}
+
+#[test]
+fn linear_algebra() -> Outcome {
+    let x = [4.0, 2.0, 2.0, 2.0];
+    let mut f = Function::new(|x| Array::new(2, 2, x).ln_determinant());
+    near(&f.gradient(&x)?, &[0.5, -0.5, -0.5, 1.0], 1e-14);
+
+    let mut f = Function::new(|x| {
+        Array::new(2, 2, x)
+            .solve(Array::column(&[2.0, 0.0]))
+            .get(0, 0)
+    });
+    near(&f.gradient(&x)?, &[-0.5, 0.5, 0.5, -0.5], 1e-14);
+
+    // The lower factor, from the lower triangle.
+    let mut f = Function::new(|x| Array::new(2, 2, x).cholesky().get(1, 1));
+    near(&f.gradient(&x)?, &[0.125, 0.0, -0.5, 0.5], 1e-14);
+
+    let mut f = Function::new(|x| {
+        let lower = Array::new(2, 2, x).cholesky();
+        lower.solve_lower(Array::column(&[2.0, 0.0])).squared_norm()
+    });
+    near(&[f.value(&x)?], &[2.0], 1e-14);
+    Ok(())
+}
+
+#[test]
+fn derivatives_inside_an_objective() -> Outcome {
+    let mut f = Function::new(|p| dual::gradient_of(|u| p[0] * u[0].powi(3), &[p[1]])[0]);
+    assert_eq!(f.gradient(&[0.0, 2.0])?, [12.0, 0.0]);
+
+    let mut f = Function::new(|p| dual::hessian_of(|u| u[0].powi(4), p).get(0, 0));
+    assert_eq!(f.hessian_product(&[1.0], &[1.0])?, [24.0]);
+
+    // The root of u² − p, found from a guess and differentiated implicitly.
+    let mut f =
+        Function::new(|p| dual::root(|u| vec![u[0] * u[0] - p[0]], &[Var::constant(1.0)])[0]);
+    near(&f.gradient(&[4.0])?, &[0.25], 1e-12);
+    near(&f.hessian_product(&[1.0], &[1.0])?, &[-0.25], 1e-12);
+    Ok(())
+}
+
+#[test]
+fn sparse_derivatives() -> Outcome {
+    let sorted = |mut entries: Vec<(usize, usize, f64)>| {
+        entries.sort_by_key(|&(row, column, _)| (row, column));
+        entries
+    };
+    let mut f = VectorFunction::new(|x| vec![x[0] * x[2], 3.0 * x[1]]);
+    let jacobian = f.sparse_jacobian(&[2.0, 1.0, 0.0])?;
+    assert_eq!(
+        sorted(jacobian.entries().collect()),
+        [(0, 0, 0.0), (0, 2, 2.0), (1, 1, 3.0)]
+    );
+
+    let hessian = Function::new(|x| x[0] * x[2] + x[1]).sparse_hessian(&[1.0; 3])?;
+    assert_eq!(
+        sorted(hessian.entries().collect()),
+        [(0, 2, 1.0), (2, 0, 1.0)]
+    );
     Ok(())
 }

@@ -1,8 +1,9 @@
-//! One engine on one workload, as compare.py asks for it, or `costs`.
+//! One engine on one workload, as compare.py asks for it, or `costs`, or `models`.
 
 mod by_hand;
 mod costs;
 mod engines;
+mod models;
 mod workloads;
 
 use std::path::Path;
@@ -31,6 +32,12 @@ fn seconds_a_call(mut call: impl FnMut(usize)) -> f64 {
 
 fn main() -> std::io::Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
+    if let [command, folder, filters @ ..] = &arguments[..]
+        && command == "models"
+    {
+        models::print_all(Path::new(folder), filters);
+        return Ok(());
+    }
     let [name, workload, folder] = &arguments[..] else {
         costs::print_all();
         return Ok(());

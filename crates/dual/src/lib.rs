@@ -15,6 +15,7 @@
 //!
 //! | feature | adds |
 //! |---|---|
+//! | `linalg` | factorizations and solves on [`Array`], and `root` |
 //! | `sam` | the optimizers' traits for [`Function`] |
 //! | `proptest` | strategies and a one-line property test, in [`check`] |
 //! | `nalgebra` | `RealField` for [`Var`] and [`Dual`] |
@@ -49,10 +50,15 @@ pub use function::explain::NonFinite;
 #[cfg(feature = "sam")]
 pub use function::optimize::GaussNewton;
 pub use function::scalar::Function;
+pub use function::sparse::SparseMatrix;
 pub use function::vector::VectorFunction;
 pub use function::{Planning, fail};
 pub use math::Error;
 pub use op::custom::{ScalarPrimitive, VectorPrimitive};
 pub use trace::composite::{logsumexp, squared_norm};
 pub use trace::condition::{Condition, select};
+pub use trace::loops::iterate;
+pub use trace::nested::{gradient_of, hessian_of, jacobian_of};
+#[cfg(feature = "linalg")]
+pub use trace::root::root;
 pub use trace::{Array, Precision, Real, Var};

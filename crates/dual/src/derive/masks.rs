@@ -61,9 +61,15 @@ pub(crate) struct Masks<'a, T> {
 }
 
 impl<'a, T: Format> Masks<'a, T> {
+    /// For a pass that will take out nothing.
+    pub fn unused(values: &'a [T]) -> Self {
+        let standings = Vec::new();
+        Self { values, standings }
+    }
+
     pub fn new(program: &Program, values: &'a [T]) -> Self {
-        let (values, standings) = (&values[..program.slots], Vec::new());
-        let mut masks = Self { values, standings };
+        let values = &values[..program.slots];
+        let mut masks = Self::unused(values);
         if !values
             .iter()
             .fold(false, |found, &value| found | is_huge(value))
@@ -71,13 +77,15 @@ impl<'a, T: Format> Masks<'a, T> {
             return masks;
         }
         masks.standings = vec![Standing::Fixed; program.slots];
-        masks.standings[program.inputs()].fill(Standing::Moving);
+        for span in &program.arguments {
+            masks.standings[span.clone()].fill(Standing::Moving);
+        }
         terms::visit::<false>(&program.steps, |piece| match piece {
             Piece::Term(term) => {
                 let (standing, out) = (masks.standing(&term), term.out as usize);
                 masks.standings[out] = masks.standings[out].max(standing);
             }
-            Piece::Call(_) => piece.visit_active(|operands| {
+            Piece::Whole(_) => piece.visit_active(|operands| {
                 if operands.into_iter().any(|slot| masks.moves(slot)) {
                     masks.standings[piece.results()].fill(Standing::Moving);
                 }

@@ -12,16 +12,21 @@
 //!
 //! [`chain`] is the chain rule. [`map`], [`stretch`] with [`links`], [`matmul`] and [`call`] carry it
 //! through each kind of step, and [`masks`] takes out the terms that are absent at a point.
+//! [`draft`] writes derivatives as recordings, which is how [`whole`] gets those of loops and
+//! factorizations. [`sparsity`] finds their patterns.
 
 pub(crate) mod call;
 pub(crate) mod chain;
+pub(crate) mod draft;
 mod links;
 mod map;
 pub(crate) mod masks;
 mod matmul;
 mod request;
 mod shadows;
+pub(crate) mod sparsity;
 mod stretch;
+mod whole;
 
 pub use request::{Matrix, Request};
 
@@ -33,10 +38,30 @@ use crate::ir::{Kind, Program, Slots, Step, View};
 use crate::math::Error;
 
 /// Which way derivatives flow through a step.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Direction {
     Forward,
     Reverse,
+}
+
+impl Direction {
+    pub fn opposite(self) -> Self {
+        self.ends(Self::Reverse, Self::Forward)[0]
+    }
+
+    /// Where derivatives come from, and where they go.
+    #[inline]
+    pub fn ends<T>(self, input: T, output: T) -> [T; 2] {
+        match self {
+            Self::Forward => [input, output],
+            Self::Reverse => [output, input],
+        }
+    }
+
+    /// The items in the order that derivatives meet them.
+    pub fn along<T>(self, items: &[T]) -> impl Iterator<Item = &T> {
+        (0..items.len()).map(move |index| &items[self.ends(index, items.len() - 1 - index)[0]])
+    }
 }
 
 /// The same program, which also stores what its first derivatives will read.
@@ -186,6 +211,9 @@ fn push_linear(
         Kind::Matmul(shapes) => matmul::carry(step, shapes, direction, shadows, one, steps),
         Kind::Call(primitive, kind) => {
             call::carry(step, primitive, *kind, direction, shadows, steps)?
+        }
+        Kind::Linalg(_) | Kind::Loop(_) | Kind::Root(_) => {
+            whole::carry(step, direction, shadows, program)?
         }
         Kind::Map(_) | Kind::Peaks | Kind::Zero => {}
     }

@@ -29,14 +29,15 @@ impl Culprit {
                     operands.iter().map(|&slot| slot as usize).collect(),
                 )
             }
-            Piece::Call(step) => {
-                let Kind::Call(primitive, _) = &step.kind else {
-                    unreachable!("only calls come whole");
+            Piece::Whole(step) => {
+                let name = match &step.kind {
+                    Kind::Call(primitive, _) => &primitive.name,
+                    Kind::Linalg(it) => it.name(),
+                    Kind::Root(_) => "root",
+                    _ => "loop",
                 };
-                (
-                    primitive.name.to_string(),
-                    step.inputs[0].view.span().collect(),
-                )
+                let operands = step.inputs.iter().flat_map(|input| input.view.span());
+                (name.to_string(), operands.collect())
             }
         };
         Self {

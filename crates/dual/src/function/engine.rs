@@ -135,6 +135,12 @@ impl<'a, T: Precision> Engine<'a, T> {
         Ok(())
     }
 
+    /// Goes to a point at which derivatives will follow.
+    pub fn go_to_slopes(&mut self, x: &[T]) -> Result<(), Error> {
+        let at = arguments(x, &self.data)?;
+        self.tapes.go_to(at, Goal::Slopes, None).map(drop)
+    }
+
     #[inline]
     pub fn first_output(&self) -> T {
         self.tapes

@@ -9,6 +9,7 @@ pub(crate) mod explain;
 pub(crate) mod optimize;
 mod runner;
 pub(crate) mod scalar;
+pub(crate) mod sparse;
 mod special;
 mod tape;
 mod tapes;

@@ -5,6 +5,7 @@ use super::tape::{Tape, Tier};
 use super::tapes::Tapes;
 use crate::derive::Request;
 use crate::interpret::{Executable, Extent, Halt, Machine, Stream};
+use crate::ir::Allowance;
 use crate::kernel::loops::copy_checked;
 use crate::math::Error;
 use crate::trace::Precision;
@@ -33,15 +34,16 @@ impl<T: Precision> Tapes<'_, T> {
         self.stream.bytes() + self.tapes.iter().map(Tape::bytes).sum::<usize>()
     }
 
-    fn over_limit(&self) -> Error {
-        Error::RecordingLimit {
-            bytes: self.settings.recording_limit,
-        }
-    }
-
     fn room(&self, at: Arguments<T>) -> usize {
         self.allowance(at)
             .saturating_sub(self.held_bytes() + self.machine.bytes())
+    }
+
+    pub(super) fn left(&self, at: Arguments<T>) -> Allowance {
+        Allowance {
+            bytes: self.room(at),
+            limit: self.settings.recording_limit,
+        }
     }
 
     /// Whether this much more memory is within the limit, if need be once all that the current tape
@@ -83,7 +85,7 @@ impl<T: Precision> Tapes<'_, T> {
             self.machine.write(program.data().start, at.data);
         }
         if self.progress < Progress::Inputs {
-            self.machine.set_inputs(at.x);
+            self.machine.set_inputs(program, at.x);
             self.progress = Progress::Inputs;
         }
     }
@@ -128,16 +130,19 @@ impl<T: Precision> Tapes<'_, T> {
                 continue;
             }
             self.progress = self.progress.min(start);
-            let slots = compiled
-                .executable(goal, start)
-                .map_or(0, |ready| ready.program.slots);
+            let ready = compiled.executable(goal, start);
+            let (slots, lack) =
+                ready.map_or((0, 0), |it| (it.program.slots, self.machine.lack(it)));
             if slots > self.machine.memory.len() && start == Progress::Inputs {
                 // With nothing worth keeping, the old memory need not stand beside the new.
                 (self.machine, self.progress) = (Machine::default(), Progress::Nothing);
             }
-            if slots <= self.machine.memory.len()
-                || slots.saturating_mul(size_of::<T>()) <= self.room(at)
-            {
+            let new_slots = if slots > self.machine.memory.len() {
+                slots
+            } else {
+                0
+            };
+            if (new_slots.saturating_mul(size_of::<T>())).saturating_add(lack) <= self.room(at) {
                 self.machine.memory.grow_to(slots);
                 return Ok(Some(start));
             }
@@ -226,7 +231,7 @@ impl<T: Precision> Tapes<'_, T> {
         if growth(self) > 0 {
             self.stream = Stream::default();
             if !self.make_room(growth(self), at) {
-                return Err(self.over_limit());
+                return Err(self.left(at).exceeded());
             }
         }
         self.progress = Progress::Values;
@@ -263,7 +268,7 @@ impl<T: Precision> Tapes<'_, T> {
             // Where the value is not finite either, the answer is what an optimizer needs to back off.
             let is_defined = self.outputs().all(T::is_finite);
             return if is_defined {
-                Err(self.over_limit())
+                Err(self.left(at).exceeded())
             } else {
                 Ok(())
             };

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::engine::Engine;
 use super::explain::NonFinite;
+use super::sparse::{Order, SparseMatrix};
 use super::{Planning, common_methods, fail};
 use crate::derive::{Matrix, Request};
 use crate::math::Error;
@@ -269,6 +270,12 @@ impl<'a, T: Precision> Function<'a, T> {
     /// [`Error::MatrixTooLarge`] beyond 32,768 inputs, or [`Error::OutOfMemory`].
     pub fn hessian(&mut self, x: &[T]) -> Result<Vec<T>, Error> {
         self.engine.hessian(x)
+    }
+
+    /// The Hessian at `x`, with both triangles. It costs a product for each group of columns that
+    /// share no row, and a few dense rows add one each. The pattern is worked out once for a path.
+    pub fn sparse_hessian(&mut self, x: &[T]) -> Result<SparseMatrix<T>, Error> {
+        self.engine.sparse(Order::Hessian, x)
     }
 
     /// Why the value, the gradient or the Hessian at `x` is infinite or NaN, or `None` if all are

@@ -84,6 +84,23 @@ impl<'a, T: Precision> Engine<'a, T> {
         matches!(self.findings().site, Some(Some(_)))
     }
 
+    /// If the path at x is thin, what `look` finds at a neighbour on each side.
+    pub fn beside_if_thin<R>(
+        &mut self,
+        x: &[T],
+        look: impl Fn(&mut Engine<'a, f64>, &[f64]) -> Option<R>,
+    ) -> Option<[Option<R>; 2]> {
+        if self.tapes.tally().is_empty() || !self.is_thin(x) {
+            return None;
+        }
+        let line = direction(&self.findings().site.as_ref()?.as_ref()?.sizes, 0);
+        let (neighbour, x) = (self.neighbour(), widened(x));
+        Some(
+            [FIRST_LOOK, -FIRST_LOOK]
+                .map(|step| attempt(|| look(neighbour, &moved(&x, step, &line)))),
+        )
+    }
+
     fn find_site(&mut self, x: &[T]) -> Option<Site> {
         let (tally, data) = (self.tapes.tally(), self.data.as_deref().unwrap_or_default());
         if tally.is_empty() {
@@ -135,7 +152,8 @@ impl<'a, T: Precision> Engine<'a, T> {
             .iter()
             .map(|verdict| verdict.replacement(must_exist))
             .collect();
-        if verdicts.contains(&Verdict::Kink) && !self.tapes.recorded().can_fail() {
+        let recorded = self.tapes.recorded();
+        if verdicts.contains(&Verdict::Kink) && !recorded.can_fail() && !recorded.has_choices() {
             // The kink may be an `abs` or `max` on the path, beside a shortcut that is smooth.
             let mut path = self.with_precision();
             path.tapes.hold_to(self.tapes.trace());

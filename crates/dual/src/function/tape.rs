@@ -1,7 +1,10 @@
 //! One path of a closure, and the choice of how to run it.
 
+use std::sync::Arc;
+
 use super::Planning;
 use super::compiled::Compiled;
+use crate::derive::sparsity::Colouring;
 use crate::ir::{Program, terms};
 use crate::optimize::group::{bytes_to_group, group};
 use crate::trace::recording::Trace;
@@ -29,6 +32,8 @@ pub(super) struct Tape {
     pub tier: Tier,
     /// Made on first use.
     pub compiled: Option<Box<Compiled>>,
+    /// That of its sparse Jacobian or Hessian, once one has been asked for.
+    pub colouring: Option<Arc<Colouring>>,
     pub passes: u32,
     /// How many operations a plan could speed up, or `None` if it has had its chance.
     plannable: Option<usize>,
@@ -45,6 +50,7 @@ impl Tape {
             trace,
             tier,
             compiled: None,
+            colouring: None,
             passes: 0,
             plannable: Some(plannable),
         }
@@ -64,7 +70,9 @@ impl Tape {
     }
 
     pub fn bytes(&self) -> usize {
-        self.recorded().bytes() + self.compiled.as_deref().map_or(0, Compiled::bytes)
+        self.recorded().bytes()
+            + self.compiled.as_deref().map_or(0, Compiled::bytes)
+            + self.colouring.as_deref().map_or(0, Colouring::bytes)
     }
 
     #[inline]

@@ -7,12 +7,12 @@ use super::compiled::{Goal, Progress};
 use super::runner::Arguments;
 use super::tape::{Tape, Tier};
 use crate::interpret::{Extent, Halt, Machine, Stream};
-use crate::ir::Program;
+use crate::ir::{Allowance, Program};
 use crate::kernel::loops::same_bits;
 use crate::math::Error;
 use crate::op::Tally;
 use crate::trace::recorder::{record, with_recording};
-use crate::trace::recording::{Allowance, Recording, Trace};
+use crate::trace::recording::{Recording, Trace};
 use crate::trace::{Array, Precision, Var};
 
 /// A closure from inputs and data to outputs.
@@ -212,6 +212,9 @@ impl<'a, T: Precision> Tapes<'a, T> {
         let mut recording =
             Recording::new(std::mem::take(&mut self.machine), at.x, at.data, allowance)?;
         recording.trace.locations = self.settings.keeps_locations.then(Vec::new);
+        if let Some(last) = self.tapes.first() {
+            recording.tables.others.clone_from(&last.trace.tables);
+        }
         let (inputs, data) = Array::arguments(&recording);
         let recording = record(recording, || {
             let outputs = (self.closure)(inputs, data);

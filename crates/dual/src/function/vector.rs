@@ -6,6 +6,7 @@ use super::dense::TakeRows;
 use super::engine::Engine;
 use super::explain::NonFinite;
 use super::scalar::filled;
+use super::sparse::{Order, SparseMatrix};
 use super::{Planning, common_methods, fail};
 use crate::derive::Request;
 use crate::math::Error;
@@ -124,6 +125,12 @@ impl<'a, T: Precision> VectorFunction<'a, T> {
     /// [`Error::MatrixTooLarge`] beyond 2^30 entries, or [`Error::OutOfMemory`].
     pub fn jacobian(&mut self, x: &[T]) -> Result<Vec<T>, Error> {
         self.engine.jacobian(x)
+    }
+
+    /// The Jacobian at `x`. It costs a product for each group of columns that share no row, and a few
+    /// dense rows add one each. The pattern is worked out once for a path.
+    pub fn sparse_jacobian(&mut self, x: &[T]) -> Result<SparseMatrix<T>, Error> {
+        self.engine.sparse(Order::Jacobian, x)
     }
 
     /// Why an output or the Jacobian at `x` is infinite or NaN, or `None` if all are finite. It

@@ -2,11 +2,17 @@
 
 use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
+
+use super::loops::Ready;
 use super::pass::Passes;
 use super::select::{Signature, select};
 use super::tiles::stride;
+use crate::ir::loops::{Bodies, Loop};
 use crate::ir::recipe::Memo;
 use crate::ir::{Kind, Program, Step, View};
+use crate::optimize::group::group;
+use crate::optimize::{fuse, slice};
 
 /// A program with no movable slots, and how to run each of its steps.
 #[derive(Clone, Debug)]
@@ -14,22 +20,30 @@ pub struct Executable {
     pub(crate) program: Program,
     pub(super) actions: Vec<Action>,
     pub(super) scratch: usize,
-    /// The most outputs that a map has.
-    pub(super) widest: usize,
+    /// The most running sums that a step keeps.
+    pub(super) totals: usize,
 }
 
 #[derive(Clone, Debug)]
 pub(super) enum Action {
     Alone,
     Tiles(Arc<Passes>),
+    Trips(Arc<Ready>),
+    /// The residuals and the Jacobian of a root.
+    #[cfg(feature = "linalg")]
+    Search([Arc<Ready>; 2]),
     /// The first and the second of two stretches that run by turns.
     WithNext,
     WithPrevious,
 }
 
-/// The passes chosen so far, for the maps of one executable to share.
+/// What has been made ready so far, for the steps of one executable to share.
 #[derive(Default)]
-pub(crate) struct Selections(Memo<Signature, Arc<Passes>>);
+pub(crate) struct Selections {
+    maps: Memo<Signature, Arc<Passes>>,
+    /// By address, which each entry keeps taken.
+    loops: FxHashMap<usize, (Arc<Bodies>, Arc<Ready>)>,
+}
 
 impl Executable {
     pub(crate) fn new(mut program: Program) -> Self {
@@ -38,7 +52,7 @@ impl Executable {
             program,
             actions: Vec::with_capacity(steps.len()),
             scratch: 0,
-            widest: 0,
+            totals: 0,
         };
         steps
             .iter()
@@ -55,20 +69,51 @@ impl Executable {
         executable
     }
 
+    /// A recording made as quick as it can be, with its arguments where they were.
+    pub(crate) fn planned(recorded: &Program) -> Self {
+        let program = fuse(group(recorded));
+        let results: Vec<_> = program.results.iter().map(View::span).collect();
+        Self::new(slice(&program, 0, &results))
+    }
+
     pub(crate) fn push(&mut self, step: Step, selections: &mut Selections) {
         self.prepare(&step, selections);
         self.program.steps.push(step);
     }
 
+    pub(crate) fn truncate(&mut self, steps: usize) {
+        self.actions.truncate(steps);
+        self.program.steps.truncate(steps);
+    }
+
     fn prepare(&mut self, step: &Step, selections: &mut Selections) {
-        let Kind::Map(body) = &step.kind else {
-            return self.actions.push(Action::Alone);
+        let action = match &step.kind {
+            Kind::Map(body) => {
+                let make = |body: &_, signature: &_| Arc::new(select(body, signature));
+                let passes = selections.maps.get(body, Signature::of(step), make);
+                self.require(passes.tiles * stride(step.lanes()), step.outputs.len());
+                Action::Tiles(passes.clone())
+            }
+            Kind::Loop(it) => Action::Trips(self.ready(it, selections)),
+            #[cfg(feature = "linalg")]
+            Kind::Root(root) => Action::Search(
+                [&root.residuals, &root.jacobian]
+                    .map(|bodies| self.ready(&Loop::once(bodies.clone(), false), selections)),
+            ),
+            _ => Action::Alone,
         };
-        let make = |body: &_, signature: &_| Arc::new(select(body, signature));
-        let passes = selections.0.get(body, Signature::of(step), make);
-        self.scratch = self.scratch.max(passes.tiles * stride(step.lanes()));
-        self.widest = self.widest.max(step.outputs.len());
-        self.actions.push(Action::Tiles(passes.clone()));
+        self.actions.push(action);
+    }
+
+    fn ready(&mut self, it: &Loop, selections: &mut Selections) -> Arc<Ready> {
+        let (_, ready) = (selections.loops.entry(Arc::as_ptr(&it.bodies).addr()))
+            .or_insert_with(|| (it.bodies.clone(), Arc::new(Ready::new(it))));
+        self.require(ready.scratch, ready.totals);
+        ready.clone()
+    }
+
+    fn require(&mut self, scratch: usize, totals: usize) {
+        (self.scratch, self.totals) = (self.scratch.max(scratch), self.totals.max(totals));
     }
 }
 

@@ -5,13 +5,13 @@ use std::cell::Cell;
 use super::executable::Action;
 use super::memory::Memory;
 use super::scalars::Bound;
-use super::{Backend, Executable, Frame, Halt, scalars, tiles};
+use super::{Backend, Executable, Frame, Halt, loops, scalars, tiles};
 use crate::ir::stretch::Instruction;
 use crate::ir::{Kind, Program, Step, Write};
 use crate::kernel::gemm::{Onto, multiply};
 use crate::kernel::loops::{accumulate, fill};
-use crate::kernel::{Element, custom, peaks};
-use crate::math::Error;
+use crate::kernel::{Cells, Element, custom, peaks};
+use crate::math::{Error, Format};
 use crate::op::Tally;
 
 #[derive(Debug)]
@@ -42,13 +42,26 @@ pub enum Extent {
     Guarded,
     /// All, where the program is known to be the right one for the point.
     Trusted,
+    /// All, and each trip of a loop takes the body that it took in the last run.
+    Held,
     /// The last, which was just recorded.
     Newest,
 }
 
 impl<T: Backend> Machine<T> {
     pub(crate) fn bytes(&self) -> usize {
-        self.memory.bytes() + self.scratch.bytes()
+        self.memory.bytes() + self.scratch.bytes() + size_of_val(&self.totals[..])
+    }
+
+    /// How much more memory a run would take besides its slots.
+    pub(crate) fn lack(&self, executable: &Executable) -> usize {
+        size_of::<T>() * executable.scratch.saturating_sub(self.scratch.len())
+            + size_of::<f64>() * executable.totals.saturating_sub(self.totals.len())
+    }
+
+    /// Goes back to an earlier count of ties.
+    pub(crate) fn set_tally(&mut self, tally: Tally) {
+        self.tally = tally;
     }
 
     #[inline]
@@ -71,27 +84,20 @@ impl<T: Backend> Machine<T> {
     /// Makes room for a program and writes its constants.
     pub(crate) fn load(&mut self, program: &Program) {
         self.memory.grow_to(program.slots);
-        self.write_constants(program.one as usize, &[1.0, -0.0]);
-        let memory = &mut self.memory[..];
-        for &(slot, value) in program.scalar_constants.iter() {
-            memory[slot as usize] = T::narrowed(value);
-        }
-        for (start, values) in &program.array_constants {
-            self.write_constants(*start, values);
-        }
+        load_constants(self.memory.cells(), program);
     }
 
     #[inline]
-    pub(crate) fn set_inputs(&mut self, x: &[T]) {
+    pub(crate) fn set_inputs(&mut self, program: &Program, x: &[T]) {
         self.tally = Tally::default();
-        self.write(0, x);
+        self.write(program.inputs().start, x);
     }
 
     /// Loads a program with its inputs and data.
     pub(crate) fn start(&mut self, program: &Program, x: &[T], data: &[T]) {
         self.load(program);
         self.write(program.data().start, data);
-        self.set_inputs(x);
+        self.set_inputs(program, x);
     }
 
     #[inline]
@@ -117,51 +123,78 @@ impl<T: Backend> Machine<T> {
 
 impl<T: Element> Machine<T> {
     #[inline]
-    fn frame(&mut self, is_guarded: bool) -> Frame<'_, T> {
+    fn frame(&mut self, extent: Extent) -> Frame<'_, T> {
         Frame {
             memory: self.memory.cells(),
             scratch: self.scratch.cells(),
             totals: Cell::from_mut(&mut self.totals[..]).as_slice_of_cells(),
             tally: Cell::from_mut(&mut self.tally),
-            is_guarded,
+            is_guarded: extent == Extent::Guarded,
+            holds_choices: extent == Extent::Held,
         }
     }
 
     #[inline(always)]
     pub(super) fn execute(&mut self, executable: &Executable, extent: Extent) -> Result<(), Halt> {
         self.scratch.grow_to(executable.scratch);
-        if self.totals.len() < executable.widest {
-            self.totals.resize(executable.widest, 0.0);
+        if self.totals.len() < executable.totals {
+            self.totals.resize(executable.totals, 0.0);
         }
-        let (frame, steps) = (
-            self.frame(extent == Extent::Guarded),
-            &executable.program.steps,
-        );
-        let first = if extent == Extent::Newest {
-            steps.len() - 1
-        } else {
-            0
+        let first = match extent {
+            Extent::Newest => executable.actions.len() - 1,
+            _ => 0,
         };
-        for (index, (step, action)) in steps
-            .iter()
-            .zip(&executable.actions)
-            .enumerate()
-            .skip(first)
-        {
-            match (action, &step.kind) {
-                (Action::Tiles(passes), _) => tiles::run(&frame, step, passes)?,
-                (Action::Alone, Kind::Scalars(stretch)) => scalars::run(&frame, stretch)?,
-                (Action::Alone, _) => run_kernel(&frame, step)?,
-                (Action::WithPrevious, Kind::Scalars(stretch)) => {
-                    if let Kind::Scalars(previous) = &steps[index - 1].kind {
-                        scalars::run_together(&frame, [previous, stretch])?;
-                    }
-                }
-                (Action::WithNext | Action::WithPrevious, _) => {}
-            }
-        }
-        Ok(())
+        run_steps(&self.frame(extent), executable, first)
     }
+}
+
+pub(super) fn load_constants<T: Format>(memory: Cells<T>, program: &Program) {
+    let write = |start: usize, values: &[f64]| {
+        (memory[start..].iter().zip(values)).for_each(|(slot, &it)| slot.set(T::narrowed(it)));
+    };
+    write(program.one as usize, &[1.0, -0.0]);
+    for &(slot, value) in program.scalar_constants.iter() {
+        memory[slot as usize].set(T::narrowed(value));
+    }
+    (program.array_constants.iter()).for_each(|(start, values)| write(*start, values));
+}
+
+#[inline(never)]
+pub(super) fn run_body<T: Element>(frame: &Frame<T>, body: &Executable) -> Result<(), Halt> {
+    run_steps(frame, body, 0)
+}
+
+#[inline(always)]
+fn run_steps<T: Element>(
+    frame: &Frame<T>,
+    executable: &Executable,
+    first: usize,
+) -> Result<(), Halt> {
+    let steps = &executable.program.steps;
+    for (index, (step, action)) in steps
+        .iter()
+        .zip(&executable.actions)
+        .enumerate()
+        .skip(first)
+    {
+        match (action, &step.kind) {
+            (Action::Tiles(passes), _) => tiles::run(frame, step, passes)?,
+            (Action::Alone, Kind::Scalars(stretch)) => scalars::run(frame, stretch)?,
+            (Action::Alone, _) => run_kernel(frame, step)?,
+            (Action::WithPrevious, Kind::Scalars(stretch)) => {
+                if let Kind::Scalars(previous) = &steps[index - 1].kind {
+                    scalars::run_together(frame, [previous, stretch])?;
+                }
+            }
+            (Action::Trips(ready), Kind::Loop(it)) => loops::run(frame, step, it, ready)?,
+            #[cfg(feature = "linalg")]
+            (Action::Search([residuals, jacobian]), _) => {
+                super::root::run(frame, step, [residuals, jacobian])?
+            }
+            (Action::WithNext | Action::WithPrevious | Action::Trips(_), _) => {}
+        }
+    }
+    Ok(())
 }
 
 #[inline(never)]
@@ -206,8 +239,10 @@ fn run_kernel<T: Element>(frame: &Frame<T>, step: &Step) -> Result<(), Error> {
                 receive,
             )?;
         }
+        #[cfg(feature = "linalg")]
+        Kind::Linalg(it) => crate::kernel::linalg::run(memory, step, it),
         Kind::Zero => (0..step.outputs.len()).for_each(|index| fill(output(index), T::zero())),
-        Kind::Scalars(_) | Kind::Map(_) => unreachable!("these are interpreted"),
+        _ => unreachable!("the rest are interpreted"),
     }
     Ok(())
 }

@@ -4,9 +4,13 @@
 //! rule makes them, so that a recording that is used only a few times needs no second program.
 
 mod executable;
+mod loops;
 mod machine;
 mod memory;
 mod pass;
+#[cfg(feature = "linalg")]
+mod root;
+pub(crate) mod routine;
 mod scalars;
 mod select;
 mod stream;
@@ -54,10 +58,11 @@ impl Halt {
 struct Frame<'a, T> {
     memory: Cells<'a, T>,
     scratch: Cells<'a, T>,
-    /// The running sum for each output of a map.
+    /// The running sum for each output of a map, and for each shared one of a loop.
     totals: Cells<'a, f64>,
     tally: &'a Cell<Tally>,
     is_guarded: bool,
+    holds_choices: bool,
 }
 
 impl<T> Frame<'_, T> {
@@ -112,7 +117,9 @@ macro_rules! backend {
                 values: &[Self],
                 request: Request<Self>,
             ) -> Result<(), Error> {
-                stream.0.run(program, values, request, |term| term)
+                stream
+                    .0
+                    .run(program, values, request, &Masks::unused(values))
             }
 
             #[inline(never)]
@@ -134,14 +141,14 @@ backend!(f64);
 backend!(f32);
 
 /// The derivatives of every slot of a recording, from the terms that `masks` leaves.
-pub(crate) fn masked<T: Element>(
+pub(crate) fn masked<T: Backend>(
     masks: &Masks<T>,
     program: &Program,
     values: &[T],
     request: Request<T>,
-) -> Result<stream::Layers<Masked>, Error> {
-    let mut layers = stream::Layers::default();
-    layers.run(program, values, request, |term| masks.prune(term))?;
+) -> Result<stream::Derivatives<Masked>, Error> {
+    let mut layers = stream::Derivatives::default();
+    layers.run(program, values, request, masks)?;
     Ok(layers)
 }
 

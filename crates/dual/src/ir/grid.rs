@@ -1,7 +1,9 @@
 //! Where the entries of a matrix lie among the slots.
 
+use std::ops::Range;
+
 /// Slots at regular steps, read row by row. A step of zero repeats entries, for broadcasting.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Grid {
     pub start: usize,
     pub rows: usize,
@@ -39,6 +41,36 @@ impl Grid {
             row_step: self.column_step,
             column_step: self.row_step,
         }
+    }
+
+    pub fn of_span(span: Range<usize>) -> Self {
+        Self::dense(span.start, 1, span.len())
+    }
+
+    /// With a single row or column repeated to fill this shape.
+    pub fn broadcast(self, rows: usize, columns: usize) -> Self {
+        let step = |len: usize, step: usize| if len == 1 { 0 } else { step };
+        Self {
+            start: self.start,
+            rows,
+            columns,
+            row_step: step(self.rows, self.row_step),
+            column_step: step(self.columns, self.column_step),
+        }
+    }
+
+    /// The diagonal of a square matrix, as a column.
+    pub fn diagonal(self) -> Self {
+        Self {
+            columns: 1,
+            row_step: self.row_step + self.column_step,
+            ..self
+        }
+    }
+
+    /// Whether the entries fill consecutive slots, by rows or by columns.
+    pub fn is_solid(self) -> bool {
+        self.single_step() == Some(1) || self.transposed().single_step() == Some(1)
     }
 
     /// The step from each entry to the next, if it is always the same.

@@ -6,9 +6,13 @@
 //! A slot holds the sum of what is written to it, and all its writes come before its first read.
 //! Linearizing keeps that true, and so does transposing, which swaps reads and writes.
 
+mod allowance;
 pub(crate) mod body;
 pub(crate) mod builder;
+pub(crate) mod extract;
 mod grid;
+pub(crate) mod linalg;
+pub(crate) mod loops;
 mod print;
 mod program;
 pub(crate) mod recipe;
@@ -19,6 +23,7 @@ pub(crate) mod terms;
 mod verify;
 mod view;
 
+pub(crate) use allowance::Allowance;
 pub(crate) use grid::Grid;
 pub use program::Program;
 pub(crate) use program::{LINE, MOVABLE, aligned};

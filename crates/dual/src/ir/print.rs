@@ -111,6 +111,10 @@ impl Display for Step {
             Kind::Call(primitive, call) => {
                 format!("{call:?} of {:?}", primitive.name).to_lowercase()
             }
+            Kind::Linalg(it) => it.name().into(),
+            Kind::Loop(it) if it.is_reversed => format!("{} trips backward", it.trips),
+            Kind::Loop(it) => format!("{} trips", it.trips),
+            Kind::Root(_) => "root".into(),
             Kind::Zero => "zero".into(),
         };
         let outputs = self.outputs.iter().map(|output| &output.view);
@@ -123,7 +127,16 @@ impl Display for Step {
             "{} {write} {operation}({})",
             list(outputs),
             list(&self.inputs)
-        )
+        )?;
+        let bodies = match &self.kind {
+            Kind::Loop(it) => &it.bodies.programs[..],
+            Kind::Root(root) => &root.residuals.programs,
+            _ => &[],
+        };
+        for body in bodies {
+            (body.to_string().lines()).try_for_each(|line| writeln!(f, "  | {line}"))?;
+        }
+        Ok(())
     }
 }
 

@@ -13,7 +13,8 @@ use super::{Slot, Step, View};
 #[derive(Clone, Debug)]
 pub struct Program {
     pub(crate) steps: Vec<Step>,
-    /// What the caller fills in: the inputs, the data, and then the vector of each transform.
+    /// What the caller fills in: the inputs, the data, and then the vector of each transform. The
+    /// body of a loop has one for each of the loop's inputs, and a result for each output.
     pub(crate) arguments: Vec<Range<usize>>,
     /// The outputs, and then the derivatives that each transform has added.
     pub(crate) results: Vec<View>,
@@ -45,11 +46,16 @@ pub(crate) fn aligned(slot: usize, len: usize) -> usize {
 impl Program {
     /// A program with these many inputs and data, and no steps yet.
     pub(crate) fn new(inputs: usize, data: usize) -> Self {
-        let data_start = aligned(inputs, data);
-        let one = data_start + data;
+        Self::taking(&[inputs, data])
+    }
+
+    /// A program with arguments of these lengths, and no steps yet.
+    pub(crate) fn taking(lengths: &[usize]) -> Self {
+        let mut one = 0;
+        let arguments = lengths.iter().map(|&len| take(&mut one, len)).collect();
         Self {
             steps: Vec::new(),
-            arguments: vec![0..inputs, data_start..one],
+            arguments,
             results: Vec::new(),
             slots: one + 2,
             movable_end: MOVABLE,
@@ -97,6 +103,11 @@ impl Program {
     /// Whether some operands make a step fail, or run a user's code.
     pub(crate) fn can_fail(&self) -> bool {
         self.steps.iter().any(Step::can_fail)
+    }
+
+    /// Whether a loop in it has several bodies to choose from.
+    pub(crate) fn has_choices(&self) -> bool {
+        self.steps.iter().any(Step::has_choices)
     }
 
     /// The memory that the program holds, with its share of what it holds with others.

@@ -3,8 +3,11 @@
 use std::sync::Arc;
 
 use super::body::Body;
+use super::linalg::{Linalg, Operation};
+use super::loops::{Loop, Root};
 use super::stretch::Stretch;
 use super::{Grid, Pattern, View};
+use crate::op::Op;
 use crate::op::custom::{Call, VectorPrimitive};
 
 #[derive(Clone, Debug)]
@@ -32,6 +35,9 @@ pub(crate) enum Kind {
     Peaks,
     /// A user's closure.
     Call(Arc<VectorPrimitive>, Call),
+    Linalg(Arc<Linalg>),
+    Loop(Arc<Loop>),
+    Root(Arc<Root>),
     Zero,
 }
 
@@ -127,8 +133,9 @@ impl Step {
 
     /// Whether some operands make the step fail, or run a user's code.
     pub fn can_fail(&self) -> bool {
-        match self.kind {
-            Kind::Call(..) => true,
+        match &self.kind {
+            Kind::Call(..) | Kind::Root(_) => true,
+            Kind::Loop(it) => it.bodies.can_fail,
             Kind::Peaks => self.inputs.len() > 1,
             _ => false,
         }
@@ -140,8 +147,62 @@ impl Step {
             Kind::Scalars(stretch) => stretch.has_checks,
             Kind::Map(body) => !body.checks.is_empty(),
             Kind::Call(_, call) => *call == Call::Value,
+            Kind::Loop(it) => it.chooses && it.bodies.has_effects,
             _ => self.can_fail(),
         }
+    }
+
+    pub fn has_choices(&self) -> bool {
+        match &self.kind {
+            Kind::Loop(it) => it.bodies.has_choices,
+            Kind::Root(root) => root.residuals.has_choices,
+            _ => false,
+        }
+    }
+
+    /// Whether a derivative flows through the step to its outputs.
+    pub fn is_active(&self) -> bool {
+        let is_flat = matches!(&self.kind, Kind::Linalg(it) if it.operation == Operation::Ties);
+        !is_flat && self.inputs.iter().any(|input| input.active)
+    }
+
+    /// The inputs and the outputs as matrices, for a step that is neither scalars nor a map.
+    pub fn grids(&self) -> [Vec<Grid>; 2] {
+        let row = |view: &View| Grid::of_span(view.span());
+        let mut inputs: Vec<Grid> = self.inputs.iter().map(|it| row(&it.view)).collect();
+        let mut outputs: Vec<Grid> = self.outputs.iter().map(|it| row(&it.view)).collect();
+        match &self.kind {
+            Kind::Matmul(shapes) => [inputs[0], inputs[1], outputs[0]] = self.matrices(shapes),
+            Kind::Linalg(it) => {
+                for (grid, &shape) in inputs.iter_mut().zip(&it.shapes) {
+                    *grid = Grid {
+                        start: grid.start,
+                        ..shape
+                    };
+                }
+                for (grid, (rows, columns)) in outputs.iter_mut().zip(it.results()) {
+                    *grid = Grid::dense(grid.start, rows, columns);
+                }
+            }
+            _ => {}
+        }
+        [inputs, outputs]
+    }
+
+    /// The step of this kind that fills dense outputs from dense inputs.
+    pub fn whole(
+        kind: Kind,
+        inputs: impl IntoIterator<Item = (Grid, bool)>,
+        outputs: impl IntoIterator<Item = Grid>,
+    ) -> Self {
+        let inputs = (inputs.into_iter()).map(|(grid, active)| View::around(grid).read(active));
+        let outputs = (outputs.into_iter()).map(|grid| View::around(grid).written(Write::Set));
+        Self::new(kind, inputs.collect(), outputs.collect())
+    }
+
+    /// The map that applies `op` to its operands.
+    pub fn operation(op: Op, inputs: Vec<Input>, out: Output) -> Self {
+        Self::new(Kind::Map(Body::of(op)), inputs, vec![out])
     }
 
     /// The memory that the step holds, with its share of what it holds with others.
@@ -150,6 +211,8 @@ impl Step {
         const SUNDRIES: usize = 256;
         let own = match &self.kind {
             Kind::Scalars(stretch) => stretch.bytes(),
+            Kind::Loop(it) => it.bytes(),
+            Kind::Root(root) => root.residuals.bytes() + root.jacobian.bytes(),
             _ => 0,
         };
         let operands = self.views().map(|view| size_of::<Input>() + view.bytes());

@@ -8,11 +8,12 @@ use super::{Input, Kind, Program, Slot, Step};
 use crate::math::Format;
 use crate::op::Op;
 
-/// A piece of a step. A user's closure is no sum of primitives, and comes whole.
+/// A piece of a step. A user's closure, a factorization or a loop is no sum of primitives, and
+/// comes whole.
 #[derive(Clone, Copy)]
 pub(crate) enum Piece<'a> {
     Term(Instruction),
-    Call(&'a Step),
+    Whole(&'a Step),
 }
 
 impl Instruction {
@@ -32,7 +33,12 @@ impl Piece<'_> {
     pub fn results(&self) -> Range<usize> {
         match self {
             Self::Term(term) => term.out as usize..term.out as usize + 1,
-            Self::Call(step) => step.outputs[0].view.span(),
+            Self::Whole(step) => {
+                // The outputs of one step are made one after another.
+                let spans = step.outputs.iter().map(|output| output.view.span());
+                let hull = spans.filter(|span| !span.is_empty());
+                hull.reduce(|a, b| a.start..b.end).unwrap_or_default()
+            }
         }
     }
 
@@ -44,7 +50,7 @@ impl Piece<'_> {
                 .for_each(|side| {
                     visit(term.operands[side] as usize..term.operands[side] as usize + 1)
                 }),
-            Self::Call(step) => (step.inputs.iter())
+            Self::Whole(step) => (step.inputs.iter())
                 .filter(|input| input.active)
                 .for_each(|input| visit(input.view.span())),
         }
@@ -131,7 +137,9 @@ fn unroll<'a>(step: &'a Step, visit: &mut dyn FnMut(Piece<'a>)) {
                 }
             }
         }
-        Kind::Call(..) => visit(Piece::Call(step)),
+        Kind::Call(..) | Kind::Linalg(_) | Kind::Loop(_) | Kind::Root(_) => {
+            visit(Piece::Whole(step))
+        }
         Kind::Scalars(_) | Kind::Peaks | Kind::Zero => {}
     }
 }
@@ -147,6 +155,10 @@ pub(crate) fn count(program: &Program) -> (usize, usize) {
                 others.saturating_add(shapes[2].len().saturating_mul(shapes[0].columns + 1)),
             ),
             Kind::Map(_) => (scalars, others.saturating_add(step.lanes())),
+            Kind::Loop(it) => (
+                scalars,
+                others.saturating_add(it.trips.saturating_mul(it.bodies.terms)),
+            ),
             _ => (scalars, others),
         },
     )

@@ -5,7 +5,8 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 
 use super::body::{Body, Node};
-use super::{Kind, MOVABLE, Output, Pattern, Program, Step, View, Write};
+use super::loops::{Loop, Role};
+use super::{Kind, MOVABLE, Pattern, Program, Step, View, Write};
 
 /// The check goes slot by slot, so debug builds spare larger programs.
 const MOST_SLOTS: usize = 1 << 12;
@@ -96,10 +97,6 @@ fn verify_shape(step: &Step) -> Verdict {
             require(step.views().all(fits), || {
                 "has views with unequal lanes".into()
             })?;
-            let is_whole = |output: &Output| output.write == Write::Add || output.view.is_solid();
-            require(step.outputs.iter().all(is_whole), || {
-                "sets scattered slots".into()
-            })?;
             verify_body(body, counts)
         }
         Kind::Matmul(shapes) => {
@@ -114,11 +111,33 @@ fn verify_shape(step: &Step) -> Verdict {
                 || "has a stray operand".into(),
             )
         }
-        Kind::Peaks | Kind::Call(..) | Kind::Zero => require(
-            step.views().all(|view| view.pattern == Pattern::Dense),
-            || "needs dense views".into(),
-        ),
+        _ if step.views().any(|view| view.pattern != Pattern::Dense) => {
+            Err("needs dense views".into())
+        }
+        Kind::Loop(it) => verify_loop(step, it),
+        _ => Ok(()),
     }
+}
+
+fn verify_loop(step: &Step, it: &Loop) -> Verdict {
+    let (bodies, outputs) = (&it.bodies.programs, step.outputs.iter());
+    let len = |(index, role): (usize, &Role)| match role {
+        Role::State => bodies[0].arguments[index].len(),
+        Role::Shared => bodies.iter().map(|body| body.arguments[index].len()).sum(),
+        Role::Rows => it.trips * bodies[0].arguments[index].len(),
+        Role::Table(..) => 0,
+    };
+    let choices = (!it.chooses && it.has_choices()).then_some(it.trips);
+    let inputs = it.inputs.iter().enumerate().map(len).chain(choices);
+    let is_carried = |(input, output): (usize, usize)| {
+        step.inputs[input].view.lanes == step.outputs[output].view.lanes
+    };
+    require(
+        inputs.eq(step.inputs.iter().map(|input| input.view.lanes))
+            && outputs.map(|it| it.view.lanes).eq(it.output_lengths())
+            && it.states().all(is_carried),
+        || "has operands that do not fit its bodies".into(),
+    )
 }
 
 fn verify_body(body: &Body, (inputs, outputs): (usize, usize)) -> Verdict {
@@ -177,9 +196,12 @@ fn verify_order(step: &Step, histories: &mut FxHashMap<usize, History>) -> Verdi
                 .try_for_each(|input| access(&mut input.view.slots(), None))?;
             step.outputs
                 .iter()
-                .try_for_each(|output| match output.view.is_solid() {
-                    true => access(&mut output.view.span(), Some(output.write)),
-                    false => access(&mut output.view.slots(), Some(output.write)),
+                .try_for_each(|output| match output.write {
+                    // Setting some lanes' slots sets all between them.
+                    Write::Set if output.view.lanes > 0 => {
+                        access(&mut output.view.span(), Some(Write::Set))
+                    }
+                    write => access(&mut output.view.slots(), Some(write)),
                 })
         }
     }

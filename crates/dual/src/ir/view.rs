@@ -66,7 +66,7 @@ impl View {
     /// The entries of a matrix, for a step that knows their order.
     pub fn around(grid: Grid) -> Self {
         let span = grid.start..grid.start + grid.extent();
-        if grid.single_step() == Some(1) || grid.transposed().single_step() == Some(1) {
+        if grid.is_solid() {
             Self::dense(span)
         } else {
             Self::within(span)
@@ -158,6 +158,16 @@ impl View {
             self.pattern,
             Pattern::Dense | Pattern::Uniform | Pattern::Repeated(_)
         )
+    }
+
+    /// Every slot that may be touched, in no promised order.
+    pub fn touched(&self) -> impl Iterator<Item = usize> {
+        let is_whole = self.is_solid() || self.pattern == Pattern::Within;
+        let count = if is_whole { self.extent } else { self.lanes };
+        (0..count).map(move |index| match is_whole {
+            true => self.start + index,
+            false => self.slot(index),
+        })
     }
 
     pub fn moved_to(&self, start: usize) -> Self {

@@ -21,7 +21,7 @@ macro_rules! specialized {
     ($op:expr, $constant:ident => $fast:expr, _ => $slow:expr) => {
         specialized!(@each $op, $constant, $fast, $slow,
             Div Recip Cube Sqrt Exp Ln Ln1p Tanh Sigmoid Softplus LogAddExp Sin Cos Abs Relu Max Min
-            Keep Gap MulAdd Less LessOrEqual NearLess NearLessOrEqual ExactLess ExactLessOrEqual ExactEqual)
+            Keep Carry Gap MulAdd Less LessOrEqual NearLess NearLessOrEqual ExactLess ExactLessOrEqual ExactEqual)
     };
     (@each $op:expr, $constant:ident, $fast:expr, $slow:expr, $($name:ident)*) => {
         match $op {

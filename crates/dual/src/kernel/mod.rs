@@ -3,7 +3,11 @@
 pub(crate) mod custom;
 pub(crate) mod formulas;
 pub(crate) mod gemm;
+#[cfg(feature = "linalg")]
+pub(crate) mod linalg;
 pub(crate) mod loops;
+#[cfg(feature = "linalg")]
+pub(crate) mod newton;
 pub(crate) mod peaks;
 pub(crate) mod simd;
 mod threads;

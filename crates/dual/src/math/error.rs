@@ -91,6 +91,18 @@ pub enum Error {
          result depends on: keep it a `Var`, or `detach` it if that is meant"
     )]
     DroppedDerivative,
+    /// The search for a root ended without one.
+    #[error(
+        "`root` found no solution from its guess: after {steps} steps the largest residual is \
+         {residual:e}"
+    )]
+    #[non_exhaustive]
+    NoRoot {
+        /// How many Newton steps were taken.
+        steps: usize,
+        /// The largest size of a residual where the search ended.
+        residual: f64,
+    },
     /// The closure returned an error.
     #[error("the closure failed: {0}")]
     Closure(#[source] Cause),

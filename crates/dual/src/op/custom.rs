@@ -11,7 +11,7 @@ type Product = Arc<dyn Fn(&[f64], &[f64], &mut [f64]) + Send + Sync>;
 type SecondOrder = Arc<dyn Fn(&[f64], &[f64], &[f64], &mut [f64]) + Send + Sync>;
 
 /// Which of a primitive's closures to call.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Call {
     /// f(x).
     Value,
@@ -21,6 +21,8 @@ pub(crate) enum Call {
     Back,
     /// The Hessian of u·f at x, times v.
     Second,
+    /// The second derivative of each output along v and w. It takes a [`Second`](Self::Second) for each.
+    Along,
 }
 
 /// A function of one number, defined by closures for its value and derivatives.
@@ -143,13 +145,27 @@ impl VectorPrimitive {
             Call::Value => (self.value)(x, out),
             Call::Forward => self.first_order()?.0(x, p, out),
             Call::Back => self.first_order()?.1(x, p, out),
-            Call::Second => self.second_order.as_ref().ok_or_else(|| self.missing())?(x, p, q, out),
+            Call::Second => self.second_order()?(x, p, q, out),
+            Call::Along => add_second_derivatives(self.second_order()?, [x, p, q], out),
         }
         Ok(())
     }
 
+    /// The same for clones, and for no other primitive that is alive.
+    pub(crate) fn identity(&self) -> [usize; 2] {
+        let second = self.second_order.as_ref();
+        [
+            Arc::as_ptr(&self.value).addr(),
+            second.map_or(0, |second| Arc::as_ptr(second).addr()),
+        ]
+    }
+
     fn first_order(&self) -> Result<&(Product, Product), Error> {
         self.first_order.as_ref().ok_or_else(|| self.missing())
+    }
+
+    fn second_order(&self) -> Result<&SecondOrder, Error> {
+        self.second_order.as_ref().ok_or_else(|| self.missing())
     }
 
     pub(crate) fn missing(&self) -> Error {
@@ -167,12 +183,7 @@ impl VectorPrimitive {
             let push: Product = Arc::new(move |point, step, out| {
                 let ((x, v), (dx, dv)) = (point.split_at(n), step.split_at(n));
                 forward(x, dv, out);
-                for (row, out) in out.iter_mut().enumerate() {
-                    let (mut unit, mut bent) = (vec![0.0; m], vec![0.0; n]);
-                    unit[row] = 1.0;
-                    second(x, &unit, v, &mut bent);
-                    *out += bent.iter().zip(dx).map(|(bent, dx)| bent * dx).sum::<f64>();
-                }
+                add_second_derivatives(&second, [x, v, dx], out);
             });
             let pull: Product = Arc::new(move |point, u, out| {
                 let ((x, v), (by_x, by_v)) = (point.split_at(n), out.split_at_mut(n));
@@ -189,6 +200,15 @@ impl VectorPrimitive {
             first_order,
             second_order: None,
         })
+    }
+}
+
+fn add_second_derivatives(second: &SecondOrder, [x, v, w]: [&[f64]; 3], out: &mut [f64]) {
+    for row in 0..out.len() {
+        let (mut unit, mut bent) = (vec![0.0; out.len()], vec![0.0; x.len()]);
+        unit[row] = 1.0;
+        second(x, &unit, v, &mut bent);
+        out[row] += bent.iter().zip(w).map(|(bent, w)| bent * w).sum::<f64>();
     }
 }
 

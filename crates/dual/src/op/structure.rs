@@ -5,12 +5,15 @@
 
 use num_traits::Float;
 
+use super::values::is_absent;
 use super::{Op, Partial};
 
 /// Something that a number's value may be.
 #[derive(Clone, Copy)]
 pub(crate) enum Quality {
     Zero,
+    /// The -0 that stands for a derivative which is not there.
+    Absent,
     Infinite,
     Finite,
     /// As an exponent, it makes a power grow like an exponential.
@@ -26,6 +29,7 @@ impl Quality {
         let exceeds = |limit: f64| F::from(limit).is_some_and(|limit| x.abs() > limit);
         match self {
             Self::Zero => x == F::zero(),
+            Self::Absent => is_absent(x),
             Self::Infinite => x.is_infinite(),
             Self::Finite => x.is_finite(),
             Self::Steep => exceeds(4.0),
@@ -39,9 +43,34 @@ pub(crate) trait Inspect: Copy {
     fn is(self, quality: Quality) -> bool;
 }
 
+/// What makes a result ignore one operand.
+#[derive(Clone, Copy)]
+pub(crate) enum Absorber {
+    /// A slope of zero, on the losing side of a choice.
+    Slope,
+    /// A fixed zero in the other operand: a factor, a numerator or an exponent.
+    FixedZero,
+    /// An absent derivative in the other operand.
+    Absence,
+}
+
 impl Op {
-    /// Whether the operand of this first partial is ignored. That holds for
-    /// the losing side of a choice, and beside a fixed zero factor, numerator or exponent.
+    /// For the operand of this first partial.
+    #[inline(always)]
+    pub(crate) fn absorber(self, partial: Partial) -> Option<Absorber> {
+        match (self, partial) {
+            (Op::Relu | Op::Max | Op::Min | Op::AtLeast | Op::AtMost | Op::Keep, _) => {
+                Some(Absorber::Slope)
+            }
+            (Op::Carry, Partial::A) => Some(Absorber::Absence),
+            (Op::Mul | Op::Fade | Op::Carry, _)
+            | (Op::Div, Partial::B)
+            | (Op::PowFixed | Op::Pow, Partial::A) => Some(Absorber::FixedZero),
+            _ => None,
+        }
+    }
+
+    /// Whether the operand of this first partial is ignored at a point.
     #[inline(always)]
     pub(crate) fn ignores<T: Inspect>(
         self,
@@ -50,14 +79,11 @@ impl Op {
         other_is_fixed: bool,
         slope: T,
     ) -> bool {
-        match (self, partial) {
-            (Op::Relu | Op::Max | Op::Min | Op::AtLeast | Op::AtMost | Op::Keep, _) => {
-                slope.is(Quality::Zero)
-            }
-            (Op::Mul | Op::Fade, _)
-            | (Op::Div, Partial::B)
-            | (Op::PowFixed | Op::Pow, Partial::A) => other_is_fixed && other.is(Quality::Zero),
-            _ => false,
+        match self.absorber(partial) {
+            Some(Absorber::Slope) => slope.is(Quality::Zero),
+            Some(Absorber::FixedZero) => other_is_fixed && other.is(Quality::Zero),
+            Some(Absorber::Absence) => other.is(Quality::Absent),
+            None => false,
         }
     }
 

@@ -9,7 +9,7 @@
 use std::f64::consts::{FRAC_2_SQRT_PI, LN_2, LN_10};
 
 use super::number::{Number, Term};
-use super::values::{cosine, gap, logistic, softplus_excess, step};
+use super::values::{cosine, gap, is_absent, logistic, softplus_excess, step};
 use crate::math::Format;
 use crate::math::elementary::Elementary;
 use crate::math::gamma::polygamma;
@@ -132,6 +132,8 @@ table! {
         Gap(a, b) { value: gap(a, b), A: k(1.0), B: k(-1.0) }
         // A product whose first factor vanishes faster than the second grows.
         Fade(a, b) { value: if a == k(0.0) { k(0.0) } else { a * b }, A: b, B: a, Ab: k(1.0) }
+        // A slope times a derivative that may be absent, which -0 stands for.
+        Carry(a, b) { value: if is_absent(b) { b } else { a * b + k(0.0) }, A: b, B: a, Ab: k(1.0) }
         // NaN if the margin b is negative: outside its domain a function has no slope either.
         Within(a, b) { value: if b < k(0.0) { T::nan() } else { a }, A: k(1.0) }
     }

@@ -48,3 +48,9 @@ pub(super) fn logistic<T: Format, M: Elementary<T>>(x: T) -> T {
 pub(super) fn softplus_excess<T: Format, M: Elementary<T>>(x: T) -> T {
     M::ln_1p_of_fraction(M::exp_of_negative(-x.abs()))
 }
+
+/// Whether this is -0, the sum of no terms.
+#[inline(always)]
+pub(super) fn is_absent<F: num_traits::Float>(x: F) -> bool {
+    (x == F::zero()) & x.is_sign_negative()
+}

@@ -4,6 +4,7 @@
 //! near ties of comparisons. [`ties`] finds whether a path is thin there, and [`ladder`] takes the
 //! derivative's limit from the points on either side.
 
+mod comparisons;
 pub(crate) mod ladder;
 pub(crate) mod quotients;
 pub(crate) mod ties;

@@ -1,16 +1,20 @@
 //! Whether the path of a tape is thin at a point, and in which variables.
 
+use rustc_hash::FxHashMap;
+
+use super::comparisons::visit;
 use super::{Sizes, attempt, direction, irregular};
 use crate::interpret::{Backend, Executable, Extent, Machine};
 use crate::ir::Program;
-use crate::ir::terms::{self, Piece};
+use crate::ir::terms;
 use crate::op::{Formula, Op, Tally};
 
 /// A watched comparison whose sides are tied.
 #[derive(Clone, Copy)]
 struct Tie {
+    id: u64,
     op: Op,
-    operands: [usize; 2],
+    sources: [usize; 2],
     outcome: bool,
     gap: f64,
 }
@@ -23,6 +27,9 @@ enum Effect {
     /// The point had just missed a shortcut, so its formula may have cancelled all its digits.
     Opens,
 }
+
+/// Of the ties in loops, only this many of each comparison are examined.
+const MOST_IN_LOOPS: usize = 1 << 16;
 
 /// A gap that grows by this factor has opened.
 const OPENING: f64 = 1e3;
@@ -83,12 +90,12 @@ impl<T: Backend> Scout<T> {
 
     /// Evaluates the path with each variable moved by its `offset`. A path that calls a user's code
     /// stops at the first guard to fail, and leaves NaN from there on.
-    fn run(&mut self, place: Place<T>, offset: impl Fn(usize) -> f64) {
+    fn run(&mut self, place: Place<T>, extent: Extent, offset: impl Fn(usize) -> f64) {
         let (machine, program) = (&mut self.0, &place.path.program);
         let extent = if program.can_fail() {
             Extent::Guarded
         } else {
-            Extent::Trusted
+            extent
         };
         if extent == Extent::Guarded {
             machine.memory.grow_to(program.slots);
@@ -105,25 +112,27 @@ impl<T: Backend> Scout<T> {
     /// with a zero datum, or the end of an iteration. The tape may be planned.
     pub fn ties_persist(&mut self, place: Place<T>, tally: Tally) -> bool {
         let (sizes, step) = (place.sizes(|_| true).bold(), Self::step());
-        self.run(place, |index| {
+        self.run(place, Extent::Trusted, |index| {
             step * sizes.of(T::widened(place.x[index])) * irregular(0, index)
         });
         self.0.tally() == tally
     }
 
     fn ties(&mut self, place: Place<T>) -> Vec<Tie> {
-        self.run(place, |_| 0.0);
-        let (values, mut ties) = (&self.0.memory, Vec::new());
-        terms::visit::<false>(&place.path.program.steps, |piece| {
-            if let Piece::Term(term) = piece
-                && let op = term.formula.op
-                && op.is_watched()
-                && let [a, b, outcome] = term.point(values)
-                && op.is_tied(a, b)
-            {
+        self.run(place, Extent::Trusted, |_| 0.0);
+        let (mut ties, mut in_loops) = (Vec::new(), FxHashMap::<Op, usize>::default());
+        visit(&place.path.program, &self.0.memory, &mut |it| {
+            let (op, [a, b, outcome]) = (it.op, it.point);
+            if !op.is_tied(a, b) {
+                return;
+            }
+            let count = in_loops.entry(op).or_default();
+            *count += usize::from(it.is_in_a_loop);
+            if !it.is_in_a_loop || *count <= MOST_IN_LOOPS {
                 ties.push(Tie {
+                    id: it.id,
                     op,
-                    operands: [0, 1].map(|side| term.operands[side] as usize),
+                    sources: it.sources,
                     outcome: !outcome.is_zero(),
                     gap: op.gap(T::widened(a), T::widened(b)),
                 });
@@ -140,9 +149,16 @@ impl<T: Backend> Scout<T> {
         step: f64,
         line: &[f64],
     ) -> Vec<(Effect, f64)> {
-        self.run(place, |index| step * line[index]);
+        self.run(place, Extent::Held, |index| step * line[index]);
+        let mut sides: FxHashMap<u64, [T; 2]> =
+            ties.iter().map(|it| (it.id, [T::nan(); 2])).collect();
+        visit(&place.path.program, &self.0.memory, &mut |it| {
+            if let Some(sides) = sides.get_mut(&it.id) {
+                *sides = [it.point[0], it.point[1]];
+            }
+        });
         let effect = |tie: &Tie| {
-            let [a, b] = tie.operands.map(|slot| self.0.memory[slot]);
+            let [a, b] = sides[&tie.id];
             let change = (tie.op.gap(T::widened(a), T::widened(b)) - tie.gap).abs();
             let is_angle = tie.op == Op::Atan2;
             let has_flipped =
@@ -240,10 +256,9 @@ impl<T: Backend> Scout<T> {
 
 /// Which inputs the sides of these ties depend on.
 fn sources(program: &Program, ties: &[Tie]) -> Vec<bool> {
-    let sides = ties.iter().flat_map(|tie| tie.operands);
+    let sides = ties.iter().flat_map(|tie| tie.sources);
     let mut is_source = terms::trace_back(program, sides, |piece, is_source| {
         piece.visit_active(|operands| is_source[operands].fill(true));
     });
-    is_source.truncate(program.inputs().end);
-    is_source
+    is_source.drain(program.inputs()).collect()
 }

@@ -104,6 +104,11 @@ pub(crate) fn with_recording<R>(action: impl FnOnce(&mut Recording) -> Result<R,
     outcome.unwrap_or_else(|error| fail(error))
 }
 
+/// For an action that runs no user's code, and is skipped if there is no recording.
+pub(crate) fn try_with_recording<R>(action: impl FnOnce(&mut Recording) -> R) -> Option<R> {
+    CURRENT.with_borrow_mut(|current| current.as_deref_mut().map(action))
+}
+
 pub(crate) fn is_single_precision() -> bool {
     CURRENT.with_borrow(|current| {
         current

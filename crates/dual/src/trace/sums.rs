@@ -43,6 +43,13 @@ impl Sums {
         length == LONG
     }
 
+    /// Forgets the slots from this one on.
+    pub fn rewind(&mut self, slot: usize) {
+        self.lengths.truncate(slot);
+        self.latest.take_if(|(total, _)| *total as usize >= slot);
+        self.others.retain(|&total, _| (total as usize) < slot);
+    }
+
     /// The carry of the long sum in `total`, unless it has only now become long.
     #[inline]
     pub fn take_carry(&mut self, total: Slot) -> Option<Slot> {

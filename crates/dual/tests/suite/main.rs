@@ -10,14 +10,20 @@ mod imports;
 mod infinities;
 mod laws;
 mod libraries;
+mod linear_algebra;
+mod loops;
 mod matrix_shortcuts;
 mod memory_limit;
 mod modes;
+mod nested;
 mod primitives;
 mod random;
 mod resources;
+mod roots;
 mod rounding;
+mod sparse;
 mod special_points;
+mod twins;
 
 type Outcome = Result<(), Box<dyn std::error::Error>>;
 

@@ -1,15 +1,19 @@
 //! The passes of a stream over a recording's terms.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 
-use super::calls::Invocation;
+use super::whole::Rules;
 use super::{Layer, Streamed};
+use crate::derive::Direction;
 use crate::derive::chain::{Calculus, Jet, Point};
+use crate::derive::draft::Care;
+use crate::derive::masks::Masks;
+use crate::interpret::Backend;
 use crate::ir::stretch::Instruction;
 use crate::ir::terms::{self, Piece};
-use crate::ir::{Step, View};
+use crate::ir::{Kind, Step, View};
 use crate::kernel::Cells;
-use crate::math::{Error, Format};
+use crate::math::Error;
 use crate::op::{Formula, Op};
 
 /// Runs `$work` with `$formula` as a constant where it is plain arithmetic, so that the rule
@@ -33,10 +37,40 @@ macro_rules! specialized {
 }
 
 /// One request under way.
-pub(super) struct Flow<'a, T, N, P> {
+pub(super) struct Flow<'a, 'r, T, N> {
     pub values: &'a [T],
     pub layers: [Cells<'a, N>; 4],
-    pub prune: P,
+    pub masks: &'a Masks<'a, T>,
+    pub rules: &'a RefCell<&'r mut Rules>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Pass {
+    Forward,
+    /// With the adjoints in this layer.
+    Back(Layer),
+    /// Adjoints with their tangents.
+    Jets,
+}
+
+impl Pass {
+    /// Which way its derivatives flow, and in which layer.
+    pub fn flow(self) -> (Direction, Layer) {
+        match self {
+            Self::Forward => (Direction::Forward, Layer::Tangent),
+            Self::Back(layer) => (Direction::Reverse, layer),
+            Self::Jets => (Direction::Reverse, Layer::Adjoint),
+        }
+    }
+
+    pub fn has_tangents(self) -> bool {
+        !matches!(self, Self::Back(_))
+    }
+
+    pub fn backward_layers(self) -> impl Iterator<Item = Layer> {
+        let first = (self != Self::Forward).then_some(self.flow().1);
+        (first.into_iter()).chain((self == Self::Jets).then_some(Layer::Second))
+    }
 }
 
 #[inline(always)]
@@ -56,7 +90,7 @@ fn point<M>(formula: Formula, term: &Instruction, load: impl Fn(usize, bool) -> 
     }
 }
 
-impl<T: Format, N: Streamed, P: Fn(Instruction) -> Instruction> Flow<'_, T, N, P> {
+impl<T: Backend, N: Streamed> Flow<'_, '_, T, N> {
     /// The zeros of a direction are structural.
     pub fn seed(&self, layer: Layer, slots: &View, entries: &[T]) {
         for (slot, &entry) in slots
@@ -77,27 +111,35 @@ impl<T: Format, N: Streamed, P: Fn(Instruction) -> Instruction> Flow<'_, T, N, P
         &self.layers[layer as usize][..self.values.len()]
     }
 
-    /// Visits the terms that a derivative flows through, and the calls, until one fails.
+    /// Visits the terms that a derivative flows through, and the whole steps, until one fails.
     #[inline(always)]
     fn each<const BACKWARD: bool>(
         &self,
         steps: &[Step],
         term: impl Fn(&Instruction),
-        call: impl Fn(&Step) -> Result<(), Error>,
+        pass: Pass,
     ) -> Result<(), Error> {
         let mut outcome = Ok(());
         terms::visit::<BACKWARD>(
             steps,
             #[inline(always)]
             |piece| match piece {
-                Piece::Term(at) => term(&(self.prune)(at)),
-                Piece::Call(step) if step.inputs[0].active && outcome.is_ok() => {
-                    outcome = call(step)
-                }
-                Piece::Call(_) => {}
+                Piece::Term(at) if N::CARE == Care::Plain => term(&at),
+                Piece::Term(at) => term(&self.masks.prune(at)),
+                Piece::Whole(step) if outcome.is_ok() => outcome = self.through(step, pass),
+                Piece::Whole(_) => {}
             },
         );
         outcome
+    }
+
+    #[inline(never)]
+    fn through(&self, step: &Step, pass: Pass) -> Result<(), Error> {
+        match &step.kind {
+            _ if !step.is_active() => Ok(()),
+            Kind::Loop(it) => self.through_loop(step, it, pass),
+            _ => self.through_whole(step, pass),
+        }
     }
 
     #[inline(never)]
@@ -120,7 +162,7 @@ impl<T: Format, N: Streamed, P: Fn(Instruction) -> Instruction> Flow<'_, T, N, P
                     add(&tangents[term.out as usize], tangent);
                 }
             },
-            |step| self.linearized(step, &Invocation::of(step)),
+            Pass::Forward,
         )
     }
 
@@ -139,7 +181,7 @@ impl<T: Format, N: Streamed, P: Fn(Instruction) -> Instruction> Flow<'_, T, N, P
                     });
                 });
             },
-            |step| self.invoke(step, &Invocation::of(step).transposed(step, layer)?),
+            Pass::Back(layer),
         )
     }
 
@@ -174,11 +216,7 @@ impl<T: Format, N: Streamed, P: Fn(Instruction) -> Instruction> Flow<'_, T, N, P
                     receive
                 ));
             },
-            |step| {
-                let back = Invocation::of(step).transposed(step, Layer::Adjoint)?;
-                self.invoke(step, &back)
-                    .and_then(|()| self.linearized(step, &back))
-            },
+            Pass::Jets,
         )
     }
 }

@@ -3,29 +3,42 @@
 //! Emitting a derivative takes more time and memory than the recording did. Here the same rules
 //! run in numbers instead of symbols, and second order is the reverse pass in jets.
 
-mod calls;
 mod flow;
+mod loops;
+mod whole;
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 
 use self::flow::Flow;
-use super::Wide;
+use self::whole::Rules;
+use super::{Backend, Wide};
 use crate::derive::chain::Calculus;
-use crate::derive::masks::Masked;
+use crate::derive::draft::Care;
+use crate::derive::masks::{Masked, Masks};
 use crate::derive::{Matrix, Request};
-use crate::ir::stretch::Instruction;
 use crate::ir::{Program, Step, View};
 use crate::math::{Error, Format};
 
 /// A number that a derivative can be streamed in.
 pub(crate) trait Streamed: Calculus {
+    const CARE: Care;
+
     /// The sum of no terms.
     fn nothing() -> Self;
     /// `None` for a structural zero.
     fn get(self) -> Option<f64>;
+
+    fn masks<'a, T: Format>(program: &Program, values: &'a [T]) -> Masks<'a, T> {
+        match Self::CARE {
+            Care::Plain => Masks::unused(values),
+            Care::Masked => Masks::new(program, values),
+        }
+    }
 }
 
 impl Streamed for Wide {
+    const CARE: Care = Care::Plain;
+
     #[inline(always)]
     fn nothing() -> Self {
         Self::new(0.0)
@@ -38,6 +51,8 @@ impl Streamed for Wide {
 }
 
 impl Streamed for Masked {
+    const CARE: Care = Care::Masked;
+
     fn nothing() -> Self {
         None
     }
@@ -58,7 +73,22 @@ enum Layer {
 }
 
 /// The derivatives of each slot. Each layer is sized on first use.
-pub(crate) struct Layers<N>([Vec<N>; 4]);
+struct Layers<N>([Vec<N>; 4]);
+
+/// All the memory that a request uses.
+pub(crate) struct Derivatives<N> {
+    layers: Layers<N>,
+    rules: Rules,
+}
+
+impl<N> Default for Derivatives<N> {
+    fn default() -> Self {
+        Self {
+            layers: Layers::default(),
+            rules: Rules::default(),
+        }
+    }
+}
 
 impl<N> Default for Layers<N> {
     fn default() -> Self {
@@ -69,15 +99,12 @@ impl<N> Default for Layers<N> {
 /// The memory of streamed derivatives.
 #[derive(Default)]
 #[allow(missing_debug_implementations, reason = "it cannot be named outside")]
-pub struct Stream(pub(super) Layers<Wide>);
+pub struct Stream(pub(super) Derivatives<Wide>);
 
 impl Stream {
     pub(crate) fn bytes(&self) -> usize {
-        self.0
-            .0
-            .iter()
-            .map(|layer| layer.capacity() * size_of::<f64>())
-            .sum()
+        let entries: usize = self.0.layers.0.iter().map(Vec::capacity).sum();
+        entries * size_of::<f64>() + self.0.rules.bytes()
     }
 
     /// How much more memory a request would take.
@@ -86,7 +113,7 @@ impl Stream {
         let lack = |&layer: &Layer| {
             program
                 .slots
-                .saturating_sub(self.0.0[layer as usize].capacity())
+                .saturating_sub(self.0.layers.0[layer as usize].capacity())
         };
         layers_for(request).iter().map(lack).sum::<usize>() * size_of::<f64>()
     }
@@ -119,13 +146,41 @@ fn layers_for<T>(request: Request<T>) -> &'static [Layer] {
 }
 
 impl<N: Streamed> Layers<N> {
+    #[inline(always)]
+    fn reset(&mut self, layers: impl Iterator<Item = Layer>, slots: usize) {
+        for layer in layers {
+            let layer = &mut self.0[layer as usize];
+            layer.clear();
+            layer.reserve_exact(slots);
+            layer.resize(slots, N::nothing());
+        }
+    }
+
+    #[inline(always)]
+    fn flow<'a, 'r, T>(
+        &'a mut self,
+        values: &'a [T],
+        masks: &'a Masks<'a, T>,
+        rules: &'a RefCell<&'r mut Rules>,
+    ) -> Flow<'a, 'r, T, N> {
+        let layers = self.0.each_mut();
+        Flow {
+            layers: layers.map(|layer| Cell::from_mut(&mut layer[..]).as_slice_of_cells()),
+            values,
+            masks,
+            rules,
+        }
+    }
+}
+
+impl<N: Streamed> Derivatives<N> {
     pub fn tangent(&self, slot: usize) -> Option<f64> {
-        self.0[Layer::Tangent as usize][slot].get()
+        self.layers.0[Layer::Tangent as usize][slot].get()
     }
 
     #[inline]
     pub fn read<T: Format>(&self, program: &Program, request: Request<T>, out: &mut [T]) -> bool {
-        let layer = &self.0[layers_for(request)[layers_for(request).len() - 1] as usize];
+        let layer = &self.layers.0[layers_for(request)[layers_for(request).len() - 1] as usize];
         let mut is_finite = true;
         let mut write = |(out, entry): (&mut T, &N)| {
             *out = T::narrowed(entry.get().unwrap_or(0.0));
@@ -141,33 +196,18 @@ impl<N: Streamed> Layers<N> {
         is_finite
     }
 
-    /// `prune` may make some operands of a term passive.
     #[inline(always)]
-    pub fn run<T: Format>(
+    pub fn run<T: Backend>(
         &mut self,
         program: &Program,
         values: &[T],
         request: Request<T>,
-        prune: impl Fn(Instruction) -> Instruction,
+        masks: &Masks<T>,
     ) -> Result<(), Error> {
-        for &layer in layers_for(request) {
-            let layer = &mut self.0[layer as usize];
-            layer.clear();
-            layer.reserve_exact(program.slots);
-            layer.resize(program.slots, N::nothing());
-        }
-        let layers = self
-            .0
-            .each_mut()
-            .map(|layer| Cell::from_mut(&mut layer[..]).as_slice_of_cells());
-        let (flow, steps) = (
-            Flow {
-                values: &values[..program.slots],
-                layers,
-                prune,
-            },
-            &program.steps[..],
-        );
+        (self.layers).reset(layers_for(request).iter().copied(), program.slots);
+        let rules = RefCell::new(&mut self.rules);
+        let flow = (self.layers).flow(&values[..program.slots], masks, &rules);
+        let steps = &program.steps[..];
         let (inputs, outputs, one) = (
             &View::dense(program.inputs()),
             program.outputs(),

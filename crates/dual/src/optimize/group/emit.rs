@@ -41,6 +41,7 @@ pub(super) fn emit(recorded: &Program, forest: &Forest) -> Program {
     let program = Program {
         slots: arrays
             .chain(constants)
+            .chain(recorded.arguments.iter().map(|span| span.end))
             .fold(recorded.one as usize + 2, usize::max),
         scalar_constants: Arc::default(),
         ..recorded.without_steps()
@@ -73,20 +74,23 @@ pub(super) fn emit(recorded: &Program, forest: &Forest) -> Program {
         emitter.level(level, roots);
     }
     arrays.for_each(|(level, step)| emitter.array_step(level, step));
-    let outputs = recorded
-        .outputs()
-        .slots()
-        .map(|slot| emitter.locate(slot as Slot));
-    let mut outputs = View::of_slots(outputs.collect());
-    if outputs.pattern != Pattern::Dense && outputs.lanes < FEWEST_LANES {
-        outputs = emitter.side_by_side(&outputs);
-    }
+    let results = recorded.results.iter().map(|view| emitter.result(view));
+    emitter.program.results = results.collect();
     emitter.end_stretch();
-    emitter.program.results = vec![outputs];
     emitter.program
 }
 
 impl Emitter<'_> {
+    fn result(&mut self, view: &View) -> View {
+        let slots = view.slots().map(|slot| self.locate(slot as Slot));
+        match View::of_slots(slots.collect()) {
+            few if few.pattern != Pattern::Dense && few.lanes < FEWEST_LANES => {
+                self.side_by_side(&few)
+            }
+            view => view,
+        }
+    }
+
     fn constant_at(&self, slot: Slot) -> Option<f64> {
         match self.forest.origin(slot) {
             Origin::Constant(index) => Some(self.recorded.scalar_constants[index as usize].1),

@@ -5,7 +5,7 @@ use std::num::NonZeroU32;
 use rustc_hash::FxHashMap;
 
 use crate::ir::stretch::Instruction;
-use crate::ir::{Kind, Pattern, Program, Slot, Step, terms};
+use crate::ir::{Kind, Pattern, Program, Slot, Step, View, terms};
 use crate::op::Op;
 
 /// Larger trees are cut up. This also bounds the depth of the recursion that walks one.
@@ -125,7 +125,7 @@ fn sources(step: &Step) -> impl Iterator<Item = Slot> {
 
 impl<'a> Forest<'a> {
     pub fn of(recorded: &'a Program) -> Self {
-        let first = recorded.data().end;
+        let first = recorded.one as usize;
         let mut origins = vec![Origin::Pinned(0); recorded.slots - first];
         for (index, &(slot, _)) in recorded.scalar_constants.iter().enumerate() {
             origins[slot as usize - first] = Origin::Constant(index as u32);
@@ -192,7 +192,7 @@ impl<'a> Forest<'a> {
 
     fn count_readers(&mut self) {
         let recorded = self.recorded;
-        for slot in recorded.outputs().slots() {
+        for slot in recorded.results.iter().flat_map(View::slots) {
             self.note_reader(slot as Slot, |_| false);
         }
         let model = recorded.steps.iter().filter(|step| step.in_model);
@@ -317,8 +317,8 @@ impl<'a> Forest<'a> {
                 let level =
                     sources(step).fold(earliest, |level, slot| level.max(self.level_after(slot)));
                 for view in step.outputs.iter().map(|output| &output.view) {
-                    self.origins[view.start - self.first_slot..][..view.extent]
-                        .fill(Origin::Pinned(level));
+                    let start = view.start.saturating_sub(self.first_slot);
+                    self.origins[start..][..view.extent].fill(Origin::Pinned(level));
                 }
                 self.arrays.push((level, step));
                 highest = highest.max(level);

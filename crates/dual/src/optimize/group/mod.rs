@@ -20,5 +20,5 @@ pub(crate) fn group(recorded: &Program) -> Program {
 /// The most memory that [`group`] takes, its result included.
 pub(crate) fn bytes_to_group(recorded: &Program) -> usize {
     let (instructions, _) = terms::count(recorded);
-    88 * instructions + 24 * (recorded.slots - recorded.data().end) + 1024 * recorded.steps.len()
+    88 * instructions + 24 * (recorded.slots - recorded.one as usize) + 1024 * recorded.steps.len()
 }

@@ -3,7 +3,7 @@
 use std::ops::{Add, AddAssign, Div, DivAssign, Mul, MulAssign, Neg, Sub, SubAssign};
 
 use super::{Array, misfit, operation};
-use crate::ir::{Grid, Input, View};
+use crate::ir::View;
 use crate::op::{Op, Partial};
 use crate::trace::Var;
 use crate::trace::composite::{Factor, UNROLLED_POWER, unrolled_power};
@@ -76,8 +76,9 @@ impl Array {
     #[track_caller]
     pub(super) fn unary(self, op: Op) -> Self {
         let active = self.active && op.has(Partial::A);
-        Self::push(&[self], (self.rows(), self.columns()), active, |_, out| {
-            Ok(operation(op, vec![self.input()], View::of_grid(out)))
+        let array = self.placed();
+        Self::push(&[array], (self.rows(), self.columns()), active, |_, out| {
+            Ok(operation(op, vec![array.input()], View::of_grid(out)))
         })
     }
 
@@ -102,32 +103,17 @@ impl Array {
             op
         };
         let active = (self.active && op.has(Partial::A)) || (other.active && op.has(Partial::B));
-        Self::push(&[self, other], shape, active, |_, out| {
+        let operands = [self, other].map(Self::placed);
+        Self::push(&operands, shape, active, |_, out| {
+            let broadcast = |it: Self| {
+                View::of_grid(it.place().broadcast(out.rows, out.columns)).read(it.active)
+            };
             Ok(operation(
                 op,
-                vec![self.broadcast(out), other.broadcast(out)],
+                operands.map(broadcast).into(),
                 View::of_grid(out),
             ))
         })
-    }
-
-    /// This array as an operand, broadcast to the shape of `out`.
-    pub(super) fn broadcast(self, out: Grid) -> Input {
-        let grid = Grid {
-            start: self.grid.start,
-            row_step: if self.rows() == 1 {
-                0
-            } else {
-                self.grid.row_step
-            },
-            column_step: if self.columns() == 1 {
-                0
-            } else {
-                self.grid.column_step
-            },
-            ..out
-        };
-        View::of_grid(grid).read(self.active)
     }
 }
 

@@ -1,6 +1,8 @@
 //! Matrices on the tape: making them, and reading them back.
 
 mod elementwise;
+#[cfg(feature = "linalg")]
+mod linalg;
 mod rearrange;
 mod reduce;
 
@@ -10,9 +12,10 @@ use std::sync::Arc;
 use super::Var;
 use super::recorder::{Tag, fail, with_recording};
 use super::recording::Recording;
-use crate::ir::body::Body;
+use super::tables::SMALLEST_TABLE;
+use crate::ir::loops::Role;
 use crate::ir::{Grid, Input, Kind, Slot, Step, View, Write};
-use crate::math::Error;
+use crate::math::{Error, Format};
 use crate::op::Op;
 use crate::op::custom::{Call, VectorPrimitive};
 
@@ -41,6 +44,8 @@ use crate::op::custom::{Call, VectorPrimitive};
 pub struct Array {
     /// Never repeats a slot, and lies within one array of the recording.
     grid: Grid,
+    /// If it has no slots yet, the table that the grid lies in.
+    table: Option<u32>,
     recording: u32,
     active: bool,
 }
@@ -62,16 +67,22 @@ impl Array {
         let (len, vars) = (entries.len(), || entries.iter().map(|&entry| entry.into()));
         let active = vars().any(|var: Var| var.tag.is_active());
         if vars().all(|var| var.tag == Tag::CONSTANT) {
-            let values = vars().map(|var| var.value).collect();
+            let values = vars().map(|var| var.value);
             return with_recording(|recording| {
-                let start = recording.array_constant(values)?;
+                if len >= SMALLEST_TABLE {
+                    return Ok(Self {
+                        table: Some(recording.table(values)?),
+                        ..Self::over(recording, Grid::dense(0, 1, len), false)
+                    });
+                }
+                let start = recording.array_constant(values.collect())?;
                 Ok(Self::over(recording, Grid::dense(start, 1, len), false))
             });
         }
         with_recording(|recording| {
             let first = vars().next().map_or(0, |var| var.tag.slot() as usize);
             let in_order = vars().zip(first..).all(|(var, slot)| {
-                var.tag.recording() == recording.id && var.tag.slot() as usize == slot
+                recording.knows(var.tag.recording()) && var.tag.slot() as usize == slot
             });
             if in_order && recording.is_in_an_array(first..first + len) {
                 return Ok(Self::over(recording, Grid::dense(first, 1, len), active));
@@ -121,18 +132,21 @@ impl Array {
                 self.shape()
             ));
         }
-        Self::record(&[self], |recording| {
-            Ok(recording.var_at(self.grid.at(row, column), self.active))
+        let array = self.placed();
+        Self::record(&[array], |recording| {
+            Ok(recording.var_at(array.grid.at(row, column), self.active))
         })
     }
 
     /// The entries, row by row.
     #[must_use]
     pub fn to_vec(self) -> Vec<Var> {
-        Self::record(&[self], |recording| {
+        let array = self.placed();
+        Self::record(&[array], |recording| {
             let mut entries = Vec::with_capacity(self.len());
             entries.extend(
-                self.grid
+                array
+                    .grid
                     .slots()
                     .map(|slot| recording.var_at(slot, self.active)),
             );
@@ -153,25 +167,104 @@ impl Array {
     }
 
     pub(crate) fn apply_custom(self, primitive: &VectorPrimitive) -> Self {
-        let input = self.dense().input();
-        Self::push(&[self], (1, primitive.outputs), self.active, |_, out| {
-            let kind = Kind::Call(Arc::new(primitive.clone()), Call::Value);
-            Ok(Step::new(
-                kind,
-                vec![input],
-                vec![View::around(out).written(Write::Set)],
-            ))
+        let kind = Kind::Call(Arc::new(primitive.clone()), Call::Value);
+        let input = self.dense().placed();
+        Self::whole(kind, &[input], &[(1, primitive.outputs)], |_, _| {})[0]
+    }
+
+    /// The same array with slots, which every step but a loop needs.
+    pub(super) fn placed(self) -> Self {
+        let Some(table) = self.table else {
+            return self;
+        };
+        Self::record(&[self], |recording| {
+            let start = recording.place_table(table)? + self.grid.start;
+            Ok(Self::over(recording, Grid { start, ..self.grid }, false))
         })
+    }
+
+    /// Where the entries are among the slots.
+    fn place(self) -> Grid {
+        assert!(self.table.is_none(), "a table is placed before it is read");
+        self.grid
     }
 
     /// The entries as the operand of a step, row by row.
     fn input(self) -> Input {
-        View::of_grid(self.grid).read(self.active)
+        View::of_grid(self.place()).read(self.active)
+    }
+
+    pub(super) fn is_active(self) -> bool {
+        self.active
+    }
+
+    /// The same slots, for a step that takes no derivative from them.
+    #[cfg(feature = "linalg")]
+    pub(super) fn passive(self) -> Self {
+        Self {
+            active: false,
+            ..self
+        }
+    }
+
+    /// A dense array as the rows of a loop.
+    pub(super) fn into_rows(self) -> (Role, Self) {
+        let Some(table) = self.table else {
+            return (Role::Rows, self);
+        };
+        Self::record(&[self], |recording| {
+            let values = recording.tables.own[table as usize].values.clone();
+            let nothing = Self::over(recording, Grid::dense(0, 1, 0), false);
+            Ok((Role::Table(values, self.grid.start), nothing))
+        })
+    }
+
+    /// Replaces `out` by the values of a row, in the format `T`.
+    pub(super) fn read_row<T: Format>(self, row: usize, out: &mut Vec<f64>) {
+        Self::record(&[self], |recording| {
+            let value = |place: usize| match self.table {
+                Some(table) => recording.tables.own[table as usize].values[place],
+                None => recording.var_at(place, false).value,
+            };
+            let values = (0..self.columns()).map(|column| value(self.grid.at(row, column)));
+            out.clear();
+            out.extend(values.map(|value| T::widened(T::narrowed(value))));
+            Ok(())
+        });
+    }
+
+    /// Records a step with solid inputs, and outputs of these shapes. `prepare` sees their slots first.
+    #[track_caller]
+    pub(super) fn whole(
+        kind: Kind,
+        inputs: &[Self],
+        shapes: &[(usize, usize)],
+        prepare: impl FnOnce(&mut Recording, &[Grid]),
+    ) -> Vec<Self> {
+        let location = Location::caller();
+        Self::record(inputs, |recording| {
+            let mut outputs = Vec::with_capacity(shapes.len());
+            for &(rows, columns) in shapes {
+                let start = recording.array_slots(rows.saturating_mul(columns))?.start;
+                recording.note_location(start, location);
+                outputs.push(Grid::dense(start, rows, columns));
+            }
+            let inputs = inputs.iter().map(|input| (input.place(), input.active));
+            let step = Step::whole(kind, inputs, outputs.iter().copied());
+            let active = step.is_active();
+            prepare(recording, &outputs);
+            if outputs.iter().any(|grid| grid.len() > 0) {
+                recording.push(step)?;
+            }
+            let array = |grid| Self::over(recording, grid, active);
+            Ok(outputs.into_iter().map(array).collect())
+        })
     }
 
     fn over(recording: &Recording, grid: Grid, active: bool) -> Self {
         Self {
             grid,
+            table: None,
             recording: recording.id,
             active,
         }
@@ -186,7 +279,7 @@ impl Array {
         with_recording(|recording| {
             if operands
                 .iter()
-                .any(|operand| operand.recording != recording.id)
+                .any(|operand| !recording.knows(operand.recording))
             {
                 return Err(Error::ForeignVariable);
             }
@@ -230,7 +323,7 @@ impl Array {
 
     /// A new array with the contents of these slots. Scalar results enter arrays only here, in a
     /// list that the planner can update when it moves them.
-    fn collect(
+    pub(super) fn collect(
         recording: &mut Recording,
         slots: Vec<Slot>,
         rows: usize,
@@ -249,11 +342,7 @@ impl Array {
 
 /// The map that applies `op` to its operands.
 fn operation(op: Op, inputs: Vec<Input>, out: View) -> Step {
-    Step::new(
-        Kind::Map(Body::of(op)),
-        inputs,
-        vec![out.written(Write::Set)],
-    )
+    Step::operation(op, inputs, out.written(Write::Set))
 }
 
 impl From<Var> for Array {

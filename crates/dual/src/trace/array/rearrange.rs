@@ -99,7 +99,7 @@ impl Array {
     }
 
     /// The same array in consecutive slots, copied only if it must be.
-    pub(super) fn dense(self) -> Self {
+    pub(crate) fn dense(self) -> Self {
         match self.grid.single_step() {
             Some(1) => Self {
                 grid: Grid::dense(self.grid.start, self.rows(), self.columns()),
@@ -114,14 +114,15 @@ impl Array {
             .iter()
             .fold(0, |rows: usize, part| rows.saturating_add(part.rows()));
         let active = parts.iter().any(|part| part.active);
-        Self::record(parts, |recording| {
+        let parts: Vec<Self> = parts.iter().map(|part| part.placed()).collect();
+        Self::record(&parts, |recording| {
             recording.require(
                 rows.saturating_mul(columns)
                     .saturating_mul(3 * size_of::<Slot>()),
             )?;
             let slots = parts
                 .iter()
-                .flat_map(|part| part.grid.slots())
+                .flat_map(|part| part.place().slots())
                 .map(|slot| slot as Slot)
                 .collect();
             Self::collect(recording, slots, rows, columns, active)

@@ -79,17 +79,17 @@ impl Array {
 
     /// The product of each row.
     pub fn row_products(self) -> Self {
-        self.fold_rows(Op::Mul, 1.0)
+        self.halving(Op::Mul, 1.0)
     }
 
     /// The largest entry of each row, ignoring NaN.
     pub fn row_maxima(self) -> Self {
-        self.fold_rows(Op::Max, f64::NEG_INFINITY)
+        self.halving(Op::Max, f64::NEG_INFINITY)
     }
 
     /// The smallest entry of each row, ignoring NaN.
     pub fn row_minima(self) -> Self {
-        self.fold_rows(Op::Min, f64::INFINITY)
+        self.halving(Op::Min, f64::INFINITY)
     }
 
     /// ln Σ e^x over each row, with no overflow.
@@ -186,17 +186,18 @@ impl Array {
                 other.shape()
             ));
         }
-        let operands = [self, other, bias.unwrap_or(self)];
+        let operands = [self, other, bias.unwrap_or(self)].map(Self::placed);
         let active = operands.iter().any(|operand| operand.active);
         Self::push(
             &operands,
             (self.rows(), other.columns()),
             active,
             |_, out| {
-                let factors = [self, other].map(|factor| (factor.grid, factor.active));
+                let factors =
+                    [operands[0], operands[1]].map(|factor| (factor.place(), factor.active));
                 Ok(Step::matmul(
                     factors,
-                    bias.map(Self::input),
+                    bias.map(|_| operands[2].input()),
                     out,
                     Write::Set,
                 ))
@@ -205,7 +206,7 @@ impl Array {
     }
 
     /// Combines the halves of each row until one column is left.
-    fn fold_rows(mut self, op: Op, empty: f64) -> Self {
+    fn halving(mut self, op: Op, empty: f64) -> Self {
         if self.columns() == 0 {
             return Self::filled(self.rows(), empty);
         }
@@ -228,7 +229,8 @@ impl Array {
     /// A column of `count` sums, each over an equal share of the entries of `op(operands)`. The
     /// operands have this array's shape, and only the first may be active.
     fn added_up(self, op: Op, operands: &[Self], count: usize) -> Self {
-        Self::push(operands, (count, 1), self.active, |_, out| {
+        let operands: Vec<Self> = operands.iter().map(|operand| operand.placed()).collect();
+        Self::push(&operands, (count, 1), self.active, |_, out| {
             let shares = Grid {
                 columns: self.len() / count,
                 row_step: 1,
@@ -250,7 +252,7 @@ impl Array {
             let inputs = [self]
                 .into_iter()
                 .chain(labels)
-                .map(|array| View::around(array.grid).read(false));
+                .map(|array| View::around(array.place()).read(false));
             if labels.is_some() {
                 marks = Some(Grid {
                     start: recording.array_slots(self.len())?.start,
@@ -268,7 +270,7 @@ impl Array {
 
     /// ln Σ e^x over each row, less the entry at the row's label if there are labels.
     fn normalizers(self, labels: Option<Self>) -> Self {
-        let logits = self.dense();
+        let (logits, labels) = (self.dense().placed(), labels.map(Self::placed));
         let (maxima, marks) = logits.peaks(labels);
         let shifted = logits.binary(Op::Gap, maxima);
         let totals = shifted.added_up(Op::Copy, &[shifted.exp()], self.rows());

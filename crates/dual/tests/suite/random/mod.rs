@@ -4,6 +4,7 @@
 //! `CURVET_PROGRAMS=1000000 cargo test --workspace --test suite random` is the long mode.
 //! `CURVET_FIRST_SEED` starts it elsewhere, as at a seed that failed.
 
+mod forms;
 mod program;
 
 use std::cell::Cell;
@@ -201,6 +202,18 @@ impl Case {
         }
     }
 
+    fn assert_sparse_hessian_is_whole(&self) {
+        let mut f = self.function::<f64>(Planning::Never);
+        f.set_data(&self.data[0]).unwrap();
+        let entries = f.sparse_hessian(&self.points[0]).unwrap();
+        let terms = entries.entries();
+        let found: f64 = terms.map(|(i, j, it)| self.u[i] * it * self.v[j]).sum();
+        assert!(
+            (found - self.expected[2]).abs() <= self.rounding::<f64>(),
+            "sparse: found {found} for {self:?}"
+        );
+    }
+
     fn assert_modes_agree<T: Precision>(&self) {
         self.assert_matches(&mut self.function::<T>(Planning::Never), true, "replayed");
         let mut f = self.function::<T>(Planning::Eager);
@@ -247,27 +260,39 @@ impl Case {
 
 #[test]
 fn random_programs_agree_in_every_mode() {
+    for_each_seed(1, check_program);
+}
+
+fn check_program(generator: &mut Xoshiro256PlusPlus, seed: u64) {
+    let case = std::iter::repeat_with(|| Case::random(generator))
+        .flatten()
+        .next()
+        .unwrap();
+    case.assert_modes_agree::<f64>();
+    case.assert_modes_agree::<f32>();
+    case.assert_differences_agree();
+    if seed.is_multiple_of(10) {
+        case.assert_history_is_immaterial(Case::with_ballast);
+        case.assert_history_is_immaterial(|case| case.function(Planning::Never));
+        case.assert_sparse_hessian_is_whole();
+    }
+}
+
+#[test]
+fn random_nests_agree_with_their_plain_twins() {
+    for_each_seed(5, |generator, _| forms::check(generator));
+}
+
+/// A check that is `cost` times as slow gets as many times fewer seeds.
+fn for_each_seed(cost: u64, check: fn(&mut Xoshiro256PlusPlus, u64)) {
     let setting = |name: &str, default: u64| {
         std::env::var(name).map_or(default, |text| text.parse().expect("a whole number"))
     };
     let (first, count) = (
         setting("CURVET_FIRST_SEED", 0),
-        setting("CURVET_PROGRAMS", 5000),
+        setting("CURVET_PROGRAMS", 5000).div_ceil(cost),
     );
-    let check = |seed: u64| {
-        let mut generator = Xoshiro256PlusPlus::seed_from_u64(seed);
-        let case = std::iter::repeat_with(|| Case::random(&mut generator))
-            .flatten()
-            .next()
-            .unwrap();
-        case.assert_modes_agree::<f64>();
-        case.assert_modes_agree::<f32>();
-        case.assert_differences_agree();
-        if seed.is_multiple_of(10) {
-            case.assert_history_is_immaterial(Case::with_ballast);
-            case.assert_history_is_immaterial(|case| case.function(Planning::Never));
-        }
-    };
+    let check = |seed: u64| check(&mut Xoshiro256PlusPlus::seed_from_u64(seed), seed);
     let failed: Vec<u64> = (first..first + count)
         .into_par_iter()
         .filter(|&seed| std::panic::catch_unwind(|| check(seed)).is_err())

@@ -2,15 +2,16 @@
 
 use std::ops::Range;
 use std::panic::Location;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, Weak};
 
 use super::Var;
 use super::recorder::Tag;
 use super::sums::Sums;
+use super::tables::{Table, Tables};
 use crate::interpret::{Backend, Executable, Extent, Halt, Machine, Selections};
 use crate::ir::stretch::{Effect, Instruction, Operand, Sequence};
-use crate::ir::{Program, Slot, Step, View, aligned};
+use crate::ir::{Allowance, Program, Slot, Step, View, aligned};
 use crate::math::{Error, Format};
 use crate::op::Op;
 
@@ -56,21 +57,30 @@ macro_rules! in_precision {
     };
 }
 
+mod parts;
+
+pub(crate) use parts::Mark;
+
+/// Ids come round again after 2^32 recordings; a stale variable is refused by all between.
+fn fresh_id() -> u32 {
+    static NEXT_ID: AtomicU32 = AtomicU32::new(0);
+    let mut id = 0;
+    while id < Tag::FIRST_RECORDING {
+        id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
+    }
+    id
+}
+
 /// A closure's path at one point.
 #[derive(Clone, Debug)]
 pub(crate) struct Trace {
     pub executable: Executable,
     /// Whether the closure turned a number with a derivative into a plain float.
     pub has_conversions: bool,
+    /// Its large constants, for the next recording to share.
+    pub tables: Vec<Weak<Vec<f64>>>,
     /// Each call with the first slot that it could write, if they were asked for.
     pub locations: Option<Vec<(usize, &'static Location<'static>)>>,
-}
-
-/// How much memory a recording may take, and the limit to name if it needs more.
-#[derive(Clone, Copy)]
-pub(crate) struct Allowance {
-    pub bytes: usize,
-    pub limit: usize,
 }
 
 /// A constant that is used again finds its slot among this many.
@@ -78,6 +88,9 @@ const RECENT_CONSTANTS: usize = 32;
 
 pub(crate) struct Recording {
     pub id: u32,
+    /// In the body of a loop, the ids of what it may capture from.
+    enclosing: Vec<u32>,
+    pub tables: Tables,
     pub trace: Trace,
     pub machine: AnyMachine,
     /// The first error. It outlives the unwinding that reports it, which a closure might catch.
@@ -107,24 +120,20 @@ impl Recording {
         data: &[T],
         allowance: Allowance,
     ) -> Result<Self, Error> {
-        static NEXT_ID: AtomicU32 = AtomicU32::new(0);
-        // Ids come round again after 2^32 recordings; a stale variable is refused by all between.
-        let mut id = 0;
-        while id < Tag::FIRST_RECORDING {
-            id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
-        }
-
         let program = Program::new(x.len(), data.len());
         if program.slots > Tag::SLOTS {
             return Err(Error::TapeFull);
         }
         machine.start(&program, x, data);
         Ok(Self {
-            id,
+            id: fresh_id(),
+            enclosing: Vec::new(),
+            tables: Tables::default(),
             arrays: program.arguments.clone(),
             trace: Trace {
                 executable: Executable::new(program),
                 has_conversions: false,
+                tables: Vec::new(),
                 locations: None,
             },
             room: machine.memory.len().min(Tag::SLOTS),
@@ -152,26 +161,14 @@ impl Recording {
     }
 
     /// The memory that is left.
-    fn spare(&self) -> Option<usize> {
+    pub fn left(&self) -> Result<Allowance, Error> {
         let machine = in_precision!(&self.machine, |machine| machine.bytes());
-        self.allowance
-            .bytes
-            .checked_sub(self.bytes_used)?
-            .checked_sub(machine + Sums::BYTES_A_SLOT * self.room)
-    }
-
-    fn over_limit(&self) -> Error {
-        Error::RecordingLimit {
-            bytes: self.allowance.limit,
-        }
+        (self.allowance).less(self.bytes_used + machine + Sums::BYTES_A_SLOT * self.room)
     }
 
     /// Checks that this much more memory is within the limit.
     pub fn require(&self, bytes: usize) -> Result<(), Error> {
-        self.spare()
-            .filter(|&spare| spare >= bytes)
-            .map(drop)
-            .ok_or_else(|| self.over_limit())
+        self.left()?.less(bytes).map(drop)
     }
 
     /// Counts memory that the recording keeps.
@@ -196,9 +193,9 @@ impl Recording {
             AnyMachine::Double(_) => size_of::<f64>(),
             AnyMachine::Single(_) => size_of::<f32>(),
         };
-        let most = self.spare().unwrap_or(0) / (entry + Sums::BYTES_A_SLOT);
+        let most = self.left().map_or(0, |left| left.bytes) / (entry + Sums::BYTES_A_SLOT);
         if end > most {
-            return Err(self.over_limit());
+            return Err(self.allowance.exceeded());
         } else if end > Tag::SLOTS {
             return Err(Error::TapeFull);
         }
@@ -246,14 +243,52 @@ impl Recording {
     }
 
     pub fn array_constant(&mut self, values: Vec<f64>) -> Result<usize, Error> {
-        self.spend(size_of_val(&values[..]) + 4 * size_of_val(&values))?;
+        self.spend(size_of_val(&values[..]))?;
+        self.place(Arc::new(values))
+    }
+
+    fn place(&mut self, values: Arc<Vec<f64>>) -> Result<usize, Error> {
+        self.spend(4 * size_of::<Vec<f64>>())?;
         let start = self.array_slots(values.len())?.start;
-        in_precision!(&mut self.machine, |machine| machine
-            .write_constants(start, &values));
-        self.program_mut()
-            .array_constants
-            .push((start, Arc::new(values)));
+        self.write(start, &values);
+        self.program_mut().array_constants.push((start, values));
         Ok(start)
+    }
+
+    /// The number of a new table.
+    pub fn table(
+        &mut self,
+        entries: impl ExactSizeIterator<Item = f64> + Clone,
+    ) -> Result<u32, Error> {
+        let values = match self.tables.twin(entries.clone()) {
+            Some(twin) => twin,
+            None => {
+                self.spend(entries.len() * size_of::<f64>())?;
+                Arc::new(entries.collect())
+            }
+        };
+        self.tables.own.push(Table {
+            values,
+            start: None,
+        });
+        Ok(self.tables.own.len() as u32 - 1)
+    }
+
+    /// The first slot of a table, which gets slots if it has none.
+    pub fn place_table(&mut self, table: u32) -> Result<usize, Error> {
+        let start = match &self.tables.own[table as usize] {
+            Table {
+                start: Some(start), ..
+            } => *start,
+            Table { values, .. } => self.place(values.clone())?,
+        };
+        Ok(*self.tables.own[table as usize].start.insert(start))
+    }
+
+    /// Whether variables with this id are valid here.
+    #[inline]
+    pub fn knows(&self, id: u32) -> bool {
+        id == self.id || self.enclosing.contains(&id)
     }
 
     /// The slot of a variable of this recording, or one for a constant.
@@ -268,7 +303,8 @@ impl Recording {
     #[inline(never)]
     fn constant(&mut self, var: Var) -> Result<Slot, Error> {
         if var.tag != Tag::CONSTANT {
-            return Err(Error::ForeignVariable);
+            let is_captured = self.knows(var.tag.recording());
+            return (is_captured.then(|| var.tag.slot())).ok_or(Error::ForeignVariable);
         }
         let bits = var.value.to_bits();
         let bucket =
@@ -311,7 +347,8 @@ impl Recording {
         let mut instruction = Instruction::new(op, self.scalar_slot()?, [a, b]);
         if matches!(op, Op::Add | Op::Sub) {
             let total = usize::from(op == Op::Add && lengths[1] > lengths[0]);
-            if self.sums.extend(lengths[total], instruction.out) {
+            // A body is planned at once, and must not change a carry outside it.
+            if self.sums.extend(lengths[total], instruction.out) && self.enclosing.is_empty() {
                 instruction = self.carried(instruction, total)?;
             }
         }
@@ -399,6 +436,8 @@ impl Recording {
     /// Records and evaluates one array operation, whose results have their slots.
     pub fn push(&mut self, step: Step) -> Result<(), Error> {
         self.append(step)?;
+        let executable = &self.trace.executable;
+        self.require(in_precision!(&self.machine, |machine| machine.lack(executable)))?;
         in_precision!(&mut self.machine, |machine| machine
             .run(&self.trace.executable, Extent::Newest))
         .map_err(Halt::into_error)
@@ -419,6 +458,7 @@ impl Recording {
         let outputs = View::of_slots(slots.collect::<Result<_, _>>()?);
         self.end_stretch()?;
         let constants = Arc::new(std::mem::take(&mut self.scalar_constants));
+        self.trace.tables = self.tables.handles();
         let program = self.program_mut();
         (program.results, program.scalar_constants) = (vec![outputs], constants);
         Ok(())

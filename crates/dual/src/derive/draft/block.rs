@@ -1,0 +1,152 @@
+//! Matrices whose operations add to a draft, so that rules read as mathematics.
+
+use std::ops::{Add, Div, Mul, Neg, Sub};
+use std::sync::Arc;
+
+use super::{Care, Draft};
+use crate::ir::linalg::{Linalg, Operation, Part};
+use crate::ir::{Grid, Input, Kind, Step, View, Write};
+use crate::op::Op;
+
+/// Arithmetic is elementwise, and broadcasts a single row or column.
+#[derive(Clone, Copy)]
+pub(crate) struct Block<'d> {
+    pub(super) draft: &'d Draft,
+    pub grid: Grid,
+    pub active: bool,
+}
+
+impl Draft {
+    /// A row of derivatives that have no terms.
+    pub(super) fn zeros(&self, len: usize) -> Block<'_> {
+        let nothing = View::uniform(self.nothing().0 as usize, len);
+        self.map(Op::Copy, vec![nothing.read(false)])
+    }
+
+    /// The outputs of a step that comes whole, which have these shapes.
+    pub fn whole<'d>(
+        &'d self,
+        kind: Kind,
+        inputs: &[Block],
+        shapes: impl IntoIterator<Item = (usize, usize)>,
+    ) -> Vec<Block<'d>> {
+        let shapes = shapes.into_iter();
+        let outputs: Vec<Grid> = shapes
+            .map(|(rows, width)| self.array(rows, width))
+            .collect();
+        let inputs = inputs.iter().map(|input| (input.grid, input.active));
+        let step = Step::whole(kind, inputs, outputs.iter().copied());
+        let active = step.is_active();
+        self.push(step);
+        (outputs.into_iter().map(|grid| self.block(grid, active))).collect()
+    }
+}
+
+impl<'d> Block<'d> {
+    pub fn input(self) -> Input {
+        View::of_grid(self.grid).read(self.active)
+    }
+
+    pub(super) fn with(self, grid: Grid) -> Self {
+        Self { grid, ..self }
+    }
+
+    pub(super) fn t(self) -> Self {
+        self.with(self.grid.transposed())
+    }
+
+    pub(super) fn diagonal(self) -> Self {
+        self.with(self.grid.diagonal())
+    }
+
+    /// The same entries in consecutive slots, row by row, in the shape of `like`.
+    pub(super) fn shaped(self, like: Grid) -> Self {
+        let start = match self.grid.single_step() {
+            Some(1) => self.grid.start,
+            _ => self.unary(Op::Copy).grid.start,
+        };
+        self.with(Grid::dense(start, like.rows, like.columns))
+    }
+
+    /// Some consecutive entries of a dense row.
+    pub(super) fn entries(self, first: usize, len: usize) -> Self {
+        self.with(Grid::dense(self.grid.start + first, 1, len))
+    }
+
+    /// A matrix of ones with one entry, which broadcasts.
+    pub(super) fn one(self) -> Self {
+        (self.draft).block(Grid::dense(self.draft.one().0 as usize, 1, 1), false)
+    }
+
+    fn unary(self, op: Op) -> Self {
+        self.draft.map(op, vec![self.input()]).shaped(self.grid)
+    }
+
+    fn binary(self, op: Op, other: Self) -> Self {
+        let common = |a: usize, b: usize| if a == 1 { b } else { a };
+        let rows = common(self.grid.rows, other.grid.rows);
+        let columns = common(self.grid.columns, other.grid.columns);
+        let inputs = [self, other].map(|it| it.with(it.grid.broadcast(rows, columns)).input());
+        (self.draft.map(op, inputs.into())).shaped(Grid::dense(0, rows, columns))
+    }
+
+    /// A derivative from a kernel, whose -0 does not mean that it is absent.
+    pub(super) fn present(self) -> Self {
+        match self.draft.care {
+            Care::Plain => self,
+            Care::Masked => self - self.draft.zeros(1),
+        }
+    }
+
+    pub(super) fn matmul(self, other: Self) -> Self {
+        let out = self.draft.array(self.grid.rows, other.grid.columns);
+        if out.len() > 0 {
+            let factors = [self, other].map(|factor| (factor.grid, factor.active));
+            (self.draft).push(Step::matmul(factors, None, out, Write::Set));
+        }
+        self.draft.block(out, self.active || other.active)
+    }
+
+    /// The first result of an operation on this matrix and some others.
+    pub(super) fn apply(self, operation: Operation, others: &[Self]) -> Self {
+        let solid = |it: &Self| match it.grid.is_solid() {
+            true => *it,
+            false => it.shaped(it.grid),
+        };
+        let inputs: Vec<Self> = [self].iter().chain(others).map(solid).collect();
+        let linalg = Linalg::new(operation, inputs.iter().map(|input| input.grid));
+        let shapes = linalg.results();
+        (self.draft).whole(Kind::Linalg(Arc::new(linalg)), &inputs, shapes)[0]
+    }
+
+    pub(super) fn solve(self, part: Part, right: Self) -> Self {
+        self.apply(Operation::Solve(part), &[right])
+    }
+
+    pub(super) fn take(self, part: Part) -> Self {
+        match part {
+            Part::Whole => self,
+            _ => self.apply(Operation::Take(part), &[]),
+        }
+    }
+}
+
+macro_rules! operators {
+    ($($op:ident $method:ident),*) => {$(
+        impl $op for Block<'_> {
+            type Output = Self;
+            fn $method(self, other: Self) -> Self {
+                self.binary(Op::$op, other)
+            }
+        }
+    )*};
+}
+
+operators!(Add add, Sub sub, Mul mul, Div div);
+
+impl Neg for Block<'_> {
+    type Output = Self;
+    fn neg(self) -> Self {
+        self.unary(Op::Neg)
+    }
+}

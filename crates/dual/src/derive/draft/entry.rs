@@ -1,0 +1,146 @@
+//! Numbers whose operations add to a draft, and one term of the chain rule in them.
+
+use std::cell::RefCell;
+
+use super::{Care, Draft};
+use crate::derive::chain::{Calculus, Point};
+use crate::ir::stretch::Operand;
+use crate::ir::{Input, View};
+use crate::op::structure::Absorber;
+use crate::op::{Formula, Number, Op, Partial};
+
+#[derive(Clone, Copy)]
+pub(super) enum Entry<'a> {
+    Literal(f64),
+    Scalar(&'a Draft, Operand),
+    /// A number for each lane of a map.
+    Lanes(&'a Operands<'a>, usize),
+}
+
+/// The views that entries stand for.
+pub(super) struct Operands<'d> {
+    draft: &'d Draft,
+    list: RefCell<Vec<Input>>,
+}
+
+impl<'d> Operands<'d> {
+    pub fn new(draft: &'d Draft) -> Self {
+        Self {
+            draft,
+            list: RefCell::default(),
+        }
+    }
+
+    pub fn entry(&self, input: Input) -> Entry<'_> {
+        let mut list = self.list.borrow_mut();
+        list.push(input);
+        Entry::Lanes(self, list.len() - 1)
+    }
+
+    pub fn input(&self, entry: Entry, lanes: usize) -> Input {
+        match entry {
+            Entry::Literal(value) => {
+                View::uniform(self.draft.constant(value, true) as usize, lanes).read(false)
+            }
+            Entry::Lanes(_, index) => self.list.borrow()[index].clone(),
+            Entry::Scalar(..) => unreachable!("maps and scalars do not mix"),
+        }
+    }
+}
+
+impl<'a> Entry<'a> {
+    pub fn of(draft: &'a Draft, operand: Operand) -> Self {
+        match operand == draft.one() {
+            true => Self::Literal(1.0),
+            false => Self::Scalar(draft, operand),
+        }
+    }
+
+    pub fn operand(self, draft: &Draft) -> Operand {
+        match self {
+            Self::Literal(value) => (draft.constant(value, false), false),
+            Self::Scalar(_, operand) => operand,
+            Self::Lanes(..) => unreachable!("maps and scalars do not mix"),
+        }
+    }
+
+    fn is_active(self) -> bool {
+        match self {
+            Self::Literal(_) => false,
+            Self::Scalar(_, operand) => operand.1,
+            Self::Lanes(operands, index) => operands.list.borrow()[index].active,
+        }
+    }
+
+    /// 1 where it is zero, and otherwise 0.
+    fn is_zero(self) -> Self {
+        Self::binary(Op::Equal, self, Self::Literal(0.0))
+    }
+}
+
+impl Number for Entry<'_> {
+    fn constant(value: f64) -> Self {
+        Self::Literal(value)
+    }
+
+    fn apply(op: Op, [a, b, ..]: [Self; 4]) -> Self {
+        let b = if op.arity() == 1 { a } else { b };
+        match (op, a, b) {
+            (_, Self::Literal(a), Self::Literal(b)) => {
+                Self::Literal(Formula::from(op).look_up([a, b, a, a]))
+            }
+            (Op::Mul | Op::Carry, Self::Literal(1.0), other)
+            | (Op::Mul | Op::Keep, other, Self::Literal(1.0)) => other,
+            (Op::Mul, Self::Literal(-1.0), other) | (Op::Mul, other, Self::Literal(-1.0)) => {
+                Self::apply(Op::Neg, [other; 4])
+            }
+            (_, Self::Scalar(draft, _), _) | (_, _, Self::Scalar(draft, _)) => {
+                Self::Scalar(draft, draft.scalar(op, [a, b].map(|it| it.operand(draft))))
+            }
+            (_, Self::Lanes(operands, index), _) | (_, _, Self::Lanes(operands, index)) => {
+                let lanes = operands.list.borrow()[index].view.lanes;
+                let inputs = [a, b].into_iter().take(op.arity());
+                let inputs = inputs.map(|it| operands.input(it, lanes)).collect();
+                operands.entry(operands.draft.map(op, inputs).input())
+            }
+        }
+    }
+}
+
+/// A recording has no partials of its own, so they are spelled out.
+impl Calculus for Entry<'_> {
+    fn partial(op: Op, partial: Partial, point: [Self; 4]) -> Self {
+        op.formula(partial, point)
+    }
+}
+
+impl<'a> Point<Entry<'a>> {
+    /// The term that takes a derivative through one operand, which has this slope.
+    pub(super) fn drafted(
+        &self,
+        side: usize,
+        slope: Entry<'a>,
+        derivative: Entry<'a>,
+        care: Care,
+    ) -> Entry<'a> {
+        if care == Care::Plain {
+            return Entry::binary(Op::Mul, slope, derivative);
+        }
+        let term = Entry::binary(Op::Carry, slope, derivative);
+        let (partial, other) = (
+            self.formula.next(side),
+            self.operands[usize::from(side == 0)],
+        );
+        let is_ignored = match partial.and_then(|partial| self.formula.op.absorber(partial)) {
+            Some(Absorber::Slope) => slope.is_zero(),
+            Some(Absorber::FixedZero) if !other.is_active() => other.is_zero(),
+            Some(Absorber::Absence) => Entry::binary(
+                Op::Mul,
+                other.is_zero(),
+                Entry::apply(Op::SignBit, [other; 4]),
+            ),
+            _ => return term,
+        };
+        Entry::binary(Op::Keep, term, is_ignored.is_zero())
+    }
+}

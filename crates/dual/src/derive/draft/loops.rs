@@ -1,0 +1,287 @@
+//! The derivative of a loop is a loop over the derivative of its body.
+//!
+//! In reverse, one loop keeps the state before each trip, and another goes back through them. If
+//! the states would be too many, the loop first becomes a loop over blocks of trips. Only the state
+//! before each block is then kept, and that holds at every order.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::programs::chosen;
+use super::prune::pruned;
+use super::rules::Passage;
+use super::{Block, Care, Draft, extended};
+use crate::derive::Direction;
+use crate::ir::loops::{Bodies, Loop, Role};
+use crate::ir::{Grid, Kind, Program, View};
+use crate::math::Error;
+
+/// A reverse loop keeps at most about this many numbers of state, unless it has few trips.
+pub(crate) const MOST_KEPT: usize = 1 << 19;
+const FEWEST_TRIPS_IN_BLOCKS: usize = 16;
+
+/// Something for each input or each output of a loop, where there is anything.
+type Operands<'d> = Vec<Option<Block<'d>>>;
+
+/// A loop that makes no choices, with its inputs as dense rows.
+#[derive(Clone)]
+pub(super) struct Run<'d> {
+    draft: &'d Draft,
+    it: Loop,
+    inputs: Vec<Block<'d>>,
+    choices: Option<Block<'d>>,
+}
+
+pub(super) fn carry(passage: Passage, it: &Loop) -> Result<(), Error> {
+    let (mut inputs, mut outputs, ledger) = (passage.inputs, passage.outputs, passage.ledger);
+    let choices = match (it.has_choices(), it.chooses) {
+        (false, _) => None,
+        (true, true) => outputs.pop(),
+        (true, false) => inputs.pop(),
+    };
+    let [from, to] = passage.direction.ends(&inputs, &outputs);
+    let wanted: Vec<bool> = to.iter().map(|&block| ledger.wants(block)).collect();
+    if !wanted.contains(&true) {
+        return Ok(());
+    }
+    let seeds: Operands = from.iter().map(|&block| ledger.get(block)).collect();
+    if seeds.iter().all(Option::is_none) {
+        return Ok(());
+    }
+    let run = Run {
+        choices: choices.map(|it| it.draft.block(it.grid, false)),
+        ..Run::new(it.clone(), inputs.clone())
+    };
+    let mut give = |index: usize, first: usize, term: Block<'_>| {
+        if wanted[index] && term.grid.len() > 0 {
+            let term = run.draft.block(term.grid, term.active);
+            ledger.add(to[index].entries(first, term.grid.len()), term);
+        }
+    };
+    if passage.direction == Direction::Reverse {
+        return run.reverse_in_little_memory(&seeds, &wanted, &mut give);
+    }
+    for (index, tangent) in run.forward(&seeds, &wanted)?.into_iter().enumerate() {
+        tangent.into_iter().for_each(|it| give(index, 0, it));
+    }
+    Ok(())
+}
+
+/// The flags, with those of the state set too. Its derivative always travels with it.
+fn with_state(roles: &[Role], flags: impl Iterator<Item = bool>) -> Vec<bool> {
+    let pairs = roles.iter().zip(flags);
+    pairs.map(|(role, flag)| flag || role.is_state()).collect()
+}
+
+impl<'d> Run<'d> {
+    pub fn new(it: Loop, inputs: Vec<Block<'d>>) -> Self {
+        Self {
+            draft: inputs[0].draft,
+            it: Loop {
+                chooses: false,
+                ..it
+            },
+            inputs,
+            choices: None,
+        }
+    }
+
+    /// Adds the loop to the draft, and returns its outputs.
+    pub fn emit(&self) -> Vec<Block<'d>> {
+        let inputs: Vec<Block> = self.inputs.iter().copied().chain(self.choices).collect();
+        let shapes = self.it.output_lengths().into_iter().map(|len| (1, len));
+        (self.draft).whole(Kind::Loop(Arc::new(self.it.clone())), &inputs, shapes)
+    }
+
+    fn body(&self) -> &Program {
+        &self.it.bodies.programs[0]
+    }
+
+    /// Runs bodies that carry derivatives, and returns those that are wanted.
+    fn derive(
+        &self,
+        direction: Direction,
+        seeds: &[Option<Block<'d>>],
+        wanted: &[bool],
+    ) -> Result<Operands<'d>, Error> {
+        let (draft, it) = (self.draft, &self.it);
+        let [from, to] = direction.ends(&it.inputs, &it.outputs);
+        let seeded = with_state(from, seeds.iter().map(Option::is_some));
+        let wanted = with_state(to, wanted.iter().copied());
+        let is_forward = direction == Direction::Forward;
+        let kept: Vec<bool> = (it.outputs.iter().map(|it| is_forward && it.is_state())).collect();
+
+        let key = [
+            &[is_forward, draft.care == Care::Plain],
+            &seeded[..],
+            &wanted,
+        ]
+        .concat();
+        let mut spare = draft.spare()?;
+        let bodies = it.bodies.derived(key, |body| {
+            let flags = [&seeded[..], &wanted, &kept];
+            let body = extended(body, direction, flags, draft.care, spare)?;
+            spare = spare.less(body.bytes())?;
+            Ok(body)
+        })?;
+
+        let mut run = if is_forward {
+            self.clone()
+        } else {
+            self.backward()?
+        };
+        for index in (0..from.len()).filter(|&index| seeded[index]) {
+            let width = || match direction {
+                Direction::Forward => self.body().arguments[index].len(),
+                Direction::Reverse => self.body().results[index].lanes,
+            };
+            let seed = seeds[index].unwrap_or_else(|| draft.zeros(width()));
+            run.inputs
+                .push(seed.shaped(Grid::dense(0, 1, seed.grid.len())));
+            run.it.inputs.push(from[index].clone());
+        }
+        run.it.bodies = bodies;
+        run.it.outputs = [chosen(&it.outputs, &kept), chosen(to, &wanted)].concat();
+        let first = kept.iter().filter(|&&flag| flag).count();
+        let mut derivatives = run.emit().into_iter().skip(first);
+        Ok((wanted.iter().map(|&flag| flag.then(|| derivatives.next())?)).collect())
+    }
+
+    pub fn forward(
+        &self,
+        tangents: &[Option<Block<'d>>],
+        wanted: &[bool],
+    ) -> Result<Operands<'d>, Error> {
+        self.derive(Direction::Forward, tangents, wanted)
+    }
+
+    pub fn reverse(
+        &self,
+        adjoints: &[Option<Block<'d>>],
+        wanted: &[bool],
+    ) -> Result<Operands<'d>, Error> {
+        self.derive(Direction::Reverse, adjoints, wanted)
+    }
+
+    /// The loop of only the state. If `keeps_all`, rows of the state before each trip follow.
+    fn states(&self, keeps_all: bool) -> Result<Vec<Block<'d>>, Error> {
+        let states: Vec<(usize, usize)> = self.it.states().collect();
+        let mut run = self.clone();
+        run.it.bodies = self.it.bodies.derived(vec![keeps_all], |body| {
+            let after = states.iter().map(|&(_, out)| body.results[out].clone());
+            let before = (states.iter().filter(|_| keeps_all))
+                .map(|&(input, _)| View::dense(body.arguments[input].clone()));
+            Ok::<_, Error>(pruned(Program {
+                results: after.chain(before).collect(),
+                ..body.clone()
+            }))
+        })?;
+        run.it.outputs = vec![Role::State; states.len()];
+        (run.it.outputs).resize(run.body().results.len(), Role::Rows);
+        Ok(run.emit())
+    }
+
+    /// The same trips from last to first, each reading its state from a row. It has no bodies yet.
+    fn backward(&self) -> Result<Self, Error> {
+        let (mut run, count) = (self.clone(), self.it.states().count());
+        if count > 0 {
+            for ((input, _), &rows) in self.it.states().zip(&self.states(true)?[count..]) {
+                (run.inputs[input], run.it.inputs[input]) = (rows, Role::Rows);
+            }
+        }
+        run.it.is_reversed ^= true;
+        Ok(run)
+    }
+
+    /// The trips that have these rows.
+    fn part(&self, rows: &Range<usize>) -> Self {
+        let mut run = self.clone();
+        run.it.trips = rows.len();
+        run.choices = self.choices.map(|it| it.entries(rows.start, rows.len()));
+        for (index, role) in run.it.inputs.iter_mut().enumerate() {
+            let (width, input) = (self.body().arguments[index].len(), &mut run.inputs[index]);
+            match role {
+                Role::Rows => *input = input.entries(rows.start * width, rows.len() * width),
+                Role::Table(_, first) => *first += rows.start * width,
+                Role::State | Role::Shared => {}
+            }
+        }
+        run
+    }
+
+    /// The same loop as one over blocks of `size` trips, which must divide their number.
+    fn in_blocks(&self, size: usize) -> Result<Self, Error> {
+        let mut outer = self.clone();
+        outer.inputs.extend(outer.choices.take());
+        outer.it.inputs.resize(outer.inputs.len(), Role::Rows);
+        let len = |(index, role): (usize, &Role)| match role {
+            Role::State | Role::Shared => self.inputs[index].grid.len(),
+            _ => size * self.body().arguments.get(index).map_or(1, Range::len),
+        };
+        let lengths: Vec<usize> = outer.it.inputs.iter().enumerate().map(len).collect();
+        let program = Program::taking(&lengths);
+        let spans = program.arguments.clone().into_iter();
+        let draft = Draft::new(program, self.draft.care, self.draft.spare()?);
+        let mut inputs: Vec<Block> = (spans.zip(&outer.inputs))
+            .map(|(span, outside)| draft.block(Grid::of_span(span), outside.active))
+            .collect();
+        let choices = self.choices.and_then(|_| inputs.pop());
+        let mut inner = Run {
+            choices,
+            ..Run::new(self.it.clone(), inputs)
+        };
+        inner.it.trips = size;
+        for role in (inner.it.inputs.iter_mut()).filter(|role| matches!(role, Role::Table(..))) {
+            *role = Role::Rows;
+        }
+        let results = inner.emit().iter().map(|it| it.input().view).collect();
+        outer.it.bodies = Bodies::new(vec![draft.finish(results)?]);
+        outer.it.trips /= size;
+        Ok(outer)
+    }
+
+    /// Passes `give` the terms of each input's adjoint, with the entry that they start at.
+    fn reverse_in_little_memory(
+        &self,
+        adjoints: &[Option<Block<'d>>],
+        wanted: &[bool],
+        give: &mut dyn FnMut(usize, usize, Block<'d>),
+    ) -> Result<(), Error> {
+        let (it, trips) = (&self.it, self.it.trips);
+        let width: usize = it.states().map(|(it, _)| self.inputs[it].grid.len()).sum();
+        let mut parts = vec![(self.clone(), 0..trips)];
+        if trips >= FEWEST_TRIPS_IN_BLOCKS && trips.saturating_mul(width) > MOST_KEPT {
+            // The trips that fill no block run first.
+            let (size, odd) = (trips.isqrt(), trips % trips.isqrt());
+            let [head, rest] = match it.is_reversed {
+                true => [trips - odd..trips, 0..trips - odd],
+                false => [0..odd, odd..trips],
+            };
+            let (first, mut later) = (self.part(&head), self.part(&rest));
+            for ((input, _), state) in it.states().zip(first.states(false)?) {
+                later.inputs[input] = state;
+            }
+            parts = vec![(later.in_blocks(size)?, rest), (first, head)];
+        }
+        let (mut carried, last) = (adjoints.to_vec(), parts.len() - 1);
+        for (turn, (run, rows)) in parts.into_iter().enumerate() {
+            let own = |(index, adjoint): (usize, &Option<Block<'d>>)| {
+                let width = self.body().results[index].lanes;
+                adjoint.map(|all| match it.outputs[index] {
+                    Role::Rows => all.entries(rows.start * width, rows.len() * width),
+                    _ => all,
+                })
+            };
+            let seeds: Operands = carried.iter().enumerate().map(own).collect();
+            let terms = run.reverse(&seeds, &[wanted, &[false]].concat())?;
+            (it.states()).for_each(|(input, output)| carried[output] = terms[input]);
+            for (index, role) in it.inputs.iter().enumerate() {
+                if let Some(term) = terms[index].filter(|_| turn == last || !role.is_state()) {
+                    let width = self.body().arguments[index].len();
+                    give(index, role.start(rows.start, width, 0), term);
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,30 @@
+//! Dropping from a recording whatever its results do not need, guards included.
+
+use crate::ir::stretch::Sequence;
+use crate::ir::{Kind, Program, View};
+
+pub(super) fn pruned(mut program: Program) -> Program {
+    let mut is_live = vec![false; program.slots];
+    for slot in program.results.iter().flat_map(View::slots) {
+        is_live[slot] = true;
+    }
+    for step in std::mem::take(&mut program.steps).into_iter().rev() {
+        if let Kind::Scalars(stretch) = &step.kind {
+            let (instructions, mut sequence) = (stretch.instructions(), Sequence::default());
+            for at in instructions.iter().rev() {
+                if is_live[at.out as usize] {
+                    (at.operands.iter()).for_each(|&slot| is_live[slot as usize] = true);
+                }
+            }
+            let live = instructions.iter().filter(|at| is_live[at.out as usize]);
+            live.for_each(|&at| sequence.push(at));
+            program.steps.extend(sequence.finish());
+        } else if (step.outputs.iter()).any(|output| is_live[output.view.span()].contains(&true)) {
+            let read = step.inputs.iter().flat_map(|input| input.view.touched());
+            read.for_each(|slot| is_live[slot] = true);
+            program.steps.push(step);
+        }
+    }
+    program.steps.reverse();
+    program.verified("prune")
+}

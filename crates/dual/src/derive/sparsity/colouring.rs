@@ -1,0 +1,152 @@
+//! Sharing products among columns that have no row in common.
+//!
+//! One long row would give each of its columns a product of its own. So the longest rows are taken
+//! from the other side: by reverse products for a Jacobian, and as columns for a Hessian.
+
+use std::sync::Arc;
+
+use super::Sparsity;
+use crate::derive::Direction;
+
+/// A pattern, and the products that give its entries.
+#[derive(Debug)]
+pub(crate) struct Colouring {
+    /// By columns.
+    pub pattern: Arc<Sparsity>,
+    pub products: Vec<Product>,
+}
+
+/// A product with a vector that is 1 at the seeds, and 0 elsewhere.
+#[derive(Debug)]
+pub(crate) struct Product {
+    pub direction: Direction,
+    pub seeds: Vec<u32>,
+    pub picks: Vec<Pick>,
+}
+
+/// An entry of the pattern, and the entry of the product that it is.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Pick {
+    pub entry: u32,
+    pub from: u32,
+}
+
+const NO_COLOUR: u32 = u32::MAX;
+
+impl Colouring {
+    pub fn of_jacobian(rows: &Sparsity) -> Self {
+        let (pattern, is_long) = (rows.transposed(), long_rows(rows));
+        let forward = colours(&pattern, |_| true, |row| !is_long[row]);
+        let reverse = colours(rows, |row| is_long[row], |_| true);
+        let sides = [(Direction::Forward, forward), (Direction::Reverse, reverse)];
+        Self::new(pattern, sides, |row, column| match is_long[row] {
+            false => (0, column, row),
+            true => (1, row, column),
+        })
+    }
+
+    /// The pattern must be symmetric, and then the result is so exactly.
+    pub fn of_hessian(pattern: Sparsity) -> Self {
+        let is_long = long_rows(&pattern);
+        let short = colours(&pattern, |column| !is_long[column], |row| !is_long[row]);
+        let long = colours(&pattern, |column| is_long[column], |_| true);
+        let sides = [short, long].map(|colours| (Direction::Forward, colours));
+        Self::new(pattern, sides, |row, column| {
+            let [other, seed] = match (is_long[row], row) < (is_long[column], column) {
+                true => [row, column],
+                false => [column, row],
+            };
+            (usize::from(is_long[seed]), seed, other)
+        })
+    }
+
+    /// `source` gives the side, the seed and the place in its product for a row and a column.
+    fn new(
+        pattern: Sparsity,
+        sides: [(Direction, Vec<u32>); 2],
+        source: impl Fn(usize, usize) -> (usize, usize, usize),
+    ) -> Self {
+        let mut products = sides.each_ref().map(|(direction, colours)| {
+            let mut products: Vec<Product> = Vec::new();
+            for (line, &colour) in (0..).zip(colours).filter(|it| *it.1 != NO_COLOUR) {
+                let new = || Product {
+                    direction: *direction,
+                    seeds: Vec::new(),
+                    picks: Vec::new(),
+                };
+                products.resize_with(products.len().max(colour as usize + 1), new);
+                products[colour as usize].seeds.push(line);
+            }
+            products
+        });
+        for (entry, (column, row)) in (0..).zip(pattern.entries()) {
+            let (side, seed, from) = source(row, column);
+            let (colour, from) = (sides[side].1[seed] as usize, from as u32);
+            products[side][colour].picks.push(Pick { entry, from });
+        }
+        let products = products.into_iter().flatten();
+        Self {
+            products: products.filter(|it| !it.picks.is_empty()).collect(),
+            pattern: Arc::new(pattern),
+        }
+    }
+
+    pub fn bytes(&self) -> usize {
+        let of_product = |it: &Product| {
+            it.seeds.capacity() * size_of::<u32>() + it.picks.capacity() * size_of::<Pick>()
+        };
+        self.pattern.bytes() + self.products.iter().map(of_product).sum::<usize>()
+    }
+}
+
+/// The rows to take from the other side. The rest need as many products as the longest of them has
+/// entries, and these as many as share a column, so this makes that sum least.
+fn long_rows(rows: &Sparsity) -> Vec<bool> {
+    let mut order: Vec<usize> = (0..rows.lines()).collect();
+    order.sort_by_key(|&row| std::cmp::Reverse(rows.line(row).len()));
+    let len = |rank: usize| order.get(rank).map_or(0, |&row| rows.line(row).len());
+    let (mut sharing, mut most_sharing, mut best) = (vec![0; rows.width], 0, (len(0), 0));
+    for (rank, &row) in order.iter().enumerate() {
+        for &column in rows.line(row) {
+            sharing[column] += 1;
+            most_sharing = most_sharing.max(sharing[column]);
+        }
+        if most_sharing >= best.0 {
+            break;
+        }
+        best = best.min((most_sharing + len(rank + 1), rank + 1));
+    }
+    let mut is_long = vec![false; rows.lines()];
+    order[..best.1].iter().for_each(|&row| is_long[row] = true);
+    is_long
+}
+
+/// The lowest colour for each line that `is_coloured`, so that no two of one colour share an index
+/// that `counts`. A line with no such index has none.
+fn colours(
+    pattern: &Sparsity,
+    is_coloured: impl Fn(usize) -> bool,
+    counts: impl Fn(usize) -> bool,
+) -> Vec<u32> {
+    let indices = |line: usize| pattern.line(line).iter().filter(|&&index| counts(index));
+    let mut colours = vec![NO_COLOUR; pattern.lines()];
+    let mut waiting: Vec<usize> = (0..pattern.lines())
+        .filter(|&line| is_coloured(line) && indices(line).next().is_some())
+        .collect();
+    // Each round hands out 64 colours, with a bit for each that an index has met.
+    let mut first = 0;
+    while !waiting.is_empty() {
+        let mut taken = vec![0_u64; pattern.width];
+        waiting.retain(|&line| {
+            let free = indices(line).fold(0, |all, &index| all | taken[index]);
+            let free = free.trailing_ones();
+            if free < u64::BITS {
+                indices(line).for_each(|&index| taken[index] |= 1 << free);
+                colours[line] = first + free;
+            }
+            free == u64::BITS
+        });
+        first += u64::BITS;
+    }
+    colours
+}

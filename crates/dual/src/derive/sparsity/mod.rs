@@ -1,0 +1,13 @@
+//! Which entries of a derivative can be other than zero, and how few products give them all.
+//!
+//! A pattern comes from a recording's structure and from none of its numbers, so it holds wherever
+//! the recording does.
+
+mod colouring;
+mod dependence;
+mod pattern;
+mod sets;
+
+pub(crate) use colouring::Colouring;
+pub(crate) use dependence::{dependence, second_dependence};
+pub(crate) use pattern::Sparsity;

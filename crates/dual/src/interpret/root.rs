@@ -1,0 +1,38 @@
+//! Running the search for a root.
+
+use std::cell::Cell;
+
+use super::loops::Ready;
+use super::{Frame, Halt};
+use crate::ir::Step;
+use crate::kernel::Element;
+use crate::kernel::newton::{self, Wanted};
+use crate::op::Tally;
+
+/// If the equations take a path that is not known, the output holds the point where they do.
+#[inline(never)]
+pub(super) fn run<T: Element>(
+    frame: &Frame<T>,
+    step: &Step,
+    [residuals, jacobian]: [&Ready; 2],
+) -> Result<(), Halt> {
+    let [guess, active, passive] = [0, 1, 2].map(|it| &frame.memory[step.inputs[it].view.span()]);
+    let unknowns = &frame.memory[step.outputs[0].view.span()];
+    let evaluate = |frame: &Frame<T>, ready: &Ready, u: &[f64], out: &mut [f64]| {
+        (unknowns.iter().zip(u)).for_each(|(slot, &entry)| slot.set(T::narrowed(entry)));
+        ready.call(frame, &[unknowns, active, passive], out)
+    };
+    // Only the ties at the solution bear on its derivatives.
+    let unheard = Cell::new(Tally::default());
+    let [searching, trusting] = [frame.is_guarded, false].map(|is_guarded| Frame {
+        tally: &unheard,
+        is_guarded,
+        ..*frame
+    });
+    let guess = guess.iter().map(|it| T::widened(it.get())).collect();
+    let solution = newton::solve::<T, Halt>(guess, &mut |wanted, u, out| match wanted {
+        Wanted::Residuals => evaluate(&searching, residuals, u, out),
+        Wanted::Jacobian => evaluate(&trusting, jacobian, u, out),
+    })?;
+    evaluate(frame, residuals, &solution, &mut [])
+}

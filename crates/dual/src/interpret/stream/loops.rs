@@ -1,0 +1,175 @@
+//! Streaming derivatives through a loop, one trip at a time, so that masks reach into its body.
+
+use std::ops::Range;
+
+use super::flow::{Flow, Pass, add};
+use super::{Layer, Layers, Streamed};
+use crate::derive::draft::MOST_KEPT;
+use crate::interpret::Backend;
+use crate::interpret::routine::{State, Trips};
+use crate::ir::Step;
+use crate::ir::loops::Loop;
+use crate::math::Error;
+
+/// The state between two trips.
+#[derive(Clone)]
+struct Snapshot<T, N> {
+    values: State<T>,
+    tangents: State<N>,
+}
+
+struct Passage<'a, 'r, T, N> {
+    outer: &'a Flow<'a, 'r, T, N>,
+    trips: Trips<'a, T>,
+    pass: Pass,
+    layers: Layers<N>,
+    /// Those of the state, for each layer that goes backward.
+    adjoints: Vec<(Layer, State<N>)>,
+}
+
+impl<T: Backend, N: Streamed> Flow<'_, '_, T, N> {
+    pub fn through_loop(&self, step: &Step, it: &Loop, pass: Pass) -> Result<(), Error> {
+        let trips = Trips::new(step, it, self.values);
+        let is_moving = |input: usize| pass.has_tangents() && step.inputs[input].active;
+        let mut snapshot = Snapshot {
+            values: trips.first_state(),
+            tangents: trips.state(|input, slot| match is_moving(input) {
+                true => self.layers[Layer::Tangent as usize][slot].get(),
+                false => N::nothing(),
+            }),
+        };
+        let last = |layer: Layer| {
+            let mut state = trips.state(|_, _| N::nothing());
+            for (input, output) in it.states() {
+                let cells = &self.layers[layer as usize][step.outputs[output].view.span()];
+                state[input] = cells.iter().map(|cell| cell.get()).collect();
+            }
+            (layer, state)
+        };
+        let mut passage = Passage {
+            adjoints: pass.backward_layers().map(last).collect(),
+            layers: Layers::default(),
+            outer: self,
+            trips,
+            pass,
+        };
+        let add_all = |layer: Layer, slots: Range<usize>, terms: &[N]| {
+            let sums = &self.layers[layer as usize][slots];
+            (sums.iter().zip(terms)).for_each(|(sum, &term)| add(sum, term));
+        };
+        if pass == Pass::Forward {
+            (0..it.trips).try_for_each(|trip| passage.trip(trip, &mut snapshot, true))?;
+            for (input, output) in it.states() {
+                let slots = step.outputs[output].view.span();
+                add_all(Layer::Tangent, slots, &snapshot.tangents[input]);
+            }
+            return Ok(());
+        }
+        passage.backward(0..it.trips, snapshot)?;
+        for (layer, state) in &passage.adjoints {
+            for (input, _) in it.states().filter(|&(input, _)| step.inputs[input].active) {
+                add_all(*layer, step.inputs[input].view.span(), &state[input]);
+            }
+        }
+        Ok(())
+    }
+}
+
+impl<T: Backend, N: Streamed> Passage<'_, '_, T, N> {
+    /// Goes back through some trips, given the state before them. It keeps only a few states.
+    fn backward(&mut self, trips: Range<usize>, mut state: Snapshot<T, N>) -> Result<(), Error> {
+        let width: usize = state.values.iter().map(Vec::len).sum();
+        if trips.len() <= 1 || width == 0 {
+            return trips
+                .rev()
+                .try_for_each(|trip| self.trip(trip, &mut state, true));
+        }
+        // A snapshot's lists take about as much as 64 numbers.
+        let size = trips.len().div_ceil((MOST_KEPT / (width + 64) / 4).max(2));
+        let mut starts = vec![(trips.start, state.clone())];
+        for first in trips.clone().step_by(size).skip(1) {
+            (first - size..first).try_for_each(|trip| self.trip(trip, &mut state, false))?;
+            starts.push((first, state.clone()));
+        }
+        (starts.into_iter().rev())
+            .try_for_each(|(first, state)| self.backward(first..trips.end.min(first + size), state))
+    }
+
+    /// Takes the state through a trip. If it `delivers`, the derivatives of the pass go through too.
+    fn trip(
+        &mut self,
+        trip: usize,
+        state: &mut Snapshot<T, N>,
+        delivers: bool,
+    ) -> Result<(), Error> {
+        let (outer, pass, step, it) = (self.outer, self.pass, self.trips.step, self.trips.it);
+        let trip = self.trips.run(trip, &mut state.values)?;
+        if !delivers && !pass.has_tangents() {
+            return Ok(());
+        }
+        let (body, values) = (trip.routine.program(), trip.routine.values());
+        let tangents = pass.has_tangents().then_some(Layer::Tangent);
+        self.layers.reset(
+            tangents.into_iter().chain(pass.backward_layers()),
+            body.slots,
+        );
+        let masks = N::masks(body, values);
+        let inner = self.layers.flow(&values[..body.slots], &masks, outer.rules);
+        let is_outside =
+            |index: &usize| !it.inputs[*index].is_state() && step.inputs[*index].active;
+        let inputs = (0..it.inputs.len()).filter(is_outside);
+        let outputs = (0..it.outputs.len()).filter(|&index| !it.outputs[index].is_state());
+
+        if pass.has_tangents() {
+            let [inside, outside] = [&inner, outer].map(|it| it.layers[Layer::Tangent as usize]);
+            for index in inputs.clone() {
+                (body.arguments[index].clone().zip(trip.input(index)))
+                    .for_each(|(slot, source)| inside[slot].set(outside[source].get()));
+            }
+            for (input, _) in it.states() {
+                (body.arguments[input].clone().zip(&state.tangents[input]))
+                    .for_each(|(slot, &tangent)| inside[slot].set(tangent));
+            }
+            inner.push_forward(&body.steps)?;
+            for (input, output) in it.states() {
+                (body.results[output].slots().zip(&mut state.tangents[input]))
+                    .for_each(|(slot, tangent)| *tangent = inside[slot].get());
+            }
+            for index in outputs.clone().filter(|_| pass == Pass::Forward) {
+                (body.results[index].slots().zip(trip.output(index)))
+                    .for_each(|(slot, target)| add(&outside[target], inside[slot].get()));
+            }
+        }
+        if !delivers || pass == Pass::Forward {
+            return Ok(());
+        }
+
+        for (layer, carried) in &self.adjoints {
+            let [inside, outside] = [&inner, outer].map(|it| it.layers[*layer as usize]);
+            for index in outputs.clone() {
+                (body.results[index].slots().zip(trip.output(index)))
+                    .for_each(|(slot, source)| add(&inside[slot], outside[source].get()));
+            }
+            for (input, output) in it.states() {
+                (body.results[output].slots().zip(&carried[input]))
+                    .for_each(|(slot, &adjoint)| add(&inside[slot], adjoint));
+            }
+        }
+        match pass {
+            Pass::Back(layer) => inner.pull_back(&body.steps, layer)?,
+            _ => inner.pull_back_jets(&body.steps)?,
+        }
+        for (layer, carried) in &mut self.adjoints {
+            let [inside, outside] = [&inner, outer].map(|it| it.layers[*layer as usize]);
+            for index in inputs.clone() {
+                (body.arguments[index].clone().zip(trip.input(index)))
+                    .for_each(|(slot, target)| add(&outside[target], inside[slot].get()));
+            }
+            for (input, _) in it.states() {
+                (body.arguments[input].clone().zip(&mut carried[input]))
+                    .for_each(|(slot, adjoint)| *adjoint = inside[slot].get());
+            }
+        }
+        Ok(())
+    }
+}

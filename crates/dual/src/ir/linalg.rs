@@ -1,0 +1,92 @@
+//! Steps of linear algebra.
+
+use super::Grid;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Operation {
+    /// The lower factor, from the lower triangle.
+    Cholesky,
+    /// X in A X = B, for a part of A.
+    Solve(Part),
+    Inverse,
+    Determinant,
+    LnDeterminant,
+    /// With more inputs, the derivative along each of them in turn. So is the exponential.
+    Adjugate,
+    Exponential,
+    /// From the lower triangle: the eigenvalues in ascending order, and a column for each.
+    Eigen,
+    /// Of a matrix that is not wide: the singular values in descending order, U and V.
+    Singular,
+    /// A part of a matrix, among zeros.
+    Take(Part),
+    /// 1 where an entry of a column is too near an entry of a row to tell apart. It is flat.
+    Ties,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Part {
+    Whole,
+    Lower,
+    Upper,
+    /// The lower triangle with half the diagonal. With its transpose it makes a symmetric matrix.
+    Half,
+}
+
+/// An operation, with the shape of each input counted from the start of its view. Those views are
+/// dense, by rows or by columns, and the outputs are dense by rows.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Linalg {
+    pub operation: Operation,
+    pub shapes: Vec<Grid>,
+}
+
+impl Part {
+    pub fn transposed(self) -> Self {
+        match self {
+            Self::Lower => Self::Upper,
+            Self::Upper => Self::Lower,
+            Self::Whole | Self::Half => self,
+        }
+    }
+}
+
+impl Linalg {
+    pub fn new(operation: Operation, inputs: impl Iterator<Item = Grid>) -> Self {
+        Self {
+            operation,
+            shapes: inputs.map(|grid| Grid { start: 0, ..grid }).collect(),
+        }
+    }
+
+    /// The rows and columns of each output.
+    pub fn results(&self) -> Vec<(usize, usize)> {
+        let (first, last) = (self.shapes[0], self.shapes[self.shapes.len() - 1]);
+        let (rows, columns) = (first.rows, first.columns);
+        match self.operation {
+            Operation::Determinant | Operation::LnDeterminant => vec![(1, 1)],
+            Operation::Eigen => vec![(rows, 1), (rows, rows)],
+            Operation::Singular => vec![(columns, 1), (rows, columns), (columns, columns)],
+            _ => vec![(rows, last.columns)],
+        }
+    }
+
+    /// The method that a user called.
+    pub fn name(&self) -> &'static str {
+        match self.operation {
+            Operation::Cholesky => "cholesky",
+            Operation::Solve(Part::Lower) => "solve_lower",
+            Operation::Solve(Part::Upper) => "solve_upper",
+            Operation::Solve(_) => "solve",
+            Operation::Inverse => "inverse",
+            Operation::Determinant => "determinant",
+            Operation::LnDeterminant => "ln_determinant",
+            Operation::Adjugate => "adjugate",
+            Operation::Exponential => "matrix_exp",
+            Operation::Eigen => "symmetric_eigen",
+            Operation::Singular => "singular_values",
+            Operation::Take(_) => "triangle",
+            Operation::Ties => "ties",
+        }
+    }
+}

@@ -1,0 +1,335 @@
+//! Loops whose closure is traced once for each path through it, and not once for each trip.
+
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use rustc_hash::{FxHashMap, FxHasher};
+
+use super::body::{captures, expect_width, trace};
+use super::recorder::{fail, is_single_precision, try_with_recording, with_recording};
+use super::{Array, Var};
+use crate::interpret::routine::Routine;
+use crate::interpret::{Backend, Executable, Extent, Halt};
+use crate::ir::extract::Extracted;
+use crate::ir::loops::{Bodies, Loop, Role};
+use crate::ir::{Kind, Step};
+
+/// The state after `steps` applications of `step` to `start`.
+///
+/// The closure is traced once for each path that it takes, so the tape does not grow with the
+/// number of steps, and a derivative keeps only some of the states. It may capture variables and
+/// arrays, and may branch.
+///
+/// ```
+/// use dual::{Function, Var, iterate};
+///
+/// let mut power = Function::new(|x| iterate(10, &[Var::constant(1.0)], |s| vec![s[0] * x[0]])[0]);
+/// assert_eq!(power.gradient(&[2.0])?, [5120.0]);
+/// # Ok::<(), dual::Error>(())
+/// ```
+///
+/// A state that changes length gives [`Error::Shape`](crate::Error::Shape).
+#[must_use]
+pub fn iterate(steps: usize, start: &[Var], step: impl Fn(&[Var]) -> Vec<Var>) -> Vec<Var> {
+    let closure = &|state: &[Var], _: &[Var]| (step(state), Vec::new());
+    Repetition::new(steps, None, start, closure).run().0
+}
+
+/// Loops over the rows. Like that of [`iterate`], a closure is traced once for each path that it
+/// takes. A row that changes from one known path to another needs no new recording.
+impl Array {
+    /// The matrix with a row of `body`'s results for each row.
+    ///
+    /// ```
+    /// use dual::{Array, Function};
+    ///
+    /// let samples = [1.0, 2.0, 3.0, -4.0];
+    /// let mut f = Function::new(|w| {
+    ///     let losses = Array::new(2, 2, &samples).map_rows(|row| {
+    ///         let miss = w[0] * row[0] - row[1];
+    ///         vec![if miss > 0.0 { miss * miss } else { -miss }]
+    ///     });
+    ///     losses.sum()
+    /// });
+    /// assert_eq!(f.gradient(&[1.0])?, [41.0]);
+    /// # Ok::<(), dual::Error>(())
+    /// ```
+    pub fn map_rows(self, body: impl Fn(&[Var]) -> Vec<Var>) -> Self {
+        let closure = &|_: &[Var], row: &[Var]| (Vec::new(), body(row));
+        let (_, rows) = Repetition::new(self.rows(), Some(self), &[], closure).run();
+        rows.unwrap_or_else(|| Self::new::<f64>(self.rows(), 0, &[]))
+    }
+
+    /// The last state, where `step` takes a state and a row to the next state.
+    #[must_use]
+    pub fn fold_rows(self, start: &[Var], step: impl Fn(&[Var], &[Var]) -> Vec<Var>) -> Vec<Var> {
+        let closure = &|state: &[Var], row: &[Var]| (step(state, row), Vec::new());
+        Repetition::new(self.rows(), Some(self), start, closure)
+            .run()
+            .0
+    }
+
+    /// Like [`fold_rows`](Self::fold_rows), but gives the state after each row, as a row.
+    pub fn scan_rows(self, start: &[Var], step: impl Fn(&[Var], &[Var]) -> Vec<Var>) -> Self {
+        let closure = &|state: &[Var], row: &[Var]| {
+            let next = step(state, row);
+            (next.clone(), next)
+        };
+        let (_, rows) = Repetition::new(self.rows(), Some(self), start, closure).run();
+        rows.unwrap_or_else(|| Self::new::<f64>(self.rows(), start.len(), &[]))
+    }
+}
+
+/// From a state and a row to the next state and a row of results.
+type Closure<'a> = dyn Fn(&[Var], &[Var]) -> (Vec<Var>, Vec<Var>) + 'a;
+
+/// A trip tries this many of the paths that others took before it is traced.
+const RECENT_PATHS: usize = 16;
+
+struct Repetition<'a> {
+    trips: usize,
+    rows: Option<Array>,
+    start: &'a [Var],
+    closure: &'a Closure<'a>,
+    /// How many results a trip gives, once one has.
+    width: Option<usize>,
+}
+
+/// The paths that the trips take at the point of the recording.
+#[derive(Default)]
+struct Survey {
+    paths: Vec<Extracted>,
+    /// Each trip whose path is not that of the trip before, with its path.
+    changes: Vec<(usize, usize)>,
+}
+
+impl<'a> Repetition<'a> {
+    fn new(trips: usize, rows: Option<Array>, start: &'a [Var], closure: &'a Closure<'a>) -> Self {
+        Self {
+            trips,
+            rows,
+            start,
+            closure,
+            width: None,
+        }
+    }
+
+    /// The last state, and the rows of results if there are any.
+    fn run(mut self) -> (Vec<Var>, Option<Array>) {
+        // Whoever asks where a NaN came from needs every operation on the tape.
+        let is_rolled = try_with_recording(|recording| recording.trace.locations.is_none());
+        if is_rolled != Some(true) || self.trips == 0 {
+            return self.unrolled();
+        }
+        self.rows = self.rows.map(Array::dense);
+        let survey = match is_single_precision() {
+            true => self.survey::<f32>(),
+            false => self.survey::<f64>(),
+        };
+        self.record(survey)
+    }
+
+    /// Calls the closure, and checks the lengths of what it gives.
+    fn trip(&mut self, trip: usize, state: &[Var], row: &[Var]) -> (Vec<Var>, Vec<Var>) {
+        let (next, results) = (self.closure)(state, row);
+        let (before, after) = (state.len(), next.len());
+        expect_width(after, before, || {
+            format!(
+                "step {trip} of a loop took a state of {before} numbers and gave one of {after}"
+            )
+        });
+        let (first, own) = (*self.width.get_or_insert(results.len()), results.len());
+        expect_width(own, first, || {
+            format!("row 0 of a loop gave {first} numbers, but row {trip} gave {own}")
+        });
+        (next, results)
+    }
+
+    fn unrolled(mut self) -> (Vec<Var>, Option<Array>) {
+        let (mut state, mut all) = (self.start.to_vec(), Vec::new());
+        for trip in 0..self.trips {
+            let row = self.rows.map(|rows| rows.slice(trip..=trip, ..).to_vec());
+            let (next, results) = self.trip(trip, &state, &row.unwrap_or_default());
+            state = next;
+            all.extend(results);
+        }
+        let width = self.width.filter(|&width| width > 0);
+        (
+            state,
+            width.map(|width| Array::new(self.trips, width, &all)),
+        )
+    }
+
+    /// Only a state, rows or results that are there get an operand.
+    fn has(&self) -> [bool; 3] {
+        let hinto_rows = self.rows.is_some_and(|rows| rows.columns() > 0);
+        [!self.start.is_empty(), hinto_rows, self.width > Some(0)]
+    }
+
+    fn trace_path(&mut self, trip: usize, state: &[f64], row: &[f64]) -> Extracted {
+        let [has_state, hinto_rows, _] = self.has();
+        // A state that starts as a constant may come to depend on what the closure captures.
+        let arguments = [
+            has_state.then_some((state, true)),
+            (self.rows.filter(|_| hinto_rows)).map(|rows| (row, rows.is_active())),
+        ];
+        let arguments: Vec<_> = arguments.into_iter().flatten().collect();
+        trace(&arguments, |vars| {
+            let state = if has_state { &vars[0][..] } else { &[] };
+            let row = if hinto_rows {
+                &vars[vars.len() - 1][..]
+            } else {
+                &[]
+            };
+            let (next, results) = self.trip(trip, state, row);
+            [next, results]
+                .into_iter()
+                .filter(|it| !it.is_empty())
+                .collect()
+        })
+    }
+
+    /// Runs the trips on the paths that are known, and traces those that fit none.
+    fn survey<T: Backend>(&mut self) -> Survey {
+        let (mut survey, mut routines) = (Survey::default(), Vec::<Routine<T>>::new());
+        let (mut recent, mut by_signature, mut bytes) = (Vec::new(), FxHashMap::default(), 0);
+        let mut state: Vec<f64> = (self
+            .start
+            .iter()
+            .map(|it| T::widened(T::narrowed(it.value))))
+        .collect();
+        let (mut row, [has_state, hinto_rows, _]) = (Vec::new(), self.has());
+        for trip in 0..self.trips {
+            (self.rows.iter()).for_each(|rows| rows.read_row::<T>(trip, &mut row));
+            let passes = |routine: &mut Routine<T>, extent| {
+                let arguments = [(has_state, &state), (hinto_rows, &row)].into_iter();
+                for (index, (_, values)) in arguments.filter(|it| it.0).enumerate() {
+                    routine.set(index, values.iter().map(|&value| T::narrowed(value)));
+                }
+                match routine.run(extent) {
+                    Err(Halt::Error(error)) => fail(*error),
+                    outcome => outcome.is_ok(),
+                }
+            };
+            let mut fits = |&path: &usize| passes(&mut routines[path], Extent::Guarded);
+            let path = match recent.iter().position(&mut fits) {
+                Some(place) => recent.remove(place),
+                None => {
+                    let new = self.trace_path(trip, &state, &row);
+                    if trip == 0 && !new.program.steps.iter().any(Step::has_effects) {
+                        survey.paths.push(new);
+                        break;
+                    }
+                    let signature = signature(&new);
+                    by_signature
+                        .get(&signature)
+                        .copied()
+                        .filter(fits)
+                        .unwrap_or_else(|| {
+                            bytes += Bodies::bytes_for(&new.program);
+                            with_recording(|recording| recording.require(bytes));
+                            routines.push(routine_for(&new));
+                            survey.paths.push(new);
+                            let path = routines.len() - 1;
+                            passes(&mut routines[path], Extent::Trusted);
+                            by_signature.insert(signature, path);
+                            path
+                        })
+                }
+            };
+            recent.truncate(RECENT_PATHS - 1);
+            recent.insert(0, path);
+            if survey.changes.last().is_none_or(|&(_, last)| last != path) {
+                survey.changes.push((trip, path));
+                if survey.changes.len().is_power_of_two() {
+                    let growth = 3 * size_of_val(&survey.changes[..]);
+                    with_recording(|recording| recording.require(bytes + growth));
+                }
+            }
+            if has_state {
+                (state.iter_mut().zip(routines[path].result(0)))
+                    .for_each(|(to, it)| *to = T::widened(it));
+            }
+        }
+        survey
+    }
+
+    fn record(self, survey: Survey) -> (Vec<Var>, Option<Array>) {
+        let [has_state, hinto_rows, has_results] = self.has();
+        let state = has_state.then(|| (Role::State, Array::row(self.start).placed()));
+        let rows = self.rows.filter(|_| hinto_rows).map(Array::into_rows);
+        let shared = captures(survey.paths.iter()).map(|array| (Role::Shared, array));
+        let (inputs, arrays): (_, Vec<Array>) = state.into_iter().chain(rows).chain(shared).unzip();
+        let outputs = [
+            has_state.then_some(Role::State),
+            has_results.then_some(Role::Rows),
+        ];
+        let it = Loop {
+            trips: self.trips,
+            is_reversed: false,
+            bodies: Bodies::new(survey.paths.into_iter().map(|it| it.program).collect()),
+            inputs,
+            outputs: outputs.into_iter().flatten().collect(),
+            chooses: true,
+        };
+        let shapes: Vec<_> = it
+            .output_lengths()
+            .into_iter()
+            .map(|len| (1, len))
+            .collect();
+        let has_choices = it.has_choices();
+        let outputs = Array::whole(
+            Kind::Loop(Arc::new(it)),
+            &arrays,
+            &shapes,
+            |recording, grids| {
+                // Each trip tries first the path that it has just taken.
+                let ends = survey
+                    .changes
+                    .iter()
+                    .skip(1)
+                    .map(|it| it.0)
+                    .chain([self.trips]);
+                for (&(first, path), end) in survey.changes.iter().zip(ends).filter(|_| has_choices)
+                {
+                    let slots = (first..end).map(|trip| grids[grids.len() - 1].start + trip);
+                    slots.for_each(|slot| recording.write(slot, &[path as f64]));
+                }
+            },
+        );
+        let width = self.width.unwrap_or(0);
+        (
+            if has_state {
+                outputs[0].to_vec()
+            } else {
+                Vec::new()
+            },
+            has_results.then(|| outputs[usize::from(has_state)].reshape(self.trips, width)),
+        )
+    }
+}
+
+/// A path that is ready to run, with what it captures.
+fn routine_for<T: Backend>(path: &Extracted) -> Routine<T> {
+    let mut routine = Routine::new(Executable::planned(&path.program));
+    let first = path.program.arguments.len() - path.captures.len();
+    with_recording(|recording| {
+        for (index, slots) in (first..).zip(&path.captures) {
+            routine.set(index, recording.values(slots).map(T::narrowed));
+        }
+        Ok(routine)
+    })
+}
+
+/// Equal for traces of one path. It only suggests a path, whose guards then decide.
+fn signature(path: &Extracted) -> u64 {
+    let (mut hasher, program) = (FxHasher::default(), &path.program);
+    (&path.captures, program.slots).hash(&mut hasher);
+    (program.scalar_constants.iter()).for_each(|it| it.1.to_bits().hash(&mut hasher));
+    for step in &program.steps {
+        if let Kind::Scalars(stretch) = &step.kind {
+            (stretch.instructions().iter()).for_each(|at| at.expected().hash(&mut hasher));
+        }
+    }
+    hasher.finish()
+}

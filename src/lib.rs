@@ -12,6 +12,7 @@
 //! | to | use |
 //! |---|---|
 //! | differentiate a closure | [`dual::Function`], with [`dual::check`] to test it |
+//! | differentiate a simulation or a solver | [`dual::iterate`], [`dual::root`], [`dual::gradient_of`] |
 //! | minimize one | [`sam::minimize`], or [`sam::AutoSam`] on changing batches |
 //! | fit a curve, with standard errors | [`fit`], or a [`Fitter`] for bounds, error bars and outliers |
 //! | train a network | [`nn::Mlp`] and [`Trainer`] |
@@ -59,6 +60,7 @@ mod manual {
     pages!(
         readme "../README.md",
         objectives "../docs/objectives.md",
+        models "../docs/models.md",
         checking "../docs/checking.md",
         optimizers "../docs/optimizers.md",
         fitting "../docs/fitting.md",

@@ -341,3 +341,17 @@ fn unstable_momentum_is_an_error_that_keeps_the_last_weights() {
     );
     assert!(w[0].is_finite() && w[0].abs() > 1e100);
 }
+
+#[test]
+fn a_step_past_the_last_root_is_taken_back() -> Outcome {
+    // √p, as a root. The first step from 0.5 goes to a negative p, where there is none.
+    let mut f = Function::new(|p| {
+        let u = dual::root(|u| vec![u[0] * u[0] - p[0]], &[Var::constant(1.0)])[0];
+        100.0 * (u - 0.1).powi(2)
+    });
+    assert_fails(minimize(&mut f, &[-1.0], Lbfgs::default()), "root");
+    let solution = minimize(&mut f, &[0.5], Lbfgs::default())?;
+    assert!(solution.converged());
+    assert_close(solution.x(), &[0.01], 1e-6);
+    Ok(())
+}

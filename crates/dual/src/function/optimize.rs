@@ -29,6 +29,15 @@ impl<'a, T: Precision> Function<'a, T> {
             Err(Error::NotComposed)
         }
     }
+
+    /// A step too far may leave the region where equations have a root, and NaN makes an optimizer
+    /// back off. If no point has had one, the cause is worth more.
+    fn failed_trial(&self, error: Error) -> Result<T, sam::Error> {
+        match error {
+            Error::NoRoot { .. } if !self.engine.tapes.tapes.is_empty() => Ok(T::nan()),
+            _ => Err(sam::Error::problem(error)),
+        }
+    }
 }
 
 impl<T: Precision> GaussNewton<'_, '_, T> {
@@ -42,11 +51,15 @@ impl<T: Precision + Scalar> Objective for Function<'_, T> {
     type Scalar = T;
 
     fn gradient_into(&mut self, x: &[T], gradient: &mut [T]) -> Result<T, sam::Error> {
-        Function::gradient_into(self, x, gradient).map_err(sam::Error::problem)
+        Function::gradient_into(self, x, gradient).or_else(|error| {
+            let value = self.failed_trial(error)?;
+            gradient.fill(value);
+            Ok(value)
+        })
     }
 
     fn value(&mut self, x: &[T]) -> Result<T, sam::Error> {
-        Function::value(self, x).map_err(sam::Error::problem)
+        Function::value(self, x).or_else(|error| self.failed_trial(error))
     }
 
     fn as_curvature(&mut self) -> Option<&mut dyn Curvature<Scalar = T>> {

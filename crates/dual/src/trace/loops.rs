@@ -1,6 +1,7 @@
 //! Loops whose closure is traced once for each path through it, and not once for each trip.
 
 use std::hash::{Hash, Hasher};
+use std::iter::repeat_n;
 use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHasher};
@@ -99,8 +100,8 @@ struct Repetition<'a> {
 #[derive(Default)]
 struct Survey {
     paths: Vec<Extracted>,
-    /// Each trip whose path is not that of the trip before, with its path.
-    changes: Vec<(usize, usize)>,
+    /// The path of each trip in turn, and how many in a row took it.
+    runs: Vec<(u32, u32)>,
 }
 
 impl<'a> Repetition<'a> {
@@ -162,21 +163,21 @@ impl<'a> Repetition<'a> {
 
     /// Only a state, rows or results that are there get an operand.
     fn has(&self) -> [bool; 3] {
-        let hinto_rows = self.rows.is_some_and(|rows| rows.columns() > 0);
-        [!self.start.is_empty(), hinto_rows, self.width > Some(0)]
+        let has_rows = self.rows.is_some_and(|rows| rows.columns() > 0);
+        [!self.start.is_empty(), has_rows, self.width > Some(0)]
     }
 
     fn trace_path(&mut self, trip: usize, state: &[f64], row: &[f64]) -> Extracted {
-        let [has_state, hinto_rows, _] = self.has();
+        let [has_state, has_rows, _] = self.has();
         // A state that starts as a constant may come to depend on what the closure captures.
         let arguments = [
             has_state.then_some((state, true)),
-            (self.rows.filter(|_| hinto_rows)).map(|rows| (row, rows.is_active())),
+            (self.rows.filter(|_| has_rows)).map(|rows| (row, rows.is_active())),
         ];
         let arguments: Vec<_> = arguments.into_iter().flatten().collect();
         trace(&arguments, |vars| {
             let state = if has_state { &vars[0][..] } else { &[] };
-            let row = if hinto_rows {
+            let row = if has_rows {
                 &vars[vars.len() - 1][..]
             } else {
                 &[]
@@ -198,11 +199,11 @@ impl<'a> Repetition<'a> {
             .iter()
             .map(|it| T::widened(T::narrowed(it.value))))
         .collect();
-        let (mut row, [has_state, hinto_rows, _]) = (Vec::new(), self.has());
+        let (mut row, [has_state, has_rows, _]) = (Vec::new(), self.has());
         for trip in 0..self.trips {
             (self.rows.iter()).for_each(|rows| rows.read_row::<T>(trip, &mut row));
             let passes = |routine: &mut Routine<T>, extent| {
-                let arguments = [(has_state, &state), (hinto_rows, &row)].into_iter();
+                let arguments = [(has_state, &state), (has_rows, &row)].into_iter();
                 for (index, (_, values)) in arguments.filter(|it| it.0).enumerate() {
                     routine.set(index, values.iter().map(|&value| T::narrowed(value)));
                 }
@@ -239,11 +240,14 @@ impl<'a> Repetition<'a> {
             };
             recent.truncate(RECENT_PATHS - 1);
             recent.insert(0, path);
-            if survey.changes.last().is_none_or(|&(_, last)| last != path) {
-                survey.changes.push((trip, path));
-                if survey.changes.len().is_power_of_two() {
-                    let growth = 3 * size_of_val(&survey.changes[..]);
-                    with_recording(|recording| recording.require(bytes + growth));
+            match survey.runs.last_mut() {
+                Some((last, len @ ..u32::MAX)) if *last as usize == path => *len += 1,
+                _ => {
+                    survey.runs.push((path as u32, 1));
+                    if survey.runs.len().is_power_of_two() {
+                        let growth = 3 * size_of_val(&survey.runs[..]);
+                        with_recording(|recording| recording.require(bytes + growth));
+                    }
                 }
             }
             if has_state {
@@ -255,9 +259,9 @@ impl<'a> Repetition<'a> {
     }
 
     fn record(self, survey: Survey) -> (Vec<Var>, Option<Array>) {
-        let [has_state, hinto_rows, has_results] = self.has();
+        let [has_state, has_rows, has_results] = self.has();
         let state = has_state.then(|| (Role::State, Array::row(self.start).placed()));
-        let rows = self.rows.filter(|_| hinto_rows).map(Array::into_rows);
+        let rows = self.rows.filter(|_| has_rows).map(Array::into_rows);
         let shared = captures(survey.paths.iter()).map(|array| (Role::Shared, array));
         let (inputs, arrays): (_, Vec<Array>) = state.into_iter().chain(rows).chain(shared).unzip();
         let outputs = [
@@ -284,16 +288,10 @@ impl<'a> Repetition<'a> {
             &shapes,
             |recording, grids| {
                 // Each trip tries first the path that it has just taken.
-                let ends = survey
-                    .changes
-                    .iter()
-                    .skip(1)
-                    .map(|it| it.0)
-                    .chain([self.trips]);
-                for (&(first, path), end) in survey.changes.iter().zip(ends).filter(|_| has_choices)
-                {
-                    let slots = (first..end).map(|trip| grids[grids.len() - 1].start + trip);
-                    slots.for_each(|slot| recording.write(slot, &[path as f64]));
+                let runs = survey.runs.into_iter().filter(|_| has_choices);
+                let paths = runs.flat_map(|(path, len)| repeat_n(path, len as usize));
+                for (trip, path) in paths.enumerate() {
+                    recording.write(grids[grids.len() - 1].start + trip, &[path.into()]);
                 }
             },
         );

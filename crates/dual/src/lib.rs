@@ -15,6 +15,7 @@
 //!
 //! | feature | adds |
 //! |---|---|
+//! | `native` (default) | machine code for the bodies of loops, on x86-64 with AVX2 |
 //! | `linalg` | factorizations and solves on [`Array`], and `root` |
 //! | `sam` | the optimizers' traits for [`Function`] |
 //! | `proptest` | strategies and a one-line property test, in [`check`] |
@@ -32,6 +33,8 @@ mod derive;
 mod optimize;
 
 mod kernel;
+
+mod native;
 
 mod interpret;
 

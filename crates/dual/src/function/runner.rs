@@ -165,6 +165,7 @@ impl<T: Precision> Tapes<'_, T> {
         let start = self.prepare(goal, at)?;
         self.load(at);
         let tape = &mut self.tapes[0];
+        self.machine.runs = tape.runs();
         let (Some(start), Some(compiled)) = (start, &tape.compiled) else {
             if self.progress < Progress::Values {
                 self.machine.run(&tape.trace.executable, extent)?;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::Planning;
 use super::compiled::Compiled;
 use crate::derive::sparsity::Colouring;
+use crate::interpret::WARM_RUNS;
 use crate::ir::{Program, terms};
 use crate::optimize::group::{bytes_to_group, group};
 use crate::trace::recording::Trace;
@@ -84,6 +85,17 @@ impl Tape {
             Planning::Eager => true,
             Planning::Never => false,
         })
+    }
+
+    /// How often the tape has run, for whoever compiles. One that was worth a plan counts as warm.
+    #[inline]
+    pub fn runs(&self) -> usize {
+        let least = if self.tier == Tier::Planned {
+            WARM_RUNS
+        } else {
+            0
+        };
+        least.max(self.passes as usize)
     }
 
     pub fn bytes_to_plan(&self) -> usize {

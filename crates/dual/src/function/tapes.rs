@@ -204,6 +204,7 @@ impl<'a, T: Precision> Tapes<'a, T> {
 
     fn run_closure(&mut self, at: Arguments<T>) -> Result<Trace, Error> {
         self.recordings += 1;
+        self.machine.runs = 0;
         let bytes = self.allowance(at).saturating_sub(self.held_bytes());
         let allowance = Allowance {
             bytes,

@@ -4,21 +4,25 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::loops::Ready;
-use super::pass::Passes;
-use super::select::{Signature, select};
-use super::tiles::stride;
+use super::loops::{Form, Ready};
+use super::lower::stretches::Stretches;
+use super::select::Signature;
+use super::tiles::{Tiled, stride};
 use crate::ir::loops::{Bodies, Loop};
 use crate::ir::recipe::Memo;
 use crate::ir::{Kind, Program, Step, View};
 use crate::optimize::group::group;
 use crate::optimize::{fuse, slice};
 
+/// So many of a program's bodies are compiled once it is warm. The rest wait until they pay.
+const FAVOURED_BODIES: usize = 48;
+
 /// A program with no movable slots, and how to run each of its steps.
 #[derive(Clone, Debug)]
 pub struct Executable {
     pub(crate) program: Program,
     pub(super) actions: Vec<Action>,
+    pub(super) stretches: Arc<Stretches>,
     pub(super) scratch: usize,
     /// The most running sums that a step keeps.
     pub(super) totals: usize,
@@ -27,7 +31,7 @@ pub struct Executable {
 #[derive(Clone, Debug)]
 pub(super) enum Action {
     Alone,
-    Tiles(Arc<Passes>),
+    Tiles(Arc<Tiled>),
     Trips(Arc<Ready>),
     /// The residuals and the Jacobian of a root.
     #[cfg(feature = "linalg")]
@@ -40,16 +44,19 @@ pub(super) enum Action {
 /// What has been made ready so far, for the steps of one executable to share.
 #[derive(Default)]
 pub(crate) struct Selections {
-    maps: Memo<Signature, Arc<Passes>>,
+    maps: Memo<Signature, Arc<Tiled>>,
+    bodies: usize,
     /// By address, which each entry keeps taken.
-    loops: FxHashMap<usize, (Arc<Bodies>, Arc<Ready>)>,
+    loops: FxHashMap<(usize, Form), (Arc<Bodies>, Arc<Ready>)>,
 }
 
 impl Executable {
     pub(crate) fn new(mut program: Program) -> Self {
+        let stretches = Arc::new(Stretches::new(&program));
         let (steps, mut selections) = (std::mem::take(&mut program.steps), Selections::default());
         let mut executable = Self {
             program,
+            stretches,
             actions: Vec::with_capacity(steps.len()),
             scratch: 0,
             totals: 0,
@@ -89,10 +96,19 @@ impl Executable {
     fn prepare(&mut self, step: &Step, selections: &mut Selections) {
         let action = match &step.kind {
             Kind::Map(body) => {
-                let make = |body: &_, signature: &_| Arc::new(select(body, signature));
-                let passes = selections.maps.get(body, Signature::of(step), make);
-                self.require(passes.tiles * stride(step.lanes()), step.outputs.len());
-                Action::Tiles(passes.clone())
+                let tiled = selections
+                    .maps
+                    .get(body, Signature::of(step), |body, signature| {
+                        selections.bodies += 1;
+                        Arc::new(Tiled::new(
+                            body,
+                            signature,
+                            selections.bodies <= FAVOURED_BODIES,
+                        ))
+                    });
+                tiled.serve(step);
+                self.require(tiled.tiles() * stride(step.lanes()), step.outputs.len());
+                Action::Tiles(tiled.clone())
             }
             Kind::Loop(it) => Action::Trips(self.ready(it, selections)),
             #[cfg(feature = "linalg")]
@@ -106,8 +122,10 @@ impl Executable {
     }
 
     fn ready(&mut self, it: &Loop, selections: &mut Selections) -> Arc<Ready> {
-        let (_, ready) = (selections.loops.entry(Arc::as_ptr(&it.bodies).addr()))
-            .or_insert_with(|| (it.bodies.clone(), Arc::new(Ready::new(it))));
+        let (_, ready) = (selections
+            .loops
+            .entry((Arc::as_ptr(&it.bodies).addr(), Form::of(it))))
+        .or_insert_with(|| (it.bodies.clone(), Arc::new(Ready::new(it))));
         self.require(ready.scratch, ready.totals);
         ready.clone()
     }

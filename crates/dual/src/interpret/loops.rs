@@ -1,26 +1,69 @@
 //! Running the bodies of a loop, each in a part of the scratch memory.
 
 use std::cell::Cell;
+use std::ops::Range;
 
+use super::lower::{Lazy, WARM_RUNS, trips};
 use super::machine::{load_constants, run_body};
+use super::pass::TILE;
+use super::rows::Columns;
 use super::{Executable, Frame, Halt};
 use crate::ir::loops::{Loop, Offsets, Role};
-use crate::ir::{LINE, Program, Slot, Step, View};
+use crate::ir::{FEWEST_LANES, Kind, LINE, Program, Slot, Step, View, terms};
+use crate::kernel::loops::copy;
 use crate::kernel::{Cells, Element};
 use crate::math::Format;
+use crate::native::Kernel;
 use crate::op::Tally;
+use crate::optimize::flatten::can_flatten;
+
+/// A body stays scalar, so that its loop can be one kernel, unless each map of its plan would take
+/// the place of this many instructions.
+const INSTRUCTIONS_A_MAP: usize = 64;
+/// Compiling a loop takes about as long as interpreting this many trips.
+const TRIPS_TO_PAY: usize = 512;
 
 /// The bodies of a loop, planned.
 #[derive(Debug)]
 pub(super) struct Ready {
     bodies: Vec<Body>,
+    shortcut: Shortcut,
     /// The scratch that holds the slots of all of them.
     slots: usize,
     /// What the loop needs of a machine, its bodies' needs included.
     pub scratch: usize,
     pub totals: usize,
-    /// The totals of its own shared outputs, which come first.
-    own_totals: usize,
+    /// By output, where its totals start if it is shared, and then where all end. They come first.
+    first_totals: Vec<usize>,
+}
+
+/// How to run many trips at once. Those that are in doubt still run one by one.
+#[derive(Debug)]
+enum Shortcut {
+    None,
+    Columns(Box<Columns>),
+    Kernel(Lazy<Kernel>),
+}
+
+/// All that making a loop ready depends on, besides its bodies.
+#[derive(PartialEq, Eq, Hash)]
+pub(super) struct Form {
+    is_long: bool,
+    is_reversed: bool,
+    chooses: bool,
+    roles: Vec<std::mem::Discriminant<Role>>,
+}
+
+impl Form {
+    pub fn of(it: &Loop) -> Self {
+        let roles = it.inputs.iter().chain(&it.outputs);
+        Self {
+            is_long: it.trips >= FEWEST_LANES,
+            is_reversed: it.is_reversed,
+            chooses: it.chooses,
+            roles: roles.map(std::mem::discriminant).collect(),
+        }
+    }
 }
 
 #[derive(Debug)]
@@ -31,11 +74,44 @@ struct Body {
     offsets: Offsets,
 }
 
+fn count_maps(executable: &Executable) -> usize {
+    let steps = executable.program.steps.iter();
+    steps
+        .filter(|it| !matches!(it.kind, Kind::Scalars(_)))
+        .count()
+}
+
+/// The ways to run each body, and all the trips.
+fn plan(it: &Loop) -> (Vec<Executable>, Shortcut) {
+    let programs = &it.bodies.programs;
+    let mut plans: Vec<Executable> = programs.iter().map(Executable::planned).collect();
+    if !Form::of(it).is_long || !can_flatten(it) {
+        return (plans, Shortcut::None);
+    }
+    if it.states().next().is_none() {
+        return (plans, Shortcut::Columns(Box::new(Columns::new(it))));
+    }
+    let needs_maps = |(program, plan): (&Program, &Executable)| {
+        let [before, after] = [program, &plan.program].map(|it| terms::count(it).0);
+        count_maps(plan) > 0 && before.saturating_sub(after) > INSTRUCTIONS_A_MAP * count_maps(plan)
+    };
+    if programs.iter().zip(&plans).any(needs_maps) {
+        return (plans, Shortcut::None);
+    }
+    // A map rounds in its own way, and the kernel must give the bits of a single trip.
+    for (program, plan) in programs.iter().zip(&mut plans) {
+        if count_maps(plan) > 0 {
+            *plan = Executable::new(program.clone());
+        }
+    }
+    (plans, Shortcut::Kernel(Lazy::default()))
+}
+
 impl Ready {
     pub fn new(it: &Loop) -> Self {
-        let mut slots = 0;
-        let plan = |(program, offsets): (&Program, Offsets)| {
-            let (executable, start) = (Executable::planned(program), slots);
+        let ((plans, shortcut), mut slots) = (plan(it), 0);
+        let place = |(executable, offsets): (Executable, Offsets)| {
+            let start = slots;
             slots += executable.program.slots.next_multiple_of(LINE);
             let list = |view: &View| view.slots().map(|slot| slot as Slot).collect();
             Body {
@@ -45,22 +121,35 @@ impl Ready {
                 offsets,
             }
         };
-        let programs = it.bodies.programs.iter();
-        let bodies: Vec<Body> = programs.zip(it.offsets()).map(plan).collect();
-        let most = |need: fn(&Executable) -> usize| {
-            let needs = bodies.iter().map(|body| need(&body.executable));
-            needs.max().unwrap_or(0)
+        let bodies: Vec<Body> = plans.into_iter().zip(it.offsets()).map(place).collect();
+        let (mut scratch, mut totals) = match &shortcut {
+            Shortcut::Columns(columns) => (columns.scratch(), columns.totals()),
+            _ => (0, 0),
         };
-        let lengths = it.output_lengths().into_iter().zip(&it.outputs);
-        let shared = lengths.filter(|(_, role)| matches!(role, Role::Shared));
-        let own_totals = shared.map(|(len, _)| len).sum();
+        for Body { executable, .. } in &bodies {
+            (scratch, totals) = (
+                scratch.max(executable.scratch),
+                totals.max(executable.totals),
+            );
+        }
+        let mut first_totals = vec![0];
+        for (len, role) in it.output_lengths().into_iter().zip(&it.outputs) {
+            let own = if matches!(role, Role::Shared) { len } else { 0 };
+            first_totals.push(first_totals[first_totals.len() - 1] + own);
+        }
         Self {
-            scratch: slots + most(|it| it.scratch),
-            totals: own_totals + most(|it| it.totals),
-            own_totals,
+            scratch: slots + scratch,
+            totals: first_totals[it.outputs.len()] + totals,
+            first_totals,
+            shortcut,
             slots,
             bodies,
         }
+    }
+
+    #[inline(always)]
+    fn own_totals(&self) -> usize {
+        self.first_totals[self.first_totals.len() - 1]
     }
 
     #[inline(always)]
@@ -75,14 +164,16 @@ impl Ready {
         frame: &Frame<T>,
         body: usize,
         is_guarded: bool,
+        trips: usize,
     ) -> Result<(), Halt> {
         let inner = Frame {
             memory: self.memory(frame, body),
             scratch: &frame.scratch[self.slots..],
-            totals: &frame.totals[self.own_totals..],
-            tally: frame.tally,
+            totals: &frame.totals[self.own_totals()..],
+            runs: frame.runs.saturating_mul(trips),
             is_guarded,
             holds_choices: false,
+            ..*frame
         };
         run_body(&inner, &self.bodies[body].executable)
     }
@@ -100,7 +191,7 @@ impl Ready {
         for (span, argument) in body.executable.program.arguments.iter().zip(arguments) {
             copy(&memory[span.clone()], argument);
         }
-        self.run_body(frame, 0, frame.is_guarded)?;
+        self.run_body(frame, 0, frame.is_guarded, 1)?;
         for (entry, &slot) in result.iter_mut().zip(&body.results[0]) {
             *entry = T::widened(memory[slot as usize].get());
         }
@@ -108,16 +199,11 @@ impl Ready {
     }
 }
 
-#[inline(always)]
-fn copy<T: Copy>(to: Cells<T>, from: Cells<T>) {
-    (to.iter().zip(from)).for_each(|(to, from)| to.set(from.get()));
-}
-
 /// One run of a loop. Its state lives in the slots of its outputs.
-struct Running<'a, T> {
-    frame: &'a Frame<'a, T>,
+pub(super) struct Running<'a, T> {
+    pub frame: &'a Frame<'a, T>,
     step: &'a Step,
-    it: &'a Loop,
+    pub it: &'a Loop,
     ready: &'a Ready,
 }
 
@@ -142,17 +228,12 @@ pub(super) fn run<T: Element>(
         ready,
     };
     running.start();
-    let choices = match it.chooses {
-        true => step.outputs.get(it.outputs.len()).map(|it| &it.view),
-        false => step.inputs.get(it.inputs.len()).map(|it| &it.view),
-    };
-    let choices = choices.map(|view| &frame.memory[view.span()]);
-    for row in (0..it.trips).map(|trip| it.row(trip)) {
-        let body = match choices {
-            Some(choices) => running.choose(row, &choices[row])?,
-            None => running.attempt(0, row, frame.is_guarded).map(|()| 0)?,
-        };
-        running.deliver(body, row);
+    for first in (0..it.trips).step_by(TILE) {
+        let trips = first..it.trips.min(first + TILE);
+        let [one_end, other_end] = [trips.start, trips.end - 1].map(|trip| it.row(trip));
+        if !running.take_shortcut(one_end.min(other_end)..one_end.max(other_end) + 1)? {
+            running.one_by_one(trips)?;
+        }
     }
     running.finish();
     Ok(())
@@ -165,13 +246,67 @@ pub(super) fn chosen_body<T: Format>(choice: T, bodies: usize) -> usize {
 
 impl<T: Element> Running<'_, T> {
     #[inline(always)]
-    fn input(&self, index: usize) -> Cells<'_, T> {
+    pub fn input(&self, index: usize) -> Cells<'_, T> {
         &self.frame.memory[self.step.inputs[index].view.span()]
     }
 
     #[inline(always)]
-    fn output(&self, index: usize) -> Cells<'_, T> {
+    pub fn output(&self, index: usize) -> Cells<'_, T> {
         &self.frame.memory[self.step.outputs[index].view.span()]
+    }
+
+    pub fn choices(&self) -> Option<Cells<'_, T>> {
+        let (step, it) = (self.step, self.it);
+        let view = match it.chooses {
+            true => &step.outputs.get(it.outputs.len())?.view,
+            false => &step.inputs.get(it.inputs.len())?.view,
+        };
+        Some(&self.frame.memory[view.span()])
+    }
+
+    /// The sums so far of a shared output. They are in `f64`, so that many trips lose nothing in `f32`.
+    #[inline(always)]
+    pub fn totals(&self, index: usize) -> Cells<'_, f64> {
+        &self.frame.totals[self.ready.first_totals[index]..self.ready.first_totals[index + 1]]
+    }
+
+    pub fn own_totals(&self) -> Cells<'_, f64> {
+        &self.frame.totals[..self.ready.own_totals()]
+    }
+
+    /// The scratch that holds no body's slots.
+    pub fn spare_scratch(&self) -> Cells<'_, T> {
+        &self.frame.scratch[self.ready.slots..]
+    }
+
+    /// Runs the trips with these rows at once if it can, and says whether it did.
+    fn take_shortcut(&self, rows: Range<usize>) -> Result<bool, Halt> {
+        let (frame, it) = (self.frame, self.it);
+        match &self.ready.shortcut {
+            _ if frame.holds_choices && it.chooses && it.has_choices() => Ok(false),
+            Shortcut::None => Ok(false),
+            Shortcut::Columns(columns) => self.run_columns(columns, rows),
+            Shortcut::Kernel(kernel) => {
+                let is_due =
+                    frame.runs >= WARM_RUNS || frame.runs.saturating_mul(it.trips) >= TRIPS_TO_PAY;
+                let kernel = kernel.get::<T>(is_due, || trips::lower::<T>(it));
+                Ok(kernel.is_some_and(|kernel| {
+                    frame.with_workspace(|workspace| self.run_kernel(kernel, rows, workspace))
+                }))
+            }
+        }
+    }
+
+    fn one_by_one(&self, trips: Range<usize>) -> Result<(), Halt> {
+        let choices = self.choices();
+        for row in trips.map(|trip| self.it.row(trip)) {
+            let body = match choices {
+                Some(choices) => self.choose(row, &choices[row])?,
+                None => self.attempt(0, row, self.frame.is_guarded).map(|()| 0)?,
+            };
+            self.deliver(body, row);
+        }
+        Ok(())
     }
 
     /// Writes what is the same for all trips.
@@ -190,7 +325,7 @@ impl<T: Element> Running<'_, T> {
             }
         }
         (self.it.states()).for_each(|(input, out)| copy(self.output(out), self.input(input)));
-        (self.frame.totals[..self.ready.own_totals].iter()).for_each(|total| total.set(-0.0));
+        self.own_totals().iter().for_each(|total| total.set(-0.0));
     }
 
     /// Runs the body whose guards pass, starting with the one that the row took last time.
@@ -237,7 +372,7 @@ impl<T: Element> Running<'_, T> {
                 }
             }
         }
-        self.ready.run_body(self.frame, body, is_guarded)
+        (self.ready).run_body(self.frame, body, is_guarded, self.it.trips)
     }
 
     #[inline(always)]
@@ -246,15 +381,12 @@ impl<T: Element> Running<'_, T> {
             self.ready.memory(self.frame, body),
             &self.ready.bodies[body],
         );
-        let mut totals = self.frame.totals;
         for (index, (slots, role)) in body.results.iter().zip(&self.it.outputs).enumerate() {
             let first = role.start(row, slots.len(), body.offsets.outputs[index]);
             let values = slots.iter().map(|&slot| memory[slot as usize].get());
             if matches!(role, Role::Shared) {
-                // In `f64`, so that many trips lose nothing in `f32`.
-                (totals[first..].iter().zip(values))
+                (self.totals(index)[first..].iter().zip(values))
                     .for_each(|(total, value)| total.set(total.get() + T::widened(value)));
-                totals = &totals[self.step.outputs[index].view.lanes..];
             } else {
                 (self.output(index)[first..].iter().zip(values)).for_each(|(to, it)| to.set(it));
             }

@@ -3,6 +3,7 @@
 use std::cell::Cell;
 
 use super::executable::Action;
+use super::lower::Workspace;
 use super::memory::Memory;
 use super::scalars::Bound;
 use super::{Backend, Executable, Frame, Halt, loops, scalars, tiles};
@@ -20,6 +21,9 @@ pub struct Machine<T> {
     pub(crate) memory: Memory<T>,
     scratch: Memory<T>,
     totals: Vec<f64>,
+    workspace: Option<Box<Workspace<T>>>,
+    /// How often the program that it holds has run, which says what is worth compiling.
+    pub(crate) runs: usize,
     /// The ties met since the inputs were set.
     tally: Tally,
 }
@@ -30,6 +34,8 @@ impl<T> Default for Machine<T> {
             memory: Memory::default(),
             scratch: Memory::default(),
             totals: Vec::new(),
+            workspace: None,
+            runs: 0,
             tally: Tally::default(),
         }
     }
@@ -50,7 +56,10 @@ pub enum Extent {
 
 impl<T: Backend> Machine<T> {
     pub(crate) fn bytes(&self) -> usize {
-        self.memory.bytes() + self.scratch.bytes() + size_of_val(&self.totals[..])
+        self.memory.bytes()
+            + self.scratch.bytes()
+            + self.workspace.as_ref().map_or(0, |it| it.numbers.bytes())
+            + size_of_val(&self.totals[..])
     }
 
     /// How much more memory a run would take besides its slots.
@@ -122,18 +131,6 @@ impl<T: Backend> Machine<T> {
 }
 
 impl<T: Element> Machine<T> {
-    #[inline]
-    fn frame(&mut self, extent: Extent) -> Frame<'_, T> {
-        Frame {
-            memory: self.memory.cells(),
-            scratch: self.scratch.cells(),
-            totals: Cell::from_mut(&mut self.totals[..]).as_slice_of_cells(),
-            tally: Cell::from_mut(&mut self.tally),
-            is_guarded: extent == Extent::Guarded,
-            holds_choices: extent == Extent::Held,
-        }
-    }
-
     #[inline(always)]
     pub(super) fn execute(&mut self, executable: &Executable, extent: Extent) -> Result<(), Halt> {
         self.scratch.grow_to(executable.scratch);
@@ -144,7 +141,17 @@ impl<T: Element> Machine<T> {
             Extent::Newest => executable.actions.len() - 1,
             _ => 0,
         };
-        run_steps(&self.frame(extent), executable, first)
+        let frame = Frame {
+            memory: self.memory.cells(),
+            scratch: self.scratch.cells(),
+            totals: Cell::from_mut(&mut self.totals[..]).as_slice_of_cells(),
+            tally: Cell::from_mut(&mut self.tally),
+            workspace: Cell::from_mut(&mut self.workspace),
+            runs: self.runs.saturating_add(1),
+            is_guarded: extent == Extent::Guarded,
+            holds_choices: extent == Extent::Held,
+        };
+        run_steps(&frame, executable, first)
     }
 }
 
@@ -170,7 +177,8 @@ fn run_steps<T: Element>(
     executable: &Executable,
     first: usize,
 ) -> Result<(), Halt> {
-    let steps = &executable.program.steps;
+    let (steps, program) = (&executable.program.steps, &executable.program);
+    let kernels = executable.stretches.get::<T>(program, frame.runs);
     for (index, (step, action)) in steps
         .iter()
         .zip(&executable.actions)
@@ -178,7 +186,11 @@ fn run_steps<T: Element>(
         .skip(first)
     {
         match (action, &step.kind) {
-            (Action::Tiles(passes), _) => tiles::run(frame, step, passes)?,
+            (Action::Tiles(tiled), _) => tiles::run(frame, step, tiled, step.lanes())?,
+            (_, Kind::Scalars(stretch)) if !kernels.is_empty() => match &kernels[index] {
+                Some(kernel) => kernel.run(frame)?,
+                None => scalars::run(frame, stretch)?,
+            },
             (Action::Alone, Kind::Scalars(stretch)) => scalars::run(frame, stretch)?,
             (Action::Alone, _) => run_kernel(frame, step)?,
             (Action::WithPrevious, Kind::Scalars(stretch)) => {

@@ -5,12 +5,14 @@
 
 mod executable;
 mod loops;
+mod lower;
 mod machine;
 mod memory;
 mod pass;
 #[cfg(feature = "linalg")]
 mod root;
 pub(crate) mod routine;
+mod rows;
 mod scalars;
 mod select;
 mod stream;
@@ -20,9 +22,11 @@ use std::cell::Cell;
 
 pub use executable::Executable;
 pub(crate) use executable::Selections;
+pub(crate) use lower::WARM_RUNS;
 pub use machine::{Extent, Machine};
 pub use stream::Stream;
 
+use self::lower::Workspace;
 use crate::derive::Request;
 use crate::derive::masks::{Masked, Masks};
 use crate::ir::Program;
@@ -61,11 +65,22 @@ struct Frame<'a, T> {
     /// The running sum for each output of a map, and for each shared one of a loop.
     totals: Cells<'a, f64>,
     tally: &'a Cell<Tally>,
+    workspace: &'a Cell<Option<Box<Workspace<T>>>>,
+    /// How often these steps will have run when the call ends.
+    runs: usize,
     is_guarded: bool,
     holds_choices: bool,
 }
 
 impl<T> Frame<'_, T> {
+    #[inline(always)]
+    fn with_workspace<R>(&self, work: impl FnOnce(&mut Workspace<T>) -> R) -> R {
+        let mut workspace = self.workspace.take().unwrap_or_default();
+        let result = work(&mut workspace);
+        self.workspace.set(Some(workspace));
+        result
+    }
+
     #[cold]
     fn note_ties(&self, op: Op, ties: u32, that_hold: u32) {
         self.tally.set(self.tally.get().with(op, ties, that_hold));

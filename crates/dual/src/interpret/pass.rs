@@ -1,12 +1,15 @@
 //! The loops over one tile that a map's body is compiled to.
 
+use std::sync::Arc;
+
+use crate::native::Kernel;
 use crate::op::{Formula, Op};
 
 /// Lanes per tile: enough to hide the cost of dispatch, few enough to stay in the L1 cache.
 pub(super) const TILE: usize = 512;
 
 /// A vector with an entry for each lane of the tile.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Place {
     Scratch(u32),
     /// A dense operand of the step.
@@ -60,6 +63,28 @@ pub(super) enum Pass {
         expected: Option<bool>,
         places: [Place; 3],
     },
+    /// Several passes in one loop of machine code, which reads and writes these places.
+    Native {
+        segment: Arc<Segment>,
+        places: Vec<Place>,
+    },
+    /// The end of a `Reduce` whose partial sums a kernel has left at this place in the spare scratch.
+    Total {
+        output: usize,
+        product: Product,
+        parts: usize,
+    },
+}
+
+/// A kernel, and what it needs in the spare scratch.
+#[derive(Debug)]
+pub(super) struct Segment {
+    pub kernel: Kernel,
+    /// The products whose uniform factors it reads, from this place on.
+    pub factors: Vec<Product>,
+    pub first_factor: usize,
+    /// Where each of its partial sums starts.
+    pub sums: Vec<usize>,
 }
 
 /// A compiled body.
@@ -68,6 +93,8 @@ pub(super) struct Passes {
     pub list: Vec<Pass>,
     /// How many tiles of scratch they need.
     pub tiles: usize,
+    /// How many entries come before the tiles.
+    pub spare: usize,
 }
 
 impl Product {
@@ -121,36 +148,51 @@ impl Product {
 }
 
 impl Pass {
-    /// Visits the temporaries that the pass reads and writes.
-    fn visit_scratch(&mut self, mut visit: impl FnMut(&mut u32)) {
-        let mut place = |place: &mut Place| {
-            if let Place::Scratch(index) = place {
-                visit(index);
-            }
-        };
-        match self {
+    pub fn combine(out: Place, terms: [Product; 2], is_added: bool) -> Self {
+        Self::Combine {
+            out,
+            terms,
+            is_added,
+        }
+    }
+
+    /// Visits the vectors that the pass reads, and then with `true` those that it writes. All of a
+    /// kernel's count as read.
+    pub fn visit_places(&mut self, mut visit: impl FnMut(&mut Place, bool)) {
+        let mut read = |place: &mut Place| visit(place, false);
+        let written = match self {
             Self::Combine { out, terms, .. } => {
-                let vectors = terms
-                    .iter_mut()
-                    .flat_map(|term| term.vectors.iter_mut().flatten());
-                vectors.chain([out]).for_each(place);
+                let vectors = terms.iter_mut().flat_map(|term| &mut term.vectors);
+                vectors.flatten().for_each(read);
+                [Some(out), None]
             }
-            Self::Reduce { product, .. } | Self::Scatter { product, .. } => {
-                product.vectors.iter_mut().flatten().for_each(place);
+            Self::Reduce { product, .. }
+            | Self::Scatter { product, .. }
+            | Self::Total { product, .. } => {
+                return product.vectors.iter_mut().flatten().for_each(read);
             }
-            Self::Gather { out, .. } => place(out),
+            Self::Gather { out, .. } => [Some(out), None],
             Self::Evaluate {
                 out,
                 partial,
                 operands,
                 ..
-            } => operands
-                .iter_mut()
-                .chain(partial)
-                .chain([out])
-                .for_each(place),
-            Self::Check { places, .. } => places.iter_mut().for_each(place),
-        }
+            } => {
+                operands.iter_mut().for_each(&mut read);
+                [Some(out), partial.as_mut()]
+            }
+            Self::Check { places, .. } => return places.iter_mut().for_each(read),
+            Self::Native { places, .. } => return places.iter_mut().for_each(read),
+        };
+        written.into_iter().flatten().for_each(|it| visit(it, true));
+    }
+
+    fn visit_scratch(&mut self, mut visit: impl FnMut(&mut u32)) {
+        self.visit_places(|place, _| {
+            if let Place::Scratch(index) = place {
+                visit(index);
+            }
+        });
     }
 }
 
@@ -178,6 +220,7 @@ impl Passes {
         Self {
             list,
             tiles: busy_until.len(),
+            spare: 0,
         }
     }
 }

@@ -35,6 +35,7 @@ impl<T: Backend> Routine<T> {
     }
 
     pub fn run(&mut self, extent: Extent) -> Result<(), Halt> {
+        self.machine.runs += 1;
         self.machine.run(&self.executable, extent)
     }
 

@@ -115,7 +115,7 @@ impl<'a, T: Format> Bound<'a, T> {
     }
 
     #[inline(always)]
-    fn check(self, frame: &Frame<T>, result: T) -> Result<(), Halt> {
+    pub fn check(self, frame: &Frame<T>, result: T) -> Result<(), Halt> {
         if frame.is_guarded && self.at.expected() == Some(result.is_zero()) {
             return Err(Halt::Guard);
         }

@@ -6,7 +6,7 @@
 
 use super::pass::{Pass, Passes, Place, Product};
 use crate::ir::body::{Body, Id, Node};
-use crate::ir::{Pattern, Step, View, Write};
+use crate::ir::{Output, Pattern, Step, View, Write, merged};
 use crate::op::{Formula, Op, Partial};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -22,6 +22,16 @@ pub(super) struct Signature {
     inputs: Vec<Access>,
     /// Each with whether it is added to.
     outputs: Vec<(Access, bool)>,
+    /// Whether each output may share slots with another, if there are several.
+    pub overlaps: Vec<bool>,
+}
+
+fn overlaps(outputs: &[Output]) -> Vec<bool> {
+    let spans = merged(outputs.iter().map(|it| (it.view.span(), 0)).collect());
+    let group = |output: &Output| spans.partition_point(|(span, _)| span.end <= output.view.start);
+    let mut members = vec![0; spans.len() + 1];
+    outputs.iter().for_each(|it| members[group(it)] += 1);
+    outputs.iter().map(|it| members[group(it)] > 1).collect()
 }
 
 impl Signature {
@@ -42,6 +52,10 @@ impl Signature {
                 .map(|input| access(&input.view))
                 .collect(),
             outputs: outputs.collect(),
+            overlaps: match &step.outputs[..] {
+                [] | [_] => Vec::new(),
+                several => overlaps(several),
+            },
         }
     }
 }
@@ -124,11 +138,7 @@ impl Selection<'_> {
         } else {
             [b, a]
         };
-        self.passes.push(Pass::Combine {
-            out,
-            terms,
-            is_added,
-        });
+        self.passes.push(Pass::combine(out, terms, is_added));
     }
 
     /// A node that has been computed. An input is fetched when it is first needed.

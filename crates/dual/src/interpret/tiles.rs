@@ -1,37 +1,123 @@
 //! Running a map's passes, a cache-sized tile of lanes at a time.
 
 use std::cell::Cell;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
-use super::pass::{Pass, Passes, Place, Product, TILE};
+use super::lower::maps::{SPARE_AREAS, lower};
+use super::lower::{Lazy, WARM_RUNS, Workspace};
+use super::pass::{Pass, Passes, Place, Product, Segment, TILE};
+use super::select::{Signature, select};
 use super::{Frame, Halt};
-use crate::ir::{Step, Write};
-use crate::kernel::loops::{self, map};
+use crate::ir::body::Body;
+use crate::ir::{LINE, Step, Write};
+use crate::kernel::loops::{self, PARTIAL_SUMS, map};
 use crate::kernel::simd::vectorized;
 use crate::kernel::{Cells, formulas};
 use crate::math::Format;
+use crate::native::{Room, Span};
 use crate::op::Op;
 
-/// How far apart the tiles of scratch lie for a map of these lanes.
-#[inline(always)]
-pub(super) fn stride(lanes: usize) -> usize {
-    lanes.next_multiple_of(16).min(TILE)
+/// Compiling a body takes about as long as its kernel saves on this many lanes. Starting a pass counts
+/// as some more.
+const LANES_TO_PAY: usize = 1 << 16;
+const LANES_TO_START: usize = 32;
+
+/// The ways to run a body.
+#[derive(Debug)]
+pub(super) struct Tiled {
+    passes: Passes,
+    overlaps: Vec<bool>,
+    lowered: Lazy<Passes>,
+    /// The lanes of all the steps that share it.
+    lanes: AtomicUsize,
+    /// Whether it is compiled once warm, paid for or not.
+    is_favoured: bool,
 }
 
-pub(super) fn run<T: Format>(frame: &Frame<T>, step: &Step, passes: &Passes) -> Result<(), Halt> {
+impl Tiled {
+    pub fn new(body: &Body, signature: &Signature, is_favoured: bool) -> Self {
+        Self {
+            passes: select(body, signature),
+            overlaps: signature.overlaps.clone(),
+            lowered: Lazy::default(),
+            lanes: AtomicUsize::new(0),
+            is_favoured,
+        }
+    }
+
+    pub fn tiles(&self) -> usize {
+        self.passes.tiles
+    }
+
+    pub fn serve(&self, step: &Step) {
+        (self.lanes).fetch_add(step.lanes() + LANES_TO_START, Ordering::Relaxed);
+    }
+
+    #[inline(always)]
+    fn lowered<T: Format>(&self, runs: usize) -> Option<&Passes> {
+        let is_due = (self.is_favoured && runs >= WARM_RUNS)
+            || runs.saturating_mul(self.lanes.load(Ordering::Relaxed)) >= LANES_TO_PAY;
+        (self.lowered).get::<T>(is_due, || lower::<T>(&self.passes, &self.overlaps))
+    }
+}
+
+/// How far apart the tiles of scratch lie for a map of these lanes. The extra line keeps them from
+/// all falling in the same sets of the cache.
+#[inline(always)]
+pub(super) fn stride(lanes: usize) -> usize {
+    lanes.next_multiple_of(LINE).min(TILE + LINE)
+}
+
+/// Runs the first `lanes` of a map.
+pub(super) fn run<T: Format>(
+    frame: &Frame<T>,
+    step: &Step,
+    tiled: &Tiled,
+    lanes: usize,
+) -> Result<(), Halt> {
+    let Some(passes) = tiled.lowered::<T>(frame.runs) else {
+        return run_passes(
+            frame,
+            step,
+            &tiled.passes,
+            lanes,
+            frame.scratch,
+            &mut Room::default(),
+        );
+    };
+    frame.with_workspace(|Workspace { numbers, room, .. }| {
+        numbers.grow_to(passes.spare + passes.tiles * stride(lanes));
+        run_passes(frame, step, passes, lanes, numbers.cells(), room)
+    })
+}
+
+#[inline(never)]
+fn run_passes<T: Format>(
+    frame: &Frame<T>,
+    step: &Step,
+    passes: &Passes,
+    lanes: usize,
+    scratch: Cells<T>,
+    room: &mut Room,
+) -> Result<(), Halt> {
+    let (spare, scratch) = scratch.split_at(passes.spare);
     vectorized(
         #[inline(always)]
         || {
-            let (lanes, mut first) = (step.lanes(), 0);
+            let mut first = 0;
             while first < lanes {
                 let tile = Tile {
                     frame,
                     step,
+                    spare,
+                    scratch,
                     first,
                     len: TILE.min(lanes - first),
+                    is_last: lanes - first <= TILE,
                     stride: stride(lanes),
                 };
                 for pass in &passes.list {
-                    tile.run(pass)?;
+                    tile.run(pass, room)?;
                 }
                 first += TILE;
             }
@@ -43,8 +129,11 @@ pub(super) fn run<T: Format>(frame: &Frame<T>, step: &Step, passes: &Passes) -> 
 struct Tile<'a, T> {
     frame: &'a Frame<'a, T>,
     step: &'a Step,
+    spare: Cells<'a, T>,
+    scratch: Cells<'a, T>,
     first: usize,
     len: usize,
+    is_last: bool,
     stride: usize,
 }
 
@@ -52,7 +141,7 @@ impl<'a, T: Format> Tile<'a, T> {
     #[inline(always)]
     fn lanes(&self, place: Place) -> Cells<'a, T> {
         let (cells, start) = match place {
-            Place::Scratch(tile) => (self.frame.scratch, tile as usize * self.stride),
+            Place::Scratch(tile) => (self.scratch, tile as usize * self.stride),
             Place::Input(index) => (
                 self.frame.memory,
                 self.step.inputs[index as usize].view.start + self.first,
@@ -87,7 +176,7 @@ impl<'a, T: Format> Tile<'a, T> {
     }
 
     #[inline(always)]
-    fn run(&self, pass: &Pass) -> Result<(), Halt> {
+    fn run(&self, pass: &Pass, room: &mut Room) -> Result<(), Halt> {
         let (memory, step) = (self.frame.memory, self.step);
         match *pass {
             Pass::Combine {
@@ -98,7 +187,26 @@ impl<'a, T: Format> Tile<'a, T> {
             Pass::Reduce {
                 output,
                 ref product,
-            } => self.reduce(output, product),
+            } => {
+                let sum = match self.vectors(product) {
+                    (Some(x), Some(y)) => loops::dot(x, y),
+                    (Some(x), None) => loops::sum(x),
+                    _ => T::narrowed(self.len as f64),
+                };
+                self.add_to_total(output, self.factor(product) * sum);
+            }
+            Pass::Native {
+                ref segment,
+                ref places,
+            } => self.run_kernel(segment, places, room),
+            Pass::Total {
+                output,
+                ref product,
+                parts,
+            } => {
+                let sum = loops::sum_of_parts(&self.spare[parts..], self.len);
+                self.add_to_total(output, self.factor(product) * sum);
+            }
             Pass::Gather { out, input } => loops::gather(
                 self.lanes(out),
                 memory,
@@ -186,20 +294,39 @@ impl<'a, T: Format> Tile<'a, T> {
         }
     }
 
+    #[inline(always)]
+    fn run_kernel(&self, segment: &Segment, places: &[Place], room: &mut Room) {
+        for (entry, product) in self.spare[segment.first_factor..]
+            .iter()
+            .zip(&segment.factors)
+        {
+            entry.set(self.factor(product));
+        }
+        for &parts in &segment.sums {
+            loops::fill(&self.spare[parts..][..PARTIAL_SUMS], T::neg_zero());
+        }
+        segment.kernel.run(
+            room,
+            self.len,
+            #[inline(always)]
+            |area| {
+                Span::Own(match area.checked_sub(SPARE_AREAS) {
+                    Some(index) => self.lanes(places[index]),
+                    None => self.spare,
+                })
+            },
+        );
+    }
+
     /// The tiles' sums are added up in `f64`, so that many of them lose nothing in `f32`.
     #[inline(always)]
-    fn reduce(&self, output: usize, product: &Product) {
-        let sum = match self.vectors(product) {
-            (Some(x), Some(y)) => loops::dot(x, y),
-            (Some(x), None) => loops::sum(x),
-            _ => T::narrowed(self.len as f64),
-        };
+    fn add_to_total(&self, output: usize, sum: T) {
         let (running, output): (&Cell<f64>, _) =
             (&self.frame.totals[output], &self.step.outputs[output]);
         let slot = &self.frame.memory[output.view.start];
         let earlier = if self.first == 0 { -0.0 } else { running.get() };
-        running.set(earlier + T::widened(self.factor(product) * sum));
-        if self.first + self.len == output.view.lanes {
+        running.set(earlier + T::widened(sum));
+        if self.is_last {
             let base = if output.write == Write::Add {
                 slot.get()
             } else {

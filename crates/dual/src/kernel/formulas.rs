@@ -21,7 +21,7 @@ macro_rules! specialized {
     ($op:expr, $constant:ident => $fast:expr, _ => $slow:expr) => {
         specialized!(@each $op, $constant, $fast, $slow,
             Div Recip Cube Sqrt Exp Ln Ln1p Tanh Sigmoid Softplus LogAddExp Sin Cos Abs Relu Max Min
-            Keep Carry Gap MulAdd Less LessOrEqual NearLess NearLessOrEqual ExactLess ExactLessOrEqual ExactEqual)
+            Keep Carry Gap MulAdd Equal Less LessOrEqual NearLess NearLessOrEqual ExactLess ExactLessOrEqual ExactEqual)
     };
     (@each $op:expr, $constant:ident, $fast:expr, $slow:expr, $($name:ident)*) => {
         match $op {
@@ -32,6 +32,11 @@ macro_rules! specialized {
             _ => $slow,
         }
     };
+}
+
+/// Whether this operation and its partials take their functions from the polynomials.
+pub(crate) fn has_polynomials(op: Op) -> bool {
+    specialized!(op, _OP => true, _ => false)
 }
 
 /// A function that runs `$rule` over all lanes, with `$math` bound to the level's polynomials.

@@ -18,6 +18,12 @@ pub(crate) fn fill<T: Copy>(out: Cells<T>, value: T) {
     out.iter().for_each(|out| out.set(value));
 }
 
+/// Copies as many entries as both have.
+#[inline(always)]
+pub(crate) fn copy<T: Copy>(to: Cells<T>, from: Cells<T>) {
+    (to.iter().zip(from)).for_each(|(to, from)| to.set(from.get()));
+}
+
 /// `out[i] = entry(inputs[..][i])`. The output may be one of the inputs.
 #[inline(always)]
 pub(crate) fn map<T: Copy, const N: usize>(
@@ -38,41 +44,48 @@ pub(crate) fn map<T: Copy, const N: usize>(
 
 /// Enough independent partial sums to fill the widest vectors. It is the same at every SIMD
 /// level, and so are the results.
-const PARTIAL_SUMS: usize = 16;
+pub(crate) const PARTIAL_SUMS: usize = 16;
 
-/// The sum over i of `entry(x[i], y[i])`.
+/// The sum over i of `entry(x[i], y[i])`. Term i goes to partial sum i modulo their number.
 #[inline(always)]
 fn reduce<T: Format>(x: Cells<T>, y: Cells<T>, entry: impl Fn(T, T) -> T) -> T {
-    let (x_chunks, x_rest) = x.as_chunks::<PARTIAL_SUMS>();
-    let (y_chunks, y_rest) = y[..x.len()].as_chunks::<PARTIAL_SUMS>();
-    let total = if x_chunks.is_empty() {
-        T::neg_zero()
+    if x.len() < PARTIAL_SUMS {
+        (x.iter().zip(y)).fold(T::neg_zero(), |sum, (x, y)| sum + entry(x.get(), y.get()))
     } else {
-        reduce_chunks(x_chunks, y_chunks, &entry)
-    };
-    x_rest
-        .iter()
-        .zip(y_rest)
-        .fold(total, |total, (x, y)| total + entry(x.get(), y.get()))
+        reduce_in_parts(x, &y[..x.len()], &entry)
+    }
 }
-
-type Chunk<T> = [Cell<T>; PARTIAL_SUMS];
 
 /// A function of its own, since among other loops the compiler leaves this one scalar.
 #[inline(never)]
-fn reduce_chunks<T: Format>(x: &[Chunk<T>], y: &[Chunk<T>], entry: &impl Fn(T, T) -> T) -> T {
+fn reduce_in_parts<T: Format>(x: Cells<T>, y: Cells<T>, entry: &impl Fn(T, T) -> T) -> T {
     vectorized(
         #[inline(always)]
         || {
+            let [(x, x_rest), (y, y_rest)] = [x, y].map(<[_]>::as_chunks::<PARTIAL_SUMS>);
             let mut sums = [T::neg_zero(); PARTIAL_SUMS];
             for (x, y) in x.iter().zip(y) {
                 for lane in 0..PARTIAL_SUMS {
                     sums[lane] += entry(x[lane].get(), y[lane].get());
                 }
             }
-            fold_halves(&sums)
+            let mut ends = sums;
+            for ((sum, x), y) in ends.iter_mut().zip(x_rest).zip(y_rest) {
+                *sum += entry(x.get(), y.get());
+            }
+            fold_halves(&ends)
         },
     )
+}
+
+/// What [`sum`] gives for this many terms, from their partial sums.
+#[inline(always)]
+pub(crate) fn sum_of_parts<T: Format>(parts: Cells<T>, terms: usize) -> T {
+    if terms < PARTIAL_SUMS {
+        sum(&parts[..terms])
+    } else {
+        fold_halves(&std::array::from_fn(|lane| parts[lane].get()))
+    }
 }
 
 /// Out of line, so that its shuffles do not shape the vectors of the loop before it.

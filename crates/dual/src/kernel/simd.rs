@@ -12,6 +12,17 @@ static LEVEL: LazyLock<Arch> = LazyLock::new(|| match std::env::var("CURVET_SIMD
     _ => Arch::new(),
 });
 
+/// How wide the level's vectors are, if it is one that native code can use.
+pub(crate) fn vector_bytes() -> Option<usize> {
+    match *LEVEL {
+        #[cfg(target_arch = "x86_64")]
+        Arch::V4(_) => Some(64),
+        #[cfg(target_arch = "x86_64")]
+        Arch::V3(_) => Some(32),
+        _ => None,
+    }
+}
+
 /// Runs `work`, compiled once for each level. It and the loops that it calls must be
 /// `#[inline(always)]`, or they stay at the baseline.
 #[inline(always)]

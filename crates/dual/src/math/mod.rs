@@ -1,5 +1,6 @@
 //! Floating-point formats, the functions on them that the standard library lacks, and [`Error`].
 
+pub(crate) mod arithmetic;
 pub(crate) mod elementary;
 pub(crate) mod error;
 mod format;

@@ -1,6 +1,7 @@
 //! Comparisons of numbers that move with x, whose near ties mark the special points.
 
-use super::Op;
+use super::number::Term;
+use super::{Number, Op};
 use crate::math::Format;
 
 /// Two sides within this share of their size are tied.
@@ -58,6 +59,21 @@ impl Op {
             Op::Atan2 => size <= T::narrowed(CLOSE) + noise,
             _ => gap <= noise,
         }
+    }
+
+    /// Not zero where [`is_tied`](Self::is_tied), and a little beyond. It is written in primitives.
+    pub(crate) fn may_be_tied<N: Number>(self, a: N, b: N, epsilon: N) -> N {
+        let ([a, b, epsilon, _], k) = (Term::each([a, b, epsilon, a]), Term::<N>::constant);
+        let (gap, size) = ((a - b).abs(), a.abs() + b.abs());
+        let noise = k(2.0 * NOISE) + k(32.0) * epsilon;
+        let tied = match self {
+            Op::NearLess | Op::NearLessOrEqual => {
+                gap.less((k(2.0 * CLOSE) + k(8.0) * epsilon) * size) + size.less(k(2.1 * SMALL))
+            }
+            Op::Atan2 => size.less(k(2.0 * CLOSE) + noise),
+            _ => gap.less(noise),
+        };
+        tied.0
     }
 
     /// How far apart the sides of a watched operation are.

@@ -91,10 +91,10 @@ impl<N: Number> Term<N> {
     }
 
     methods! {
-        unary: recip Recip, sqrt Sqrt, exp Exp, ln Ln, sin Sin, cos Cos, sinh Sinh, cosh Cosh,
+        unary: abs Abs, recip Recip, sqrt Sqrt, exp Exp, ln Ln, sin Sin, cos Cos, sinh Sinh, cosh Cosh,
             tanh Tanh, sigmoid Sigmoid, round Round, signum Signum, sign Sign, fold Fold, decay Decay;
         binary: pow Pow, pow_fixed PowFixed, hypot Hypot, cosine Cosine, polygamma Polygamma,
-            gap Gap, fade Fade, within Within, step Step, share Share
+            gap Gap, fade Fade, within Within, step Step, share Share, less Less
     }
 }
 

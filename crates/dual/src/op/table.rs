@@ -53,6 +53,9 @@ macro_rules! table {
         }
 
         impl Op {
+            #[cfg(all(test, native))]
+            pub(crate) const ALL: &[Op] = &[$(Op::$op),*];
+
             #[cfg_attr(optimized, inline(always))]
             pub(crate) fn value<T: Format, $math: Elementary<T>>(self, operands: [T; 4]) -> T {
                 let $k = T::narrowed;

@@ -2,6 +2,7 @@
 
 mod buffers;
 mod clear;
+pub(crate) mod flatten;
 mod fuse;
 pub(crate) mod group;
 mod slice;

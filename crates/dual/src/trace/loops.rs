@@ -241,7 +241,7 @@ impl<'a> Repetition<'a> {
             recent.truncate(RECENT_PATHS - 1);
             recent.insert(0, path);
             match survey.runs.last_mut() {
-                Some((last, len @ ..u32::MAX)) if *last as usize == path => *len += 1,
+                Some((last, len)) if *last as usize == path && *len < u32::MAX => *len += 1,
                 _ => {
                     survey.runs.push((path as u32, 1));
                     if survey.runs.len().is_power_of_two() {

@@ -4,13 +4,14 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// Each may use only those before it.
-const LAYERS: [&str; 12] = [
+const LAYERS: [&str; 13] = [
     "math",
     "op",
     "ir",
     "derive",
     "optimize",
     "kernel",
+    "native",
     "interpret",
     "special",
     "trace",

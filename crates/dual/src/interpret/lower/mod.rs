@@ -1,0 +1,53 @@
+//! Handing the interpreter's work to native kernels, once it has been repeated enough to pay.
+
+pub(super) mod maps;
+pub(super) mod stretches;
+pub(super) mod trips;
+
+use std::sync::OnceLock;
+
+use super::memory::Memory;
+use crate::native::{self, Room};
+
+/// After this many runs, all that is quick to compile is compiled, so that warm calls allocate nothing.
+pub(crate) const WARM_RUNS: usize = 32;
+
+/// What is compiled when it falls due, for each precision. It is tried only once.
+#[derive(Debug)]
+pub(super) struct Lazy<Made>([OnceLock<Option<Made>>; 2]);
+
+impl<Made> Default for Lazy<Made> {
+    fn default() -> Self {
+        Self([OnceLock::new(), OnceLock::new()])
+    }
+}
+
+impl<Made> Lazy<Made> {
+    #[inline(always)]
+    pub fn get<T>(&self, is_due: bool, make: impl FnOnce() -> Option<Made>) -> Option<&Made> {
+        let cell = &self.0[size_of::<T>() / size_of::<f64>()];
+        match is_due {
+            true => cell.get_or_init(|| native::is_available().then(make)?),
+            false => cell.get()?,
+        }
+        .as_ref()
+    }
+}
+
+/// The memory that kernels work in. It grows as they are compiled.
+#[derive(Debug)]
+pub(super) struct Workspace<T> {
+    pub numbers: Memory<T>,
+    pub totals: Vec<f64>,
+    pub room: Room,
+}
+
+impl<T> Default for Workspace<T> {
+    fn default() -> Self {
+        Self {
+            numbers: Memory::default(),
+            totals: Vec::new(),
+            room: Room::default(),
+        }
+    }
+}

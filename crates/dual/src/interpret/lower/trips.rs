@@ -1,0 +1,148 @@
+//! One kernel for all the trips of a loop with a flat body.
+
+use std::cell::Cell;
+use std::ops::Range;
+
+use super::Workspace;
+use crate::interpret::loops::Running;
+use crate::ir::body::Node;
+use crate::ir::loops::{Loop, Role};
+use crate::kernel::Element;
+use crate::kernel::loops::copy;
+use crate::math::Format;
+use crate::native::{self, Access, Address, Form, Graph, Kernel, Span, Value};
+use crate::optimize::flatten::{Port, flatten};
+
+/// Its areas are the loop's inputs, its outputs, the choices and the doubt. The state is only in the
+/// outputs.
+pub(in crate::interpret) fn lower<T: Format>(it: &Loop) -> Option<Kernel> {
+    let (flat, graph, first) = (
+        flatten(it),
+        Graph::<T>::new(Form::Scalar),
+        &it.bodies.programs[0],
+    );
+    let rows = |width| Access::Rows {
+        width,
+        is_reversed: it.is_reversed,
+    };
+    for (role, span) in it.inputs.iter().zip(&first.arguments) {
+        match role {
+            Role::State | Role::Shared => graph.area(Access::Fixed, false),
+            _ => graph.area(rows(span.len()), matches!(role, Role::Table(..))),
+        };
+    }
+    for (role, view) in it.outputs.iter().zip(&first.results) {
+        match role {
+            Role::State | Role::Shared => graph.area(Access::Fixed, !role.is_state()),
+            _ => graph.area(rows(view.lanes), false),
+        };
+    }
+    let [choice, doubt] = [rows(1), Access::Fixed].map(|access| Address {
+        area: graph.area(access, false),
+        offset: 0,
+    });
+    let of_output = |index: usize, offset| Address {
+        area: it.inputs.len() + index,
+        offset,
+    };
+
+    let mut values: Vec<Value<T>> = Vec::with_capacity(flat.body.nodes.len());
+    // Each is written as soon as it is known, but the state must first have been read.
+    let is_state =
+        |port| matches!(port, Port::Entry { operand, .. } if it.outputs[operand].is_state());
+    let mut writes: Vec<_> = flat.body.outputs.iter().zip(flat.outputs).collect();
+    let turn = |&(&node, port): &_| match is_state(port) {
+        true => flat.body.nodes.len(),
+        false => node as usize + 1,
+    };
+    writes.sort_by_key(turn);
+    let mut writes = writes.into_iter().peekable();
+    for node in &flat.body.nodes {
+        values.push(match *node {
+            Node::Literal(bits) => graph.constant(f64::from_bits(bits)),
+            Node::Apply(formula, ids) => {
+                native::evaluate(formula, ids.map(|id| values[id as usize]))
+            }
+            Node::Input(index) => match flat.inputs[index] {
+                Port::Entry { operand, offset } => {
+                    graph.load(match it.states().find(|state| state.0 == operand) {
+                        Some((_, output)) => of_output(output, offset),
+                        None => Address {
+                            area: operand,
+                            offset,
+                        },
+                    })
+                }
+                Port::Choice => graph.load(choice),
+                _ => graph.constant(T::widened(T::epsilon())),
+            },
+        });
+        while let Some((&node, port)) = writes.next_if(|write| turn(write) == values.len()) {
+            let value = values[node as usize];
+            match port {
+                Port::Entry { operand, offset } => match it.outputs[operand] {
+                    Role::Shared => graph.accumulate(of_output(operand, offset), value),
+                    _ => graph.store(of_output(operand, offset), value),
+                },
+                Port::Choice => graph.store(choice, value),
+                _ => graph.accumulate(doubt, value),
+            }
+        }
+    }
+    Kernel::compile(graph)
+}
+
+impl<T: Element> Running<'_, T> {
+    /// Runs the trips with these rows, or undoes them and returns false if one was in doubt.
+    pub(in crate::interpret) fn run_kernel(
+        &self,
+        kernel: &Kernel,
+        rows: Range<usize>,
+        workspace: &mut Workspace<T>,
+    ) -> bool {
+        let (it, first) = (self.it, &self.it.bodies.programs[0]);
+        let Workspace {
+            numbers,
+            totals,
+            room,
+        } = workspace;
+        let choices = self.choices().map_or(&[][..], |all| &all[rows.clone()]);
+        let spoiled = || (it.states().map(|(_, output)| self.output(output))).chain([choices]);
+        let can_doubt = it.chooses && it.bodies.has_effects;
+        if can_doubt {
+            numbers.grow_to(spoiled().map(<[_]>::len).sum());
+            (numbers.iter_mut().zip(spoiled().flatten())).for_each(|(to, it)| *to = it.get());
+            totals.clear();
+            totals.extend(self.own_totals().iter().map(Cell::get));
+        }
+        let doubt = [Cell::new(T::zero())];
+        kernel.run(room, rows.len(), |area| {
+            if let Some(role) = it.inputs.get(area) {
+                let start = role.start(rows.start, first.arguments[area].len(), 0);
+                return match role {
+                    Role::Table(values, _) => Span::Table(&values[start..]),
+                    _ => Span::Own(&self.input(area)[start..]),
+                };
+            }
+            let index = area - it.inputs.len();
+            match it.outputs.get(index) {
+                Some(Role::Shared) => Span::Wide(self.totals(index)),
+                Some(role) => {
+                    let start = role.start(rows.start, first.results[index].lanes, 0);
+                    Span::Own(&self.output(index)[start..])
+                }
+                None if index == it.outputs.len() => Span::Own(choices),
+                None => Span::Own(&doubt),
+            }
+        });
+        if doubt[0].get().is_zero() {
+            return true;
+        }
+        (spoiled().flatten().zip(numbers.iter())).for_each(|(to, &it)| to.set(it));
+        copy(
+            self.own_totals(),
+            Cell::from_mut(&mut totals[..]).as_slice_of_cells(),
+        );
+        false
+    }
+}

@@ -1,0 +1,128 @@
+//! A loop with no state and a flat body, run as a map with a lane for each trip.
+
+use std::ops::Range;
+
+use super::loops::Running;
+use super::pass::TILE;
+use super::select::Signature;
+use super::tiles::{self, Tiled, stride};
+use super::{Frame, Halt};
+use crate::ir::loops::{Loop, Role};
+use crate::ir::{Kind, LINE, Step, View, Write};
+use crate::kernel::Element;
+use crate::kernel::loops::{accumulate, copy};
+use crate::optimize::flatten::{Flat, Port, flatten};
+
+/// The map reads and writes a part of the scratch, where each entry of a row has a column.
+#[derive(Debug)]
+pub(super) struct Columns {
+    flat: Flat,
+    step: Step,
+    tiled: Tiled,
+    slots: usize,
+}
+
+impl Columns {
+    pub fn new(it: &Loop) -> Self {
+        let flat = flatten(it);
+        let is_column = |roles: &[Role], port: &Port| match *port {
+            Port::Entry { operand, .. } => !matches!(roles[operand], Role::Shared),
+            _ => *port == Port::Choice,
+        };
+        let inputs = flat.inputs.iter().map(|port| is_column(&it.inputs, port));
+        let outputs = flat.outputs.iter().map(|port| is_column(&it.outputs, port));
+        let is_column: Vec<bool> = inputs.chain(outputs).collect();
+        let (mut single, mut slots) = (0, is_column.len().next_multiple_of(LINE));
+        let mut views = is_column.into_iter().map(|is_column| {
+            if is_column {
+                // A line apart, so that they do not all fall in the same sets of the cache.
+                slots += TILE + LINE;
+                View::dense(slots - TILE..slots)
+            } else {
+                single += 1;
+                View::uniform(single - 1, TILE)
+            }
+        });
+        let inputs = (views.by_ref().take(flat.inputs.len())).map(|view| view.read(false));
+        let inputs = inputs.collect();
+        let outputs = views.map(|view| view.written(Write::Set)).collect();
+        let step = Step::new(Kind::Map(flat.body.clone()), inputs, outputs);
+        Self {
+            tiled: Tiled::new(&flat.body, &Signature::of(&step), true),
+            flat,
+            step,
+            slots,
+        }
+    }
+
+    pub fn scratch(&self) -> usize {
+        self.slots + self.tiled.tiles() * stride(TILE)
+    }
+
+    pub fn totals(&self) -> usize {
+        self.step.outputs.len()
+    }
+}
+
+impl<T: Element> Running<'_, T> {
+    /// Runs the trips with these rows, which fit in a tile. If one is in doubt, it writes nothing
+    /// and returns false.
+    pub(super) fn run_columns(&self, columns: &Columns, rows: Range<usize>) -> Result<bool, Halt> {
+        let (it, first, len) = (self.it, &self.it.bodies.programs[0], rows.len());
+        let (memory, scratch) = self.spare_scratch().split_at(columns.slots);
+        let own = |view: &View| &memory[view.start..][..view.extent.min(len)];
+        let choices = || &self.choices().expect("it has several paths")[rows.clone()];
+        for (port, input) in columns.flat.inputs.iter().zip(&columns.step.inputs) {
+            let column = own(&input.view);
+            match *port {
+                Port::Entry { operand, offset } => {
+                    let (role, width) = (&it.inputs[operand], first.arguments[operand].len());
+                    let (start, step) = (role.start(rows.start, width, 0) + offset, width.max(1));
+                    match role {
+                        Role::Table(values, _) => (column.iter().zip(values[start..].chunks(step)))
+                            .for_each(|(to, row)| to.set(T::narrowed(row[0]))),
+                        _ if step == 1 => copy(column, &self.input(operand)[start..]),
+                        _ => (column.iter().zip(self.input(operand)[start..].chunks(step)))
+                            .for_each(|(to, row)| to.set(row[0].get())),
+                    }
+                }
+                Port::Choice => copy(column, choices()),
+                _ => column[0].set(T::epsilon()),
+            }
+        }
+        let inner = Frame {
+            memory,
+            scratch,
+            totals: &self.frame.totals[self.own_totals().len()..],
+            runs: self.frame.runs.saturating_mul(it.trips.div_ceil(TILE)),
+            ..*self.frame
+        };
+        tiles::run(&inner, &columns.step, &columns.tiled, len)?;
+
+        let outputs = columns.flat.outputs.iter().zip(&columns.step.outputs);
+        let outputs = outputs.map(|(port, output)| (*port, own(&output.view)));
+        if (outputs.clone()).any(|(port, doubt)| port == Port::Doubt && !doubt[0].get().is_zero()) {
+            return Ok(false);
+        }
+        for (port, column) in outputs {
+            match port {
+                Port::Entry { operand, offset } => {
+                    match (&it.outputs[operand], first.results[operand].lanes) {
+                        (Role::Shared, _) => {
+                            accumulate(&self.totals(operand)[offset], T::widened(column[0].get()));
+                        }
+                        (_, 1) => copy(&self.output(operand)[rows.clone()], column),
+                        (_, width) => {
+                            let entries =
+                                self.output(operand)[rows.start * width + offset..].chunks(width);
+                            (entries.zip(column)).for_each(|(row, it)| row[0].set(it.get()));
+                        }
+                    }
+                }
+                Port::Choice => copy(choices(), column),
+                _ => {}
+            }
+        }
+        Ok(true)
+    }
+}

@@ -1,0 +1,249 @@
+//! The straight-line body of a kernel: loads, machine operations and stores.
+
+use std::cell::RefCell;
+use std::marker::PhantomData;
+
+use rustc_hash::FxHashMap;
+
+use super::Value;
+use crate::kernel::loops::PARTIAL_SUMS;
+use crate::math::Format;
+use crate::math::arithmetic::Test;
+use crate::op::Formula;
+
+pub(super) type Id = u32;
+
+/// How the trips of a kernel run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Form {
+    /// One after another, so that each may read what the last one stored.
+    Scalar,
+    /// Side by side, in the lanes of vectors. Such a body makes no calls.
+    Vector,
+}
+
+/// How the trips meet an area of memory. One that is stored to must overlap no other.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Access {
+    /// All at the same place. Vectors can only read there.
+    Fixed,
+    /// Each in a row of its own. Vectors need rows of one entry, in order.
+    Rows { width: usize, is_reversed: bool },
+    /// Only for vectors: trip i is at i modulo [`PARTIAL_SUMS`].
+    Partial,
+}
+
+impl Access {
+    pub const LANES: Self = Self::Rows {
+        width: 1,
+        is_reversed: false,
+    };
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Area {
+    pub access: Access,
+    /// Whether it holds `f64`, whatever the kernel computes in.
+    pub is_wide: bool,
+    pub is_written: bool,
+    /// Past the highest offset that the body names.
+    pub reach: usize,
+}
+
+impl Area {
+    /// How many entries this many trips need. There must be one at least.
+    #[inline(always)]
+    pub fn extent(&self, trips: usize) -> usize {
+        self.reach.saturating_add(match self.access {
+            _ if self.reach == 0 => 0,
+            Access::Fixed => 0,
+            Access::Rows { width, .. } => width.saturating_mul(trips - 1),
+            Access::Partial => PARTIAL_SUMS - 1,
+        })
+    }
+}
+
+/// An entry of an area, counted from where the trip meets it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Address {
+    pub area: usize,
+    pub offset: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Binary {
+    Add,
+    Sub,
+    Mul,
+    Div,
+    /// The first if it is the larger, and otherwise the second, NaN or not.
+    Larger,
+    Smaller,
+    And,
+    Or,
+    Xor,
+    /// Adds the bits as whole numbers.
+    AddBits,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Node {
+    /// Bits in the kernel's format.
+    Constant(u64),
+    /// What the entry held when the trip began.
+    Load(Address),
+    /// The same for an `f64` that is rounded to `f32`.
+    Narrow(Address),
+    Binary(Binary, [Id; 2]),
+    Sqrt(Id),
+    /// Moves the bits left, or right by a negative count.
+    Shift(Id, i32),
+    MulAdd([Id; 3]),
+    /// The third if the first two pass the test, and otherwise the fourth.
+    Choose(Test, [Id; 4]),
+    /// The table's own code for a formula.
+    Call(Formula, [Id; 4]),
+    Store(Address, Id),
+    /// Adds an `f32` to an `f64`.
+    AddWide(Address, Id),
+}
+
+impl Node {
+    pub fn operands(&self) -> &[Id] {
+        match self {
+            Self::Constant(_) | Self::Load(_) | Self::Narrow(_) => &[],
+            Self::Sqrt(id) | Self::Shift(id, _) | Self::Store(_, id) | Self::AddWide(_, id) => {
+                std::slice::from_ref(id)
+            }
+            Self::Binary(_, ids) => ids,
+            Self::MulAdd(ids) => ids,
+            Self::Choose(_, ids) | Self::Call(_, ids) => ids,
+        }
+    }
+}
+
+/// Collects a body that computes in `T`, and makes each of its values only once.
+pub(crate) struct Graph<T> {
+    form: Form,
+    parts: RefCell<Parts>,
+    format: PhantomData<T>,
+}
+
+#[derive(Default)]
+struct Parts {
+    areas: Vec<Area>,
+    nodes: Vec<Node>,
+    ids: FxHashMap<Node, Id>,
+    /// The last store to each address, and the value that it stores.
+    stores: FxHashMap<Address, (Id, Id)>,
+}
+
+/// A finished body. It stores to no address twice.
+pub(super) struct Listing {
+    pub form: Form,
+    pub areas: Vec<Area>,
+    /// `None` for those that nothing needs.
+    pub nodes: Vec<Option<Node>>,
+}
+
+impl<T: Format> Graph<T> {
+    pub fn new(form: Form) -> Self {
+        Self {
+            form,
+            parts: RefCell::default(),
+            format: PhantomData,
+        }
+    }
+
+    pub(super) fn form(&self) -> Form {
+        self.form
+    }
+
+    /// A new area of `T`, or if `is_wide` of `f64`. They are numbered in order.
+    pub fn area(&self, access: Access, is_wide: bool) -> usize {
+        let areas = &mut self.parts.borrow_mut().areas;
+        areas.push(Area {
+            access,
+            is_wide,
+            is_written: false,
+            reach: 0,
+        });
+        areas.len() - 1
+    }
+
+    pub(super) fn add(&self, node: Node) -> Value<'_, T> {
+        let Parts { nodes, ids, .. } = &mut *self.parts.borrow_mut();
+        let id = *ids.entry(node).or_insert_with(|| {
+            nodes.push(node);
+            nodes.len() as Id - 1
+        });
+        Value { graph: self, id }
+    }
+
+    pub(super) fn node(&self, id: Id) -> Node {
+        self.parts.borrow().nodes[id as usize]
+    }
+
+    pub(super) fn has_calls(&self) -> bool {
+        (self.parts.borrow().nodes.iter()).any(|node| matches!(node, Node::Call(..)))
+    }
+
+    pub fn constant(&self, value: f64) -> Value<'_, T> {
+        self.add(Node::Constant(match size_of::<T>() {
+            8 => value.to_bits(),
+            _ => (value as f32).to_bits().into(),
+        }))
+    }
+
+    /// Notes that an entry is used, and says whether it is wider than `T`.
+    fn touch(&self, at: Address, is_written: bool) -> bool {
+        let area = &mut self.parts.borrow_mut().areas[at.area];
+        area.reach = area.reach.max(at.offset + 1);
+        area.is_written |= is_written;
+        area.is_wide && size_of::<T>() < size_of::<f64>()
+    }
+
+    pub fn load(&self, at: Address) -> Value<'_, T> {
+        let stored = self.parts.borrow().stores.get(&at).copied();
+        match (stored, self.touch(at, false)) {
+            (Some((_, id)), _) => Value { graph: self, id },
+            (None, true) => self.add(Node::Narrow(at)),
+            (None, false) => self.add(Node::Load(at)),
+        }
+    }
+
+    pub fn store(&self, at: Address, value: Value<T>) {
+        assert!(!self.touch(at, true), "a wide entry is only added to");
+        let Parts { nodes, stores, .. } = &mut *self.parts.borrow_mut();
+        stores.insert(at, (nodes.len() as Id, value.id));
+        nodes.push(Node::Store(at, value.id));
+    }
+
+    /// Adds to an entry, in its own precision.
+    pub fn accumulate(&self, at: Address, term: Value<T>) {
+        if self.touch(at, true) {
+            (self.parts.borrow_mut().nodes).push(Node::AddWide(at, term.id));
+        } else {
+            self.store(at, self.load(at) + term);
+        }
+    }
+
+    pub(super) fn finish(self) -> Listing {
+        let parts = self.parts.into_inner();
+        let mut is_live: Vec<bool> = (parts.nodes.iter())
+            .map(|node| matches!(node, Node::AddWide(..)))
+            .collect();
+        (parts.stores.values()).for_each(|&(store, _)| is_live[store as usize] = true);
+        for (id, node) in parts.nodes.iter().enumerate().rev() {
+            if is_live[id] {
+                (node.operands().iter()).for_each(|&operand| is_live[operand as usize] = true);
+            }
+        }
+        let nodes = parts.nodes.into_iter().zip(is_live);
+        Listing {
+            form: self.form,
+            areas: parts.areas,
+            nodes: nodes.map(|(node, live)| live.then_some(node)).collect(),
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! Machine code for the body of a loop. It knows nothing of programs, and has no rule of calculus.
+//!
+//! The interpreter describes a body in a [`Graph`], in the very operations that it would run itself.
+//! So a [`Kernel`] gives the same bits, and when one is compiled changes no result.
+#![cfg_attr(not(native), allow(dead_code, reason = "nothing reads the graphs"))]
+
+mod formulas;
+mod graph;
+#[cfg(test)]
+#[cfg(native)]
+mod tests;
+mod value;
+#[cfg(native)]
+mod x86;
+
+use std::sync::LazyLock;
+
+pub(crate) use self::formulas::{evaluate, is_inline};
+pub(crate) use self::graph::{Access, Address, Form, Graph};
+pub(crate) use self::value::Value;
+#[cfg(native)]
+pub(crate) use self::x86::{Kernel, Room};
+use crate::kernel::Cells;
+use crate::kernel::simd::vector_bytes;
+
+/// Whether kernels can be compiled: the processor has AVX2, and `CURVET_NATIVE` is not `off`.
+pub(crate) fn is_available() -> bool {
+    static IS_ALLOWED: LazyLock<bool> =
+        LazyLock::new(|| std::env::var("CURVET_NATIVE").as_deref() != Ok("off"));
+    cfg!(native) && *IS_ALLOWED && vector_bytes().is_some()
+}
+
+/// The memory behind an area of a graph, for one run.
+pub(crate) enum Span<'a, T> {
+    Own(Cells<'a, T>),
+    Wide(Cells<'a, f64>),
+    /// Wide, and only to be read.
+    Table(&'a [f64]),
+}
+
+#[cfg(not(native))]
+pub(crate) use absent::{Kernel, Room};
+
+#[cfg(not(native))]
+mod absent {
+    use super::{Graph, Span};
+
+    #[derive(Debug)]
+    pub(crate) enum Kernel {}
+
+    #[derive(Debug, Default)]
+    pub(crate) struct Room(());
+
+    impl Kernel {
+        pub fn compile<T>(_: Graph<T>) -> Option<Self> {
+            None
+        }
+
+        pub fn run<'a, T: 'a>(&self, _: &mut Room, _: usize, _: impl Fn(usize) -> Span<'a, T>) {
+            match *self {}
+        }
+    }
+}

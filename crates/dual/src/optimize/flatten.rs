@@ -1,0 +1,175 @@
+//! One trip of a loop as one expression, with no branch and no slots.
+//!
+//! Every path is computed, and the results of the one that fits are kept. Arithmetic cannot fail, so
+//! the others cost only time.
+
+use std::sync::Arc;
+
+use crate::ir::body::Body;
+use crate::ir::builder::{Builder, Symbol};
+use crate::ir::loops::{Loop, Role};
+use crate::ir::stretch::Instruction;
+use crate::ir::{Kind, Program};
+use crate::op::{Number, Op};
+
+const MOST_PATHS: usize = 6;
+const MOST_INSTRUCTIONS: usize = 1 << 15;
+
+/// Where an input of a flat body comes from, or where an output goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Port {
+    /// In the loop's input or output of this index, counted from the trip's row if it has rows.
+    Entry { operand: usize, offset: usize },
+    /// The number of the trip's path.
+    Choice,
+    /// An input: that of the format.
+    Epsilon,
+    /// An output: zero if just one path fits, and it met no tie. Otherwise the rest are void.
+    Doubt,
+}
+
+#[derive(Debug)]
+pub(crate) struct Flat {
+    pub body: Arc<Body>,
+    pub inputs: Vec<Port>,
+    pub outputs: Vec<Port>,
+}
+
+/// All that a body does, if it has only scalar instructions.
+fn instructions(program: &Program) -> Option<Vec<&Instruction>> {
+    let mut all = Vec::new();
+    for step in &program.steps {
+        let Kind::Scalars(stretch) = &step.kind else {
+            return None;
+        };
+        all.extend(stretch.instructions());
+    }
+    // These keep a long sum's rounding error in a slot.
+    let is_carried = |at: &&Instruction| matches!(at.formula.op, Op::Accrue | Op::Deduct);
+    (!all.iter().any(is_carried)).then_some(all)
+}
+
+/// Whether the bodies are few and short, and all scalar.
+pub(crate) fn can_flatten(it: &Loop) -> bool {
+    let programs = &it.bodies.programs;
+    programs.len() <= MOST_PATHS
+        && programs.len().saturating_mul(it.bodies.terms) <= MOST_INSTRUCTIONS
+        && programs.iter().all(|it| instructions(it).is_some())
+}
+
+/// What one path makes of a trip.
+struct Path<'g> {
+    results: Vec<Vec<Symbol<'g>>>,
+    /// 1 if its guards pass, and otherwise 0.
+    fits: Symbol<'g>,
+    ties: Symbol<'g>,
+}
+
+fn add<'g>(terms: impl Iterator<Item = Symbol<'g>>) -> Symbol<'g> {
+    let sum = terms.reduce(|sum, term| Symbol::binary(Op::Add, sum, term));
+    sum.unwrap_or(Symbol::Literal(0.0))
+}
+
+fn follow<'g>(
+    builder: &'g Builder<Port>,
+    program: &Program,
+    first_offset: impl Fn(usize) -> usize,
+) -> Path<'g> {
+    // As nodes, so that nothing is folded in `f64` that the loop would round to `f32`.
+    let graph = builder.graph();
+    let constant = |value: f64| Symbol::Node(graph, graph.id(Symbol::Literal(value)));
+    let mut slots = vec![Symbol::Literal(f64::NAN); program.slots];
+    slots[program.one as usize..][..2].copy_from_slice(&[1.0, -0.0].map(constant));
+    for &(slot, value) in program.scalar_constants.iter() {
+        slots[slot as usize] = constant(value);
+    }
+    for (start, values) in &program.array_constants {
+        (slots[*start..].iter_mut().zip(values.iter())).for_each(|(to, &it)| *to = constant(it));
+    }
+    for (operand, span) in program.arguments.iter().enumerate() {
+        for (offset, slot) in (first_offset(operand)..).zip(span.clone()) {
+            slots[slot] = builder.input(Port::Entry { operand, offset }, false);
+        }
+    }
+    let (mut fits, mut ties) = (Symbol::Literal(1.0), Vec::new());
+    for at in instructions(program).expect("the loop can be flattened") {
+        let operands = at.operands.map(|slot| slots[slot as usize]);
+        let result = Symbol::of(at.formula, operands);
+        slots[at.out as usize] = result;
+        if let Some(expected) = at.expected() {
+            let passes = match expected {
+                true => result,
+                false => Symbol::binary(Op::Sub, Symbol::Literal(1.0), result),
+            };
+            fits = Symbol::binary(Op::Scale, fits, passes);
+        }
+        if at.is_checked() && at.formula.op.is_watched() {
+            let epsilon = builder.input(Port::Epsilon, false);
+            ties.push(at.formula.op.may_be_tied(operands[0], operands[1], epsilon));
+        }
+    }
+    let results = program.results.iter();
+    Path {
+        results: (results.map(|view| view.slots().map(|slot| slots[slot]).collect())).collect(),
+        fits,
+        ties: add(ties.into_iter()),
+    }
+}
+
+/// The loop must pass [`can_flatten`].
+pub(crate) fn flatten(it: &Loop) -> Flat {
+    let (builder, offsets) = (Builder::new(), it.offsets());
+    let mut paths: Vec<Path> = Vec::new();
+    for (program, offsets) in it.bodies.programs.iter().zip(&offsets) {
+        let mut path = follow(&builder, program, |index| match it.inputs[index] {
+            Role::Shared => offsets.inputs[index],
+            _ => 0,
+        });
+        if !it.chooses && it.has_choices() {
+            let choice = builder.input(Port::Choice, false);
+            path.fits = Symbol::binary(Op::Equal, choice, Symbol::Literal(paths.len() as f64));
+        }
+        paths.push(path);
+    }
+    let kept = |path: usize, value| match it.has_choices() {
+        true => Symbol::binary(Op::Keep, value, paths[path].fits),
+        false => value,
+    };
+    let all = 0..paths.len();
+
+    let mut outputs = Vec::new();
+    for (operand, role) in it.outputs.iter().enumerate() {
+        let mut give = |offset, value| outputs.push((Port::Entry { operand, offset }, value));
+        if matches!(role, Role::Shared) {
+            for path in all.clone() {
+                let entries = (offsets[path].outputs[operand]..).zip(&paths[path].results[operand]);
+                entries.for_each(|(offset, &value)| give(offset, kept(path, value)));
+            }
+            continue;
+        }
+        for offset in 0..paths[0].results[operand].len() {
+            let of_path = |path: usize| kept(path, paths[path].results[operand][offset]);
+            give(offset, add(all.clone().map(of_path)));
+        }
+    }
+    if it.chooses && it.bodies.has_effects {
+        let fitting = add(paths.iter().map(|path| path.fits));
+        let excess = Symbol::binary(Op::Sub, fitting, Symbol::Literal(1.0));
+        let ties = all.clone().map(|path| kept(path, paths[path].ties));
+        let doubts = ties.chain([Symbol::apply(Op::Square, [excess; 4])]);
+        outputs.push((Port::Doubt, add(doubts)));
+    }
+    if it.chooses && it.has_choices() {
+        let number =
+            |path: usize| Symbol::binary(Op::Scale, Symbol::Literal(path as f64), paths[path].fits);
+        outputs.push((Port::Choice, add(all.skip(1).map(number))));
+    }
+
+    let nodes: Vec<_> = outputs.iter().map(|it| builder.graph().id(it.1)).collect();
+    let built = builder.finish(&nodes, &[], &[]);
+    Flat {
+        body: built.body,
+        inputs: built.inputs.into_iter().map(|it| it.0).collect(),
+        outputs: outputs.into_iter().map(|it| it.0).collect(),
+    }
+}

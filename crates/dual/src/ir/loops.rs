@@ -122,6 +122,7 @@ impl Role {
 
 impl Loop {
     /// One trip that shares all its operands: a call of a body.
+    #[cfg(feature = "linalg")]
     pub fn once(bodies: Arc<Bodies>, chooses: bool) -> Self {
         let first = &bodies.programs[0];
         Self {

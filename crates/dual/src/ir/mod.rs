@@ -11,6 +11,7 @@ pub(crate) mod body;
 pub(crate) mod builder;
 pub(crate) mod extract;
 mod grid;
+#[cfg_attr(not(feature = "linalg"), allow(dead_code))]
 pub(crate) mod linalg;
 pub(crate) mod loops;
 mod print;

@@ -37,6 +37,7 @@ pub(crate) enum Kind {
     Call(Arc<VectorPrimitive>, Call),
     Linalg(Arc<Linalg>),
     Loop(Arc<Loop>),
+    #[cfg_attr(not(feature = "linalg"), allow(dead_code))]
     Root(Arc<Root>),
     Zero,
 }

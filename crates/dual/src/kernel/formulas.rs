@@ -10,23 +10,23 @@ use super::simd::dispatch;
 use crate::math::Format;
 use crate::math::elementary::Elementary;
 use crate::math::polynomial::{LARGEST_ANGLE, Polynomial};
-use crate::op::{Formula, Op, Partial};
+use crate::op::{Entry, Formula, Op, Partial, Plain, entries};
 
 /// The compiler enters the vector form of a loop only with this many lanes to do.
 const GROUP: usize = 16;
 
-/// Evaluates `$fast` with `$constant` bound to `$op` as a constant if its formulas vectorise, so that
+/// Evaluates `$fast` with `$entry` as the type of `$op` if its formulas vectorise, so that
 /// each gets a loop of its own, and `$slow` otherwise.
 macro_rules! specialized {
-    ($op:expr, $constant:ident => $fast:expr, _ => $slow:expr) => {
-        specialized!(@each $op, $constant, $fast, $slow,
+    ($op:expr, $entry:ident => $fast:expr, _ => $slow:expr) => {
+        specialized!(@each $op, $entry, $fast, $slow,
             Div Recip Cube Sqrt Exp Ln Ln1p Tanh Sigmoid Softplus LogAddExp Sin Cos Abs Relu Max Min
             Keep Carry Gap MulAdd Equal Less LessOrEqual NearLess NearLessOrEqual ExactLess ExactLessOrEqual ExactEqual)
     };
-    (@each $op:expr, $constant:ident, $fast:expr, $slow:expr, $($name:ident)*) => {
+    (@each $op:expr, $entry:ident, $fast:expr, $slow:expr, $($name:ident)*) => {
         match $op {
             $(Op::$name => {
-                const $constant: Op = Op::$name;
+                type $entry = entries::$name;
                 $fast
             })*
             _ => $slow,
@@ -36,7 +36,7 @@ macro_rules! specialized {
 
 /// Whether this operation and its partials take their functions from the polynomials.
 pub(crate) fn has_polynomials(op: Op) -> bool {
-    specialized!(op, _OP => true, _ => false)
+    specialized!(op, It => It::OP == op, _ => false)
 }
 
 /// A function that runs `$rule` over all lanes, with `$math` bound to the level's polynomials.
@@ -73,6 +73,13 @@ macro_rules! lane_loop {
 
         |outputs, inputs| dispatch(Loop(outputs, inputs))
     }};
+}
+
+#[inline(always)]
+fn partial<It: Entry, T: Format, M: Elementary<T>>(partial: Partial, [a, b, y, da]: [T; 4]) -> T {
+    let plain = Plain::<T, M>::new;
+    let point = [plain(a), plain(b), plain(y), plain(da)];
+    It::formula(partial, point, point[2], point[3]).0
 }
 
 type LaneLoop<T, const IN: usize, const OUT: usize> = fn([Cells<T>; OUT], [Cells<T>; IN]);
@@ -142,20 +149,20 @@ pub(crate) fn evaluate<T: Format>(formula: Formula, out: Cells<T>, operands: [Ce
     macro_rules! lines {
         ($op:ident: $($name:ident)*) => {
             match formula.partial {
-                None if const { $op.arity() == 3 } => {
-                    padded([out], [a, b, c], lane_loop!(3 => 1, M, |[a, b, c]| [$op.value::<T, M>([a, b, c, a])]))
+                None if const { $op::OP.arity() == 3 } => {
+                    padded([out], [a, b, c], lane_loop!(3 => 1, M, |[a, b, c]| [$op::value::<T, M>([a, b, c, a])]))
                 }
-                None => padded([out], [a, b], lane_loop!(2 => 1, M, |[a, b]| [$op.value::<T, M>([a, b, a, a])])),
-                $(Some(Partial::$name) if const { $op.has(Partial::$name) && !$op.has_plain_slopes() } => {
+                None => padded([out], [a, b], lane_loop!(2 => 1, M, |[a, b]| [$op::value::<T, M>([a, b, a, a])])),
+                $(Some(Partial::$name) if const { $op::OP.has(Partial::$name) && !$op::OP.has_plain_slopes() } => {
                     padded([out], operands, lane_loop!(4 => 1, M, |point| {
-                        [$op.with(Partial::$name).evaluate::<T, M>(point)]
+                        [partial::<$op, T, M>(Partial::$name, point)]
                     }))
                 })*
                 _ => one_by_one(formula, out, operands),
             }
         };
     }
-    specialized!(formula.op, OP => lines!(OP: A B Aa Ab Bb), _ => one_by_one(formula, out, operands));
+    specialized!(formula.op, It => lines!(It: A B Aa Ab Bb), _ => one_by_one(formula, out, operands));
 }
 
 /// `y = op(a, b)` and its partial in a, in one go, since most partials share the work of their values.
@@ -173,10 +180,10 @@ pub(crate) fn evaluate_with_partial<T: Format>(
         return apart();
     }
     specialized!(op,
-        OP => if const { OP.has(Partial::A) && !OP.has_plain_slopes() } {
+        It => if const { It::OP.has(Partial::A) && !It::OP.has_plain_slopes() } {
             padded([y, da], [a, b], lane_loop!(2 => 2, M, |[a, b]| {
-                let y = OP.value::<T, M>([a, b, a, a]);
-                [y, OP.with(Partial::A).evaluate::<T, M>([a, b, y, y])]
+                let y = It::value::<T, M>([a, b, a, a]);
+                [y, partial::<It, T, M>(Partial::A, [a, b, y, y])]
             }))
         },
         _ => apart()

@@ -5,7 +5,6 @@ use super::value::Value;
 use crate::kernel::formulas::has_polynomials;
 use crate::math::arithmetic::Arithmetic;
 use crate::math::arithmetic::Test::{Equal, Less, LessOrEqual, Unordered};
-use crate::math::elementary::Library;
 use crate::math::{Format, polynomial};
 use crate::op::{Formula, Number, Op};
 
@@ -71,7 +70,7 @@ impl<T: Format> Number for Term<'_, T> {
                 }
             }
         }
-        Self::Literal(Formula::from(op).evaluate::<T, Library>(literals))
+        Self::Literal(Formula::from(op).look_up(literals))
     }
 }
 

@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::{Number, Op, Partial, Plain};
 use crate::math::Format;
-use crate::math::elementary::{Elementary, Library};
+use crate::math::elementary::Library;
 
 /// One line of the table. A partial takes the operands [a, b, y, da]. It counts as a function of a
 /// and b alone, since y and da only save it work.
@@ -32,19 +32,6 @@ impl Op {
 }
 
 impl Formula {
-    #[inline(always)]
-    pub fn evaluate<T: Format, M: Elementary<T>>(self, operands: [T; 4]) -> T {
-        let ([a, b, y, da], plain) = (operands, Plain::<T, M>::new);
-        match self.partial {
-            None => self.op.value::<T, M>(operands),
-            Some(partial) => {
-                self.op
-                    .formula(partial, [plain(a), plain(b), plain(y), plain(da)])
-                    .0
-            }
-        }
-    }
-
     /// For a formula that is known only at run time, so that the table is compiled once. The
     /// operands travel in registers.
     #[inline(always)]
@@ -56,7 +43,8 @@ impl Formula {
 
         #[inline(never)]
         fn partial<T: Format>(op: Op, partial: Partial, a: T, b: T, y: T, da: T) -> T {
-            op.with(partial).evaluate::<T, Library>([a, b, y, da])
+            let plain = Plain::<T>::new;
+            (op.formula(partial, [plain(a), plain(b), plain(y), plain(da)])).0
         }
 
         match self.partial {

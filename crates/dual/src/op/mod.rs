@@ -11,4 +11,5 @@ mod values;
 pub(crate) use comparison::Tally;
 pub(crate) use formula::Formula;
 pub(crate) use number::{Number, Plain};
+pub(crate) use table::{Entry, entries};
 pub use table::{Op, Partial};

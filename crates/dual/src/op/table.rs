@@ -26,11 +26,21 @@ pub enum Partial {
     Bb,
 }
 
+/// One entry as a type. Code that is compiled for each entry then never has the others to cut away.
+pub(crate) trait Entry {
+    const OP: Op;
+
+    fn value<T: Format, M: Elementary<T>>(operands: [T; 4]) -> T;
+
+    /// Zero where it has no such partial.
+    fn formula<N: Number>(partial: Partial, operands: [N; 4], y: N, da: N) -> N;
+}
+
 macro_rules! table {
     (|$y:ident, $da:ident, $k:ident, $math:ident| plain { $($plain:tt)* } curved { $($curved:tt)* }) => {
         table!(@entries $y $da $k $math $($plain)* $($curved)*);
-        table!(@formulas plain_formula $y $da $k $($plain)*);
-        table!(@formulas curved_formula $y $da $k $($curved)*);
+        table!(@formulas plain_formula $($plain)*);
+        table!(@formulas curved_formula $($curved)*);
         table!(@plain $($plain)*);
     };
     (@plain $($op:ident $operands:tt $entry:tt)*) => {
@@ -52,18 +62,43 @@ macro_rules! table {
             $($op,)*
         }
 
+        #[allow(unused_variables, clippy::match_single_binding, reason = "entries differ")]
+        pub(crate) mod entries {
+            use super::*;
+
+            $(
+                pub(crate) struct $op;
+
+                impl Entry for $op {
+                    const OP: Op = Op::$op;
+
+                    #[inline(always)]
+                    fn value<T: Format, $math: Elementary<T>>(operands: [T; 4]) -> T {
+                        let ($k, [$($operand,)* ..]) = (T::narrowed, operands);
+                        $value
+                    }
+
+                    #[cfg_attr(optimized, inline(always))]
+                    fn formula<N: Number>(partial: Partial, operands: [N; 4], y: N, da: N) -> N {
+                        let ($y, $da, $k) = (Term(y), Term(da), Term::<N>::constant);
+                        let [$($operand,)* ..] = Term::each(operands);
+                        match partial {
+                            $(Partial::$partial => ($formula).0,)*
+                            _ => N::constant(0.0),
+                        }
+                    }
+                }
+            )*
+        }
+
         impl Op {
             #[cfg(all(test, native))]
             pub(crate) const ALL: &[Op] = &[$(Op::$op),*];
 
             #[cfg_attr(optimized, inline(always))]
             pub(crate) fn value<T: Format, $math: Elementary<T>>(self, operands: [T; 4]) -> T {
-                let $k = T::narrowed;
                 match self {
-                    $(Op::$op => {
-                        let [$($operand,)* ..] = operands;
-                        $value
-                    })*
+                    $(Op::$op => entries::$op::value::<T, $math>(operands),)*
                 }
             }
 
@@ -81,24 +116,13 @@ macro_rules! table {
             }
         }
     };
-    (
-        @formulas $name:ident $y:ident $da:ident $k:ident
-        $($op:ident($($operand:ident),*) { value: $value:expr $(, $partial:ident: $formula:expr)* $(,)? })*
-    ) => {
+    (@formulas $name:ident $($op:ident $operands:tt $entry:tt)*) => {
         impl Op {
             /// One partial from this part of the table, or zero where it has none.
             #[cfg_attr(optimized, inline(always))]
-            #[allow(unused_variables, clippy::match_single_binding, reason = "entries differ")]
             pub(crate) fn $name<N: Number>(self, partial: Partial, operands: [N; 4], y: N, da: N) -> N {
-                let ($y, $da, $k) = (Term(y), Term(da), Term::<N>::constant);
                 match self {
-                    $(Op::$op => {
-                        let [$($operand,)* ..] = Term::each(operands);
-                        match partial {
-                            $(Partial::$partial => ($formula).0,)*
-                            _ => N::constant(0.0),
-                        }
-                    })*
+                    $(Op::$op => entries::$op::formula(partial, operands, y, da),)*
                     _ => N::constant(0.0),
                 }
             }

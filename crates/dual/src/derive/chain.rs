@@ -3,7 +3,7 @@
 //! In [`Symbol`]s it writes a program, and in floats it computes at once.
 
 use crate::ir::builder::Symbol;
-use crate::op::{Formula, Number, Op, Partial, Plain};
+use crate::op::{Entry, Formula, Number, Op, Partial, Plain, entries};
 
 /// A number that can also take a partial from the table as one operation.
 pub(crate) trait Calculus: Number {
@@ -47,7 +47,8 @@ impl<N: Calculus> Point<N> {
     /// takes the result's adjoint to the operand's.
     #[inline(always)]
     pub fn carry(&self, side: usize, derivative: N) -> N {
-        N::binary(Op::Scale, self.slope(side), derivative)
+        let slope = self.slope(side);
+        N::apply_entry::<entries::Scale>([slope, derivative, slope, slope])
     }
 
     /// The tangent of the result, given those of the operands.
@@ -72,7 +73,7 @@ impl<N: Calculus> Point<N> {
 #[inline(always)]
 pub(crate) fn sum<N: Number>(a: Option<N>, b: Option<N>) -> Option<N> {
     match (a, b) {
-        (Some(a), Some(b)) => Some(N::binary(Op::Add, a, b)),
+        (Some(a), Some(b)) => Some(N::apply_entry::<entries::Add>([a, b, a, a])),
         (only, None) | (None, only) => only,
     }
 }
@@ -145,6 +146,24 @@ impl<N: Calculus> Number for Jet<N> {
             #[inline(always)]
             |operands| N::apply(op, operands),
         )
+    }
+
+    #[inline(always)]
+    fn apply_entry<It: Entry>([a, b, c, d]: [Self; 4]) -> Self {
+        if const { !It::OP.has_plain_slopes() || It::OP.arity() > 2 } {
+            return Self::apply(It::OP, [a, b, c, d]);
+        }
+        let operands = [a.value, b.value, c.value, d.value];
+        let value = N::apply_entry::<It>(operands);
+        let term = |partial, tangent: Option<N>| {
+            let slope = It::formula(partial, operands, value, value);
+            let tangent = tangent.filter(|_| It::OP.has(partial))?;
+            Some(N::apply_entry::<entries::Scale>([
+                slope, tangent, slope, slope,
+            ]))
+        };
+        let tangent = sum(term(Partial::A, a.tangent), term(Partial::B, b.tangent));
+        Self { value, tangent }
     }
 }
 

@@ -7,7 +7,7 @@ use super::shadows::Shadows;
 use crate::ir::body::{Body, Check, Id, Node};
 use crate::ir::builder::{Builder, Graph, Symbol};
 use crate::ir::recipe::{Memo, Port, Recipe};
-use crate::ir::{Output, Program, Slots, Step, View, Write};
+use crate::ir::{Input, Output, Pattern, Program, Slots, Step, View, Write};
 use crate::op::{Op, Partial};
 
 /// All that a transformed body depends on, besides the old one.
@@ -17,7 +17,13 @@ struct Signature {
     outputs: Vec<Role>,
     /// Whether a linearized map computes its values too, rather than read them.
     is_joint: bool,
+    /// For a map so long that it is bound by memory, what it costs to read each input again.
+    input_costs: Vec<u8>,
 }
+
+/// From this many lanes on, slopes that cost at most this many operations are computed again.
+const LONG: usize = 256;
+const MOST_REDONE: u8 = 3;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 struct Role {
@@ -32,7 +38,19 @@ pub(super) struct Maps(Memo<Signature, Recipe>);
 
 impl Maps {
     pub fn keep_slopes(&mut self, step: &Step, body: &Arc<Body>, program: &mut Program) -> Step {
-        let signature = Signature::of(step, step.inputs.iter().map(|input| input.active), |_| None);
+        let cost = |input: &Input| match input.view.pattern {
+            Pattern::Dense | Pattern::Uniform => 0,
+            _ => u8::MAX,
+        };
+        let costs = step
+            .inputs
+            .iter()
+            .filter(|_| step.lanes() >= LONG)
+            .map(cost);
+        let signature = Signature {
+            input_costs: costs.collect(),
+            ..Signature::of(step, step.inputs.iter().map(|input| input.active), |_| None)
+        };
         let output = |port| match port {
             Port::Output(index) if index < step.outputs.len() => step.outputs[index].clone(),
             _ => View::dense(program.allocate(step.lanes())).written(Write::Set),
@@ -114,6 +132,7 @@ impl Signature {
             active_inputs: active.collect(),
             outputs: step.outputs.iter().map(role).collect(),
             is_joint: false,
+            input_costs: Vec::new(),
         }
     }
 
@@ -187,25 +206,37 @@ fn pull_back<'g>(
 fn with_slopes(body: &Body, signature: &Signature) -> Recipe {
     let builder = Builder::new();
     let (graph, (mut outputs, checks)) = (builder.graph(), signature.import(body, &builder));
-    let mut stored: Vec<Id> = signature
-        .stored(&outputs)
-        .iter()
-        .map(|stored| stored.0)
-        .collect();
+    let mut wanted = Vec::new();
     for (point, sides) in (0..graph.len()).filter_map(|id| operation(graph, id)) {
         let slopes = (0..4)
             .filter(|&side| sides[side].is_some())
             .map(|side| point.slope(side));
         let result = bends_with_result(point.formula.op).then_some(point.result);
-        for id in slopes
-            .chain(result)
-            .filter_map(|symbol| worth_storing(graph, graph.id(symbol)))
-        {
-            if !stored.contains(&id) {
-                stored.push(id);
-                outputs.push(id);
+        let symbols = slopes.chain(result);
+        wanted.extend(symbols.filter_map(|symbol| worth_storing(graph, graph.id(symbol))));
+    }
+    let [mut is_wanted, mut is_stored] = [(); 2].map(|()| vec![false; graph.len() as usize]);
+    wanted.iter().for_each(|&id| is_wanted[id as usize] = true);
+    (signature.stored(&outputs).iter()).for_each(|it| is_stored[it.0 as usize] = true);
+
+    // What each node would add to the work of a derivative, which has all that is wanted before it.
+    let mut costs: Vec<u8> = Vec::with_capacity(is_wanted.len());
+    for id in 0..graph.len() {
+        let cost = match (graph.node(id), builder.name(id)) {
+            _ if is_stored[id as usize] => 0,
+            (Node::Apply(formula, ids), _) if formula.op.is_arithmetic() => {
+                let operands = ids[..formula.arity()].iter().map(|&id| costs[id as usize]);
+                operands.fold(1, u8::saturating_add)
             }
+            (Node::Literal(_), _) => 0,
+            (_, Some(Port::Input(index))) => *signature.input_costs.get(index).unwrap_or(&u8::MAX),
+            _ => u8::MAX,
+        };
+        let is_kept = cost > MOST_REDONE || signature.input_costs.is_empty();
+        if is_wanted[id as usize] && is_kept && !is_stored[id as usize] {
+            outputs.push(id);
         }
+        costs.push(if is_wanted[id as usize] { 0 } else { cost });
     }
     Recipe {
         built: builder.finish(&outputs, &checks, &[]),

@@ -10,8 +10,9 @@ use crate::ir::Program;
 use crate::ir::stretch::Instruction;
 use crate::ir::terms::{self, Piece};
 use crate::math::Format;
+use crate::math::elementary::Library;
 use crate::op::structure::{Inspect, Quality};
-use crate::op::{Number, Op, Partial, Plain};
+use crate::op::{Entry, Number, Op, Partial, Plain};
 
 /// A number, or `None` for a structural zero.
 pub(crate) type Masked = Option<f64>;
@@ -27,6 +28,14 @@ impl Number for Masked {
         match (op, a, b) {
             (Op::Add, None, only) | (Op::Add, only, None) => only,
             _ => Some(<Plain<f64>>::apply(op, [a?, b?, c?, d?].map(Plain::new)).0),
+        }
+    }
+
+    #[inline(always)]
+    fn apply_entry<It: Entry>([a, b, c, d]: [Self; 4]) -> Self {
+        match (It::OP, a, b) {
+            (Op::Add, None, only) | (Op::Add, only, None) => only,
+            _ => Some(It::value::<f64, Library>([a?, b?, c?, d?])),
         }
     }
 }

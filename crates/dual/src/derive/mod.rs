@@ -65,7 +65,7 @@ impl Direction {
 }
 
 /// The same program, which also stores what its first derivatives will read.
-pub(crate) fn keep_slopes(program: &Program) -> Program {
+pub(crate) fn keep_slopes(program: &Program) -> Result<Program, Error> {
     let (mut kept, mut maps, mut templates) = (
         program.without_steps(),
         Maps::default(),
@@ -85,10 +85,11 @@ pub(crate) fn keep_slopes(program: &Program) -> Program {
                     ..step
                 }));
             }
+            Kind::Loop(it) => whole::keep_states(step, it, &mut kept)?,
             _ => kept.steps.push(step.clone()),
         }
     }
-    kept.verified("keep_slopes")
+    Ok(kept.verified("keep_slopes"))
 }
 
 /// The program, and after it the transpose of its linearization: J' u. It must have kept its

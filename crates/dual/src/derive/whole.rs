@@ -2,8 +2,9 @@
 
 use super::Direction;
 use super::draft::rules::{self, Ledger};
-use super::draft::{Block, Care, Draft};
+use super::draft::{self, Block, Care, Draft};
 use super::shadows::Shadows;
+use crate::ir::loops::Loop;
 use crate::ir::{Allowance, Grid, Program, Step, View, Write};
 use crate::math::Error;
 use crate::op::Op;
@@ -37,6 +38,21 @@ impl<'d> Ledger<'d> for Shadowed<'d> {
             (self.draft).push(Step::operation(Op::Copy, vec![term.input()], sum));
         }
     }
+}
+
+/// Adds a loop to a program, with the states that its reverse needs where it can keep them.
+pub(super) fn keep_states(step: &Step, it: &Loop, program: &mut Program) -> Result<(), Error> {
+    let (first, taken) = (
+        program.steps.len(),
+        std::mem::replace(program, Program::taking(&[])),
+    );
+    let draft = Draft::new(taken, Care::Plain, Allowance::UNLIMITED);
+    if !draft::keep_states(&draft, step, it)? {
+        draft.push(step.clone());
+    }
+    *program = draft.finish_with_arrays()?.0;
+    (program.steps[first..].iter_mut()).for_each(|new| new.in_model = step.in_model);
+    Ok(())
 }
 
 pub(super) fn carry(

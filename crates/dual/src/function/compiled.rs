@@ -157,6 +157,13 @@ impl Compiled {
             return Ok(false);
         }
         let executable = Executable::new(self.remainder(goal, start));
+        if std::env::var("DUMP").is_ok() {
+            eprintln!(
+                "== {goal:?} {start:?} steps {}\n{}",
+                executable.program.steps.len(),
+                executable.program
+            );
+        } // TEMP
         if executable.program.slots > Slot::MAX as usize {
             return Err(Error::TapeFull);
         }
@@ -226,7 +233,7 @@ impl Compiled {
         }
         let source = self.made(source);
         let program = match goal {
-            Goal::Values | Goal::Slopes => derive::keep_slopes(source),
+            Goal::Values | Goal::Slopes => derive::keep_slopes(source)?,
             Goal::Back => derive::transpose(source, self.keeps_adjoints)?,
             Goal::Forward | Goal::Hessian => derive::linearize(source, |_| 0)?,
             Goal::GaussNewton => {

@@ -8,6 +8,7 @@ use crate::interpret::{Executable, Extent, Halt, Machine, Stream};
 use crate::ir::Allowance;
 use crate::kernel::loops::copy_checked;
 use crate::math::Error;
+use crate::optimize::group::bytes_to_group;
 use crate::trace::Precision;
 
 /// The limit leaves out this much, and this many copies of the inputs and data.
@@ -19,6 +20,27 @@ const FREE_COPIES: usize = 4;
 pub(super) struct Arguments<'a, T> {
     pub x: &'a [T],
     pub data: &'a [T],
+}
+
+/// The vector of a product.
+#[derive(Clone, Copy)]
+pub(super) enum Vector<'a, T> {
+    Entries(&'a [T]),
+    /// Ones at these places, among zeros.
+    Ones(&'a [u32]),
+}
+
+impl<T: Precision> Vector<'_, T> {
+    #[inline]
+    pub fn write(self, slots: &mut [T]) {
+        match self {
+            Self::Entries(entries) => slots.copy_from_slice(entries),
+            Self::Ones(places) => {
+                slots.fill(T::zero());
+                places.iter().for_each(|&it| slots[it as usize] = T::one());
+            }
+        }
+    }
 }
 
 impl<T: Precision> Tapes<'_, T> {
@@ -63,15 +85,24 @@ impl<T: Precision> Tapes<'_, T> {
         self.room(at) >= bytes
     }
 
-    /// Plans the current tape, unless that would not fit.
+    /// Plans the current tape, unless that would not pay yet, or not fit.
     #[cold]
     pub(super) fn plan(&mut self, at: Arguments<T>) {
-        self.stream = Stream::default();
-        if self.make_room(self.tapes[0].bytes_to_plan(), at) {
-            self.tapes[0].plan();
+        self.progress = Progress::Nothing;
+        let can_roll = self.make_room(self.tapes[0].bytes_to_roll(), at);
+        let rolled = match self.tapes[0].roll(self.settings.planning, can_roll) {
+            Ok(rolled) => rolled,
+            Err(passes) => return self.tapes[0].wait_for(passes),
+        };
+        (self.stream, self.machine) = Default::default();
+        let bytes = match &rolled {
+            Some(rolled) => rolled.bytes() + bytes_to_group(rolled),
+            None => bytes_to_group(self.tapes[0].recorded()),
+        };
+        if self.make_room(bytes, at) {
+            self.tapes[0].plan(rolled);
         }
         self.tapes[0].forgo_planning();
-        self.progress = Progress::Nothing;
     }
 
     /// Writes whatever the memory lacks of the constants, the data and the point.
@@ -158,7 +189,7 @@ impl<T: Precision> Tapes<'_, T> {
     pub(super) fn advance(
         &mut self,
         goal: Goal,
-        vector: Option<&[T]>,
+        vector: Option<Vector<T>>,
         at: Arguments<T>,
         extent: Extent,
     ) -> Result<(), Halt> {
@@ -182,7 +213,7 @@ impl<T: Precision> Tapes<'_, T> {
             self.machine.write(arguments[2].start, &[T::one()]);
         }
         if let (Some(vector), Some(span)) = (vector, arguments.last()) {
-            self.machine.write(span.start, vector);
+            vector.write(&mut self.machine.memory[span.clone()]);
         }
         self.progress = start;
         self.machine.run(executable, extent)?;
@@ -211,7 +242,7 @@ impl<T: Precision> Tapes<'_, T> {
         }
         let is_known = is_run || (is_gradient && self.progress == Progress::Gradient);
         if !is_known && self.tapes[0].tier != Tier::Streamed {
-            let vector = (!is_gradient).then(|| request.vector());
+            let vector = (!is_gradient).then(|| Vector::Entries(request.vector()));
             self.advance(goal, vector, at, Extent::Trusted)
                 .map_err(Halt::into_error)?;
         }
@@ -225,6 +256,25 @@ impl<T: Precision> Tapes<'_, T> {
             self.stream(request, at)?;
         }
         Ok(self.stream.read(self.tapes[0].recorded(), request, out))
+    }
+
+    /// A product at the current point, where it lies in memory. It is `None` unless the tape is
+    /// compiled, and the point is an ordinary one.
+    pub(super) fn product_in_place(
+        &mut self,
+        goal: Goal,
+        vector: Vector<T>,
+        at: Arguments<T>,
+    ) -> Result<Option<&[T]>, Error> {
+        let is_special = !self.tally().is_empty() || self.trace().has_conversions;
+        if is_special || self.tapes[0].tier == Tier::Streamed {
+            return Ok(None);
+        }
+        if goal == Goal::Back {
+            self.progress = self.progress.min(Progress::Slopes);
+        }
+        (self.advance(goal, Some(vector), at, Extent::Trusted)).map_err(Halt::into_error)?;
+        Ok((self.tapes[0].compiled.as_ref()).map(|it| &self.machine.memory[it.answer(goal)]))
     }
 
     fn stream(&mut self, request: Request<T>, at: Arguments<T>) -> Result<(), Error> {

@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
+use super::compiled::Goal;
 use super::engine::{Engine, arguments};
+use super::runner::Vector;
 use crate::derive::draft::Segment;
-use crate::derive::sparsity::{Colouring, Sparsity, dependence, second_dependence};
+use crate::derive::sparsity::{Colouring, Pick, Sparsity, dependence, second_dependence};
 use crate::derive::{Direction, Matrix, Request};
 use crate::math::Error;
 use crate::trace::Precision;
@@ -136,21 +138,33 @@ impl<T: Precision> Engine<'_, T> {
         let pattern = &colouring.pattern;
         let (rows, columns) = (pattern.width, pattern.lines());
         let mut values = vec![T::zero(); pattern.indices.len()];
-        let [mut seed, mut image] = [(); 2].map(|()| vec![T::zero(); rows.max(columns)]);
+        let (mut seed, mut image) = (Vec::new(), Vec::new());
         for product in &colouring.products {
-            let [from, to] = product.direction.ends(columns, rows);
-            (product.seeds.iter()).for_each(|&index| seed[index as usize] = T::one());
-            let request = match (order, product.direction) {
-                (Order::Hessian, _) => Request::Curvature(Matrix::Hessian, &seed[..from]),
-                (_, Direction::Forward) => Request::Forward(&seed[..from]),
-                (_, Direction::Reverse) => Request::Back(Some(&seed[..from])),
+            let request = |seed| match (order, product.direction) {
+                (Order::Hessian, _) => Request::Curvature(Matrix::Hessian, seed),
+                (_, Direction::Forward) => Request::Forward(seed),
+                (_, Direction::Reverse) => Request::Back(Some(seed)),
             };
-            self.derive(request, x, &mut image[..to])?;
-            (product.seeds.iter()).for_each(|&index| seed[index as usize] = T::zero());
-            for pick in &product.picks {
-                values[pick.entry as usize] = image[pick.from as usize];
+            let (ones, at) = (Vector::Ones(&product.seeds), arguments(x, &self.data)?);
+            let quick = (self.tapes).product_in_place(Goal::of(request(&[])), ones, at)?;
+            if !quick.is_some_and(|image| pick(&product.picks, image, &mut values)) {
+                let [from, to] = product.direction.ends(columns, rows);
+                seed.resize(from, T::zero());
+                image.resize(to, T::zero());
+                ones.write(&mut seed);
+                self.derive(request(&seed), x, &mut image)?;
+                pick(&product.picks, &image, &mut values);
             }
         }
         Ok(values)
     }
+}
+
+/// Copies entries of a product, whose zeros have no sign, and says whether all are finite.
+fn pick<T: Precision>(picks: &[Pick], image: &[T], values: &mut [T]) -> bool {
+    picks.iter().fold(true, |is_finite, pick| {
+        let entry = image[pick.from as usize];
+        values[pick.entry as usize] = entry + T::zero();
+        is_finite & (entry.abs() < T::infinity())
+    })
 }

@@ -7,11 +7,17 @@ use super::compiled::Compiled;
 use crate::derive::sparsity::Colouring;
 use crate::interpret::WARM_RUNS;
 use crate::ir::{Program, terms};
-use crate::optimize::group::{bytes_to_group, group};
+use crate::native;
+use crate::optimize::group::group;
+use crate::optimize::roll::{Coverage, Survey, bytes_to_roll};
 use crate::trace::recording::Trace;
 
-/// Planning a tape costs about as much as this many passes over it.
-const PASSES_BEFORE_PLANNING: u32 = 64;
+/// What planning costs, in passes over one operation: for each that is grouped, for each that is
+/// rolled, for each in the body of a loop, and for any plan.
+const COST_TO_GROUP: usize = 64;
+const COST_TO_ROLL: usize = 12;
+const COST_OF_A_BODY: usize = 1000;
+const COST_OF_A_PLAN: usize = 40_000;
 /// Below this many operations a plan has nothing to gain.
 const LEAST_WORTH_PLANNING: usize = 32;
 /// Streaming this many terms of arrays costs less than compiling their derivatives.
@@ -36,8 +42,8 @@ pub(super) struct Tape {
     /// That of its sparse Jacobian or Hessian, once one has been asked for.
     pub colouring: Option<Arc<Colouring>>,
     pub passes: u32,
-    /// How many operations a plan could speed up, or `None` if it has had its chance.
-    plannable: Option<usize>,
+    /// The passes after which a plan will be weighed, or `None` if it has had its chance.
+    patience: Option<u32>,
 }
 
 impl Tape {
@@ -53,7 +59,11 @@ impl Tape {
             compiled: None,
             colouring: None,
             passes: 0,
-            plannable: Some(plannable),
+            patience: Some(match plannable {
+                ..LEAST_WORTH_PLANNING => u32::MAX,
+                // At best, all of it rolls.
+                _ => COST_TO_GROUP.min(COST_TO_ROLL + COST_OF_A_PLAN / scalars.max(1)) as u32,
+            }),
         }
     }
 
@@ -78,10 +88,8 @@ impl Tape {
 
     #[inline]
     pub fn is_due(&self, planning: Planning) -> bool {
-        self.plannable.is_some_and(|size| match planning {
-            Planning::Automatic => {
-                self.passes >= PASSES_BEFORE_PLANNING && size >= LEAST_WORTH_PLANNING
-            }
+        self.patience.is_some_and(|patience| match planning {
+            Planning::Automatic => self.passes >= patience && patience < u32::MAX,
             Planning::Eager => true,
             Planning::Never => false,
         })
@@ -98,19 +106,47 @@ impl Tape {
         least.max(self.passes as usize)
     }
 
-    pub fn bytes_to_plan(&self) -> usize {
-        bytes_to_group(self.recorded())
+    pub fn bytes_to_roll(&self) -> usize {
+        bytes_to_roll(self.recorded())
     }
 
-    pub fn plan(&mut self) {
+    /// The recording with its loops rolled, if it has any and `can_roll`. It is an error if the
+    /// passes so far have cost less than planning would, and then says how many will have.
+    pub fn roll(&self, planning: Planning, can_roll: bool) -> Result<Option<Program>, u32> {
+        let (recorded, has_kernels) = (self.recorded(), native::is_available());
+        let survey = can_roll.then(|| Survey::of(recorded, has_kernels));
+        let passes = match survey.as_ref().map(Survey::coverage) {
+            Some(Coverage {
+                rolled: rolled @ 1..,
+                bodies,
+                left,
+            }) => {
+                let cost = COST_TO_GROUP * left + COST_TO_ROLL * rolled + COST_OF_A_BODY * bodies;
+                COST_TO_GROUP.min((cost + COST_OF_A_PLAN) / (rolled + left)) as u32
+            }
+            _ => COST_TO_GROUP as u32,
+        };
+        // A second survey would cost more than waiting a little saves.
+        let is_due = self.passes.saturating_add(COST_TO_ROLL as u32) >= passes;
+        match is_due || planning == Planning::Eager {
+            true => Ok(survey.and_then(Survey::roll)),
+            false => Err(passes),
+        }
+    }
+
+    pub fn wait_for(&mut self, passes: u32) {
+        self.patience = Some(passes);
+    }
+
+    pub fn plan(&mut self, rolled: Option<Program>) {
         self.compiled = None;
-        self.compiled = Some(Box::new(Compiled::new(group(self.recorded()))));
-        self.tier = Tier::Planned;
-        self.forgo_planning();
+        let grouped = group(rolled.as_ref().unwrap_or(self.recorded()));
+        drop(rolled);
+        (self.compiled, self.tier) = (Some(Box::new(Compiled::new(grouped))), Tier::Planned);
     }
 
     pub fn forgo_planning(&mut self) {
-        self.plannable = None;
+        self.patience = None;
     }
 
     /// Gives up on programs that would not fit in memory.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Planning;
 use super::compiled::{Goal, Progress};
-use super::runner::Arguments;
+use super::runner::{Arguments, Vector};
 use super::tape::{Tape, Tier};
 use crate::interpret::{Extent, Halt, Machine, Stream};
 use crate::ir::{Allowance, Program};
@@ -167,7 +167,7 @@ impl<'a, T: Precision> Tapes<'a, T> {
             if self.tapes[0].is_due(self.settings.planning) {
                 self.plan(at);
             }
-            let outcome = self.advance(goal, vector, at, self.extent);
+            let outcome = self.advance(goal, vector.map(Vector::Entries), at, self.extent);
             tried = self.tapes.len().min(tried + 1);
             match outcome {
                 Ok(()) => {

@@ -181,7 +181,7 @@ fn transforms_compose_past_second_order() {
 
     let recorded = traced(tangle, &x);
     for program in [group(&recorded), recorded] {
-        let gradient = transpose(&keep_slopes(&program), true).unwrap();
+        let gradient = transpose(&keep_slopes(&program).unwrap(), true).unwrap();
         let hessian = linearize(&gradient, |_| 0).unwrap();
         assert_along_u(
             run(
@@ -198,7 +198,7 @@ fn transforms_compose_past_second_order() {
             results: gradient.results[1..].to_vec(),
             ..gradient
         };
-        let twice = transpose(&keep_slopes(&of_gradient), true).unwrap();
+        let twice = transpose(&keep_slopes(&of_gradient).unwrap(), true).unwrap();
         assert_along_u(run(twice.clone(), program.slots, &x, &[&[1.0], &v]), second);
         assert_along_u(
             run(

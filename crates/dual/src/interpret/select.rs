@@ -4,6 +4,8 @@
 //! and most passes multiply and add. Everything but [`Op::Scale`] rounds where it would alone.
 //! How a node rounds never depends on what else reads it, so all slices of a program agree exactly.
 
+use smallvec::SmallVec;
+
 use super::pass::{Pass, Passes, Place, Product};
 use crate::ir::body::{Body, Id, Node};
 use crate::ir::{Output, Pattern, Step, View, Write, merged};
@@ -65,6 +67,8 @@ struct Selection<'a> {
     signature: &'a Signature,
     /// How often each node is read. One that never is gets no pass.
     reads: Vec<u32>,
+    /// The outputs of each node.
+    outputs: Vec<SmallVec<[u32; 2]>>,
     /// What each node is so far.
     values: Vec<Option<Product>>,
     /// Where each node has been evaluated.
@@ -74,7 +78,10 @@ struct Selection<'a> {
 }
 
 pub(super) fn select(body: &Body, signature: &Signature) -> Passes {
+    let mut outputs = vec![SmallVec::new(); body.nodes.len()];
+    (body.outputs.iter().zip(0..)).for_each(|(&id, index)| outputs[id as usize].push(index));
     let mut selection = Selection {
+        outputs,
         body,
         signature,
         reads: count_reads(body),
@@ -118,10 +125,9 @@ fn count_reads(body: &Body) -> Vec<u32> {
 impl Selection<'_> {
     /// The dense output that this node sets or adds to.
     fn dense_output(&self, id: Id, is_added: bool) -> Option<Place> {
-        let mut outputs = self.body.outputs.iter().zip(&self.signature.outputs);
-        let index =
-            outputs.position(|(&node, &kind)| node == id && kind == (Access::Dense, is_added))?;
-        Some(Place::Output(index as u32))
+        let is_wanted =
+            |&index: &u32| self.signature.outputs[index as usize] == (Access::Dense, is_added);
+        (self.outputs[id as usize].iter().copied().find(is_wanted)).map(Place::Output)
     }
 
     /// Where to evaluate a node: straight into its output if it has one.
@@ -280,11 +286,15 @@ impl Selection<'_> {
 
     /// Writes a node to the outputs that it has not reached yet.
     fn deliver(&mut self, id: Id) {
-        let (body, node) = (self.body, self.body.nodes[id as usize]);
+        let node = self.body.nodes[id as usize];
         if matches!(node, Node::Apply(..)) && self.values[id as usize].is_none() {
             return;
         }
-        for output in (0..body.outputs.len()).filter(|&output| body.outputs[output] == id) {
+        for output in self.outputs[id as usize]
+            .clone()
+            .into_iter()
+            .map(|it| it as usize)
+        {
             let ((access, is_added), mut product) =
                 (self.signature.outputs[output], self.product(id));
             let is_evaluated_first = match access {

@@ -113,7 +113,8 @@ impl Excerpt {
     }
 }
 
-fn relocated(step: &Step, moved: impl Fn(Slot) -> Slot) -> Option<Step> {
+/// The step with its slots moved. Views that are not lists move whole.
+pub(crate) fn relocated(step: &Step, moved: impl Fn(Slot) -> Slot) -> Option<Step> {
     if let Kind::Scalars(stretch) = &step.kind {
         let mut sequence = Sequence::default();
         for at in stretch.instructions() {

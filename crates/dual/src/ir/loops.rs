@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use rustc_hash::FxHashMap;
 
 use super::view::shared_bytes;
-use super::{Program, terms};
+use super::{Program, View, terms};
 
 /// Runs a body once for each trip.
 ///
@@ -144,6 +144,22 @@ impl Loop {
         let [inputs, outputs] = [&self.inputs, &self.outputs]
             .map(|roles| (0..roles.len()).filter(|&index| roles[index].is_state()));
         inputs.zip(outputs)
+    }
+
+    /// Where the last outputs start, if they are rows of each part of the state before each trip.
+    pub fn kept_states(&self) -> Option<usize> {
+        let (count, programs) = (self.states().count(), &self.bodies.programs);
+        let first = self
+            .outputs
+            .len()
+            .checked_sub(count)
+            .filter(|_| count > 0)?;
+        let is_kept = |((input, _), output): ((usize, usize), usize)| {
+            let is_same =
+                |body: &Program| body.results[output] == View::dense(body.arguments[input].clone());
+            matches!(self.outputs[output], Role::Rows) && programs.iter().all(is_same)
+        };
+        self.states().zip(first..).all(is_kept).then_some(first)
     }
 
     /// How many slots each output has, with the choices last.

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::view::shared_bytes;
-use super::{Kind, Slot, Step, View, Write};
+use super::{Kind, LINE, Slot, Step, View, Write};
 use crate::op::{Formula, Op};
 
 /// `out = formula(operands)`. Operands past the formula's arity repeat the first.
@@ -188,6 +188,41 @@ impl Stretch {
             .into_iter()
             .map(|span| View::within(span).written(write));
         Step::new(sequence.into_kind(), inputs.collect(), outputs.collect())
+    }
+}
+
+impl Step {
+    /// The step of a [`Sequence`], with views around just what it reads. Derivatives then need no
+    /// slots for the arrays that lie between.
+    pub fn narrowed(self) -> Self {
+        const MOST_VIEWS: usize = 24;
+        let (Kind::Scalars(stretch), own) = (&self.kind, self.outputs[0].view.span()) else {
+            return self;
+        };
+        let operands =
+            (stretch.instructions().iter()).flat_map(|at| (0..4).map(|side| at.operand(side)));
+        let mut earlier: Vec<Operand> = operands.filter(|it| (it.0 as usize) < own.start).collect();
+        earlier.sort_unstable();
+        earlier.dedup();
+        let mut reads: Vec<_> = (earlier.into_iter())
+            .map(|(slot, active)| (slot as usize..slot as usize + 1, active))
+            .collect();
+        let mut gap = LINE;
+        while gap == LINE || reads.len() > MOST_VIEWS {
+            reads.dedup_by(|(span, active), (last, is_active)| {
+                let is_near = span.start <= last.end + gap;
+                if is_near {
+                    (last.end, *is_active) = (span.end, *is_active | *active);
+                }
+                is_near
+            });
+            gap *= 4;
+        }
+        let reads = reads.into_iter().chain([(own, true)]);
+        let inputs = reads
+            .map(|(span, active)| View::within(span).read(active))
+            .collect();
+        Self { inputs, ..self }
     }
 }
 

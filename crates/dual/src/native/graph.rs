@@ -27,6 +27,8 @@ pub(crate) enum Form {
 pub(crate) enum Access {
     /// All at the same place. Vectors can only read there.
     Fixed,
+    /// Only for scalars: the same, for entries that each trip reads and then writes.
+    Carried,
     /// Each in a row of its own. Vectors need rows of one entry, in order.
     Rows { width: usize, is_reversed: bool },
     /// Only for vectors: trip i is at i modulo [`PARTIAL_SUMS`].
@@ -56,7 +58,7 @@ impl Area {
     pub fn extent(&self, trips: usize) -> usize {
         self.reach.saturating_add(match self.access {
             _ if self.reach == 0 => 0,
-            Access::Fixed => 0,
+            Access::Fixed | Access::Carried => 0,
             Access::Rows { width, .. } => width.saturating_mul(trips - 1),
             Access::Partial => PARTIAL_SUMS - 1,
         })

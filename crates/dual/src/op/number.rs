@@ -3,8 +3,8 @@
 use std::marker::PhantomData;
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
-use super::Op;
 use super::structure::{Inspect, Quality};
+use super::{Entry, Op, entries};
 use crate::math::Format;
 use crate::math::elementary::{Elementary, Library};
 
@@ -13,6 +13,12 @@ pub(crate) trait Number: Copy {
     fn constant(value: f64) -> Self;
     /// Operands past the operation's arity are ignored.
     fn apply(op: Op, operands: [Self; 4]) -> Self;
+
+    /// The same for an operation that is known when compiling, which need not look at the whole table.
+    #[inline(always)]
+    fn apply_entry<It: Entry>(operands: [Self; 4]) -> Self {
+        Self::apply(It::OP, operands)
+    }
 
     #[inline(always)]
     fn binary(op: Op, a: Self, b: Self) -> Self {
@@ -49,6 +55,11 @@ impl<T: Format, M: Elementary<T>> Number for Plain<T, M> {
     fn apply(op: Op, [a, b, c, d]: [Self; 4]) -> Self {
         Self::new(op.value::<T, M>([a.0, b.0, c.0, d.0]))
     }
+
+    #[inline(always)]
+    fn apply_entry<It: Entry>([a, b, c, d]: [Self; 4]) -> Self {
+        Self::new(It::value::<T, M>([a.0, b.0, c.0, d.0]))
+    }
 }
 
 impl<T: Format> Inspect for Plain<T> {
@@ -67,13 +78,13 @@ macro_rules! methods {
         $(
             #[inline(always)]
             pub fn $unary(self) -> Self {
-                Self(N::apply(Op::$unary_op, [self.0; 4]))
+                Self(N::apply_entry::<entries::$unary_op>([self.0; 4]))
             }
         )*
         $(
             #[inline(always)]
             pub fn $binary(self, other: Self) -> Self {
-                Self(N::binary(Op::$binary_op, self.0, other.0))
+                Self(N::apply_entry::<entries::$binary_op>([self.0, other.0, self.0, self.0]))
             }
         )*
     };
@@ -105,7 +116,7 @@ macro_rules! operators {
 
             #[inline(always)]
             fn $method(self, other: Self) -> Self {
-                Self(N::binary(Op::$op, self.0, other.0))
+                Self(N::apply_entry::<entries::$op>([self.0, other.0, self.0, self.0]))
             }
         }
     )*};
@@ -118,6 +129,6 @@ impl<N: Number> Neg for Term<N> {
 
     #[inline(always)]
     fn neg(self) -> Self {
-        Self(N::apply(Op::Neg, [self.0; 4]))
+        Self(N::apply_entry::<entries::Neg>([self.0; 4]))
     }
 }

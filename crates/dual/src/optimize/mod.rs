@@ -5,6 +5,7 @@ mod clear;
 pub(crate) mod flatten;
 mod fuse;
 pub(crate) mod group;
+pub(crate) mod roll;
 mod slice;
 
 pub(crate) use buffers::share_buffers;

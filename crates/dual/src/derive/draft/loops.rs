@@ -13,8 +13,9 @@ use super::rules::Passage;
 use super::{Block, Care, Draft, extended};
 use crate::derive::Direction;
 use crate::ir::loops::{Bodies, Loop, Role};
-use crate::ir::{Grid, Kind, Program, View};
+use crate::ir::{Grid, Kind, Program, Step, View, Write};
 use crate::math::Error;
+use crate::op::Op;
 
 /// A reverse loop keeps at most about this many numbers of state, unless it has few trips.
 pub(crate) const MOST_KEPT: usize = 1 << 19;
@@ -30,6 +31,55 @@ pub(super) struct Run<'d> {
     it: Loop,
     inputs: Vec<Block<'d>>,
     choices: Option<Block<'d>>,
+    /// Rows of each part of the state before each trip, if the loop that computed values kept them.
+    kept: Vec<Block<'d>>,
+}
+
+/// Adds a loop that also keeps what its reverse will read, so that it need not run again for that.
+/// Returns false, and adds nothing, where that would not be simple.
+pub(crate) fn keep_states(draft: &Draft, step: &Step, it: &Loop) -> Result<bool, Error> {
+    let row = |view: &View, active| draft.block(Grid::of_span(view.span()), active);
+    let inputs = step
+        .inputs
+        .iter()
+        .map(|input| row(&input.view, input.active));
+    let mut run = Run::new(it.clone(), inputs.collect());
+    run.it.chooses = true;
+    if !it.chooses
+        || !step.is_active()
+        || it.states().next().is_none()
+        || it.kept_states().is_some()
+    {
+        return Ok(false);
+    }
+    let Some(size) = run.block_size() else {
+        let (mut step, keeping) = (step.clone(), run.with_states(true, true)?.it);
+        let own = it.outputs.len();
+        let lengths = &keeping.output_lengths()[own..keeping.outputs.len()];
+        let rows = lengths
+            .iter()
+            .map(|&len| View::of_grid(draft.array(1, len)).written(Write::Set));
+        step.outputs.splice(own..own, rows);
+        step.kind = Kind::Loop(Arc::new(keeping));
+        draft.push(step);
+        return Ok(true);
+    };
+    if it.has_choices() || !it.outputs.iter().all(Role::is_state) {
+        return Ok(false);
+    }
+    let [first, mut later] = run.split(size).map(|rows| run.part(&rows));
+    for ((input, _), state) in it.states().zip(first.with_states(true, true)?.emit()) {
+        later.inputs[input] = state;
+    }
+    let last = later.in_blocks(size)?.with_states(true, true)?.emit();
+    for (state, output) in last.into_iter().zip(&step.outputs) {
+        draft.push(Step::operation(
+            Op::Copy,
+            vec![state.input()],
+            output.clone(),
+        ));
+    }
+    Ok(true)
 }
 
 pub(super) fn carry(passage: Passage, it: &Loop) -> Result<(), Error> {
@@ -50,6 +100,9 @@ pub(super) fn carry(passage: Passage, it: &Loop) -> Result<(), Error> {
     }
     let run = Run {
         choices: choices.map(|it| it.draft.block(it.grid, false)),
+        kept: it
+            .kept_states()
+            .map_or(Vec::new(), |first| outputs[first..].to_vec()),
         ..Run::new(it.clone(), inputs.clone())
     };
     let mut give = |index: usize, first: usize, term: Block<'_>| {
@@ -83,6 +136,7 @@ impl<'d> Run<'d> {
             },
             inputs,
             choices: None,
+            kept: Vec::new(),
         }
     }
 
@@ -163,34 +217,63 @@ impl<'d> Run<'d> {
         self.derive(Direction::Reverse, adjoints, wanted)
     }
 
-    /// The loop of only the state. If `keeps_all`, rows of the state before each trip follow.
-    fn states(&self, keeps_all: bool) -> Result<Vec<Block<'d>>, Error> {
-        let states: Vec<(usize, usize)> = self.it.states().collect();
-        let mut run = self.clone();
-        run.it.bodies = self.it.bodies.derived(vec![keeps_all], |body| {
-            let after = states.iter().map(|&(_, out)| body.results[out].clone());
-            let before = (states.iter().filter(|_| keeps_all))
-                .map(|&(input, _)| View::dense(body.arguments[input].clone()));
-            Ok::<_, Error>(pruned(Program {
-                results: after.chain(before).collect(),
-                ..body.clone()
-            }))
-        })?;
-        run.it.outputs = vec![Role::State; states.len()];
+    /// The same loop, with only its state for results unless it `keeps_all`. If it `keeps_rows`, rows
+    /// of the state before each trip follow.
+    fn with_states(&self, keeps_rows: bool, keeps_all: bool) -> Result<Self, Error> {
+        let (mut run, states): (_, Vec<_>) = (self.clone(), self.it.states().collect());
+        let kept: Vec<bool> =
+            (self.it.outputs.iter().map(|it| keeps_all || it.is_state())).collect();
+        run.it.bodies = self
+            .it
+            .bodies
+            .derived(vec![keeps_rows, keeps_all], |body| {
+                let before = (states.iter().filter(|_| keeps_rows))
+                    .map(|&(input, _)| View::dense(body.arguments[input].clone()));
+                let body = Program {
+                    results: chosen(&body.results, &kept)
+                        .into_iter()
+                        .chain(before)
+                        .collect(),
+                    ..body.clone()
+                };
+                Ok::<_, Error>(if keeps_all { body } else { pruned(body) })
+            })?;
+        run.it.outputs = chosen(&self.it.outputs, &kept);
         (run.it.outputs).resize(run.body().results.len(), Role::Rows);
-        Ok(run.emit())
+        Ok(run)
     }
 
     /// The same trips from last to first, each reading its state from a row. It has no bodies yet.
     fn backward(&self) -> Result<Self, Error> {
         let (mut run, count) = (self.clone(), self.it.states().count());
-        if count > 0 {
-            for ((input, _), &rows) in self.it.states().zip(&self.states(true)?[count..]) {
-                (run.inputs[input], run.it.inputs[input]) = (rows, Role::Rows);
-            }
+        let rows = match &self.kept[..] {
+            [] if count > 0 => self.with_states(true, false)?.emit().split_off(count),
+            kept => kept.to_vec(),
+        };
+        for ((input, _), rows) in self.it.states().zip(rows) {
+            (run.inputs[input], run.it.inputs[input]) = (rows, Role::Rows);
         }
         run.it.is_reversed ^= true;
         Ok(run)
+    }
+
+    /// The size of its blocks, if it has too many states to keep.
+    fn block_size(&self) -> Option<usize> {
+        let trips = self.it.trips;
+        let width: usize = (self.it.states())
+            .map(|(it, _)| self.inputs[it].grid.len())
+            .sum();
+        let is_long = trips >= FEWEST_TRIPS_IN_BLOCKS && trips.saturating_mul(width) > MOST_KEPT;
+        (is_long && self.kept.is_empty()).then(|| trips.isqrt())
+    }
+
+    /// The rows of the trips that fill no block, which run first, and those of the rest.
+    fn split(&self, size: usize) -> [Range<usize>; 2] {
+        let (trips, odd) = (self.it.trips, self.it.trips % size);
+        match self.it.is_reversed {
+            true => [trips - odd..trips, 0..trips - odd],
+            false => [0..odd, odd..trips],
+        }
     }
 
     /// The trips that have these rows.
@@ -230,7 +313,7 @@ impl<'d> Run<'d> {
             choices,
             ..Run::new(self.it.clone(), inputs)
         };
-        inner.it.trips = size;
+        (inner.it.trips, inner.it.chooses) = (size, self.it.chooses);
         for role in (inner.it.inputs.iter_mut()).filter(|role| matches!(role, Role::Table(..))) {
             *role = Role::Rows;
         }
@@ -248,17 +331,11 @@ impl<'d> Run<'d> {
         give: &mut dyn FnMut(usize, usize, Block<'d>),
     ) -> Result<(), Error> {
         let (it, trips) = (&self.it, self.it.trips);
-        let width: usize = it.states().map(|(it, _)| self.inputs[it].grid.len()).sum();
         let mut parts = vec![(self.clone(), 0..trips)];
-        if trips >= FEWEST_TRIPS_IN_BLOCKS && trips.saturating_mul(width) > MOST_KEPT {
-            // The trips that fill no block run first.
-            let (size, odd) = (trips.isqrt(), trips % trips.isqrt());
-            let [head, rest] = match it.is_reversed {
-                true => [trips - odd..trips, 0..trips - odd],
-                false => [0..odd, odd..trips],
-            };
+        if let Some(size) = self.block_size() {
+            let [head, rest] = self.split(size);
             let (first, mut later) = (self.part(&head), self.part(&rest));
-            for ((input, _), state) in it.states().zip(first.states(false)?) {
+            for ((input, _), state) in it.states().zip(first.with_states(false, false)?.emit()) {
                 later.inputs[input] = state;
             }
             parts = vec![(later.in_blocks(size)?, rest), (first, head)];

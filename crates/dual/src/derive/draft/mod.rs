@@ -29,7 +29,7 @@ use rustc_hash::FxHashMap;
 
 pub(crate) use self::block::Block;
 pub(crate) use self::jacobian::Jacobian;
-pub(crate) use self::loops::MOST_KEPT;
+pub(crate) use self::loops::{MOST_KEPT, keep_states};
 pub(crate) use self::programs::{extended, rule_of};
 pub(crate) use self::sweep::{Segment, Sweep};
 use crate::ir::stretch::{Instruction, Operand, Sequence};

@@ -8,6 +8,6 @@ mod dependence;
 mod pattern;
 mod sets;
 
-pub(crate) use colouring::Colouring;
+pub(crate) use colouring::{Colouring, Pick};
 pub(crate) use dependence::{dependence, second_dependence};
 pub(crate) use pattern::Sparsity;

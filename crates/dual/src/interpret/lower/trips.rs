@@ -33,7 +33,7 @@ pub(in crate::interpret) fn lower<T: Format>(it: &Loop) -> Option<Kernel> {
     }
     for (role, view) in it.outputs.iter().zip(&first.results) {
         match role {
-            Role::State | Role::Shared => graph.area(Access::Fixed, !role.is_state()),
+            Role::State | Role::Shared => graph.area(Access::Carried, !role.is_state()),
             _ => graph.area(rows(view.lanes), false),
         };
     }

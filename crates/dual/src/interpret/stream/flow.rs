@@ -14,7 +14,7 @@ use crate::ir::terms::{self, Piece};
 use crate::ir::{Kind, Step, View};
 use crate::kernel::Cells;
 use crate::math::Error;
-use crate::op::{Formula, Op};
+use crate::op::{Formula, Op, entries};
 
 /// Runs `$work` with `$formula` as a constant where it is plain arithmetic, so that the rule
 /// compiles to just its few operations.
@@ -75,7 +75,12 @@ impl Pass {
 
 #[inline(always)]
 pub(super) fn add<N: Streamed>(cell: &Cell<N>, term: N) {
-    cell.set(N::binary(Op::Add, cell.get(), term));
+    cell.set(N::apply_entry::<entries::Add>([
+        cell.get(),
+        term,
+        term,
+        term,
+    ]));
 }
 
 /// A term's operands and result, each by `load` from its slot and activity.

@@ -71,7 +71,7 @@ pub(super) fn emit(code: &mut Assembler, layout: &Layout, calls: Calls, is_parti
         (operands.iter()).for_each(|&operand| values[operand as usize].next_use = id as Id);
     }
     let mut emitter = Emitter {
-        holders: vec![None; code.target.registers(is_partial)],
+        holders: vec![None; layout.registers(code.target, is_partial)],
         code,
         layout,
         calls,
@@ -107,6 +107,14 @@ impl Emitter<'_> {
             Home::Constant(_) => Fill::Broadcast,
             Home::Entry(at) => self.layout.fill(at, self.is_partial),
             Home::Spill(_) => Fill::Whole,
+        }
+    }
+
+    /// The register that stands in for a home, if one does.
+    fn carrier(&self, home: Home) -> Option<usize> {
+        match home {
+            Home::Entry(at) => self.layout.carrier(at, self.code.target),
+            _ => None,
         }
     }
 
@@ -164,6 +172,9 @@ impl Emitter<'_> {
             } => self.code.copy(register, own),
             State { home, .. } => {
                 let home = home.expect("a live value is somewhere");
+                if let Some(carrier) = self.carrier(home) {
+                    return self.code.copy(register, carrier);
+                }
                 let (place, fill) = (self.memory(home), self.fill(home));
                 self.code.load(register, place, fill);
             }
@@ -190,6 +201,7 @@ impl Emitter<'_> {
                 home: Some(home),
                 ..
             } if self.code.can_read(self.fill(home), is_bitwise)
+                && self.carrier(home).is_none()
                 && (self.dies(id) || self.fill(home) == Fill::Broadcast) =>
             {
                 Err(home)
@@ -382,6 +394,9 @@ impl Emitter<'_> {
         {
             self.fetch(old);
             self.state(old).home = None;
+        }
+        if let Some(carrier) = self.carrier(home) {
+            return self.code.copy(carrier, from);
         }
         let (place, fill) = (self.memory(home), self.fill(home));
         self.code.store(place, from, fill);

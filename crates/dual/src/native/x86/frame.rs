@@ -40,6 +40,23 @@ pub(super) struct Layout<'a> {
     pointers: Vec<Option<Register>>,
     constants: FxHashMap<u64, usize>,
     first_spill: usize,
+    /// The entries that stay in the last registers from trip to trip.
+    carried: Vec<Address>,
+}
+
+const MOST_CARRIED: usize = 6;
+
+/// State is stored last, and it is what a trip waits for.
+fn carried(listing: &Listing) -> Vec<Address> {
+    let stores = listing
+        .nodes
+        .iter()
+        .flatten()
+        .filter_map(|node| match *node {
+            Node::Store(at, _) if listing.areas[at.area].access == Access::Carried => Some(at),
+            _ => None,
+        });
+    stores.rev().take(MOST_CARRIED).collect()
 }
 
 fn in_room(offset: usize) -> MemoryOperand {
@@ -47,6 +64,16 @@ fn in_room(offset: usize) -> MemoryOperand {
 }
 
 impl Layout<'_> {
+    /// How many registers a body may use as it likes.
+    pub fn registers(&self, target: Target, is_partial: bool) -> usize {
+        target.registers(is_partial) - self.carried.len()
+    }
+
+    pub fn carrier(&self, at: Address, target: Target) -> Option<usize> {
+        let index = self.carried.iter().position(|&it| it == at)?;
+        Some(self.registers(target, false) + index)
+    }
+
     pub fn constant(&self, bits: u64) -> MemoryOperand {
         MemoryOperand::with_base_displ(RIP, self.constants[&bits] as i64)
     }
@@ -82,7 +109,7 @@ impl Layout<'_> {
         });
         let bytes = self.entry_bytes(at.area, code.target);
         let (index, scale) = match (self.listing.areas[at.area].access, code.target.vector_bytes) {
-            (Access::Fixed, _) | (_, None) => (Register::None, 1),
+            (Access::Fixed | Access::Carried, _) | (_, None) => (Register::None, 1),
             (Access::Partial, _) => (PARTIAL, bytes as u32),
             (Access::Rows { .. }, _) => (TRIP, bytes as u32),
         };
@@ -123,6 +150,10 @@ pub(super) fn assemble(listing: &Listing, target: Target, calls: Calls) -> Assem
         first_spill: (8 * pointers.len()).next_multiple_of(LINE_BYTES),
         pointers,
         constants,
+        carried: match calls.formulas {
+            [] => carried(listing),
+            _ => Vec::new(),
+        },
     };
 
     let entry = data.len();
@@ -154,6 +185,11 @@ pub(super) fn assemble(listing: &Listing, target: Target, calls: Calls) -> Assem
 /// The loop of a scalar kernel. Returns how many places it needs for spills.
 fn in_turn(code: &mut Assembler, layout: &Layout, calls: Calls) -> usize {
     code.emit(Instruction::with2(Code::Mov_r64_rm64, TRIP, RSI));
+    let carriers = (layout.registers(code.target, false)..).zip(&layout.carried);
+    for (register, &at) in carriers.clone() {
+        let entry = layout.entry(at, code);
+        code.load(register, entry, Fill::Whole);
+    }
     let top = code.position();
     let spills = body::emit(code, layout, calls, false);
     for (index, area) in layout.listing.areas.iter().enumerate() {
@@ -168,6 +204,10 @@ fn in_turn(code: &mut Assembler, layout: &Layout, calls: Calls) -> usize {
     }
     code.emit(Instruction::with1(Code::Dec_rm64, TRIP));
     code.emit(Instruction::with_branch(Code::Jne_rel32_64, top as u64));
+    for (register, &at) in carriers {
+        let entry = layout.entry(at, code);
+        code.store(entry, register, Fill::Whole);
+    }
     spills
 }
 

@@ -119,7 +119,7 @@ impl Emitter<'_> {
     }
 
     pub(super) fn end_stretch(&mut self) {
-        let (stretch, in_model) = (self.sequence.finish(), self.in_model);
+        let (stretch, in_model) = (self.sequence.finish().map(Step::narrowed), self.in_model);
         self.program
             .steps
             .extend(stretch.map(|step| Step { in_model, ..step }));
@@ -150,9 +150,13 @@ impl Emitter<'_> {
         self.enter(level);
         let mut step = step.clone();
         for view in step.inputs.iter_mut().map(|input| &mut input.view) {
-            if matches!(view.pattern, Pattern::Listed(_)) {
-                *view =
-                    View::of_slots(view.slots().map(|slot| self.locate(slot as Slot)).collect());
+            match view.pattern {
+                Pattern::Uniform => view.start = self.locate(view.start as Slot) as usize,
+                Pattern::Listed(_) => {
+                    let slots = view.slots().map(|slot| self.locate(slot as Slot));
+                    *view = View::of_slots(slots.collect());
+                }
+                _ => {}
             }
         }
         self.push(step);

@@ -78,7 +78,7 @@ type Shape = (Op, u8, Option<bool>, [u32; 3]);
 
 /// An instruction's operation. A plan has its own way to keep long sums accurate.
 #[inline]
-pub(super) fn op_of(instruction: &Instruction) -> Op {
+pub(in crate::optimize) fn op_of(instruction: &Instruction) -> Op {
     match instruction.formula.op {
         Op::Accrue => Op::Add,
         Op::Deduct => Op::Sub,
@@ -107,7 +107,8 @@ fn scalars(step: &Step) -> &[Instruction] {
     }
 }
 
-/// At least one slot of each array or scalar that an array step reads. Scalars come only in lists.
+/// At least one slot of each array or scalar that an array step reads. Scalars come only in lists, or as
+/// the same slot in every lane.
 fn sources(step: &Step) -> impl Iterator<Item = Slot> {
     step.inputs.iter().flat_map(|input| {
         let (view, is_listed) = (
@@ -322,6 +323,9 @@ impl<'a> Forest<'a> {
                 }
                 self.arrays.push((level, step));
                 highest = highest.max(level);
+                if step.has_effects() {
+                    highest_guard = highest_guard.max(level);
+                }
             }
         }
     }

@@ -10,6 +10,7 @@ mod emit;
 mod forest;
 mod links;
 
+pub(super) use self::forest::op_of;
 use crate::ir::{Program, terms};
 
 /// A program with the results of `recorded`. Its arrays stay in their slots.

@@ -6,8 +6,13 @@
 
 mod forms;
 mod program;
+mod repeats;
 
 use std::cell::Cell;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::panic::RefUnwindSafe;
+use std::process::Command;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use dual::check::{Verdict, by_hand};
 use dual::{Array, Dual, Function, Planning, Precision};
@@ -113,6 +118,34 @@ impl Case {
             expected,
             size,
         })
+    }
+
+    fn next(generator: &mut Xoshiro256PlusPlus) -> Self {
+        let mut cases = std::iter::repeat_with(|| Self::random(generator)).flatten();
+        cases.next().unwrap()
+    }
+
+    /// All the answers of a planned tape, which is compiled at once.
+    fn bits<T: Precision>(&self) -> Vec<u64> {
+        let narrowed = |entries: &[f64]| {
+            entries
+                .iter()
+                .map(|&it| T::constant(it))
+                .collect::<Vec<T>>()
+        };
+        let (mut f, x, v) = (
+            self.function::<T>(Planning::Eager),
+            narrowed(&self.points[0]),
+            narrowed(&self.v),
+        );
+        f.set_data(&narrowed(&self.data[0])).unwrap();
+        let answers = [
+            f.gradient(&x).unwrap(),
+            f.hessian_product(&x, &v).unwrap(),
+            f.gauss_newton_product(&x, &v).unwrap(),
+            vec![f.value(&x).unwrap() + T::zero()],
+        ];
+        (answers.iter().flatten().map(|it| it.widen().to_bits())).collect()
     }
 
     /// How far rounding may move a result.
@@ -264,10 +297,7 @@ fn random_programs_agree_in_every_mode() {
 }
 
 fn check_program(generator: &mut Xoshiro256PlusPlus, seed: u64) {
-    let case = std::iter::repeat_with(|| Case::random(generator))
-        .flatten()
-        .next()
-        .unwrap();
+    let case = Case::next(generator);
     case.assert_modes_agree::<f64>();
     case.assert_modes_agree::<f32>();
     case.assert_differences_agree();
@@ -283,8 +313,35 @@ fn random_nests_agree_with_their_plain_twins() {
     for_each_seed(5, |generator, _| forms::check(generator));
 }
 
+#[test]
+fn random_loops_agree_rolled_and_explicit() {
+    for_each_seed(10, |generator, _| repeats::check(generator));
+}
+
+/// The interpreter's answers come from this same test, in a process where kernels are off.
+#[test]
+fn the_back_ends_give_the_same_bits() {
+    let digest = AtomicU64::new(0);
+    for_each_seed(1, |generator, seed| {
+        let case = Case::next(generator);
+        let answers = (seed, case.bits::<f64>(), case.bits::<f32>());
+        let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(answers);
+        digest.fetch_xor(hash, Ordering::Relaxed);
+    });
+    let line = format!("digest {:016x}", digest.into_inner());
+    if std::env::var_os("CURVET_NATIVE").is_some() {
+        return println!("{line}");
+    }
+    let interpreted = Command::new(std::env::current_exe().unwrap())
+        .args(["--nocapture", "the_back_ends_give_the_same_bits"])
+        .env("CURVET_NATIVE", "off")
+        .output()
+        .unwrap();
+    assert!(String::from_utf8_lossy(&interpreted.stdout).contains(&line));
+}
+
 /// A check that is `cost` times as slow gets as many times fewer seeds.
-fn for_each_seed(cost: u64, check: fn(&mut Xoshiro256PlusPlus, u64)) {
+fn for_each_seed(cost: u64, check: impl Fn(&mut Xoshiro256PlusPlus, u64) + Sync + RefUnwindSafe) {
     let setting = |name: &str, default: u64| {
         std::env::var(name).map_or(default, |text| text.parse().expect("a whole number"))
     };

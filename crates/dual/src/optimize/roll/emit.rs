@@ -1,0 +1,337 @@
+//! Writing out a recording with its loops rolled. The slots keep their order, and close up.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::Found;
+use super::listing::{Listing, Source};
+use super::roles::Part;
+use super::template::{Inner, Operand};
+use crate::ir::body::Check;
+use crate::ir::builder::{Builder, Symbol};
+use crate::ir::extract::relocated;
+use crate::ir::stretch::{Instruction, Sequence};
+use crate::ir::{Kind, LINE, Program, Slot, Step, View, Write};
+use crate::op::{Number, Op};
+use crate::optimize::group::op_of;
+
+/// Where the results at one position of a loop have gone.
+#[derive(Clone, Copy)]
+pub(super) enum Place {
+    Nowhere,
+    /// Those of all the trips, from this slot on.
+    Column(usize),
+    /// Those of the last trips, the latest first.
+    Latest(usize),
+}
+
+/// The slots of a loop that has been written.
+struct Region<'a> {
+    old: Range<Slot>,
+    found: &'a Found,
+    places: Vec<Place>,
+    constants: FxHashMap<Slot, Slot>,
+    /// The new slot for the end of the old.
+    end: Slot,
+}
+
+pub(super) struct Emitter<'a> {
+    pub listing: &'a Listing<'a>,
+    pub program: Program,
+    regions: Vec<Region<'a>>,
+    sequence: Sequence,
+    in_model: bool,
+    /// Ascending spans in which a step may read consecutive slots.
+    pub arrays: Vec<Range<usize>>,
+}
+
+pub(super) fn emit(listing: &Listing, loops: &[Found]) -> Program {
+    let recorded = listing.recorded;
+    let mut emitter = Emitter {
+        listing,
+        program: Program {
+            scalar_constants: Arc::default(),
+            array_constants: Vec::new(),
+            ..recorded.without_steps()
+        },
+        regions: Vec::new(),
+        sequence: Sequence::default(),
+        in_model: false,
+        arrays: recorded.arguments.clone(),
+    };
+    let (mut loops, mut next) = (loops.iter().peekable(), 0);
+    for step in &recorded.steps {
+        emitter.end_stretch();
+        emitter.in_model = step.in_model;
+        let Kind::Scalars(stretch) = &step.kind else {
+            let moved = relocated(step, |slot| emitter.moved(slot));
+            emitter.push(moved.expect("it is not a stretch"));
+            continue;
+        };
+        let last = stretch.instructions()[stretch.instructions().len() - 1].out;
+        while let Some(at) = listing.instructions.get(next).filter(|at| at.out <= last) {
+            if let Some(found) = loops.next_if(|it| it.template.start == next) {
+                emitter.roll(found);
+                next = found.template.span().end;
+            } else {
+                emitter.instruction(at);
+                next += 1;
+            }
+        }
+    }
+    emitter.end_stretch();
+    emitter.finish()
+}
+
+impl<'a> Emitter<'a> {
+    /// The new place of a slot that comes before the loop being written.
+    pub fn moved(&self, slot: Slot) -> Slot {
+        let count = self.regions.partition_point(|it| it.old.start <= slot);
+        let Some(region) = self.regions[..count].last() else {
+            return slot;
+        };
+        if slot >= region.old.end {
+            return region.end + (slot - region.old.end);
+        }
+        let Source::Instruction(index) = self.listing.source(slot) else {
+            return region.constants[&slot];
+        };
+        let template = &region.found.template;
+        let (trip, position) = template.locate(index);
+        (match region.places[position] {
+            Place::Column(start) => start + trip,
+            Place::Latest(start) => start + (template.trips - 1 - trip),
+            Place::Nowhere => unreachable!("every read was noted"),
+        }) as Slot
+    }
+
+    fn end_stretch(&mut self) {
+        let (stretch, in_model) = (self.sequence.finish(), self.in_model);
+        (self.program.steps).extend(stretch.map(|step| Step { in_model, ..step }));
+    }
+
+    pub fn push(&mut self, step: Step) {
+        self.end_stretch();
+        let in_model = self.in_model;
+        self.program.steps.push(Step { in_model, ..step });
+    }
+
+    fn instruction(&mut self, at: &Instruction) {
+        let used = |side: usize| if side < at.formula.arity() { side } else { 0 };
+        let mut moved = Instruction {
+            out: self.moved(at.out),
+            operands: [0, 1, 2, 3].map(|side| self.moved(at.operands[used(side)])),
+            ..*at
+        };
+        moved.formula.op = op_of(at);
+        self.sequence.push(moved);
+    }
+
+    fn constant(&mut self, value: f64) -> Slot {
+        let slot = self.program.allocate(1).start as Slot;
+        Arc::make_mut(&mut self.program.scalar_constants).push((slot, value));
+        slot
+    }
+
+    pub fn array(&mut self, len: usize) -> Range<usize> {
+        self.arrays.push(self.program.allocate(len));
+        self.arrays[self.arrays.len() - 1].clone()
+    }
+
+    pub fn value_of(&self, constant: Slot) -> f64 {
+        match self.listing.source(constant) {
+            Source::Constant(bits) => f64::from_bits(bits),
+            _ => unreachable!("it is a constant"),
+        }
+    }
+
+    fn roll(&mut self, found: &'a Found) {
+        let (template, roles) = (&found.template, &found.roles);
+        let old = self.listing.slots(template.span());
+        self.program.slots = self.moved(old.start) as usize;
+        let mut constants = FxHashMap::default();
+        for &slot in &found.constants {
+            (constants.entry(slot)).or_insert_with(|| self.constant(self.value_of(slot)));
+        }
+        let mut trips = Trips {
+            found,
+            views: FxHashMap::default(),
+            places: vec![Place::Nowhere; template.period()],
+            columns: roles.columns(template),
+        };
+        for column in trips.columns.clone() {
+            let span = self.array(template.trips);
+            if column.lag == 0 {
+                trips.places[column.position] = Place::Column(span.start);
+            }
+            trips
+                .views
+                .insert(Operand::Inner(column), View::dense(span));
+        }
+        self.map(&mut trips, Part::Before);
+        if roles.state_width() > 0 {
+            self.recurrence(&mut trips);
+            self.map(&mut trips, Part::After);
+        }
+        // Arrays keep their places in a cache line.
+        let end = self.program.slots;
+        self.regions.push(Region {
+            end: (end + (old.end as usize).wrapping_sub(end) % LINE) as Slot,
+            old,
+            found,
+            places: trips.places,
+            constants,
+        });
+    }
+
+    /// An operand that is in slots, with a lane for each trip.
+    pub fn view(&mut self, trips: &mut Trips, operand: Operand) -> View {
+        let (template, listing) = (&trips.found.template, self.listing);
+        let make = || {
+            let Operand::Outer(number) = operand else {
+                unreachable!("the results that pass between parts have columns");
+            };
+            let (column, mut slots) = (template.columns[number], template.slots(listing, number));
+            match (column.is_uniform, column.is_constant) {
+                (true, is_constant) => {
+                    let slot = slots.next().expect("there is a trip");
+                    let slot = match is_constant {
+                        true => self.constant(self.value_of(slot)),
+                        false => self.moved(slot),
+                    };
+                    View::uniform(slot as usize, template.trips)
+                }
+                (false, true) => {
+                    let values = slots.map(|slot| self.value_of(slot)).collect();
+                    let span = self.array(template.trips);
+                    (self.program.array_constants).push((span.start, Arc::new(values)));
+                    View::dense(span)
+                }
+                (false, false) => {
+                    let slots = slots.map(|slot| match listing.source(slot) {
+                        Source::Constant(bits) => self.constant(f64::from_bits(bits)),
+                        _ => self.moved(slot),
+                    });
+                    View::listing(slots.collect())
+                }
+            }
+        };
+        trips.views.entry(operand).or_insert_with(make).clone()
+    }
+
+    /// The map for the work before the state or after it, and the sums if they end there.
+    fn map(&mut self, trips: &mut Trips, part: Part) {
+        let Found {
+            template, roles, ..
+        } = trips.found;
+        let (builder, mut checks) = (Builder::new(), Vec::new());
+        let (graph, mut results) = (
+            builder.graph(),
+            vec![Symbol::Literal(0.0); template.period()],
+        );
+        let read = |results: &[_], operand, active| match template.canonical(operand) {
+            Operand::Inner(inner) if roles.maker(inner) == Some(part) => results[inner.position],
+            operand => builder.input((operand, active), active),
+        };
+        for (position, (at, operands)) in template.body.iter().enumerate() {
+            if roles.parts[position] != Some(part) {
+                continue;
+            }
+            let mut symbols = [Symbol::Literal(0.0); 4];
+            for (side, &operand) in operands.iter().enumerate() {
+                symbols[side] = read(&results, operand, at.is_active(side));
+            }
+            results[position] = Symbol::apply(at.formula.op, symbols);
+            if at.is_checked() {
+                let (node, expected) = (graph.id(results[position]), at.expected());
+                checks.push(Check { node, expected });
+            }
+        }
+        let (mut nodes, mut outputs, mut ends) = (Vec::new(), Vec::new(), Vec::new());
+        for &column in (trips.columns.iter()).filter(|&&it| roles.maker(it) == Some(part)) {
+            nodes.push(graph.id(results[column.position]));
+            outputs.push(
+                trips.views[&Operand::Inner(column)]
+                    .clone()
+                    .written(Write::Set),
+            );
+        }
+        for sum in roles.sums.iter().filter(|_| part == roles.last_part()) {
+            let terms = sum.terms.iter().map(|&(operand, is_taken, active)| {
+                let term = read(&results, operand, active);
+                if is_taken {
+                    Symbol::apply(Op::Neg, [term; 4])
+                } else {
+                    term
+                }
+            });
+            let total = terms.reduce(|total, term| Symbol::binary(Op::Add, total, term));
+            let (total, slot) = (total.expect("a sum has a term"), self.array(1).start);
+            nodes.push(graph.id(total));
+            outputs.push(View::uniform(slot, template.trips).written(Write::Set));
+            ends.push((sum.last, (slot as Slot, total.is_active())));
+        }
+        if nodes.is_empty() && checks.is_empty() {
+            return;
+        }
+        let built = builder.finish(&nodes, &checks, &[]);
+        let inputs = (built.inputs.into_iter())
+            .map(|((operand, _), active)| self.view(trips, operand).read(active));
+        let step = Step::new(Kind::Map(built.body), inputs.collect(), outputs);
+        self.push(step);
+        for (position, total) in ends {
+            let before = self.moved(template.before(self.listing, Inner { position, lag: 1 }));
+            let (out, active) = (
+                self.program.allocate(1).start,
+                template.body[position].0.active != 0,
+            );
+            (self.sequence).push(Instruction::new(
+                Op::Add,
+                out as Slot,
+                [(before, active), total],
+            ));
+            trips.places[position] = Place::Latest(out);
+        }
+    }
+
+    fn finish(mut self) -> Program {
+        let recorded = self.listing.recorded;
+        let is_rolled = |slot: Slot| {
+            let number = self.regions.partition_point(|it| it.old.end <= slot);
+            self.regions
+                .get(number)
+                .is_some_and(|it| it.old.contains(&slot))
+        };
+        let unrolled = recorded
+            .scalar_constants
+            .iter()
+            .filter(|it| !is_rolled(it.0));
+        let scalars: Vec<_> = unrolled
+            .map(|&(slot, value)| (self.moved(slot), value))
+            .collect();
+        Arc::make_mut(&mut self.program.scalar_constants).extend(scalars);
+        for (start, values) in &recorded.array_constants {
+            let start = self.moved(*start as Slot) as usize;
+            self.program.array_constants.push((start, values.clone()));
+        }
+        let listed =
+            |view: &View| View::listing(view.slots().map(|it| self.moved(it as Slot)).collect());
+        Program {
+            results: recorded.results.iter().map(listed).collect(),
+            slots: self.moved(recorded.slots as Slot) as usize,
+            ..self.program
+        }
+        .verified("roll")
+    }
+}
+
+/// The loop being written.
+pub(super) struct Trips<'a> {
+    pub found: &'a Found,
+    /// Those that have been needed so far.
+    pub views: FxHashMap<Operand, View>,
+    pub places: Vec<Place>,
+    pub columns: Vec<Inner>,
+}

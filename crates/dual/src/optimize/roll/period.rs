@@ -1,0 +1,90 @@
+//! Finding where a recording repeats itself, in time linear in its length.
+
+use std::ops::Range;
+
+use super::listing::Listing;
+use super::template::Template;
+use crate::ir::stretch::Instruction;
+use crate::optimize::group::op_of;
+
+/// Each scale looks at windows of this many instructions, in what the larger ones left. It finds the
+/// periods up to a quarter of that.
+const WINDOWS: [usize; 3] = [1 << 15, 1 << 12, 1 << 9];
+
+/// Shorter loops are better grouped with their like.
+const FEWEST_TRIPS: usize = 64;
+
+/// Equal for instructions at one position of a loop. Near operands tell like operations apart.
+fn signatures(listing: &Listing) -> Vec<u16> {
+    const NEAR: usize = 3;
+    let instructions = &listing.instructions;
+    let mut outs = [u32::MAX; NEAR];
+    let signature = |at: &&Instruction| {
+        let near = |side: usize| outs.iter().position(|&out| out == at.operands[side]);
+        let [a, b] = [0, 1].map(|side| near(side).unwrap_or(NEAR) as u16);
+        outs = [at.out, outs[0], outs[1]];
+        let guard = at.expected().map_or(0, |outcome| 1 + u16::from(outcome));
+        (op_of(at) as u16) << 8 | guard << 6 | u16::from(at.active & 3) << 4 | a << 2 | b
+    };
+    instructions.iter().map(signature).collect()
+}
+
+/// The period that holds for longest from the start of a window, if one holds three times.
+/// `matches` is room for Gusfield's Z algorithm.
+fn best_period(window: &[u16], matches: &mut Vec<usize>) -> Option<usize> {
+    matches.clear();
+    matches.push(window.len());
+    let (mut known, mut best) = (0..0, None::<(usize, usize)>);
+    for period in 1..=window.len() / 4 {
+        let mut len = match known.contains(&period) {
+            true => matches[period - known.start].min(known.end - period),
+            false => 0,
+        };
+        while window.get(period + len) == Some(&window[len]) {
+            len += 1;
+        }
+        if period + len > known.end {
+            known = period..period + len;
+        }
+        matches.push(len);
+        if len >= 2 * period && best.is_none_or(|(_, longest)| period + len > longest) {
+            best = Some((period, period + len));
+        }
+    }
+    best.map(|(period, _)| period)
+}
+
+/// The loops that are `wanted`, in order.
+pub(super) fn find(listing: &Listing, is_wanted: impl Fn(&Template) -> bool) -> Vec<Template> {
+    let (signatures, mut matches) = (signatures(listing), Vec::new());
+    let (mut found, mut gaps) = (Vec::new(), listing.runs.clone());
+    for window in WINDOWS {
+        let (step, mut left): (_, Vec<Range<usize>>) = (window / 2, Vec::new());
+        for mut gap in gaps {
+            // The first trips of a loop are often unlike the rest.
+            let (mut floor, mut anchor) = (gap.start, gap.start + (step / 2).min(gap.len() / 8));
+            while anchor < gap.end && gap.len() >= step / 2 {
+                let ahead = &signatures[anchor..gap.end.min(anchor + window)];
+                let template = best_period(ahead, &mut matches)
+                    .and_then(|period| Template::grow(listing, anchor, period, floor..gap.end));
+                let Some(template) = template else {
+                    anchor += step;
+                    floor = floor.max(anchor.saturating_sub(4 * window));
+                    continue;
+                };
+                let span = template.span();
+                (floor, anchor) = (span.end, span.end.max(anchor) + step / 2);
+                if template.trips >= FEWEST_TRIPS && span.len() >= step / 2 && is_wanted(&template)
+                {
+                    left.push(gap.start..span.start);
+                    gap.start = span.end;
+                    found.push(template);
+                }
+            }
+            left.push(gap);
+        }
+        gaps = left;
+    }
+    found.sort_by_key(|template| template.start);
+    found
+}

@@ -1,0 +1,174 @@
+//! Writing the part of a loop that must run trip by trip.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::Found;
+use super::emit::{Emitter, Place, Trips};
+use super::roles::Part;
+use super::template::{Inner, Operand};
+use crate::ir::loops::{Bodies, Loop, Role};
+use crate::ir::stretch::{Instruction, Sequence};
+use crate::ir::{Input, Kind, Pattern, Program, Slot, Step, View, Write};
+use crate::op::Op;
+
+impl Emitter<'_> {
+    /// The same numbers in consecutive slots of one array.
+    fn dense(&mut self, input: Input) -> Input {
+        let (span, lanes) = (input.view.span(), input.view.lanes);
+        let array = (self.arrays).get(self.arrays.partition_point(|it| it.end <= span.start));
+        if array.is_some_and(|array| array.start <= span.start && span.end <= array.end)
+            && input.view.slots().eq(span.clone())
+        {
+            return View::dense(span).read(input.active);
+        }
+        debug_assert!(matches!(input.view.pattern, Pattern::Listed(_)));
+        let (copy, active) = (View::dense(self.array(lanes)), input.active);
+        self.push(Step::operation(
+            Op::Copy,
+            vec![input],
+            copy.clone().written(Write::Set),
+        ));
+        copy.read(active)
+    }
+
+    pub(super) fn recurrence(&mut self, trips: &mut Trips) {
+        let Found {
+            template, roles, ..
+        } = trips.found;
+        let positions = 0..template.period();
+        let members = positions
+            .clone()
+            .filter(|&it| roles.parts[it] == Some(Part::Recurrence));
+        let lags = |position| (1..=roles.depths[position]).map(move |lag| Inner { position, lag });
+        let state: Vec<Inner> = positions.flat_map(lags).collect();
+        let newer = |it: &Inner| Inner {
+            lag: it.lag - 1,
+            ..*it
+        };
+        let is_active = |it: Inner| template.body[it.position].0.active != 0;
+
+        // Each operand from outside, in the order met, and whether any read of it is active.
+        let (mut outside, mut activity) = (Vec::new(), FxHashMap::default());
+        let reads = members.clone().flat_map(|position| {
+            let (at, operands) = &template.body[position];
+            (0..operands.len()).map(|side| (template.canonical(operands[side]), at.is_active(side)))
+        });
+        let passed_on = state
+            .iter()
+            .map(newer)
+            .map(|it| (Operand::Inner(it), is_active(it)));
+        for (operand, active) in reads.chain(passed_on) {
+            if !matches!(operand, Operand::Inner(it) if roles.maker(it) == Some(Part::Recurrence)) {
+                *activity.entry(operand).or_insert_with(|| {
+                    outside.push(operand);
+                    false
+                }) |= active;
+            }
+        }
+        let (mut constants, mut shared, mut rows) =
+            (Vec::new(), [Vec::new(), Vec::new()], Vec::new());
+        for operand in outside {
+            match operand {
+                Operand::Outer(number) if template.columns[number].is_uniform => {
+                    let slot = template
+                        .slots(self.listing, number)
+                        .next()
+                        .expect("there is a trip");
+                    match template.columns[number].is_constant {
+                        true => constants.push((operand, self.value_of(slot))),
+                        false => shared[usize::from(activity[&operand])].push((operand, slot)),
+                    }
+                }
+                _ => rows.push(operand),
+            }
+        }
+
+        // The loop's inputs, with the operand that each entry of an argument stands for.
+        let first = state
+            .iter()
+            .map(|&it| (Operand::Inner(it), template.before(self.listing, it)));
+        let [passive, active] = shared;
+        let lists = [
+            (
+                Role::State,
+                first.collect(),
+                state.iter().any(|&it| is_active(it)),
+            ),
+            (Role::Shared, active, true),
+            (Role::Shared, passive, false),
+        ];
+        let (mut roles_in, mut inputs, mut arguments) = (Vec::new(), Vec::new(), Vec::new());
+        for (role, entries, active) in lists.into_iter().filter(|list| !list.1.is_empty()) {
+            let (operands, slots): (Vec<Operand>, Vec<Slot>) = entries.into_iter().unzip();
+            let view = View::listing(slots.into_iter().map(|slot| self.moved(slot)).collect());
+            inputs.push(self.dense(view.read(active)));
+            roles_in.push(role);
+            arguments.push(operands);
+        }
+        for operand in rows {
+            let view = self.view(trips, operand);
+            inputs.push(self.dense(view.read(activity[&operand])));
+            roles_in.push(Role::Rows);
+            arguments.push(vec![operand]);
+        }
+
+        let mut body = Program::taking(&arguments.iter().map(Vec::len).collect::<Vec<_>>());
+        let mut slots: FxHashMap<Operand, Slot> = FxHashMap::default();
+        for (operands, span) in arguments.into_iter().zip(&body.arguments) {
+            slots.extend(operands.into_iter().zip(span.start as Slot..));
+        }
+        for (operand, value) in constants {
+            let slot = body.allocate(1).start as Slot;
+            Arc::make_mut(&mut body.scalar_constants).push((slot, value));
+            slots.insert(operand, slot);
+        }
+        let mut sequence = Sequence::default();
+        for position in members {
+            let ((at, operands), out) = (&template.body[position], body.allocate(1).start as Slot);
+            let operand = |side: usize| *operands.get(side).unwrap_or(&operands[0]);
+            let operands = [0, 1, 2, 3].map(|side| slots[&template.canonical(operand(side))]);
+            sequence.push(Instruction {
+                out,
+                operands,
+                ..*at
+            });
+            slots.insert(Operand::Inner(Inner { position, lag: 0 }), out);
+        }
+        body.steps.extend(sequence.finish());
+
+        let (slot, last) = (
+            |it: Inner| slots[&Operand::Inner(it)],
+            self.array(state.len()),
+        );
+        body.results = vec![View::listing(state.iter().map(newer).map(slot).collect())];
+        let (mut roles_out, mut outputs) = (vec![Role::State], vec![View::dense(last.clone())]);
+        for &column in
+            (trips.columns.iter()).filter(|&&it| roles.maker(it) == Some(Part::Recurrence))
+        {
+            body.results.push(View::listing(vec![slot(column)]));
+            roles_out.push(Role::Rows);
+            outputs.push(trips.views[&Operand::Inner(column)].clone());
+        }
+        for (entry, start) in state.iter().zip(last).filter(|(entry, _)| entry.lag == 1) {
+            if let place @ Place::Nowhere = &mut trips.places[entry.position] {
+                *place = Place::Latest(start);
+            }
+        }
+        let it = Loop {
+            trips: template.trips,
+            is_reversed: false,
+            bodies: Bodies::new(vec![body.verified("roll")]),
+            inputs: roles_in,
+            outputs: roles_out,
+            chooses: true,
+        };
+        let outputs = outputs.into_iter().map(|view| view.written(Write::Set));
+        self.push(Step::new(
+            Kind::Loop(Arc::new(it)),
+            inputs,
+            outputs.collect(),
+        ));
+    }
+}

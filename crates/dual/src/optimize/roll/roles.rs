@@ -1,0 +1,202 @@
+//! What each instruction of a loop is for: a sum, the state, or work on either side of the state.
+
+use super::template::{Inner, Operand, Template};
+use crate::ir::FEWEST_LANES;
+use crate::op::Op;
+
+/// In the order that they run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Part {
+    /// It needs no earlier trip.
+    Before,
+    /// It needs the state, and the state needs it.
+    Recurrence,
+    /// It needs the state, and only that.
+    After,
+}
+
+/// A running total that nothing reads until the loop has ended.
+#[derive(Debug)]
+pub(super) struct Sum {
+    /// The position of its last step.
+    pub last: usize,
+    /// Each with whether it is taken away, and whether it is active.
+    pub terms: Vec<(Operand, bool, bool)>,
+}
+
+#[derive(Debug)]
+pub(super) struct Roles {
+    /// By position. The steps of sums have none, and nor has what nothing needs.
+    pub parts: Vec<Option<Part>>,
+    pub sums: Vec<Sum>,
+    /// By position, for how many trips its result is kept as state.
+    pub depths: Vec<usize>,
+    /// By position, over how many of the last trips it is read from outside.
+    pub trips_back: Vec<usize>,
+    /// Whether some of the state depends on its own past.
+    pub has_cycle: bool,
+}
+
+fn inner(operand: &Operand) -> Option<Inner> {
+    match *operand {
+        Operand::Inner(inner) => Some(inner),
+        Operand::Outer(_) => None,
+    }
+}
+
+/// The sums, and by position whether it is a step of one.
+fn sums(template: &Template, trips_back: &[usize]) -> (Vec<Sum>, Vec<bool>) {
+    let body = &template.body;
+    // By position: how often it is read, and by which position and side last.
+    let mut readers = vec![(0, 0, 0); body.len()];
+    for (position, (_, operands)) in body.iter().enumerate() {
+        for (side, read) in operands
+            .iter()
+            .enumerate()
+            .filter_map(|(side, it)| Some((side, inner(it)?)))
+        {
+            readers[read.position] = (readers[read.position].0 + 1, position, side);
+        }
+    }
+    let chain = |last: usize| {
+        let (mut steps, mut position) = (Vec::new(), last);
+        while steps.is_empty() || position != last {
+            let (reads, reader, side) = readers[position];
+            let (is_first, is_only) = (steps.is_empty(), reads == 1);
+            let lag = inner(body[reader].1.get(side).filter(|_| is_only)?)?.lag;
+            let is_unseen = trips_back[position] <= usize::from(is_first);
+            if lag != usize::from(is_first) || !is_unseen || !template.continues_sum(reader, side) {
+                return None;
+            }
+            steps.push((reader, 1 - side));
+            position = reader;
+        }
+        Some(steps)
+    };
+    let (mut sums, mut is_step) = (Vec::new(), vec![false; body.len()]);
+    for (last, steps) in (0..body.len()).filter_map(|last| Some((last, chain(last)?))) {
+        let term = |(position, side): (usize, usize)| {
+            is_step[position] = true;
+            let (at, operands) = &body[position];
+            (operands[side], at.formula.op == Op::Sub, at.is_active(side))
+        };
+        let terms = steps.into_iter().map(term).collect();
+        sums.push(Sum { last, terms });
+    }
+    (sums, is_step)
+}
+
+/// Marks all that the marked positions read, in this trip or an earlier one.
+fn with_operands(template: &Template, mut marks: Vec<bool>) -> Vec<bool> {
+    let mut pending: Vec<usize> = (0..marks.len()).filter(|&it| marks[it]).collect();
+    while let Some(position) = pending.pop() {
+        for read in template.body[position].1.iter().filter_map(inner) {
+            if !std::mem::replace(&mut marks[read.position], true) {
+                pending.push(read.position);
+            }
+        }
+    }
+    marks
+}
+
+/// By position, whether it depends within its trip on an earlier result at a position that `counts`.
+fn follows(template: &Template, counts: impl Fn(usize) -> bool) -> Vec<bool> {
+    let mut marks: Vec<bool> = Vec::with_capacity(template.period());
+    for (_, operands) in &template.body {
+        let mut reads = operands.iter().filter_map(inner);
+        marks.push(reads.any(|read| match read.lag {
+            0 => marks[read.position],
+            _ => counts(read.position),
+        }));
+    }
+    marks
+}
+
+impl Roles {
+    /// Until the reads from outside are known, all counts as needed and no sum as seen.
+    pub fn of(template: &Template, trips_back: Option<Vec<usize>>) -> Self {
+        let (body, is_known) = (&template.body, trips_back.is_some());
+        let trips_back = trips_back.unwrap_or_else(|| vec![0; body.len()]);
+        let (mut sums, is_step) = sums(template, &trips_back);
+        let is_root =
+            |it: usize| !is_known || trips_back[it] > 0 || body[it].0.expected().is_some();
+        let is_live = with_operands(template, (0..body.len()).map(is_root).collect());
+        sums.retain(|sum| is_live[sum.last]);
+
+        let mut depths = vec![0; body.len()];
+        let live = (0..body.len()).filter(|&position| is_live[position]);
+        for read in live.flat_map(|position| body[position].1.iter().filter_map(inner)) {
+            if !is_step[read.position] {
+                depths[read.position] = read.lag.max(depths[read.position]);
+            }
+        }
+        let mut is_state: Vec<bool> = depths.iter().map(|&depth| depth > 0).collect();
+        let needs_state = follows(template, |position| is_state[position]);
+        let feeds_state = with_operands(template, is_state.clone());
+        let part = |position: usize| match (needs_state[position], feeds_state[position]) {
+            _ if is_step[position] || !is_live[position] => None,
+            (false, _) => Some(Part::Before),
+            (true, true) => Some(Part::Recurrence),
+            (true, false) => Some(Part::After),
+        };
+        let parts = (0..body.len()).map(part).collect();
+        // What is not in a cycle, or fed by one, drops out within a few rounds. Such state is narrow
+        // or else unwanted, so more rounds would decide nothing.
+        for _ in 0..FEWEST_LANES {
+            let stays = follows(template, |position| is_state[position]);
+            (is_state.iter_mut().zip(stays)).for_each(|(is_state, stays)| *is_state &= stays);
+        }
+        Self {
+            has_cycle: is_state.contains(&true),
+            parts,
+            sums,
+            depths,
+            trips_back,
+        }
+    }
+
+    pub fn state_width(&self) -> usize {
+        self.depths.iter().sum()
+    }
+
+    /// The part that makes an operand. One from an earlier trip is state.
+    pub fn maker(&self, inner: Inner) -> Option<Part> {
+        match inner.lag {
+            0 => self.parts[inner.position],
+            _ => Some(Part::Recurrence),
+        }
+    }
+
+    /// The part that adds up the sums.
+    pub fn last_part(&self) -> Part {
+        match self.state_width() {
+            0 => Part::Before,
+            _ => Part::After,
+        }
+    }
+
+    /// The results that need a number for each trip: for a later part, or for the rest of the program.
+    pub fn columns(&self, template: &Template) -> Vec<Inner> {
+        let own = |position| Inner { position, lag: 0 };
+        let mut reads: Vec<(Inner, Option<Part>)> = Vec::new();
+        for (position, (_, operands)) in template.body.iter().enumerate() {
+            let Some(part) = self.parts[position] else {
+                continue;
+            };
+            reads.extend(operands.iter().filter_map(inner).map(|it| (it, Some(part))));
+            if self.depths[position] > 0 {
+                reads.push((own(position), Some(Part::Recurrence)));
+            }
+            if self.trips_back[position] > self.depths[position] {
+                reads.push((own(position), None));
+            }
+        }
+        let terms = self.sums.iter().flat_map(|sum| &sum.terms);
+        reads.extend(terms.filter_map(|term| Some((inner(&term.0)?, Some(self.last_part())))));
+        reads.retain(|&(read, reader)| reader != self.maker(read));
+        let mut columns: Vec<Inner> = reads.into_iter().map(|(read, _)| read).collect();
+        columns.sort_unstable_by_key(|it| (it.position, it.lag));
+        columns.dedup();
+        columns
+    }
+}

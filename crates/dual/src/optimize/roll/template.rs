@@ -1,0 +1,272 @@
+//! One trip of a loop, with where each of its operands comes from.
+
+use std::ops::Range;
+
+use rustc_hash::FxHashMap;
+
+use super::listing::{Listing, Source};
+use crate::ir::Slot;
+use crate::ir::stretch::Instruction;
+use crate::op::Op;
+use crate::optimize::group::op_of;
+
+/// A trip may read the results of so many before it.
+const LONGEST_LAG: usize = 8;
+
+/// The result at a position of the body, so many trips ago.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Inner {
+    pub position: usize,
+    pub lag: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Operand {
+    Inner(Inner),
+    /// By the number of its column.
+    Outer(usize),
+}
+
+/// An operand from before the loop, or a constant, over all the trips.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Column {
+    position: usize,
+    side: usize,
+    /// An earlier column that is the same in every trip, or this one.
+    twin: usize,
+    first: Source,
+    pub is_uniform: bool,
+    pub is_constant: bool,
+}
+
+#[derive(Debug)]
+pub(super) struct Template {
+    /// The index of its first instruction.
+    pub start: usize,
+    pub trips: usize,
+    /// Each as in one trip, with its operands.
+    pub body: Vec<(Instruction, Vec<Operand>)>,
+    pub columns: Vec<Column>,
+}
+
+/// How far back the operand of an instruction was made, if that is so in the next trip too.
+fn distance(listing: &Listing, index: usize, side: usize, period: usize) -> Option<usize> {
+    let [here, next] = [index, index + period].map(|index| {
+        match listing.source(listing.instructions[index].operands[side]) {
+            Source::Instruction(writer) => Some(index - writer),
+            _ => None,
+        }
+    });
+    here.filter(|&back| next == here && back <= LONGEST_LAG * period)
+}
+
+/// How far after `index` a trip starts: where the fewest values are alive.
+fn phase(listing: &Listing, index: usize, period: usize) -> usize {
+    let mut lives = vec![0; period];
+    for position in 0..period {
+        for side in 0..listing.instructions[index + position].formula.arity() {
+            if let Some(back) = distance(listing, index + position, side, period) {
+                let life = &mut lives[(position + LONGEST_LAG * period - back) % period];
+                *life = back.max(*life);
+            }
+        }
+    }
+    // A value that lives for whole trips counts the same everywhere.
+    let mut changes = vec![0_isize; 2 * period + 1];
+    for (position, life) in lives.into_iter().enumerate() {
+        changes[position + 1] += 1;
+        changes[position + 1 + life % period] -= 1;
+    }
+    let (mut alive, mut counts) = (0, vec![0; period]);
+    for (cut, change) in changes.into_iter().enumerate() {
+        alive += change;
+        counts[cut % period] += alive;
+    }
+    (0..period).min_by_key(|&cut| counts[cut]).unwrap_or(0)
+}
+
+impl Template {
+    /// The longest loop within `bounds` around a place where three periods look alike.
+    pub fn grow(
+        listing: &Listing,
+        anchor: usize,
+        period: usize,
+        bounds: Range<usize>,
+    ) -> Option<Self> {
+        let mut template = Self::at(
+            listing,
+            anchor + phase(listing, anchor + period, period),
+            period,
+        );
+        let mut sources = vec![Source::Array(0); template.columns.len()];
+        // No trip may read from outside what was made inside.
+        let mut reach = template.check(listing, template.start, &mut sources)?;
+        while let Some(start) = template
+            .start
+            .checked_sub(period)
+            .filter(|&it| it >= bounds.start)
+            && let Some(own) = template.check(listing, start, &mut sources)
+            && own.max(reach) <= start
+        {
+            (template.start, template.trips, reach) = (start, template.trips + 1, own.max(reach));
+        }
+        while template.span().end + period <= bounds.end
+            && let Some(own) = template.check(listing, template.span().end, &mut sources)
+            && own <= template.start
+        {
+            template.trips += 1;
+        }
+        (reach <= template.start).then_some(template)
+    }
+
+    /// The one trip from `start`, with what it has in common with the next.
+    fn at(listing: &Listing, start: usize, period: usize) -> Self {
+        let (mut columns, mut twins) = (Vec::new(), FxHashMap::default());
+        let mut operand = |position: usize, side: usize| {
+            if let Some(back) = distance(listing, start + position, side, period) {
+                let lag = back.saturating_sub(position).div_ceil(period);
+                let position = position + lag * period - back;
+                return Operand::Inner(Inner { position, lag });
+            }
+            let sources = [start, start + period]
+                .map(|start| listing.source(listing.instructions[start + position].operands[side]));
+            columns.push(Column {
+                position,
+                side,
+                twin: *twins.entry(sources).or_insert(columns.len()),
+                first: sources[0],
+                is_uniform: true,
+                is_constant: true,
+            });
+            Operand::Outer(columns.len() - 1)
+        };
+        let line = |(position, &at): (usize, &&Instruction)| {
+            let operands = (0..at.formula.arity()).map(|side| operand(position, side));
+            let formula = op_of(at).into();
+            (Instruction { formula, ..*at }, operands.collect())
+        };
+        let body = listing.instructions[start..][..period]
+            .iter()
+            .enumerate()
+            .map(line)
+            .collect();
+        Self {
+            start,
+            trips: 1,
+            body,
+            columns,
+        }
+    }
+
+    /// If the trip from `start` fits, the index past the last instruction that it reads from outside.
+    fn check(&mut self, listing: &Listing, start: usize, sources: &mut [Source]) -> Option<usize> {
+        let (instructions, period, mut reach) = (&listing.instructions, self.period(), 0);
+        for ((model, operands), at) in self.body.iter().zip(&instructions[start..]) {
+            let is_like =
+                (model.formula.op, model.active, model.effect) == (op_of(at), at.active, at.effect);
+            if !is_like || at.formula.partial.is_some() {
+                return None;
+            }
+            for (&operand, slot) in operands.iter().zip(at.operands) {
+                match operand {
+                    Operand::Inner(Inner { position, lag }) => {
+                        let writer = (start + position).checked_sub(lag * period)?;
+                        if instructions[writer].out != slot {
+                            return None;
+                        }
+                    }
+                    Operand::Outer(number) => {
+                        let (source, column) = (listing.source(slot), &mut self.columns[number]);
+                        sources[number] = source;
+                        column.is_uniform &= source == column.first;
+                        column.is_constant &= matches!(source, Source::Constant(_));
+                        if sources[column.twin] != source {
+                            column.twin = number;
+                        }
+                        if let Source::Instruction(writer) = source {
+                            reach = reach.max(writer + 1);
+                        }
+                    }
+                }
+            }
+        }
+        Some(reach)
+    }
+
+    pub fn period(&self) -> usize {
+        self.body.len()
+    }
+
+    pub fn span(&self) -> Range<usize> {
+        self.start..self.start + self.trips * self.period()
+    }
+
+    /// The trip and the position of one of its instructions.
+    pub fn locate(&self, index: usize) -> (usize, usize) {
+        (
+            (index - self.start) / self.period(),
+            (index - self.start) % self.period(),
+        )
+    }
+
+    /// The same wherever a trip is taken to start.
+    pub fn sorted_operations(&self) -> Vec<u8> {
+        let mut operations: Vec<u8> = self.body.iter().map(|it| it.0.formula.op as u8).collect();
+        operations.sort_unstable();
+        operations
+    }
+
+    /// The operand, with the first of any columns that are alike.
+    pub fn canonical(&self, operand: Operand) -> Operand {
+        match operand {
+            Operand::Outer(number) => Operand::Outer(self.columns[number].twin),
+            inner => inner,
+        }
+    }
+
+    /// The slot of a column in each trip, or in just one if it is uniform.
+    pub fn slots<'a>(
+        &self,
+        listing: &'a Listing,
+        number: usize,
+    ) -> impl Iterator<Item = Slot> + use<'a> {
+        let Column {
+            position,
+            side,
+            is_uniform,
+            ..
+        } = self.columns[number];
+        let (trips, period) = (if is_uniform { 1 } else { self.trips }, self.period());
+        let first = &listing.instructions[self.start + position..];
+        (0..trips).map(move |trip| first[trip * period].operands[side])
+    }
+
+    /// The slot that the first trip reads for a result of earlier trips.
+    pub fn before(&self, listing: &Listing, Inner { position, lag }: Inner) -> Slot {
+        listing.instructions[self.start + position - lag * self.period()].out
+    }
+
+    /// Visits the slots that it reads from outside, except for columns of constants.
+    pub fn visit_outside(&self, listing: &Listing, mut visit: impl FnMut(Slot)) {
+        for &operand in self.body.iter().flat_map(|(_, operands)| operands) {
+            match operand {
+                Operand::Inner(inner) => {
+                    (1..=inner.lag)
+                        .for_each(|lag| visit(self.before(listing, Inner { lag, ..inner })));
+                }
+                Operand::Outer(number) => {
+                    let column = &self.columns[number];
+                    if column.twin == number && !column.is_constant {
+                        self.slots(listing, number).for_each(&mut visit);
+                    }
+                }
+            }
+        }
+    }
+
+    /// Whether the instruction at a position adds to, or takes from, its operand on this side.
+    pub fn continues_sum(&self, position: usize, side: usize) -> bool {
+        let op = self.body[position].0.formula.op;
+        op == Op::Add || (op == Op::Sub && side == 0)
+    }
+}

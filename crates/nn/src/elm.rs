@@ -7,8 +7,9 @@ use faer::linalg::matmul::matmul;
 use faer::linalg::svd::{ComputeSvdVectors, svd, svd_scratch};
 use faer::{Accum, Mat, MatRef, Par};
 
-use crate::architecture::{Architecture, Layer};
+use crate::architecture::Layer;
 use crate::error::require_non_negative;
+use crate::forward::Pass;
 use crate::{Activation, Error, Init, Mlp, Target};
 
 /// The matrix of hidden activations may have this many entries, which is 2 GiB.
@@ -91,7 +92,7 @@ impl ExtremeLearningMachine {
             scale_to_inputs(&layers[0], random.weights(), inputs, network.weights_mut());
         }
 
-        let hidden = network.run(inputs, Architecture::last_hidden)?;
+        let hidden = network.run(inputs, Pass::LastHidden)?;
         let target_width = targets.len() / rows;
         let (hidden, hidden_means) = centered(rows, last.inputs, |row, unit| {
             hidden[row * last.inputs + unit].widen()

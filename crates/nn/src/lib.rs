@@ -28,6 +28,7 @@ pub mod archive;
 #[cfg(feature = "elm")]
 mod elm;
 mod error;
+mod forward;
 mod loss;
 mod mlp;
 #[cfg(feature = "safetensors")]

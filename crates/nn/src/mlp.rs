@@ -1,16 +1,14 @@
 //! A network: its weights, and what it predicts.
 
-use dual::{Array, Planning, Precision, VectorFunction};
+use dual::Precision;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 
 use crate::architecture::Architecture;
 use crate::error::require_non_negative;
+use crate::forward::{Pass, Passes};
 use crate::target::{largest_at, rows_of_batch};
 use crate::{Activation, Error, Target};
-
-/// Predictions are made for this many samples at a time, which bounds their memory.
-const ROWS_AT_ONCE: usize = 512;
 
 /// How first weights are drawn. All are uniform around zero.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -41,6 +39,7 @@ pub enum Init {
 pub struct Mlp<T = f64> {
     pub(crate) architecture: Architecture,
     weights: Vec<T>,
+    passes: Passes<T>,
 }
 
 /// How well a network does on some samples.
@@ -69,6 +68,7 @@ impl Mlp {
         Self {
             weights: vec![0.0; architecture.weight_count()],
             architecture,
+            passes: Passes::default(),
         }
         .initialized(init, 0)
     }
@@ -94,6 +94,7 @@ impl<T: Precision> Mlp<T> {
         Ok(Self {
             architecture,
             weights,
+            passes: Passes::default(),
         })
     }
 
@@ -130,6 +131,7 @@ impl<T: Precision> Mlp<T> {
         Mlp {
             architecture: self.architecture,
             weights,
+            passes: Passes::default(),
         }
     }
 
@@ -161,14 +163,12 @@ impl<T: Precision> Mlp<T> {
     /// # Errors
     /// [`Error::Batch`] if `inputs` is not whole rows of finite numbers.
     pub fn predict(&self, inputs: &[T]) -> Result<Vec<T>, Error> {
-        self.run(inputs, Architecture::forward)
+        self.run(inputs, Pass::Outputs)
     }
 
     /// The softmax of each sample's outputs. It fails as [`predict`](Self::predict) does.
     pub fn probabilities(&self, inputs: &[T]) -> Result<Vec<T>, Error> {
-        self.run(inputs, |architecture, weights, inputs| {
-            architecture.forward(weights, inputs).softmax()
-        })
+        self.run(inputs, Pass::Probabilities)
     }
 
     /// The most probable class of each sample. It fails as [`predict`](Self::predict) does.
@@ -218,30 +218,8 @@ impl<T: Precision> Mlp<T> {
         rows_of_batch(&self.architecture, inputs, targets)
     }
 
-    /// Evaluates `pass(architecture, weights, inputs)` for all samples.
-    pub(crate) fn run(
-        &self,
-        inputs: &[T],
-        pass: fn(&Architecture, Array, Array) -> Array,
-    ) -> Result<Vec<T>, Error> {
-        let (architecture, width) = (&self.architecture, self.architecture.inputs());
-        architecture.rows_of(inputs)?;
-        let mut function = VectorFunction::over_arrays(|weights, data| {
-            pass(
-                architecture,
-                weights,
-                data.reshape(data.len() / width, width),
-            )
-        })
-        .with_precision::<T>()
-        .with_planning(Planning::Never)
-        .with_recording_limit(usize::MAX);
-        let mut outputs = Vec::new();
-        for rows in inputs.chunks(ROWS_AT_ONCE.saturating_mul(width)) {
-            function.set_data(rows)?;
-            outputs.extend(function.value(&self.weights)?);
-        }
-        Ok(outputs)
+    pub(crate) fn run(&self, inputs: &[T], pass: Pass) -> Result<Vec<T>, Error> {
+        (self.passes).run(pass, &self.architecture, &self.weights, inputs)
     }
 }
 

@@ -77,6 +77,18 @@ impl<T: Precision + Scalar> Curvature for Function<'_, T> {
         self.hessian_product_into(x, v, product)
             .map_err(sam::Error::problem)
     }
+
+    /// H v comes first, since it leaves the gradient behind.
+    fn gradient_and_product_into(
+        &mut self,
+        x: &[T],
+        v: &[T],
+        gradient: &mut [T],
+        product: &mut [T],
+    ) -> Result<T, sam::Error> {
+        self.curvature_product_into(x, v, product)?;
+        Objective::gradient_into(self, x, gradient)
+    }
 }
 
 impl<T: Precision + Scalar> Objective for GaussNewton<'_, '_, T> {

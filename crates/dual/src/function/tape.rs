@@ -9,6 +9,7 @@ use crate::interpret::WARM_RUNS;
 use crate::ir::{Program, terms};
 use crate::native;
 use crate::optimize::group::group;
+use crate::optimize::peel;
 use crate::optimize::roll::{Coverage, Survey, bytes_to_roll};
 use crate::trace::recording::Trace;
 
@@ -142,7 +143,7 @@ impl Tape {
         self.compiled = None;
         let grouped = group(rolled.as_ref().unwrap_or(self.recorded()));
         drop(rolled);
-        (self.compiled, self.tier) = (Some(Box::new(Compiled::new(grouped))), Tier::Planned);
+        (self.compiled, self.tier) = (Some(Box::new(Compiled::new(peel(grouped)))), Tier::Planned);
     }
 
     pub fn forgo_planning(&mut self) {

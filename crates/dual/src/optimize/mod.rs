@@ -5,10 +5,12 @@ mod clear;
 pub(crate) mod flatten;
 mod fuse;
 pub(crate) mod group;
+mod peel;
 pub(crate) mod roll;
 mod slice;
 
 pub(crate) use buffers::share_buffers;
 pub(crate) use clear::clear_sums;
 pub(crate) use fuse::fuse;
+pub(crate) use peel::peel;
 pub(crate) use slice::slice;

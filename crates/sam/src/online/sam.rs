@@ -3,7 +3,7 @@
 use std::mem::swap;
 
 use super::state::Fields;
-use super::{Spare, finite_gradient, fit_memory, inherent_step, require_finite};
+use super::{Spare, fit_memory, inherent_step, require_finite};
 use crate::error::Range;
 use crate::linalg::vector::flushed;
 use crate::{Curvature, Error, Optimizer, Scalar, Schedule, State};
@@ -116,12 +116,14 @@ impl<T: Scalar> Sam<T> {
 
         // Each buffer takes its result in place: g becomes the next w, and C v the next v.
         let [next_w, next_v] = self.spare.sized(w.len());
-        let value = finite_gradient(steps, problem, w, next_w)?;
-        if lambda.is_zero() || steps == 0 {
+        let value = if lambda.is_zero() || steps == 0 {
             next_v.fill(T::zero());
+            problem.gradient_into(w, next_w)?
         } else {
-            problem.curvature_product_into(w, &self.velocity, next_v)?;
-        }
+            problem.gradient_and_product_into(w, &self.velocity, next_w, next_v)?
+        };
+        require_finite(steps, "value", &[value])?;
+        require_finite(steps, "gradient", next_w)?;
         for (((g, cv), &v), &w) in next_w
             .iter_mut()
             .zip(&mut *next_v)

@@ -64,6 +64,20 @@ pub trait Curvature: Objective {
         product: &mut [Self::Scalar],
     ) -> Result<(), Error>;
 
+    /// Overwrites `gradient` with the gradient at `x` and `product` with C times `v`, and returns f(x).
+    ///
+    /// The default asks for one and then the other. Override it where they can share work.
+    fn gradient_and_product_into(
+        &mut self,
+        x: &[Self::Scalar],
+        v: &[Self::Scalar],
+        gradient: &mut [Self::Scalar],
+        product: &mut [Self::Scalar],
+    ) -> Result<Self::Scalar, Error> {
+        let value = self.gradient_into(x, gradient)?;
+        self.curvature_product_into(x, v, product).map(|()| value)
+    }
+
     /// For a least-squares problem, whose gradient is J'r and whose C is J'J: passes the residuals
     /// r and their Jacobian J at `x` to `take`, and returns true. The default returns false.
     ///
@@ -149,6 +163,16 @@ macro_rules! through_pointer {
                 product: &mut [P::Scalar],
             ) -> Result<(), Error> {
                 (**self).curvature_product_into(x, v, product)
+            }
+
+            fn gradient_and_product_into(
+                &mut self,
+                x: &[P::Scalar],
+                v: &[P::Scalar],
+                gradient: &mut [P::Scalar],
+                product: &mut [P::Scalar],
+            ) -> Result<P::Scalar, Error> {
+                (**self).gradient_and_product_into(x, v, gradient, product)
             }
 
             fn jacobian_rows(

@@ -109,7 +109,7 @@ fn scalars(step: &Step) -> &[Instruction] {
 
 /// At least one slot of each array or scalar that an array step reads. Scalars come only in lists, or as
 /// the same slot in every lane.
-fn sources(step: &Step) -> impl Iterator<Item = Slot> {
+pub(super) fn sources(step: &Step) -> impl Iterator<Item = Slot> {
     step.inputs.iter().flat_map(|input| {
         let (view, is_listed) = (
             &input.view,
@@ -157,6 +157,7 @@ impl<'a> Forest<'a> {
         forest.count_readers();
         forest.find_long_sums();
         forest.measure_trees();
+        forest.defer();
         forest
     }
 

@@ -3,9 +3,10 @@
 //! A loop leaves one copy of its body on the tape for each pass. [`forest`] cuts the live
 //! instructions into expression trees, and gives each a shape and a level, the length of the
 //! longest chain of trees that it waits for. Trees of one shape and level cannot depend on each
-//! other, so [`emit`] turns each such group into one map with a lane for each tree. What is
-//! left over goes to [`links`]. All run in time linear in the tape, up to sorting.
+//! other, so [`emit`] turns each such group into one map with a lane for each tree. [`defer`] makes
+//! the groups larger. What is left over goes to [`links`]. All run in time linear in the tape, up to sorting.
 
+mod defer;
 mod emit;
 mod forest;
 mod links;

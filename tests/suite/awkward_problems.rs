@@ -7,6 +7,7 @@ use curvet::sam::{Solution, from_closures};
 
 use crate::common::{generator, normal};
 use crate::methods::Method;
+use crate::{Outcome, assert_close, assert_fails};
 
 pub fn rosenbrock(x: &[Var]) -> Var {
     (1.0 - x[0]).powi(2) + 100.0 * (x[1] - x[0] * x[0]).powi(2)

@@ -6,7 +6,7 @@ use super::tapes::Tapes;
 use crate::derive::Request;
 use crate::interpret::{Executable, Extent, Halt, Machine, Stream};
 use crate::ir::Allowance;
-use crate::kernel::loops::copy_checked;
+use crate::kernel::loops::{copy_checked, copy_slice};
 use crate::math::Error;
 use crate::optimize::group::bytes_to_group;
 use crate::trace::Precision;
@@ -34,7 +34,7 @@ impl<T: Precision> Vector<'_, T> {
     #[inline]
     pub fn write(self, slots: &mut [T]) {
         match self {
-            Self::Entries(entries) => slots.copy_from_slice(entries),
+            Self::Entries(entries) => copy_slice(slots, entries),
             Self::Ones(places) => {
                 slots.fill(T::zero());
                 places.iter().for_each(|&it| slots[it as usize] = T::one());

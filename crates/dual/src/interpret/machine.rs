@@ -6,11 +6,11 @@ use super::executable::Action;
 use super::lower::Workspace;
 use super::memory::Memory;
 use super::scalars::Bound;
-use super::{Backend, Executable, Frame, Halt, loops, scalars, tiles};
+use super::{Backend, Executable, Frame, Halt, loops, scalars};
 use crate::ir::stretch::Instruction;
 use crate::ir::{Kind, Program, Step, Write};
 use crate::kernel::gemm::{Onto, multiply};
-use crate::kernel::loops::{accumulate, fill};
+use crate::kernel::loops::{accumulate, copy_slice, fill};
 use crate::kernel::{Cells, Element, custom, peaks};
 use crate::math::{Error, Format};
 use crate::op::Tally;
@@ -80,7 +80,7 @@ impl<T: Backend> Machine<T> {
 
     #[inline]
     pub(crate) fn write(&mut self, start: usize, values: &[T]) {
-        self.memory[start..][..values.len()].copy_from_slice(values);
+        copy_slice(&mut self.memory[start..][..values.len()], values);
     }
 
     #[inline]
@@ -186,7 +186,7 @@ fn run_steps<T: Element>(
         .skip(first)
     {
         match (action, &step.kind) {
-            (Action::Tiles(tiled), _) => tiles::run(frame, step, tiled, step.lanes())?,
+            (Action::Tiles(tiled), _) => tiled.run(frame, step, step.lanes())?,
             (_, Kind::Scalars(stretch)) if !kernels.is_empty() => match &kernels[index] {
                 Some(kernel) => kernel.run(frame)?,
                 None => scalars::run(frame, stretch)?,

@@ -15,7 +15,9 @@ pub(crate) mod routine;
 mod rows;
 mod scalars;
 mod select;
+mod shared;
 mod stream;
+mod tiled;
 mod tiles;
 
 use std::cell::Cell;

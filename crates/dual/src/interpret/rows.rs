@@ -5,12 +5,13 @@ use std::ops::Range;
 use super::loops::Running;
 use super::pass::TILE;
 use super::select::Signature;
-use super::tiles::{self, Tiled, stride};
+use super::tiled::Tiled;
+use super::tiles::stride;
 use super::{Frame, Halt};
 use crate::ir::loops::{Loop, Role};
 use crate::ir::{Kind, LINE, Step, View, Write};
 use crate::kernel::Element;
-use crate::kernel::loops::{accumulate, copy};
+use crate::kernel::loops::{accumulate, every};
 use crate::optimize::flatten::{Flat, Port, flatten};
 
 /// The map reads and writes a part of the scratch, where each entry of a row has a column.
@@ -77,16 +78,19 @@ impl<T: Element> Running<'_, T> {
             match *port {
                 Port::Entry { operand, offset } => {
                     let (role, width) = (&it.inputs[operand], first.arguments[operand].len());
-                    let (start, step) = (role.start(rows.start, width, 0) + offset, width.max(1));
+                    let start = role.start(rows.start, width, 0) + offset;
                     match role {
-                        Role::Table(values, _) => (column.iter().zip(values[start..].chunks(step)))
-                            .for_each(|(to, row)| to.set(T::narrowed(row[0]))),
-                        _ if step == 1 => copy(column, &self.input(operand)[start..]),
-                        _ => (column.iter().zip(self.input(operand)[start..].chunks(step)))
-                            .for_each(|(to, row)| to.set(row[0].get())),
+                        Role::Table(values, _) => {
+                            every(column, &values[start..], width, |to, &it| {
+                                to.set(T::narrowed(it))
+                            });
+                        }
+                        _ => every(column, &self.input(operand)[start..], width, |to, it| {
+                            to.set(it.get())
+                        }),
                     }
                 }
-                Port::Choice => copy(column, choices()),
+                Port::Choice => every(column, choices(), 1, |to, it| to.set(it.get())),
                 _ => column[0].set(T::epsilon()),
             }
         }
@@ -97,7 +101,7 @@ impl<T: Element> Running<'_, T> {
             runs: self.frame.runs.saturating_mul(it.trips.div_ceil(TILE)),
             ..*self.frame
         };
-        tiles::run(&inner, &columns.step, &columns.tiled, len)?;
+        columns.tiled.run(&inner, &columns.step, len)?;
 
         let outputs = columns.flat.outputs.iter().zip(&columns.step.outputs);
         let outputs = outputs.map(|(port, output)| (*port, own(&output.view)));
@@ -111,15 +115,13 @@ impl<T: Element> Running<'_, T> {
                         (Role::Shared, _) => {
                             accumulate(&self.totals(operand)[offset], T::widened(column[0].get()));
                         }
-                        (_, 1) => copy(&self.output(operand)[rows.clone()], column),
                         (_, width) => {
-                            let entries =
-                                self.output(operand)[rows.start * width + offset..].chunks(width);
-                            (entries.zip(column)).for_each(|(row, it)| row[0].set(it.get()));
+                            let entries = &self.output(operand)[rows.start * width + offset..];
+                            every(column, entries, width, |it, to| to.set(it.get()));
                         }
                     }
                 }
-                Port::Choice => copy(choices(), column),
+                Port::Choice => every(column, choices(), 1, |it, to| to.set(it.get())),
                 _ => {}
             }
         }

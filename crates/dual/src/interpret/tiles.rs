@@ -1,14 +1,10 @@
 //! Running a map's passes, a cache-sized tile of lanes at a time.
 
-use std::cell::Cell;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::ops::Range;
 
-use super::lower::maps::{SPARE_AREAS, lower};
-use super::lower::{Lazy, WARM_RUNS, Workspace};
+use super::lower::maps::SPARE_AREAS;
 use super::pass::{Pass, Passes, Place, Product, Segment, TILE};
-use super::select::{Signature, select};
 use super::{Frame, Halt};
-use crate::ir::body::Body;
 use crate::ir::{LINE, Step, Write};
 use crate::kernel::loops::{self, PARTIAL_SUMS, map};
 use crate::kernel::simd::vectorized;
@@ -17,50 +13,6 @@ use crate::math::Format;
 use crate::native::{Room, Span};
 use crate::op::Op;
 
-/// Compiling a body takes about as long as its kernel saves on this many lanes. Starting a pass counts
-/// as some more.
-const LANES_TO_PAY: usize = 1 << 16;
-const LANES_TO_START: usize = 32;
-
-/// The ways to run a body.
-#[derive(Debug)]
-pub(super) struct Tiled {
-    passes: Passes,
-    overlaps: Vec<bool>,
-    lowered: Lazy<Passes>,
-    /// The lanes of all the steps that share it.
-    lanes: AtomicUsize,
-    /// Whether it is compiled once warm, paid for or not.
-    is_favoured: bool,
-}
-
-impl Tiled {
-    pub fn new(body: &Body, signature: &Signature, is_favoured: bool) -> Self {
-        Self {
-            passes: select(body, signature),
-            overlaps: signature.overlaps.clone(),
-            lowered: Lazy::default(),
-            lanes: AtomicUsize::new(0),
-            is_favoured,
-        }
-    }
-
-    pub fn tiles(&self) -> usize {
-        self.passes.tiles
-    }
-
-    pub fn serve(&self, step: &Step) {
-        (self.lanes).fetch_add(step.lanes() + LANES_TO_START, Ordering::Relaxed);
-    }
-
-    #[inline(always)]
-    fn lowered<T: Format>(&self, runs: usize) -> Option<&Passes> {
-        let is_due = (self.is_favoured && runs >= WARM_RUNS)
-            || runs.saturating_mul(self.lanes.load(Ordering::Relaxed)) >= LANES_TO_PAY;
-        (self.lowered).get::<T>(is_due, || lower::<T>(&self.passes, &self.overlaps))
-    }
-}
-
 /// How far apart the tiles of scratch lie for a map of these lanes. The extra line keeps them from
 /// all falling in the same sets of the cache.
 #[inline(always)]
@@ -68,66 +20,76 @@ pub(super) fn stride(lanes: usize) -> usize {
     lanes.next_multiple_of(LINE).min(TILE + LINE)
 }
 
-/// Runs the first `lanes` of a map.
-pub(super) fn run<T: Format>(
-    frame: &Frame<T>,
-    step: &Step,
-    tiled: &Tiled,
-    lanes: usize,
-) -> Result<(), Halt> {
-    let Some(passes) = tiled.lowered::<T>(frame.runs) else {
-        return run_passes(
-            frame,
-            step,
-            &tiled.passes,
-            lanes,
-            frame.scratch,
-            &mut Room::default(),
-        );
-    };
-    frame.with_workspace(|Workspace { numbers, room, .. }| {
-        numbers.grow_to(passes.spare + passes.tiles * stride(lanes));
-        run_passes(frame, step, passes, lanes, numbers.cells(), room)
-    })
+/// One thread's view of a map.
+pub(super) struct Tiles<'a, 'f, T> {
+    pub memory: Cells<'a, T>,
+    pub scratch: Cells<'a, T>,
+    pub sums: Sums<'a, 'f, T>,
+    pub step: &'a Step,
+    pub lanes: usize,
 }
 
-#[inline(never)]
-fn run_passes<T: Format>(
-    frame: &Frame<T>,
-    step: &Step,
-    passes: &Passes,
-    lanes: usize,
-    scratch: Cells<T>,
-    room: &mut Room,
-) -> Result<(), Halt> {
-    let (spare, scratch) = scratch.split_at(passes.spare);
-    vectorized(
-        #[inline(always)]
-        || {
-            let mut first = 0;
-            while first < lanes {
-                let tile = Tile {
-                    frame,
-                    step,
-                    spare,
-                    scratch,
-                    first,
-                    len: TILE.min(lanes - first),
-                    is_last: lanes - first <= TILE,
-                    stride: stride(lanes),
-                };
-                for pass in &passes.list {
-                    tile.run(pass, room)?;
+/// Where the sum of each tile goes.
+pub(super) enum Sums<'a, 'f, T> {
+    /// To the totals of the frame, which also hears of guards and ties.
+    InOrder(&'a Frame<'f, T>),
+    /// To a row for each tile, with an entry for each output.
+    ByTile(Cells<'a, T>),
+}
+
+impl<T: Format> Tiles<'_, '_, T> {
+    #[inline(never)]
+    pub fn run(&self, passes: &Passes, numbers: Range<usize>, room: &mut Room) -> Result<(), Halt> {
+        let (spare, scratch) = self.scratch.split_at(passes.spare);
+        vectorized(
+            #[inline(always)]
+            || {
+                for first in numbers.map(|number| number * TILE) {
+                    let tile = Tile {
+                        memory: self.memory,
+                        sums: &self.sums,
+                        step: self.step,
+                        spare,
+                        scratch,
+                        first,
+                        len: TILE.min(self.lanes - first),
+                        is_last: self.lanes - first <= TILE,
+                        stride: stride(self.lanes),
+                    };
+                    for pass in &passes.list {
+                        tile.run(pass, room)?;
+                    }
                 }
-                first += TILE;
-            }
-            Ok(())
-        },
-    )
+                Ok(())
+            },
+        )
+    }
 }
 
-struct Tile<'a, T> {
-    frame: &'a Frame<'a, T>,
+/// The tiles' sums are added up in `f64`, so that many of them lose nothing in `f32`.
+#[inline(always)]
+pub(super) fn add_to_total<T: Format>(
+    frame: &Frame<T>,
+    step: &Step,
+    output: usize,
+    sum: T,
+    [is_first, is_last]: [bool; 2],
+) {
+    let (running, output) = (&frame.totals[output], &step.outputs[output]);
+    running.set(if is_first { -0.0 } else { running.get() } + T::widened(sum));
+    if is_last {
+        let slot = &frame.memory[output.view.start];
+        let base = match output.write {
+            Write::Add => slot.get(),
+            Write::Set => T::neg_zero(),
+        };
+        slot.set(base + T::narrowed(running.get()));
+    }
+}
+
+struct Tile<'a, 'f, T> {
+    memory: Cells<'a, T>,
+    sums: &'a Sums<'a, 'f, T>,
     step: &'a Step,
     spare: Cells<'a, T>,
     scratch: Cells<'a, T>,
@@ -137,17 +99,17 @@ struct Tile<'a, T> {
     stride: usize,
 }
 
-impl<'a, T: Format> Tile<'a, T> {
+impl<'a, T: Format> Tile<'a, '_, T> {
     #[inline(always)]
     fn lanes(&self, place: Place) -> Cells<'a, T> {
         let (cells, start) = match place {
             Place::Scratch(tile) => (self.scratch, tile as usize * self.stride),
             Place::Input(index) => (
-                self.frame.memory,
+                self.memory,
                 self.step.inputs[index as usize].view.start + self.first,
             ),
             Place::Output(index) => (
-                self.frame.memory,
+                self.memory,
                 self.step.outputs[index as usize].view.start + self.first,
             ),
         };
@@ -166,8 +128,7 @@ impl<'a, T: Format> Tile<'a, T> {
     #[inline(always)]
     fn factor(&self, product: &Product) -> T {
         let scale = T::narrowed(product.scale);
-        let value =
-            |input: u32| self.frame.memory[self.step.inputs[input as usize].view.start].get();
+        let value = |input: u32| self.memory[self.step.inputs[input as usize].view.start].get();
         match product.uniforms {
             [Some(a), Some(b)] => scale * value(a) * value(b),
             [Some(a), None] => scale * value(a),
@@ -177,7 +138,7 @@ impl<'a, T: Format> Tile<'a, T> {
 
     #[inline(always)]
     fn run(&self, pass: &Pass, room: &mut Room) -> Result<(), Halt> {
-        let (memory, step) = (self.frame.memory, self.step);
+        let (memory, step) = (self.memory, self.step);
         match *pass {
             Pass::Combine {
                 out,
@@ -253,8 +214,10 @@ impl<'a, T: Format> Tile<'a, T> {
                 expected,
                 places: [outcomes, a, b],
             } => {
-                let outcomes = self.lanes(outcomes);
-                if let Some(expected) = expected.filter(|_| self.frame.is_guarded)
+                let (outcomes, Sums::InOrder(frame)) = (self.lanes(outcomes), self.sums) else {
+                    unreachable!("checks run in order");
+                };
+                if let Some(expected) = expected.filter(|_| frame.is_guarded)
                     && outcomes.iter().fold(false, |failed, lane| {
                         failed | (lane.get().is_zero() == expected)
                     })
@@ -262,7 +225,7 @@ impl<'a, T: Format> Tile<'a, T> {
                     return Err(Halt::Guard);
                 }
                 if op.is_watched() {
-                    self.tally_ties(op, [outcomes, self.lanes(a), self.lanes(b)]);
+                    Self::tally_ties(frame, op, [outcomes, self.lanes(a), self.lanes(b)]);
                 }
             }
         }
@@ -318,26 +281,26 @@ impl<'a, T: Format> Tile<'a, T> {
         );
     }
 
-    /// The tiles' sums are added up in `f64`, so that many of them lose nothing in `f32`.
     #[inline(always)]
     fn add_to_total(&self, output: usize, sum: T) {
-        let (running, output): (&Cell<f64>, _) =
-            (&self.frame.totals[output], &self.step.outputs[output]);
-        let slot = &self.frame.memory[output.view.start];
-        let earlier = if self.first == 0 { -0.0 } else { running.get() };
-        running.set(earlier + T::widened(sum));
-        if self.is_last {
-            let base = if output.write == Write::Add {
-                slot.get()
-            } else {
-                T::neg_zero()
-            };
-            slot.set(base + T::narrowed(running.get()));
+        match self.sums {
+            Sums::InOrder(frame) => {
+                add_to_total(
+                    frame,
+                    self.step,
+                    output,
+                    sum,
+                    [self.first == 0, self.is_last],
+                );
+            }
+            Sums::ByTile(rows) => {
+                rows[self.first / TILE * self.step.outputs.len() + output].set(sum)
+            }
         }
     }
 
     #[inline(always)]
-    fn tally_ties(&self, op: Op, [outcomes, a, b]: [Cells<T>; 3]) {
+    fn tally_ties(frame: &Frame<T>, op: Op, [outcomes, a, b]: [Cells<T>; 3]) {
         let pairs = || a.iter().zip(b).map(|(a, b)| (a.get(), b.get()));
         // A loop for each rule, so that it vectorises.
         let has_ties = match op {
@@ -354,7 +317,7 @@ impl<'a, T: Format> Tile<'a, T> {
             let (ties, that_hold) = tied.fold((0, 0), |(ties, that_hold), (_, outcome)| {
                 (ties + 1, that_hold + u32::from(!outcome.get().is_zero()))
             });
-            self.frame.note_ties(op, ties, that_hold);
+            frame.note_ties(op, ties, that_hold);
         }
     }
 }

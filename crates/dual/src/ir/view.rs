@@ -15,7 +15,7 @@ pub(crate) struct View {
     pub pattern: Pattern,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Pattern {
     Dense,
     /// The same slot in every lane.
@@ -29,7 +29,7 @@ pub(crate) enum Pattern {
 }
 
 /// Evenly spaced slots that feed the lanes from `lane` up to the next run's.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Run {
     pub lane: usize,
     pub len: usize,

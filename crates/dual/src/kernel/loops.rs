@@ -2,8 +2,8 @@
 
 use std::cell::Cell;
 
-use super::Cells;
 use super::simd::vectorized;
+use super::{Cells, threads};
 use crate::ir::{Pattern, Run, Slot, View};
 use crate::math::Format;
 
@@ -185,7 +185,7 @@ fn short_repeats<T>(
 /// Visits each lane with its slot, `step` apart. This and [`listed`] gain nothing from vectors, and
 /// among other loops their counters would not stay in registers.
 #[inline(never)]
-fn strided<T>(lanes: Cells<T>, slots: Cells<T>, step: usize, visit: impl Fn(&Cell<T>, &Cell<T>)) {
+fn strided<A, B>(lanes: &[A], slots: &[B], step: usize, visit: impl Fn(&A, &B)) {
     let (mut lanes, mut slots) = (lanes, slots);
     while let ([a, b, c, d, later @ ..], true) = (lanes, slots.len() / 4 >= step) {
         let (four, rest) = slots.split_at(4 * step);
@@ -195,6 +195,18 @@ fn strided<T>(lanes: Cells<T>, slots: Cells<T>, step: usize, visit: impl Fn(&Cel
         (lanes, slots) = (later, rest);
     }
     (0..lanes.len()).for_each(|lane| visit(&lanes[lane], &slots[lane * step]));
+}
+
+/// Visits each lane with an entry, `step` apart.
+#[inline(always)]
+pub(crate) fn every<A, B>(lanes: &[A], entries: &[B], step: usize, visit: impl Fn(&A, &B)) {
+    match step {
+        1 => vectorized(
+            #[inline(always)]
+            || (lanes.iter().zip(entries)).for_each(|(lane, entry)| visit(lane, entry)),
+        ),
+        _ => strided(lanes, entries, step, visit),
+    }
 }
 
 #[inline(never)]
@@ -314,18 +326,30 @@ pub(crate) fn scatter<T: Format>(
 }
 
 /// Copies a derivative, whose zeros have no sign, and says whether every entry is finite.
+#[inline]
 pub(crate) fn copy_checked<T: Format>(target: &mut [T], source: &[T]) -> bool {
-    vectorized(
-        #[inline(always)]
-        || {
-            let mut finite = true;
-            for (target, &source) in target.iter_mut().zip(source) {
-                *target = source + T::zero();
-                finite &= source.abs() < T::infinity();
-            }
-            finite
-        },
-    )
+    threads::all_parts(target, source, |target, source| {
+        vectorized(
+            #[inline(always)]
+            || {
+                let mut finite = true;
+                for (target, &source) in target.iter_mut().zip(source) {
+                    *target = source + T::zero();
+                    finite &= source.abs() < T::infinity();
+                }
+                finite
+            },
+        )
+    })
+}
+
+#[inline]
+pub(crate) fn copy_slice<T: Format>(target: &mut [T], source: &[T]) {
+    assert_eq!(target.len(), source.len());
+    threads::all_parts(target, source, |target, source| {
+        target.copy_from_slice(source);
+        true
+    });
 }
 
 /// Whether two slices hold the same bits. Unlike `==`, it tells 0 from -0 and accepts NaN.

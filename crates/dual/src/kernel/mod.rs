@@ -10,7 +10,7 @@ pub(crate) mod loops;
 pub(crate) mod newton;
 pub(crate) mod peaks;
 pub(crate) mod simd;
-mod threads;
+pub(crate) mod threads;
 
 use std::cell::Cell;
 

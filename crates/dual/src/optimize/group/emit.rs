@@ -14,6 +14,9 @@ use crate::op::{Number, Op};
 /// In place of a new slot, for a term that its map has added to another.
 const ALREADY_ADDED: Slot = Slot::MAX;
 
+/// Maps with more lanes than this are too few to gain by sharing their lists of slots.
+const MOST_SHARED_LANES: usize = 1024;
+
 pub(super) struct Emitter<'a> {
     recorded: &'a Program,
     pub forest: &'a Forest<'a>,
@@ -26,6 +29,7 @@ pub(super) struct Emitter<'a> {
     /// One slot for each distinct scalar constant, by its bits.
     constants: FxHashMap<u64, Slot>,
     bodies: FxHashSet<Arc<Body>>,
+    patterns: FxHashSet<Pattern>,
 }
 
 pub(super) fn emit(recorded: &Program, forest: &Forest) -> Program {
@@ -55,6 +59,7 @@ pub(super) fn emit(recorded: &Program, forest: &Forest) -> Program {
         in_model: true,
         constants: FxHashMap::default(),
         bodies: FxHashSet::default(),
+        patterns: FxHashSet::default(),
     };
 
     let facts = |index: &u32| forest.facts[*index as usize];
@@ -125,8 +130,22 @@ impl Emitter<'_> {
             .extend(stretch.map(|step| Step { in_model, ..step }));
     }
 
-    fn push(&mut self, step: Step) {
+    fn push(&mut self, mut step: Step) {
         self.end_stretch();
+        // The steps of a sequence read their parameters alike, and one list stays in the cache.
+        for view in step
+            .views_mut()
+            .filter(|view| view.lanes <= MOST_SHARED_LANES)
+        {
+            if matches!(view.pattern, Pattern::Runs(_) | Pattern::Listed(_)) {
+                self.patterns.insert(view.pattern.clone());
+                view.pattern = self
+                    .patterns
+                    .get(&view.pattern)
+                    .unwrap_or(&view.pattern)
+                    .clone();
+            }
+        }
         self.program.steps.push(Step {
             in_model: self.in_model,
             ..step

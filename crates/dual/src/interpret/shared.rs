@@ -1,0 +1,99 @@
+//! Sharing the tiles of a large map among threads. The result has the bits that one thread gives.
+#![allow(unsafe_code)]
+
+use std::cell::Cell;
+
+use super::lower::Workspace;
+use super::pass::{Pass, Passes, TILE};
+use super::tiles::{Sums, Tiles, add_to_total, stride};
+use super::{Frame, Halt};
+use crate::ir::Step;
+use crate::kernel::{Cells, threads};
+use crate::math::Format;
+
+/// The least number of passes over a lane that repays waking another thread.
+const WORK_PER_THREAD: usize = 1 << 20;
+/// What a formula costs, in passes.
+const FORMULA: usize = 8;
+/// So that a thread which starts late only does less.
+const JOBS_A_THREAD: usize = 4;
+
+/// The work of a lane, or 0 if the tiles must run in order.
+pub(super) fn lane_work(passes: &Passes, overlaps: &[bool]) -> usize {
+    let work = |pass: &Pass| match pass {
+        Pass::Scatter { .. } | Pass::Check { .. } => None,
+        Pass::Evaluate { .. } => Some(FORMULA),
+        _ => Some(1),
+    };
+    let total: Option<usize> = passes.list.iter().map(work).sum();
+    total.filter(|_| !overlaps.contains(&true)).unwrap_or(0)
+}
+
+/// How many threads a map should have.
+#[inline(always)]
+pub(super) fn threads_for(lanes: usize, lane_work: usize) -> usize {
+    match lanes.saturating_mul(lane_work) / WORK_PER_THREAD {
+        0 | 1 => 1,
+        most => most
+            .min(lanes.div_ceil(TILE))
+            .min(rayon::current_num_threads()),
+    }
+}
+
+struct Lent<'a, T>(Cells<'a, T>);
+
+// SAFETY: each tile has one thread, and the owner of the memory waits for them all. A map with some
+// `lane_work` writes only a tile's own lanes of outputs that do not overlap, and a step's outputs
+// share no slot with its inputs.
+unsafe impl<T: Send + Sync> Sync for Lent<'_, T> {}
+
+impl<'a, T> Lent<'a, T> {
+    fn cells(&self) -> Cells<'a, T> {
+        self.0
+    }
+}
+
+/// The map must have some [`lane_work`].
+#[cold]
+pub(super) fn run<T: Format>(
+    frame: &Frame<T>,
+    step: &Step,
+    passes: &Passes,
+    lanes: usize,
+    threads: usize,
+) -> Result<(), Halt> {
+    let summed = passes.list.iter().filter_map(|pass| match *pass {
+        Pass::Reduce { output, .. } | Pass::Total { output, .. } => Some(output),
+        _ => None,
+    });
+    let (tiles, outputs) = (lanes.div_ceil(TILE), step.outputs.len());
+    let sums = vec![Cell::new(T::zero()); tiles * outputs];
+    let share = tiles.div_ceil(JOBS_A_THREAD * threads);
+    let lent = [Lent(frame.memory), Lent(&sums[..])];
+    threads::for_each(tiles.div_ceil(share), threads, |job| {
+        let Workspace { numbers, room, .. } = &mut Workspace::default();
+        numbers.grow_to(passes.spare + passes.tiles * stride(lanes));
+        let own = Tiles {
+            memory: lent[0].cells(),
+            scratch: numbers.cells(),
+            sums: Sums::ByTile(lent[1].cells()),
+            step,
+            lanes,
+        };
+        let outcome = own.run(passes, job * share..tiles.min((job + 1) * share), room);
+        debug_assert!(outcome.is_ok(), "it has no checks");
+    });
+    for output in summed {
+        for tile in 0..tiles {
+            let ends = [tile == 0, tile == tiles - 1];
+            add_to_total(
+                frame,
+                step,
+                output,
+                sums[tile * outputs + output].get(),
+                ends,
+            );
+        }
+    }
+    Ok(())
+}

@@ -13,16 +13,16 @@ import numpy as np
 
 # The engines of each workload, and the speed-ups that Curvet aims for.
 WORKLOADS = {
-    "paper-step": {"jax": 3},
+    "paper-step": {"jax": 4},
     "paper": {"jax": None, "echidna": 12, "hand": None},
     "digits": {"jax": 4, "hand": None},
     "large": {"jax": 1.1},
-    "rosenbrock-1000": {"jax": 1.5, "casadi": None, "echidna": 8, "hand": None},
-    "rosenbrock-100000": {"jax": None, "casadi": None, "echidna": 6, "hand": None},
+    "rosenbrock-1000": {"jax": 1.5, "casadi": None, "echidna": 8, "hand": 0.6},
+    "rosenbrock-100000": {"jax": 1, "casadi": None, "echidna": 6, "hand": 0.6},
     "logistic-loops": {"jax": None, "casadi": None, "echidna": 8, "hand": None},
     "logistic-arrays": {"jax": 2, "hand": None},
-    "springs": {"jax": None, "casadi": None, "echidna": 4, "hand": None},
-    "lotka-volterra": {"jax": None, "casadi": 3, "echidna": 1.5, "hand": None},
+    "springs": {"jax": None, "casadi": None, "echidna": 4, "hand": 0.9},
+    "lotka-volterra": {"jax": None, "casadi": 3, "echidna": 1.5, "hand": 0.9},
     "flipping-branch": {"echidna": 1},
     "fresh-branches": {"echidna": None},
     "minimal-surface": {"echidna": None},

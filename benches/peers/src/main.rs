@@ -1,4 +1,4 @@
-//! One engine on one workload, as compare.py asks for it, or `costs`, or `models`.
+//! One engine on one workload, as compare.py asks for it, or `costs`, `models` or `field`.
 
 mod by_hand;
 mod costs;
@@ -33,9 +33,13 @@ fn seconds_a_call(mut call: impl FnMut(usize)) -> f64 {
 fn main() -> std::io::Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     if let [command, folder, filters @ ..] = &arguments[..]
-        && command == "models"
+        && ["models", "field"].contains(&command.as_str())
     {
-        models::print_all(Path::new(folder), filters);
+        let rows = match command.as_str() {
+            "models" => models::ROWS,
+            _ => models::field::ROWS,
+        };
+        models::print_all(rows, Path::new(folder), filters);
         return Ok(());
     }
     let [name, workload, folder] = &arguments[..] else {

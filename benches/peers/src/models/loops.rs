@@ -1,12 +1,12 @@
-//! Loops that are far too long to record operation by operation.
+//! Very long loops, with the explicit calls and without.
 
 use dual::{Array, Function, Real, Var, iterate};
 
 use super::{Row, assert_slope};
 use crate::workloads::{constant, scattered};
 
-fn race(row: &Row, x: &[f64], plain: impl Fn(&[f64]) -> f64, mut f: Function) {
-    row.race(x, 2, &plain, |x| f.gradient(x).unwrap());
+fn race(row: &Row, calls: usize, x: &[f64], plain: impl Fn(&[f64]) -> f64, mut f: Function) {
+    row.race(x, calls - 1, &plain, |x| f.gradient(x).unwrap());
     let slope = f.gradient(x).unwrap().iter().sum();
     assert_slope(plain, x, &vec![1.0; x.len()], slope, 1e-6);
 }
@@ -35,6 +35,7 @@ pub fn runge_kutta(row: &Row) {
     let start = [2.0, 1.0];
     race(
         row,
+        3,
         &[1.1, 0.9, 1.0, 0.8],
         |p| (0..STEPS).fold(start, |state, _| step(p, state))[0],
         Function::new(|p| {
@@ -64,6 +65,7 @@ pub fn filter(row: &Row) {
     };
     race(
         row,
+        3,
         &[0.9, 0.1, 0.5],
         |p| seen.iter().fold(start, |state, &seen| step(p, state, seen))[2],
         Function::new(rolled),
@@ -89,8 +91,40 @@ pub fn rows(row: &Row) {
     };
     race(
         row,
+        3,
         &[0.5, -0.3, 0.8, 0.1],
         |w| samples.chunks(4).map(|row| loss(w, row)).sum(),
         Function::new(rolled),
+    );
+}
+
+/// The logistic loss of a million samples of one feature, as a plain loop.
+pub fn plain_rows(row: &Row) {
+    fn loss<T: Real>(w: &[T], samples: &[f64]) -> T {
+        let margin =
+            |row: &[f64]| constant::<T>(row[1].signum()) * (w[0] * constant(row[0]) + w[1]);
+        samples.chunks(2).map(|row| margin(row).exp().ln_1p()).sum()
+    }
+    let samples = scattered(2_000_000, 0);
+    let f = Function::new(|w| loss(w, &samples));
+    race(row, 100, &[0.5, -0.3], |w| loss(w, &samples), f);
+}
+
+/// A million steps of a damped pendulum, as a plain loop.
+pub fn plain_steps(row: &Row) {
+    fn last_angle<T: Real>(p: &[T]) -> T {
+        let (mut angle, mut speed, step) = (p[2], T::zero(), constant::<T>(1e-5));
+        for _ in 0..1_000_000 {
+            speed -= step * (p[0] * angle.sin() + p[1] * speed);
+            angle += step * speed;
+        }
+        angle
+    }
+    race(
+        row,
+        100,
+        &[1.0, 0.1, 0.5],
+        last_angle,
+        Function::new(last_angle),
     );
 }

@@ -1,6 +1,7 @@
 //! Whole models: long loops, linear algebra, nested derivatives and sparse matrices, each against
 //! the same model in plain floats.
 
+pub mod field;
 mod loops;
 mod sparse;
 mod statistics;
@@ -11,21 +12,26 @@ use std::time::Instant;
 
 use crate::HEAP;
 
+type Model = fn(&Row);
+
+pub const ROWS: &[(&str, Model)] = &[
+    ("runge-kutta", loops::runge_kutta),
+    ("filter", loops::filter),
+    ("rows", loops::rows),
+    ("plain-rows", loops::plain_rows),
+    ("plain-steps", loops::plain_steps),
+    ("gaussian-process", statistics::gaussian_process),
+    ("laplace", statistics::laplace),
+    ("sparse-jacobian", sparse::bundle_adjustment),
+    ("sparse-hessian", sparse::rosenbrock),
+];
+
 /// Prints the rows whose names hold one of the `filters`, or all. The inputs and results that
-/// models.py checks go into `folder`.
-pub fn print_all(folder: &Path, filters: &[String]) {
+/// models.py and field.py check go into `folder`.
+pub fn print_all(rows: &[(&str, Model)], folder: &Path, filters: &[String]) {
     println!(
-        "\n| model | plain value, ms | derivative, ms | in plain values | first call, ms | peak MiB |\n|---|--:|--:|--:|--:|--:|"
+        "\n| model | plain value, ms | derivative, ms | in plain values | first call, ms | early calls, in plain values | peak MiB |\n|---|--:|--:|--:|--:|--:|--:|"
     );
-    let rows: [(&str, fn(&Row)); 7] = [
-        ("runge-kutta", loops::runge_kutta),
-        ("filter", loops::filter),
-        ("rows", loops::rows),
-        ("gaussian-process", statistics::gaussian_process),
-        ("laplace", statistics::laplace),
-        ("sparse-jacobian", sparse::bundle_adjustment),
-        ("sparse-hessian", sparse::rosenbrock),
-    ];
     for (name, run) in rows {
         if filters.is_empty() || filters.iter().any(|filter| name.contains(filter)) {
             HEAP.reset_peak_usage();
@@ -34,7 +40,7 @@ pub fn print_all(folder: &Path, filters: &[String]) {
     }
 }
 
-struct Row<'a> {
+pub struct Row<'a> {
     name: &'a str,
     folder: &'a Path,
 }
@@ -43,6 +49,12 @@ fn seconds(work: impl FnOnce()) -> f64 {
     let began = Instant::now();
     work();
     began.elapsed().as_secs_f64()
+}
+
+/// To three digits.
+fn milliseconds(seconds: f64) -> String {
+    let decimals = (2.0 - (1e3 * seconds).log10().floor()).max(0.0) as usize;
+    format!("{:.decimals$}", 1e3 * seconds)
 }
 
 impl Row<'_> {
@@ -58,7 +70,7 @@ impl Row<'_> {
         let points = [x.to_vec(), x.iter().map(|x| x * 1.0001).collect()];
         let mut call = |turn: usize| seconds(|| drop(black_box(derivative(&points[turn % 2]))));
         let first = call(0);
-        (1..=warm_up).for_each(|turn| _ = call(turn));
+        let early = (first + (1..=warm_up).map(&mut call).sum::<f64>()) / (1 + warm_up) as f64;
         let peak = HEAP.peak_usage_as_mb();
         let (mut value, mut steady, began) = (f64::MAX, f64::MAX, Instant::now());
         for turn in (1..).take_while(|&turn| turn <= 4 || began.elapsed().as_secs() < 2) {
@@ -67,14 +79,15 @@ impl Row<'_> {
                 value = value.min(seconds(|| drop(black_box(plain(black_box(x))))));
             }
         }
+        let [plain, derivative, first] = [value, steady, first].map(milliseconds);
         println!(
-            "| {} | {:.2} | {:.1} | {:.1} | {:.0} | {peak:.0} |",
+            "| {} | {plain} | {derivative} | {:.1} | {first} | {:.1} over {} | {peak:.0} |",
             self.name,
-            1e3 * value,
-            1e3 * steady,
             steady / value,
-            1e3 * first
+            early / value,
+            1 + warm_up
         );
+        self.save("plain", &[value]);
     }
 
     fn save(&self, part: &str, entries: &[f64]) {

@@ -157,13 +157,6 @@ impl Compiled {
             return Ok(false);
         }
         let executable = Executable::new(self.remainder(goal, start));
-        if std::env::var("DUMP").is_ok() {
-            eprintln!(
-                "== {goal:?} {start:?} steps {}\n{}",
-                executable.program.steps.len(),
-                executable.program
-            );
-        } // TEMP
         if executable.program.slots > Slot::MAX as usize {
             return Err(Error::TapeFull);
         }

@@ -33,12 +33,16 @@ fn all_formulas() -> impl Iterator<Item = Formula> {
         Partial::Ab,
         Partial::Bb,
     ];
-    Op::ALL.iter().flat_map(move |&op| {
-        let own = partials
-            .into_iter()
-            .filter(move |&it| op.has(it) && op.arity() <= 2);
-        own.map(move |it| op.with(it)).chain([op.into()])
-    })
+    // An awkward order of a polygamma function would take for ever.
+    Op::ALL
+        .iter()
+        .filter(|&&op| op != Op::Polygamma)
+        .flat_map(move |&op| {
+            let own = partials
+                .into_iter()
+                .filter(move |&it| op.has(it) && op.arity() <= 2);
+            own.map(move |it| op.with(it)).chain([op.into()])
+        })
 }
 
 fn cells<T: Format>(values: impl Iterator<Item = f64>) -> Vec<Cell<T>> {

@@ -15,7 +15,7 @@ use crate::op::Partial;
 
 /// Scratch beyond this many tiles would take more memory than the limit allows for.
 const MOST_TILES: usize = 1024;
-const LAST_PHASE: usize = usize::MAX - 1;
+const LAST_PHASE: usize = 1 << 30;
 
 /// The areas that every kernel has before those of its places.
 pub(in crate::interpret) const SPARE_AREAS: usize = 2;

@@ -17,7 +17,8 @@ use crate::ir::{Grid, Kind, Program, Step, View, Write};
 use crate::math::Error;
 use crate::op::Op;
 
-/// A reverse loop keeps at most about this many numbers of state, unless it has few trips.
+/// A reverse loop keeps at most about this many numbers of state, unless it has few trips, or rows
+/// that take as much memory already.
 pub(crate) const MOST_KEPT: usize = 1 << 19;
 const FEWEST_TRIPS_IN_BLOCKS: usize = 16;
 
@@ -264,7 +265,10 @@ impl<'d> Run<'d> {
             .map(|(it, _)| self.inputs[it].grid.len())
             .sum();
         let is_long = trips >= FEWEST_TRIPS_IN_BLOCKS && trips.saturating_mul(width) > MOST_KEPT;
-        (is_long && self.kept.is_empty()).then(|| trips.isqrt())
+        let rows = (self.it.inputs.iter().zip(&self.body().arguments))
+            .filter(|(role, _)| matches!(role, Role::Rows | Role::Table(..)));
+        let is_narrow = width <= rows.map(|(_, span)| span.len()).sum();
+        (is_long && !is_narrow && self.kept.is_empty()).then(|| trips.isqrt())
     }
 
     /// The rows of the trips that fill no block, which run first, and those of the rest.

@@ -88,13 +88,13 @@ impl<T: Precision> Tapes<'_, T> {
     /// Plans the current tape, unless that would not pay yet, or not fit.
     #[cold]
     pub(super) fn plan(&mut self, at: Arguments<T>) {
-        self.progress = Progress::Nothing;
+        (self.stream, self.machine, self.progress) =
+            (Stream::default(), Machine::default(), Progress::Nothing);
         let can_roll = self.make_room(self.tapes[0].bytes_to_roll(), at);
         let rolled = match self.tapes[0].roll(self.settings.planning, can_roll) {
             Ok(rolled) => rolled,
             Err(passes) => return self.tapes[0].wait_for(passes),
         };
-        (self.stream, self.machine) = Default::default();
         let bytes = match &rolled {
             Some(rolled) => rolled.bytes() + bytes_to_group(rolled),
             None => bytes_to_group(self.tapes[0].recorded()),

@@ -7,6 +7,7 @@ use crate::forward::dual::Dual;
 use crate::interpret::{Executable, Extent, Machine};
 use crate::ir::{Kind, Program, Write};
 use crate::optimize::group::group;
+use crate::optimize::roll::Survey;
 use crate::optimize::{clear_sums, share_buffers};
 use crate::trace::composite::logsumexp;
 use crate::trace::{Array, Real, Var};
@@ -65,6 +66,31 @@ fn a_call_computes_only_what_it_needs() {
     assert!(!text(Goal::Values).contains("sin'a") && !text(Goal::Hessian).contains("tanh"));
     assert!(text(Goal::Back).contains("sin'a(") && !text(Goal::Back).contains("sin'aa"));
     assert!(text(Goal::Hessian).contains("sin'aa"));
+}
+
+#[test]
+fn a_loop_rolls_into_maps_around_its_state() {
+    let filter = |x: &[Var]| {
+        let (mut level, mut total) = (x[0], x[1]);
+        for &seen in &x[2..] {
+            level = 0.9 * level + seen.exp();
+            total += level.ln();
+        }
+        total
+    };
+    let recorded = traced(filter, &[0.5; 500]);
+    let survey = Survey::of(&recorded, true);
+    assert!(survey.coverage().left <= 10);
+    let steps = survey.roll().unwrap().steps;
+    let texts = steps
+        .iter()
+        .filter(|step| !matches!(step.kind, Kind::Scalars(_)));
+    let parts: Vec<String> = (texts.map(|step| format!("{:?}", step.kind)))
+        .filter(|text| ["Exp", "Mul", "Ln"].iter().any(|op| text.contains(op)))
+        .collect();
+    assert!(parts.len() == 3 && parts[0].contains("Exp") && parts[2].contains("Ln"));
+    assert!(parts[1].starts_with("Loop") && !parts[1].contains("Exp") && !parts[1].contains("Ln"));
+    assert_eq!(Survey::of(&recorded, false).coverage().rolled, 0);
 }
 
 #[test]

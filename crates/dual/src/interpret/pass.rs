@@ -156,6 +156,20 @@ impl Pass {
         }
     }
 
+    /// The output that it may add to.
+    pub fn output(&self) -> Option<usize> {
+        match *self {
+            Self::Combine {
+                out: Place::Output(index),
+                ..
+            } => Some(index as usize),
+            Self::Reduce { output, .. }
+            | Self::Scatter { output, .. }
+            | Self::Total { output, .. } => Some(output),
+            _ => None,
+        }
+    }
+
     /// Visits the vectors that the pass reads, and then with `true` those that it writes. All of a
     /// kernel's count as read.
     pub fn visit_places(&mut self, mut visit: impl FnMut(&mut Place, bool)) {

@@ -4,10 +4,11 @@
 //! So a [`Kernel`] gives the same bits, and when one is compiled changes no result.
 #![cfg_attr(not(native), allow(dead_code, reason = "nothing reads the graphs"))]
 
+#[cfg(not(native))]
+mod absent;
 mod formulas;
 mod graph;
-#[cfg(test)]
-#[cfg(native)]
+#[cfg(all(test, native))]
 mod tests;
 mod value;
 #[cfg(native)]
@@ -15,6 +16,8 @@ mod x86;
 
 use std::sync::LazyLock;
 
+#[cfg(not(native))]
+pub(crate) use self::absent::{Kernel, Room};
 pub(crate) use self::formulas::{evaluate, is_inline};
 pub(crate) use self::graph::{Access, Address, Form, Graph};
 pub(crate) use self::value::Value;
@@ -36,28 +39,4 @@ pub(crate) enum Span<'a, T> {
     Wide(Cells<'a, f64>),
     /// Wide, and only to be read.
     Table(&'a [f64]),
-}
-
-#[cfg(not(native))]
-pub(crate) use absent::{Kernel, Room};
-
-#[cfg(not(native))]
-mod absent {
-    use super::{Graph, Span};
-
-    #[derive(Debug)]
-    pub(crate) enum Kernel {}
-
-    #[derive(Debug, Default)]
-    pub(crate) struct Room(());
-
-    impl Kernel {
-        pub fn compile<T>(_: Graph<T>) -> Option<Self> {
-            None
-        }
-
-        pub fn run<'a, T: 'a>(&self, _: &mut Room, _: usize, _: impl Fn(usize) -> Span<'a, T>) {
-            match *self {}
-        }
-    }
 }

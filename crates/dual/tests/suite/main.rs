@@ -16,6 +16,7 @@ mod matrix_shortcuts;
 mod memory_limit;
 mod modes;
 mod nested;
+mod plans;
 mod primitives;
 mod random;
 mod resources;

@@ -51,6 +51,27 @@ fn a_million_terms_lose_no_digits() {
 }
 
 #[test]
+fn a_long_sum_in_each_row_loses_no_digits() {
+    let rows = |x: &[Var]| {
+        let row = |&start: &Var| {
+            (0..3000)
+                .fold(start, |total, _| total + x[0] * x[0])
+                .powi(2)
+        };
+        x[1..].iter().map(row).sum()
+    };
+    let (mut x, term) = ([0.0_f32; 100], f64::from(0.3_f32 * 0.3));
+    x[0] = 0.3;
+    in_every_tier(&Function::new(rows).with_precision(), &x, |f| {
+        assert_close(
+            &[f.value(&x).unwrap().into()],
+            &[99.0 * (3000.0 * term).powi(2)],
+            2e-6,
+        );
+    });
+}
+
+#[test]
 fn a_total_that_is_read_on_the_way_stays_a_plain_float() -> Outcome {
     fn steps_to_one<T: Real>(step: T) -> T {
         let mut time = T::zero();

@@ -1,7 +1,8 @@
 //! Joining the passes of a map into kernels, so that what passes between them stays in registers.
 //!
 //! The passes run in phases, by turns interpreted and native. Gathers come first. Whatever depends on
-//! its order comes last: checks, scatters, totals, and additions to outputs that overlap.
+//! its order comes last: checks, scatters, totals, and all but the first addition to outputs that
+//! overlap.
 
 use std::sync::Arc;
 
@@ -47,6 +48,7 @@ impl Schedule {
             sums: 0,
         };
         let (mut current, mut is_inline) = (vec![0; passes.tiles], FxHashMap::default());
+        let mut has_overlapped = false;
         for mut pass in passes.list.iter().cloned() {
             pass.visit_places(|place, is_written| {
                 if let Place::Scratch(tile) = place {
@@ -57,12 +59,16 @@ impl Schedule {
                     *tile = current[*tile as usize];
                 }
             });
+            let is_first_to_overlap = !has_overlapped;
+            has_overlapped |= pass
+                .output()
+                .is_some_and(|it| overlaps.get(it) == Some(&true));
             match pass {
                 Pass::Combine {
                     out: out @ Place::Output(index),
                     terms,
                     is_added,
-                } if overlaps.get(index as usize) == Some(&true) => {
+                } if overlaps.get(index as usize) == Some(&true) && !is_first_to_overlap => {
                     let term = Place::Scratch(schedule.temporaries);
                     schedule.temporaries += 1;
                     schedule.push(Pass::combine(term, terms, false), 1);

@@ -231,6 +231,7 @@ impl<'a> Emitter<'a> {
             builder.graph(),
             vec![Symbol::Literal(0.0); template.period()],
         );
+        let mut long_sums = FxHashMap::default();
         let read = |results: &[_], operand, active| match template.canonical(operand) {
             Operand::Inner(inner) if roles.maker(inner) == Some(part) => results[inner.position],
             operand => builder.input((operand, active), active),
@@ -244,6 +245,13 @@ impl<'a> Emitter<'a> {
                 symbols[side] = read(&results, operand, at.is_active(side));
             }
             results[position] = Symbol::apply(at.formula.op, symbols);
+            if template.in_long_sum[position] && template.continues_sum(position, 0) {
+                let earlier = long_sums.remove(&graph.id(symbols[0]));
+                let mut sum: Pairwise = earlier.unwrap_or_else(|| Pairwise::of(symbols[0]));
+                sum.add(symbols[1], at.formula.op == Op::Sub);
+                results[position] = sum.total();
+                long_sums.insert(graph.id(results[position]), sum);
+            }
             if at.is_checked() {
                 let (node, expected) = (graph.id(results[position]), at.expected());
                 checks.push(Check { node, expected });
@@ -259,16 +267,11 @@ impl<'a> Emitter<'a> {
             );
         }
         for sum in roles.sums.iter().filter(|_| part == roles.last_part()) {
-            let terms = sum.terms.iter().map(|&(operand, is_taken, active)| {
-                let term = read(&results, operand, active);
-                if is_taken {
-                    Symbol::apply(Op::Neg, [term; 4])
-                } else {
-                    term
-                }
-            });
-            let total = terms.reduce(|total, term| Symbol::binary(Op::Add, total, term));
-            let (total, slot) = (total.expect("a sum has a term"), self.array(1).start);
+            let mut terms = Pairwise(Vec::new());
+            for &(operand, is_taken, active) in &sum.terms {
+                terms.add(read(&results, operand, active), is_taken);
+            }
+            let (total, slot) = (terms.total(), self.array(1).start);
             nodes.push(graph.id(total));
             outputs.push(View::uniform(slot, template.trips).written(Write::Set));
             ends.push((sum.last, (slot as Slot, total.is_active())));
@@ -334,4 +337,34 @@ pub(super) struct Trips<'a> {
     pub views: FxHashMap<Operand, View>,
     pub places: Vec<Place>,
     pub columns: Vec<Inner>,
+}
+
+/// A sum that is added up in halves, so that its error grows with the logarithm of its length. Each
+/// part has the number of its terms.
+struct Pairwise<'g>(Vec<(Symbol<'g>, usize)>);
+
+impl<'g> Pairwise<'g> {
+    fn of(first: Symbol<'g>) -> Self {
+        Self(vec![(first, 1)])
+    }
+
+    fn add(&mut self, term: Symbol<'g>, is_taken: bool) {
+        let mut part = (
+            if is_taken {
+                Symbol::apply(Op::Neg, [term; 4])
+            } else {
+                term
+            },
+            1,
+        );
+        while let Some((earlier, terms)) = self.0.pop_if(|earlier| earlier.1 == part.1) {
+            part = (Symbol::binary(Op::Add, earlier, part.0), 2 * terms);
+        }
+        self.0.push(part);
+    }
+
+    fn total(&self) -> Symbol<'g> {
+        let parts = self.0.iter().map(|part| part.0);
+        (parts.reduce(|sum, part| Symbol::binary(Op::Add, sum, part))).expect("a sum has a term")
+    }
 }

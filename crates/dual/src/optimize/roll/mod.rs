@@ -52,7 +52,9 @@ impl<'a> Survey<'a> {
         let is_wanted = |roles: &Roles| match roles.state_width() {
             0 => true,
             // Wider state, or values that are only shared with the next trip, make maps when grouped.
-            width => has_kernels && roles.has_cycle && width < FEWEST_LANES,
+            width => {
+                has_kernels && roles.has_cycle && !roles.carries_long_sum && width < FEWEST_LANES
+            }
         };
         let templates = period::find(&listing, |it| is_wanted(&Roles::of(it, None)));
         let reads = outside_reads(&listing, &templates);

@@ -35,6 +35,8 @@ pub(super) struct Roles {
     pub trips_back: Vec<usize>,
     /// Whether some of the state depends on its own past.
     pub has_cycle: bool,
+    /// Whether a long sum is among the state, where it would lose digits.
+    pub carries_long_sum: bool,
 }
 
 fn inner(operand: &Operand) -> Option<Inner> {
@@ -139,7 +141,8 @@ impl Roles {
             (true, true) => Some(Part::Recurrence),
             (true, false) => Some(Part::After),
         };
-        let parts = (0..body.len()).map(part).collect();
+        let parts: Vec<_> = (0..body.len()).map(part).collect();
+        let mut sums_among = parts.iter().zip(&template.in_long_sum).filter(|it| *it.1);
         // What is not in a cycle, or fed by one, drops out within a few rounds. Such state is narrow
         // or else unwanted, so more rounds would decide nothing.
         for _ in 0..FEWEST_LANES {
@@ -148,6 +151,7 @@ impl Roles {
         }
         Self {
             has_cycle: is_state.contains(&true),
+            carries_long_sum: sums_among.any(|(&part, _)| part == Some(Part::Recurrence)),
             parts,
             sums,
             depths,

@@ -47,6 +47,8 @@ pub(super) struct Template {
     /// Each as in one trip, with its operands.
     pub body: Vec<(Instruction, Vec<Operand>)>,
     pub columns: Vec<Column>,
+    /// By position, whether some trip has a step of a long sum there, which must stay accurate.
+    pub in_long_sum: Vec<bool>,
 }
 
 /// How far back the operand of an instruction was made, if that is so in the next trip too.
@@ -155,13 +157,16 @@ impl Template {
             trips: 1,
             body,
             columns,
+            in_long_sum: vec![false; period],
         }
     }
 
     /// If the trip from `start` fits, the index past the last instruction that it reads from outside.
     fn check(&mut self, listing: &Listing, start: usize, sources: &mut [Source]) -> Option<usize> {
         let (instructions, period, mut reach) = (&listing.instructions, self.period(), 0);
-        for ((model, operands), at) in self.body.iter().zip(&instructions[start..]) {
+        let lines = self.body.iter().zip(&mut self.in_long_sum);
+        for (((model, operands), in_long_sum), at) in lines.zip(&instructions[start..]) {
+            *in_long_sum |= op_of(at) != at.formula.op;
             let is_like =
                 (model.formula.op, model.active, model.effect) == (op_of(at), at.active, at.effect);
             if !is_like || at.formula.partial.is_some() {

@@ -324,6 +324,9 @@ fn the_back_ends_give_the_same_bits() {
     let digest = AtomicU64::new(0);
     for_each_seed(1, |generator, seed| {
         let case = Case::next(generator);
+        if case.program.has_long_sequence() {
+            return; // Only a plan with kernels rolls one, so the two would round differently.
+        }
         let answers = (seed, case.bits::<f64>(), case.bits::<f32>());
         let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(answers);
         digest.fetch_xor(hash, Ordering::Relaxed);

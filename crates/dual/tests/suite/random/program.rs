@@ -274,6 +274,11 @@ impl Line {
 }
 
 impl Program {
+    pub fn has_long_sequence(&self) -> bool {
+        let is_sequence = |kind| matches!(kind, Kind::Recurrence | Kind::Product | Kind::LogSumExp);
+        (self.model.iter().chain(&self.loss)).any(|line| line.lanes >= 64 && is_sequence(line.kind))
+    }
+
     pub fn random(generator: &mut Xoshiro256PlusPlus) -> Self {
         // Now and then, more lanes than fit in a tile.
         let lanes = if generator.random_bool(0.002) {

@@ -19,6 +19,7 @@
 //!
 //! | feature | adds |
 //! |---|---|
+//! | `native` (default) | machine code for the bodies of loops, on x86-64 with AVX2 |
 //! | `safetensors` (default) | saved networks and checkpoints |
 //! | `proptest` | strategies and a one-line property test, in [`dual::check`] |
 //! | `nalgebra` | `RealField` for [`dual::Var`] and [`dual::Dual`] |

@@ -17,6 +17,7 @@
 //! | feature | adds |
 //! |---|---|
 //! | `elm` (default) | `ExtremeLearningMachine` |
+//! | `native` (default) | machine code for the bodies of loops, on x86-64 with AVX2 |
 //! | `safetensors` | `Mlp::save` and `Mlp::load` |
 //! | `sam` | the optimizers' traits for [`BatchLoss`] |
 //! | `serde` | `Serialize` and `Deserialize` for [`Mlp`] |

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::loops::{Form, Ready};
+use super::lower::products::{Shape, SmallProduct};
 use super::lower::stretches::Stretches;
 use super::select::Signature;
 use super::tiled::Tiled;
@@ -33,6 +34,7 @@ pub struct Executable {
 pub(super) enum Action {
     Alone,
     Tiles(Arc<Tiled>),
+    Product(Arc<SmallProduct>),
     Trips(Arc<Ready>),
     /// The residuals and the Jacobian of a root.
     #[cfg(feature = "linalg")]
@@ -47,6 +49,7 @@ pub(super) enum Action {
 pub(crate) struct Selections {
     maps: Memo<Signature, Arc<Tiled>>,
     bodies: usize,
+    products: FxHashMap<Shape, Arc<SmallProduct>>,
     /// By address, which each entry keeps taken.
     loops: FxHashMap<(usize, Form), (Arc<Bodies>, Arc<Ready>)>,
 }
@@ -111,6 +114,19 @@ impl Executable {
                 self.require(tiled.tiles() * stride(step.lanes()), step.outputs.len());
                 Action::Tiles(tiled.clone())
             }
+            Kind::Matmul(grids) => match Shape::of(step, **grids) {
+                Some(shape) if selections.products.len() < FAVOURED_BODIES => {
+                    let make = || Arc::new(SmallProduct::new(shape));
+                    Action::Product(
+                        selections
+                            .products
+                            .entry(shape)
+                            .or_insert_with(make)
+                            .clone(),
+                    )
+                }
+                _ => Action::Alone,
+            },
             Kind::Loop(it) => Action::Trips(self.ready(it, selections)),
             #[cfg(feature = "linalg")]
             Kind::Root(root) => Action::Search(

@@ -192,7 +192,8 @@ fn run_steps<T: Element>(
                 None => scalars::run(frame, stretch)?,
             },
             (Action::Alone, Kind::Scalars(stretch)) => scalars::run(frame, stretch)?,
-            (Action::Alone, _) => run_kernel(frame, step)?,
+            (Action::Product(product), _) if product.run(frame, step) => {}
+            (Action::Alone | Action::Product(_), _) => run_kernel(frame, step)?,
             (Action::WithPrevious, Kind::Scalars(stretch)) => {
                 if let Kind::Scalars(previous) = &steps[index - 1].kind {
                     scalars::run_together(frame, [previous, stretch])?;

@@ -13,6 +13,7 @@ static LEVEL: LazyLock<Arch> = LazyLock::new(|| match std::env::var("CURVET_SIMD
 });
 
 /// How wide the level's vectors are, if it is one that native code can use.
+#[cfg(native)]
 pub(crate) fn vector_bytes() -> Option<usize> {
     match *LEVEL {
         #[cfg(target_arch = "x86_64")]

@@ -9,6 +9,10 @@ pub(crate) enum Kernel {}
 pub(crate) struct Room(());
 
 impl Kernel {
+    pub fn is_supported() -> bool {
+        false
+    }
+
     pub fn compile<T>(_: Graph<T>) -> Option<Self> {
         None
     }

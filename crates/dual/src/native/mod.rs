@@ -24,13 +24,13 @@ pub(crate) use self::value::Value;
 #[cfg(native)]
 pub(crate) use self::x86::{Kernel, Room};
 use crate::kernel::Cells;
-use crate::kernel::simd::vector_bytes;
 
-/// Whether kernels can be compiled: the processor has AVX2, and `CURVET_NATIVE` is not `off`.
+/// Whether kernels can run: `CURVET_NATIVE` is not `off`, and the processor and the system take one.
 pub(crate) fn is_available() -> bool {
-    static IS_ALLOWED: LazyLock<bool> =
-        LazyLock::new(|| std::env::var("CURVET_NATIVE").as_deref() != Ok("off"));
-    cfg!(native) && *IS_ALLOWED && vector_bytes().is_some()
+    static IS_AVAILABLE: LazyLock<bool> = LazyLock::new(|| {
+        std::env::var("CURVET_NATIVE").as_deref() != Ok("off") && Kernel::is_supported()
+    });
+    *IS_AVAILABLE
 }
 
 /// The memory behind an area of a graph, for one run.

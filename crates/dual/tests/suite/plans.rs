@@ -1,6 +1,6 @@
 //! Loops as people write them, through each pass of a plan, on threads and in machine code.
 
-use dual::{Dual, Function, Planning, Real, Var};
+use dual::{Array, Dual, Function, Planning, Real, Var};
 
 use crate::{Outcome, assert_near, dot, scattered};
 
@@ -126,6 +126,40 @@ fn a_rolled_guard_still_notices_one_row() -> Outcome {
     assert_eq!((f.gradient(&x)?[1234], f.recordings()), (2.0 * x[1234], 1));
     x[1234] = 2.0;
     assert_eq!((f.gradient(&x)?[1234], f.recordings()), (-1.0, 2));
+    Ok(())
+}
+
+/// Compiling comes after a few dozen calls, and a resumed run must repeat bit for bit.
+#[test]
+fn a_warm_tape_gives_the_bits_of_a_cold_one() -> Outcome {
+    let sides = [2, 3, 9, 13, 17];
+    for (rows, inner, columns) in
+        (0..25).map(|it| (sides[it % 5], sides[it / 5], sides[(it + it / 5) % 5]))
+    {
+        let f = Function::new(|x| {
+            let (a, b) = (
+                Array::new(rows, inner, &x[..rows * inner]),
+                Array::new(inner, columns, &x[..inner * columns]),
+            );
+            let layer = (a.matmul(b) + Array::row(&x[..columns])).tanh();
+            (layer.matmul(b.transpose()) * a).softplus().sum()
+                + layer.transpose().matmul(layer).squared_norm()
+        });
+        let mut f = f.with_precision::<f32>().with_planning(Planning::Never);
+        let point = |seed| {
+            scattered(17 * 17, seed)
+                .into_iter()
+                .map(|it| it as f32)
+                .collect::<Vec<_>>()
+        };
+        let mut answers = |seed| {
+            let x = point(seed);
+            Ok::<_, dual::Error>((f.gradient(&x)?, f.hessian_product(&x, &x)?, f.value(&x)?))
+        };
+        let cold = answers(0)?;
+        (1..40).try_for_each(|seed| answers(seed).map(drop))?;
+        assert_eq!(answers(0)?, cold);
+    }
     Ok(())
 }
 

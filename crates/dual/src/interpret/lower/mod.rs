@@ -1,6 +1,7 @@
 //! Handing the interpreter's work to native kernels, once it has been repeated enough to pay.
 
 pub(super) mod maps;
+pub(super) mod products;
 pub(super) mod stretches;
 pub(super) mod trips;
 

@@ -46,6 +46,11 @@ extern "sysv64" fn look_up<T: Format>(formula: &Formula, a: T, b: T, c: T, d: T)
 }
 
 impl Kernel {
+    /// Whether the processor has AVX2, and the system grants executable memory.
+    pub fn is_supported() -> bool {
+        vector_bytes().is_some() && MmapMut::map_anon(1).and_then(MmapMut::make_exec).is_ok()
+    }
+
     /// `None` if the processor has no AVX2, or the system refuses executable memory.
     pub fn compile<T: Format>(graph: Graph<T>) -> Option<Self> {
         let (listing, vector_bytes) = (graph.finish(), vector_bytes()?);

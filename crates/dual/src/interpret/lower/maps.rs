@@ -16,6 +16,9 @@ use crate::op::Partial;
 
 /// Scratch beyond this many tiles would take more memory than the limit allows for.
 const MOST_TILES: usize = 1024;
+/// A kernel walks through all its operands at once, where a pass takes them one by one. With more
+/// than this many and little to do for each, that is slower.
+const MOST_STREAMS: usize = 128;
 const LAST_PHASE: usize = 1 << 30;
 
 /// The areas that every kernel has before those of its places.
@@ -143,6 +146,11 @@ pub(in crate::interpret) fn lower<T: Format>(passes: &Passes, overlaps: &[bool])
     let schedule = Schedule::of(passes, overlaps);
     let phases = || schedule.passes.chunk_by(|a, b| a.0 == b.0);
     if !phases().any(|phase| is_native(phase[0].0) && phase.len() > 1) {
+        return None;
+    }
+    let is_operand = |place: &&Place| !matches!(place, Place::Scratch(_));
+    let operands = schedule.read.keys().filter(is_operand).count();
+    if operands > MOST_STREAMS && passes.list.len() <= 2 * operands {
         return None;
     }
     let (mut list, first_factor, mut factors) = (Vec::new(), PARTIAL_SUMS * schedule.sums, 0);

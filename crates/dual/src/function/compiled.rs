@@ -8,7 +8,7 @@ use crate::ir::body::Body;
 use crate::ir::{Kind, MOVABLE, Pattern, Program, Slot, Step, View, Write, terms};
 use crate::math::Error;
 use crate::op::Op;
-use crate::optimize::{clear_sums, fuse, share_buffers, slice};
+use crate::optimize::{clear_sums, fuse, fuse_across, share_buffers, slice, sum_in_loops};
 
 /// What the memory holds for the current tape and point. Each stage includes those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -17,6 +17,8 @@ pub(super) enum Progress {
     Constants,
     Data,
     Inputs,
+    /// The outputs, and by exception the gradient too, from a run that stored nothing else.
+    Answers,
     Values,
     Slopes,
     Gradient,
@@ -26,7 +28,20 @@ impl Progress {
     /// Among the stages that a run can start from.
     #[inline]
     fn index(self) -> usize {
-        self as usize - Self::Inputs as usize
+        (self as usize).saturating_sub(Self::Answers as usize)
+    }
+
+    #[inline]
+    pub fn has_gradient(self) -> bool {
+        matches!(self, Self::Answers | Self::Gradient)
+    }
+
+    /// What is left once the slots of all derivatives have gone.
+    pub fn without_derivatives(self) -> Self {
+        match self {
+            Self::Answers => Self::Inputs,
+            _ => self.min(Self::Values),
+        }
     }
 }
 
@@ -52,6 +67,16 @@ impl Goal {
     }
 }
 
+/// Whether the gradient at a new point joins each long loop with its reverse, and stores nothing
+/// between them.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Fusion {
+    Allowed,
+    Done,
+    /// Later calls at the point build on what is stored, or the arithmetic must never change.
+    Forbidden,
+}
+
 /// A transform may take this many times the memory of all the programs so far.
 const GROWTH: usize = 4;
 
@@ -64,12 +89,17 @@ pub(super) struct Compiled {
     answers: [Range<usize>; 6],
     /// Whether the adjoints stay in memory, for second-order products to read.
     keeps_adjoints: bool,
+    fusion: Fusion,
     /// By goal, and by the progress that it starts from: inputs, values, slopes or gradient.
     executables: [[Option<Box<Executable>>; 4]; 6],
 }
 
 impl Compiled {
-    pub fn new(mut program: Program) -> Self {
+    /// If `may_reorder`, sums may round in other ways than the program's own.
+    pub fn new(mut program: Program, may_reorder: bool) -> Self {
+        if may_reorder {
+            program = sum_in_loops(program);
+        }
         let outputs = program.outputs().clone();
         if outputs.pattern != Pattern::Dense {
             let gathered = View::dense(program.allocate(outputs.lanes));
@@ -88,6 +118,10 @@ impl Compiled {
             programs,
             answers: Default::default(),
             keeps_adjoints: false,
+            fusion: match may_reorder {
+                true => Fusion::Allowed,
+                false => Fusion::Forbidden,
+            },
             executables: Default::default(),
         }
     }
@@ -139,6 +173,19 @@ impl Compiled {
         }
     }
 
+    /// Whether a run leaves only the [answers](Progress::Answers).
+    #[inline]
+    pub fn is_fused(&self, goal: Goal, start: Progress) -> bool {
+        self.fusion == Fusion::Done && (goal, start) == (Goal::Back, Progress::Inputs)
+    }
+
+    /// From now on a gradient leaves its slopes behind.
+    pub fn forbid_fusion(&mut self) {
+        if std::mem::replace(&mut self.fusion, Fusion::Forbidden) == Fusion::Done {
+            self.executables[Goal::Back as usize][Progress::Inputs.index()] = None;
+        }
+    }
+
     #[inline]
     pub fn executable(&self, goal: Goal, start: Progress) -> Option<&Executable> {
         self.executables[goal as usize][start.index()].as_deref()
@@ -148,6 +195,7 @@ impl Compiled {
     pub fn prepare(&mut self, goal: Goal, start: Progress, room: usize) -> Result<bool, Error> {
         if matches!(goal, Goal::Hessian | Goal::GaussNewton) && !self.keeps_adjoints {
             self.keeps_adjoints = true;
+            self.forbid_fusion();
             let has_shared_slots = |back: &Program| back.movable_end > MOVABLE;
             self.programs[Goal::Back as usize].take_if(|back| has_shared_slots(back));
             self.executables[Goal::Back as usize] = Default::default();
@@ -156,7 +204,15 @@ impl Compiled {
         if !self.derive(goal, ceiling)? {
             return Ok(false);
         }
-        let executable = Executable::new(self.remainder(goal, start));
+        let mut program = self.remainder(goal, start);
+        if self.fusion == Fusion::Allowed
+            && (goal, start) == (Goal::Back, Progress::Inputs)
+            && let Some(fused) = fuse_across(&program)
+        {
+            let answers: Vec<_> = fused.results.iter().map(View::span).collect();
+            (program, self.fusion) = (slice(&fused, 0, &answers), Fusion::Done);
+        }
+        let executable = Executable::new(share_buffers(program));
         if executable.program.slots > Slot::MAX as usize {
             return Err(Error::TapeFull);
         }
@@ -194,8 +250,7 @@ impl Compiled {
             .cloned()
             .chain(std::iter::once(0..lasting))
             .collect();
-        let cleared = clear_sums(slice(program, known, &wanted), settled.max(known), &results);
-        share_buffers(cleared)
+        clear_sums(slice(program, known, &wanted), settled.max(known), &results)
     }
 
     /// Frees what is quick to make again, and unlikely to be needed.

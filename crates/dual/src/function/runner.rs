@@ -1,5 +1,6 @@
 //! Running the current tape toward a goal, within the limit on memory.
 
+use super::Planning;
 use super::compiled::{Compiled, Goal, Progress};
 use super::tape::{Tape, Tier};
 use super::tapes::Tapes;
@@ -80,7 +81,7 @@ impl<T: Precision> Tapes<'_, T> {
             if slots * size_of::<T>() <= self.room(at) {
                 self.machine.memory.resize(slots);
             }
-            self.progress = self.progress.min(Progress::Values);
+            self.progress = self.progress.without_derivatives();
         }
         self.room(at) >= bytes
     }
@@ -150,7 +151,7 @@ impl<T: Precision> Tapes<'_, T> {
             let (room, tape) = (self.room(at), &mut self.tapes[0]);
             let compiled = tape.compiled.get_or_insert_with(|| {
                 let recorded = &tape.trace.executable.program;
-                let compiled = Compiled::new(recorded.clone());
+                let compiled = Compiled::new(recorded.clone(), self.settings.planning != Planning::Never);
                 if compiled.primal().slots > recorded.slots {
                     self.progress = self.progress.min(Progress::Data);
                 }
@@ -193,6 +194,13 @@ impl<T: Precision> Tapes<'_, T> {
         at: Arguments<T>,
         extent: Extent,
     ) -> Result<(), Halt> {
+        let has_own_seed = goal == Goal::Back && vector.is_some();
+        if self.progress == Progress::Answers || has_own_seed {
+            if self.progress == Progress::Answers {
+                self.progress = Progress::Data;
+            }
+            (self.tapes[0].compiled.iter_mut()).for_each(|it| it.forbid_fusion());
+        }
         let start = self.prepare(goal, at)?;
         self.load(at);
         let tape = &mut self.tapes[0];
@@ -208,7 +216,6 @@ impl<T: Precision> Tapes<'_, T> {
             .executable(goal, start)
             .expect("it was just prepared");
         let arguments = &executable.program.arguments;
-        let has_own_seed = goal == Goal::Back && vector.is_some();
         if matches!(goal, Goal::Back | Goal::Hessian | Goal::GaussNewton) && !has_own_seed {
             self.machine.write(arguments[2].start, &[T::one()]);
         }
@@ -219,6 +226,7 @@ impl<T: Precision> Tapes<'_, T> {
         self.machine.run(executable, extent)?;
         tape.passes = tape.passes.saturating_add(1);
         self.progress = start.max(match goal {
+            _ if compiled.is_fused(goal, start) => Progress::Answers,
             Goal::Values => Progress::Values,
             Goal::Back | Goal::Hessian if !has_own_seed => Progress::Gradient,
             _ => Progress::Slopes,
@@ -240,7 +248,7 @@ impl<T: Precision> Tapes<'_, T> {
         if goal == Goal::Back && !is_gradient {
             self.progress = self.progress.min(Progress::Slopes);
         }
-        let is_known = is_run || (is_gradient && self.progress == Progress::Gradient);
+        let is_known = is_run || (is_gradient && self.progress.has_gradient());
         if !is_known && self.tapes[0].tier != Tier::Streamed {
             let vector = (!is_gradient).then(|| Vector::Entries(request.vector()));
             self.advance(goal, vector, at, Extent::Trusted)

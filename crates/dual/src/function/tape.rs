@@ -143,7 +143,7 @@ impl Tape {
         self.compiled = None;
         let grouped = group(rolled.as_ref().unwrap_or(self.recorded()));
         drop(rolled);
-        (self.compiled, self.tier) = (Some(Box::new(Compiled::new(peel(grouped)))), Tier::Planned);
+        (self.compiled, self.tier) = (Some(Box::new(Compiled::new(peel(grouped), true))), Tier::Planned);
     }
 
     pub fn forgo_planning(&mut self) {

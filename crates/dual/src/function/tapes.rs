@@ -130,7 +130,7 @@ impl<'a, T: Precision> Tapes<'a, T> {
         goal: Goal,
         vector: Option<&[T]>,
     ) -> Result<bool, Error> {
-        if self.progress >= Progress::Values
+        if self.progress >= Progress::Answers
             && !self.tapes[0].is_due(self.settings.planning)
             && same_bits(at.x, &self.machine.memory[self.recorded().inputs()])
         {

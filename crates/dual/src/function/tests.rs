@@ -20,7 +20,7 @@ fn traced(closure: impl Fn(&[Var]) -> Var + Send + Sync, x: &[f64]) -> Program {
 
 /// What runs for a goal at a new point.
 fn compiled(program: Program, goal: Goal) -> Program {
-    let mut compiled = Compiled::new(program);
+    let mut compiled = Compiled::new(program, false);
     assert!(
         compiled
             .prepare(goal, Progress::Inputs, usize::MAX)

@@ -11,6 +11,6 @@ mod slice;
 
 pub(crate) use buffers::share_buffers;
 pub(crate) use clear::clear_sums;
-pub(crate) use fuse::fuse;
+pub(crate) use fuse::{fuse, fuse_across, sum_in_loops};
 pub(crate) use peel::peel;
 pub(crate) use slice::slice;

@@ -1,5 +1,11 @@
 //! Joining neighbouring maps, so that what passes between them stays in the cache.
 
+mod across;
+mod loops;
+
+pub(crate) use across::fuse_across;
+pub(crate) use loops::sum_in_loops;
+
 use crate::ir::body::Id;
 use crate::ir::builder::{Builder, Symbol};
 use crate::ir::{Input, Kind, Output, Program, Step};
@@ -15,6 +21,7 @@ pub(crate) fn fuse(mut program: Program) -> Program {
         match runs.last_mut() {
             Some(run)
                 if run.len() < MOST_MAPS
+                    && run[0].in_model == step.in_model
                     && run.iter().all(|earlier| can_follow(earlier, &step)) =>
             {
                 run.push(step)
@@ -40,7 +47,7 @@ fn can_follow(earlier: &Step, later: &Step) -> bool {
                 .all(|other| output.view.is_apart_from(&other.view))
     };
     matches!((&earlier.kind, &later.kind), (Kind::Map(_), Kind::Map(_)))
-        && (earlier.lanes(), earlier.in_model) == (later.lanes(), later.in_model)
+        && earlier.lanes() == later.lanes()
         && earlier.outputs.iter().all(is_compatible)
 }
 

@@ -62,7 +62,7 @@ impl<T: Precision> Engine<'_, T> {
             }
             return Ok(());
         }
-        let height = LEAST_BLOCK.max(4 * self.tapes.recorded().slots) / columns.max(1);
+        let height = LEAST_BLOCK.max(4 * self.tapes.tapes[0].primal().slots) / columns.max(1);
         let height = height.min(rows).max(1);
         let mut block = zeros(height, columns)?;
         for (first, values) in (0..).step_by(height).zip(values.chunks(height)) {

@@ -152,7 +152,7 @@ impl<'a, T: Precision> Engine<'a, T> {
     #[inline]
     pub fn derive(&mut self, request: Request<T>, x: &[T], out: &mut [T]) -> Result<(), Error> {
         self.on_path(request, x, out)?;
-        if !self.tapes.tally().is_empty() || self.tapes.trace().has_conversions {
+        if self.tapes.needs_care() {
             self.mend(request, x, out)?;
         }
         Ok(())

@@ -7,6 +7,7 @@ mod engine;
 pub(crate) mod explain;
 #[cfg(feature = "sam")]
 pub(crate) mod optimize;
+mod rolled;
 mod runner;
 pub(crate) mod scalar;
 pub(crate) mod sparse;

@@ -86,18 +86,19 @@ impl<T: Precision> Tapes<'_, T> {
         self.room(at) >= bytes
     }
 
-    /// Plans the current tape, unless that would not pay yet, or not fit.
+    /// Plans the current tape, unless that would not fit, or would not pay yet and is not forced.
     #[cold]
-    pub(super) fn plan(&mut self, at: Arguments<T>) {
+    pub(super) fn plan(&mut self, at: Arguments<T>, is_forced: bool) {
         (self.stream, self.machine, self.progress) =
             (Stream::default(), Machine::default(), Progress::Nothing);
         let can_roll = self.make_room(self.tapes[0].bytes_to_roll(), at);
-        let rolled = match self.tapes[0].roll(self.settings.planning, can_roll) {
+        let rolled = match self.tapes[0].roll(is_forced, can_roll) {
             Ok(rolled) => rolled,
             Err(passes) => return self.tapes[0].wait_for(passes),
         };
         let bytes = match &rolled {
             Some(rolled) => rolled.bytes() + bytes_to_group(rolled),
+            None if self.tapes[0].is_rolled() => return,
             None => bytes_to_group(self.tapes[0].recorded()),
         };
         if self.make_room(bytes, at) {
@@ -151,7 +152,8 @@ impl<T: Precision> Tapes<'_, T> {
             let (room, tape) = (self.room(at), &mut self.tapes[0]);
             let compiled = tape.compiled.get_or_insert_with(|| {
                 let recorded = &tape.trace.executable.program;
-                let compiled = Compiled::new(recorded.clone(), self.settings.planning != Planning::Never);
+                let compiled =
+                    Compiled::new(recorded.clone(), self.settings.planning != Planning::Never);
                 if compiled.primal().slots > recorded.slots {
                     self.progress = self.progress.min(Progress::Data);
                 }
@@ -179,6 +181,7 @@ impl<T: Precision> Tapes<'_, T> {
                 return Ok(Some(start));
             }
         }
+        self.unroll(at)?;
         self.tapes[0].fall_back();
         self.progress = Progress::Nothing;
         Ok(None)
@@ -274,8 +277,7 @@ impl<T: Precision> Tapes<'_, T> {
         vector: Vector<T>,
         at: Arguments<T>,
     ) -> Result<Option<&[T]>, Error> {
-        let is_special = !self.tally().is_empty() || self.trace().has_conversions;
-        if is_special || self.tapes[0].tier == Tier::Streamed {
+        if self.needs_care() || self.tapes[0].tier == Tier::Streamed {
             return Ok(None);
         }
         if goal == Goal::Back {
@@ -317,15 +319,19 @@ impl<T: Precision> Tapes<'_, T> {
         at: Arguments<T>,
         out: &mut [T],
     ) -> Result<(), Error> {
-        let (recorded, has_values) = (self.tapes[0].recorded(), self.tapes[0].compiled.is_none());
+        // Where the value is not finite either, the answer is what an optimizer needs to back off.
+        let is_defined = self.outputs().all(T::is_finite);
+        if !is_defined && !self.can_unroll(at) {
+            return Ok(());
+        }
+        self.unroll(at)?;
+        let (recorded, has_values) = (self.recorded(), self.tapes[0].compiled.is_none());
         let values = if has_values {
             0
         } else {
             recorded.slots * size_of::<T>()
         };
         if !self.make_room(values + Stream::masked_bytes(recorded, request), at) {
-            // Where the value is not finite either, the answer is what an optimizer needs to back off.
-            let is_defined = self.outputs().all(T::is_finite);
             return if is_defined {
                 Err(self.left(at).exceeded())
             } else {
@@ -342,24 +348,20 @@ impl<T: Precision> Tapes<'_, T> {
         T::stream_masked(&recorded.program, &machine.memory, request, out)
     }
 
-    /// The quickest way to the current tape's values.
-    pub(super) fn fastest(&mut self, at: Arguments<T>) -> &Executable {
-        let room = self.room(at);
-        let Tape {
-            compiled, trace, ..
-        } = &mut self.tapes[0];
-        let Some(compiled) = compiled else {
-            return &trace.executable;
-        };
-        if compiled
-            .executable(Goal::Values, Progress::Inputs)
-            .is_none()
+    /// The quickest way to the current tape's values. A rolled tape may have none that fits.
+    pub(super) fn fastest(&mut self, at: Arguments<T>) -> Option<&Executable> {
+        let (goal, start) = (Goal::Values, Progress::Inputs);
+        if (self.tapes[0].compiled.as_ref()).is_some_and(|it| it.executable(goal, start).is_none())
         {
+            let room = self.room(at);
             // If that fails, the recording will do.
-            let _ = compiled.prepare(Goal::Values, Progress::Inputs, room);
+            (self.tapes[0].compiled.iter_mut()).for_each(|it| _ = it.prepare(goal, start, room));
         }
-        compiled
-            .executable(Goal::Values, Progress::Inputs)
-            .unwrap_or(&trace.executable)
+        let tape = &self.tapes[0];
+        let compiled = tape
+            .compiled
+            .as_ref()
+            .and_then(|it| it.executable(goal, start));
+        compiled.or((!tape.is_rolled()).then_some(&tape.trace.executable))
     }
 }

@@ -1,6 +1,6 @@
 //! Mending an engine's derivatives at a special point, from a second engine at its neighbours.
 
-use super::engine::Engine;
+use super::engine::{Engine, arguments};
 use super::runner::Arguments;
 use crate::derive::{Matrix, Request};
 use crate::math::Error;
@@ -53,6 +53,17 @@ impl<'a, T: Precision> Engine<'a, T> {
     #[cold]
     pub fn mend(&mut self, request: Request<T>, x: &[T], out: &mut [T]) -> Result<(), Error> {
         let is_hessian = matches!(request, Request::Curvature(Matrix::Hessian, _));
+        if self.tapes.tapes[0].is_rolled() {
+            let needs_neighbours = self.tapes.tapes[0].trace.has_conversions
+                || (is_hessian && self.tapes.tally().has_near_miss);
+            if !needs_neighbours && (self.findings().site.is_some() || self.ties_persist(x)) {
+                self.findings().site = Some(None);
+                return Ok(());
+            }
+            self.tapes.unroll(arguments(x, &self.data)?)?;
+            *self.findings() = Findings::default();
+            self.on_path(request, x, out)?;
+        }
         if self.tapes.trace().has_conversions
             && !self.matches_values(x, 1 + usize::from(is_hessian))?
         {
@@ -101,20 +112,23 @@ impl<'a, T: Precision> Engine<'a, T> {
         )
     }
 
-    fn find_site(&mut self, x: &[T]) -> Option<Site> {
+    fn ties_persist(&mut self, x: &[T]) -> bool {
         let (tally, data) = (self.tapes.tally(), self.data.as_deref().unwrap_or_default());
-        if tally.is_empty() {
+        let scout = &mut self.surroundings.scout;
+        tally.is_empty()
+            || (self.tapes.fastest(Arguments { x, data }))
+                .is_some_and(|path| scout.ties_persist(Place { path, x, data }, tally))
+    }
+
+    fn find_site(&mut self, x: &[T]) -> Option<Site> {
+        if self.ties_persist(x) {
             return None;
         }
-        let (scout, path) = (
-            &mut self.surroundings.scout,
-            self.tapes.fastest(Arguments { x, data }),
+        let (path, data) = (
+            &self.tapes.trace().executable,
+            self.data.as_deref().unwrap_or_default(),
         );
-        if scout.ties_persist(Place { path, x, data }, tally) {
-            return None;
-        }
-        let path = &self.tapes.trace().executable;
-        let mut site = scout.site(Place { path, x, data })?;
+        let mut site = self.surroundings.scout.site(Place { path, x, data })?;
         let (neighbour, x) = (self.neighbour(), widened(x));
         // One shortcut can hide another, in variables that the first leaves alone.
         while attempt(|| neighbour.widen(&x, &mut site.sizes)) == Some(true) {}
@@ -133,6 +147,7 @@ impl<'a, T: Precision> Engine<'a, T> {
         let ample = (self.tapes.recorded().slots.saturating_mul(1 << 12)).max(1 << 28);
         settings.recording_limit = settings.recording_limit.min(ample);
         neighbour.follow(settings, self.data.as_deref());
+        neighbour.tapes.follows_loops = false;
         self.surroundings.neighbour.insert(neighbour)
     }
 

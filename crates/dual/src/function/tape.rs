@@ -5,12 +5,12 @@ use std::sync::Arc;
 use super::Planning;
 use super::compiled::Compiled;
 use crate::derive::sparsity::Colouring;
-use crate::interpret::WARM_RUNS;
+use crate::interpret::{Executable, WARM_RUNS};
 use crate::ir::{Program, terms};
 use crate::native;
 use crate::optimize::group::group;
 use crate::optimize::peel;
-use crate::optimize::roll::{Coverage, Survey, bytes_to_roll};
+use crate::optimize::roll::{Coverage, Followed, Survey, bytes_to_roll};
 use crate::trace::recording::Trace;
 
 /// What planning costs, in passes over one operation: for each that is grouped, for each that is
@@ -19,6 +19,8 @@ const COST_TO_GROUP: usize = 64;
 const COST_TO_ROLL: usize = 12;
 const COST_OF_A_BODY: usize = 1000;
 const COST_OF_A_PLAN: usize = 40_000;
+/// What recording an operation costs, in the same unit.
+const COST_TO_RECORD: u32 = 4;
 /// Below this many operations a plan has nothing to gain.
 const LEAST_WORTH_PLANNING: usize = 32;
 /// Streaming this many terms of arrays costs less than compiling their derivatives.
@@ -37,6 +39,10 @@ pub(super) enum Tier {
 
 pub(super) struct Tape {
     pub trace: Trace,
+    /// The loops that the trace leaves out, until they are planned.
+    followed: Followed,
+    /// How many operations it has, if the trace left some out. Such a tape is only a plan.
+    pub rolled_operations: Option<usize>,
     pub tier: Tier,
     /// Made on first use.
     pub compiled: Option<Box<Compiled>>,
@@ -48,7 +54,7 @@ pub(super) struct Tape {
 }
 
 impl Tape {
-    pub fn new(trace: Trace) -> Self {
+    pub fn new(trace: Trace, followed: Followed) -> Self {
         let (scalars, array_terms) = terms::count(&trace.executable.program);
         let (tier, plannable) = match array_terms <= 2 * scalars + FEW_TERMS {
             true => (Tier::Streamed, scalars + array_terms),
@@ -56,6 +62,8 @@ impl Tape {
         };
         Self {
             trace,
+            rolled_operations: (followed.count() > 0).then(|| scalars + followed.operations()),
+            followed,
             tier,
             compiled: None,
             colouring: None,
@@ -66,6 +74,21 @@ impl Tape {
                 _ => COST_TO_GROUP.min(COST_TO_ROLL + COST_OF_A_PLAN / scalars.max(1)) as u32,
             }),
         }
+    }
+
+    #[inline]
+    pub fn is_rolled(&self) -> bool {
+        self.rolled_operations.is_some()
+    }
+
+    /// Its trace, with every operation.
+    #[inline]
+    pub fn whole(&self) -> &Trace {
+        assert!(
+            !self.is_rolled(),
+            "it is unrolled before its terms are read"
+        );
+        &self.trace
     }
 
     #[inline]
@@ -83,6 +106,7 @@ impl Tape {
 
     pub fn bytes(&self) -> usize {
         self.recorded().bytes()
+            + self.followed.bytes()
             + self.compiled.as_deref().map_or(0, Compiled::bytes)
             + self.colouring.as_deref().map_or(0, Colouring::bytes)
     }
@@ -108,14 +132,19 @@ impl Tape {
     }
 
     pub fn bytes_to_roll(&self) -> usize {
-        bytes_to_roll(self.recorded())
+        bytes_to_roll(self.recorded(), &self.followed)
     }
 
-    /// The recording with its loops rolled, if it has any and `can_roll`. It is an error if the
-    /// passes so far have cost less than planning would, and then says how many will have.
-    pub fn roll(&self, planning: Planning, can_roll: bool) -> Result<Option<Program>, u32> {
-        let (recorded, has_kernels) = (self.recorded(), native::is_available());
-        let survey = can_roll.then(|| Survey::of(recorded, has_kernels));
+    /// The recording with its loops rolled, if it has any and `can_roll`. Unless `is_forced`, it is
+    /// an error if the passes so far have cost less than planning would, and then says how many will
+    /// have.
+    pub fn roll(&mut self, is_forced: bool, can_roll: bool) -> Result<Option<Program>, u32> {
+        let (recorded, mut followed) = (
+            &self.trace.executable.program,
+            std::mem::take(&mut self.followed),
+        );
+        let (left_out, has_kernels) = (followed.operations(), native::is_available());
+        let survey = can_roll.then(|| Survey::of(recorded, &mut followed, has_kernels));
         let passes = match survey.as_ref().map(Survey::coverage) {
             Some(Coverage {
                 rolled: rolled @ 1..,
@@ -123,13 +152,13 @@ impl Tape {
                 left,
             }) => {
                 let cost = COST_TO_GROUP * left + COST_TO_ROLL * rolled + COST_OF_A_BODY * bodies;
-                COST_TO_GROUP.min((cost + COST_OF_A_PLAN) / (rolled + left)) as u32
+                COST_TO_GROUP.min((cost + COST_OF_A_PLAN) / (rolled + left + left_out)) as u32
             }
             _ => COST_TO_GROUP as u32,
         };
-        // A second survey would cost more than waiting a little saves.
-        let is_due = self.passes.saturating_add(COST_TO_ROLL as u32) >= passes;
-        match is_due || planning == Planning::Eager {
+        // A second survey would cost more than waiting a little saves, and a second recording more still.
+        let spared = if left_out > 0 { COST_TO_RECORD } else { 0 };
+        match is_forced || self.passes.saturating_add(COST_TO_ROLL as u32 + spared) >= passes {
             true => Ok(survey.and_then(Survey::roll)),
             false => Err(passes),
         }
@@ -141,9 +170,16 @@ impl Tape {
 
     pub fn plan(&mut self, rolled: Option<Program>) {
         self.compiled = None;
+        if self.is_rolled() {
+            let (inputs, data) = (self.recorded().inputs(), self.recorded().data());
+            self.trace.executable = Executable::new(Program::new(inputs.len(), data.len()));
+        }
         let grouped = group(rolled.as_ref().unwrap_or(self.recorded()));
         drop(rolled);
-        (self.compiled, self.tier) = (Some(Box::new(Compiled::new(peel(grouped), true))), Tier::Planned);
+        (self.compiled, self.tier) = (
+            Some(Box::new(Compiled::new(peel(grouped), true))),
+            Tier::Planned,
+        );
     }
 
     pub fn forgo_planning(&mut self) {

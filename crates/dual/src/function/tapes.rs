@@ -11,6 +11,7 @@ use crate::ir::{Allowance, Program};
 use crate::kernel::loops::same_bits;
 use crate::math::Error;
 use crate::op::Tally;
+use crate::optimize::roll::Followed;
 use crate::trace::recorder::{record, with_recording};
 use crate::trace::recording::{Recording, Trace};
 use crate::trace::{Array, Precision, Var};
@@ -43,6 +44,9 @@ pub(super) struct Tapes<'a, T> {
     pub closure: Closure<'a>,
     pub settings: Settings,
     pub recordings: u64,
+    /// Whether a recording may leave out the trips of very long loops. It stops once some call has
+    /// needed them all.
+    pub follows_loops: bool,
     /// Changes whenever the point or the data does.
     pub visit: u64,
     /// It is lowered before any work that spoils what it vouches for, so that an error or a panic
@@ -60,6 +64,7 @@ impl<'a, T: Precision> Tapes<'a, T> {
             closure,
             settings,
             recordings: 0,
+            follows_loops: true,
             visit: 0,
             progress: Progress::Nothing,
             tapes: Vec::new(),
@@ -71,7 +76,7 @@ impl<'a, T: Precision> Tapes<'a, T> {
 
     pub fn forget(&mut self) {
         self.tapes.clear();
-        self.progress = Progress::Nothing;
+        (self.progress, self.follows_loops) = (Progress::Nothing, true);
     }
 
     pub fn forget_data(&mut self) {
@@ -81,12 +86,18 @@ impl<'a, T: Precision> Tapes<'a, T> {
     /// The current tape as it was recorded.
     #[inline]
     pub fn trace(&self) -> &Trace {
-        &self.tapes[0].trace
+        self.tapes[0].whole()
     }
 
     #[inline]
     pub fn recorded(&self) -> &Program {
-        self.tapes[0].recorded()
+        &self.trace().executable.program
+    }
+
+    /// Whether the point may be a special one.
+    #[inline]
+    pub fn needs_care(&self) -> bool {
+        !self.tally().is_empty() || self.tapes[0].trace.has_conversions
     }
 
     /// The outputs at the current point.
@@ -108,7 +119,8 @@ impl<'a, T: Precision> Tapes<'a, T> {
     /// From now on runs this path at every point, whatever its guards say.
     pub fn hold_to(&mut self, path: &Trace) {
         self.forget();
-        self.tapes.push(Tape::new(path.clone()));
+        self.tapes
+            .push(Tape::new(path.clone(), Followed::default()));
         self.tapes[0].forgo_planning();
         self.extent = Extent::Trusted;
     }
@@ -132,7 +144,10 @@ impl<'a, T: Precision> Tapes<'a, T> {
     ) -> Result<bool, Error> {
         if self.progress >= Progress::Answers
             && !self.tapes[0].is_due(self.settings.planning)
-            && same_bits(at.x, &self.machine.memory[self.recorded().inputs()])
+            && same_bits(
+                at.x,
+                &self.machine.memory[self.tapes[0].recorded().inputs()],
+            )
         {
             return Ok(false);
         }
@@ -141,7 +156,11 @@ impl<'a, T: Precision> Tapes<'a, T> {
         if self.replay(at, goal, vector)? {
             return Ok(self.tapes[0].tier != Tier::Streamed);
         }
-        self.record(at).map(|()| false)
+        self.record(at)?;
+        match self.tapes[0].is_rolled() {
+            true => self.start_rolled(at, goal, vector.map(Vector::Entries)),
+            false => Ok(false),
+        }
     }
 
     /// Tries the kept tapes in turn, and says whether one passed its guards.
@@ -165,7 +184,7 @@ impl<'a, T: Precision> Tapes<'a, T> {
                 self.tapes[..index].rotate_right(1);
             }
             if self.tapes[0].is_due(self.settings.planning) {
-                self.plan(at);
+                self.plan(at, self.settings.planning == Planning::Eager);
             }
             let outcome = self.advance(goal, vector.map(Vector::Entries), at, self.extent);
             tried = self.tapes.len().min(tried + 1);
@@ -185,10 +204,10 @@ impl<'a, T: Precision> Tapes<'a, T> {
     }
 
     /// Runs the closure. The new tape is trusted at its own point, where it computed the values.
-    fn record(&mut self, at: Arguments<T>) -> Result<(), Error> {
+    pub(super) fn record(&mut self, at: Arguments<T>) -> Result<(), Error> {
         self.tapes.truncate(TAPES_KEPT - 1);
         let held = self.held_bytes() + self.machine.bytes();
-        let trace = match self.run_closure(at) {
+        let tape = match self.run_closure(at) {
             // What was kept for other points may be what stood in the way.
             Err(Error::RecordingLimit { .. }) if held > self.allowance(at) / 64 => {
                 self.tapes.clear();
@@ -197,12 +216,15 @@ impl<'a, T: Precision> Tapes<'a, T> {
             }
             outcome => outcome,
         }?;
-        self.tapes.insert(0, Tape::new(trace));
-        self.progress = Progress::Values;
+        self.progress = match tape.is_rolled() {
+            true => Progress::Nothing,
+            false => Progress::Values,
+        };
+        self.tapes.insert(0, tape);
         Ok(())
     }
 
-    fn run_closure(&mut self, at: Arguments<T>) -> Result<Trace, Error> {
+    fn run_closure(&mut self, at: Arguments<T>) -> Result<Tape, Error> {
         self.recordings += 1;
         self.machine.runs = 0;
         let bytes = self.allowance(at).saturating_sub(self.held_bytes());
@@ -213,6 +235,9 @@ impl<'a, T: Precision> Tapes<'a, T> {
         let mut recording =
             Recording::new(std::mem::take(&mut self.machine), at.x, at.data, allowance)?;
         recording.trace.locations = self.settings.keeps_locations.then(Vec::new);
+        if self.follows_loops && self.settings.planning != Planning::Never {
+            recording.following.start();
+        }
         if let Some(last) = self.tapes.first() {
             recording.tables.others.clone_from(&last.trace.tables);
         }
@@ -221,10 +246,15 @@ impl<'a, T: Precision> Tapes<'a, T> {
             let outputs = (self.closure)(inputs, data);
             with_recording(|recording| recording.finish(&outputs));
         });
+        if recording.following.is_void {
+            drop(recording);
+            self.follows_loops = false;
+            return self.run_closure(at);
+        }
         if let Some(error) = recording.failure {
             return Err(error);
         }
         self.machine = T::restore(recording.machine).expect("a recording keeps its precision");
-        Ok(recording.trace)
+        Ok(Tape::new(recording.trace, recording.following.followed))
     }
 }

@@ -7,7 +7,7 @@ use crate::forward::dual::Dual;
 use crate::interpret::{Executable, Extent, Machine};
 use crate::ir::{Kind, Program, Write};
 use crate::optimize::group::group;
-use crate::optimize::roll::Survey;
+use crate::optimize::roll::{Followed, Survey};
 use crate::optimize::{clear_sums, share_buffers};
 use crate::trace::composite::logsumexp;
 use crate::trace::{Array, Real, Var};
@@ -78,8 +78,8 @@ fn a_loop_rolls_into_maps_around_its_state() {
         }
         total
     };
-    let recorded = traced(filter, &[0.5; 500]);
-    let survey = Survey::of(&recorded, true);
+    let (recorded, mut followed) = (traced(filter, &[0.5; 500]), Followed::default());
+    let survey = Survey::of(&recorded, &mut followed, true);
     assert!(survey.coverage().left <= 10);
     let steps = survey.roll().unwrap().steps;
     let texts = steps
@@ -90,7 +90,12 @@ fn a_loop_rolls_into_maps_around_its_state() {
         .collect();
     assert!(parts.len() == 3 && parts[0].contains("Exp") && parts[2].contains("Ln"));
     assert!(parts[1].starts_with("Loop") && !parts[1].contains("Exp") && !parts[1].contains("Ln"));
-    assert_eq!(Survey::of(&recorded, false).coverage().rolled, 0);
+    assert_eq!(
+        Survey::of(&recorded, &mut followed, false)
+            .coverage()
+            .rolled,
+        0
+    );
 }
 
 #[test]

@@ -122,6 +122,10 @@ impl Step {
         }
     }
 
+    pub fn is_stretch(&self) -> bool {
+        matches!(self.kind, Kind::Scalars(_))
+    }
+
     pub fn views(&self) -> impl Iterator<Item = &View> {
         let inputs = self.inputs.iter().map(|input| &input.view);
         inputs.chain(self.outputs.iter().map(|output| &output.view))

@@ -5,7 +5,7 @@ use std::panic::{self, AssertUnwindSafe, Location};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::Var;
-use super::recording::{AnyMachine, Recording};
+use super::recording::{AnyMachine, Call, Recording};
 use crate::ir::Slot;
 use crate::math::Error;
 use crate::op::{Formula, Op};
@@ -135,7 +135,24 @@ fn evaluate(op: Op, a: Var, b: Var, is_guard: bool) -> Var {
         };
         settled(recording, outcome)
     }
-    in_current(|recording| record(recording, op, a, b, is_guard))
+    #[inline(never)]
+    fn follow(recording: &mut Recording, op: Op, a: Var, b: Var, is_guard: bool) -> Var {
+        let (op, operands) = match op {
+            Op::Mul if a.tag != b.tag => (op, [a, b, a]),
+            Op::Mul | Op::Square => (Op::Square, [a; 3]),
+            _ => (op, [a, b, a]),
+        };
+        let outcome = recording.follow(Call {
+            op,
+            is_guard,
+            operands,
+        });
+        settled(recording, outcome)
+    }
+    in_current(|recording| match recording.following.is_due {
+        true => follow(recording, op, a, b, is_guard),
+        false => record(recording, op, a, b, is_guard),
+    })
 }
 
 /// Keeps an error in the recording, so that a scalar operation's result can travel in registers.
@@ -183,7 +200,15 @@ pub(crate) fn multiply_add(operands @ [a, b, c]: [Var; 3]) -> Var {
         note_scalar_call(Location::caller());
     }
     in_current(|recording| {
-        let outcome = recording.multiply_add(operands);
+        let (op, is_guard) = (Op::MulAdd, false);
+        let outcome = match recording.following.is_due {
+            true => recording.follow(Call {
+                op,
+                is_guard,
+                operands,
+            }),
+            false => recording.multiply_add(operands),
+        };
         settled(recording, outcome)
     })
 }

@@ -11,6 +11,7 @@ mod infinities;
 mod laws;
 mod libraries;
 mod linear_algebra;
+mod long_loops;
 mod loops;
 mod matrix_shortcuts;
 mod memory_limit;

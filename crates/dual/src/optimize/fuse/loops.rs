@@ -50,7 +50,10 @@ pub(crate) fn sum_in_loops(mut program: Program) -> Program {
         let [step, sum, rest @ ..] = &program.steps[first..] else {
             unreachable!("it starts a pair");
         };
-        let (mut it, rows) = (of_rows(step).expect("it was found").clone(), &sum.inputs[0].view);
+        let (mut it, rows) = (
+            of_rows(step).expect("it was found").clone(),
+            &sum.inputs[0].view,
+        );
         let is_summed = |&index: &usize| {
             matches!(it.outputs[index], Role::Rows) && step.outputs[index].view == *rows
         };
@@ -79,7 +82,9 @@ pub(super) fn can_follow(earlier: &Step, later: &Step) -> bool {
     let is_apart = |view: &View| earlier.outputs.iter().all(|it| it.view.is_apart_from(view));
     (first.trips, first.chooses, second.chooses) == (second.trips, true, false)
         && !second.bodies.has_effects
-        && chosen.map(|it| &it.view).eq(choices.iter().map(|it| &it.view))
+        && chosen
+            .map(|it| &it.view)
+            .eq(choices.iter().map(|it| &it.view))
         && operands.iter().all(|input| is_apart(&input.view))
         && later.outputs.iter().all(|output| is_apart(&output.view))
 }

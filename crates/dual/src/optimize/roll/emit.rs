@@ -37,10 +37,32 @@ struct Region<'a> {
     end: Slot,
 }
 
+impl Region<'_> {
+    /// The new place of the result of one of its instructions.
+    fn result(&self, index: usize) -> Slot {
+        let template = &self.found.template;
+        let (trip, position) = template.locate(index);
+        (match self.places[position] {
+            Place::Column(start) => start + trip,
+            Place::Latest(start) => start + (template.trips - 1 - trip),
+            Place::Nowhere => unreachable!("every read was noted"),
+        }) as Slot
+    }
+}
+
+pub(super) fn value_of(constant: Source) -> f64 {
+    match constant {
+        Source::Constant(bits) => f64::from_bits(bits),
+        _ => unreachable!("it is a constant"),
+    }
+}
+
 pub(super) struct Emitter<'a> {
     pub listing: &'a Listing<'a>,
     pub program: Program,
     regions: Vec<Region<'a>>,
+    /// Which of them are the loops that were followed.
+    followed: Vec<usize>,
     sequence: Sequence,
     in_model: bool,
     /// Ascending spans in which a step may read consecutive slots.
@@ -57,6 +79,7 @@ pub(super) fn emit(listing: &Listing, loops: &[Found]) -> Program {
             ..recorded.without_steps()
         },
         regions: Vec::new(),
+        followed: Vec::new(),
         sequence: Sequence::default(),
         in_model: false,
         arrays: recorded.arguments.clone(),
@@ -88,23 +111,32 @@ pub(super) fn emit(listing: &Listing, loops: &[Found]) -> Program {
 impl<'a> Emitter<'a> {
     /// The new place of a slot that comes before the loop being written.
     pub fn moved(&self, slot: Slot) -> Slot {
-        let count = self.regions.partition_point(|it| it.old.start <= slot);
-        let Some(region) = self.regions[..count].last() else {
-            return slot;
-        };
-        if slot >= region.old.end {
-            return region.end + (slot - region.old.end);
+        let source = self.listing.source(slot);
+        if let Source::Followed(number, index) = source {
+            return self.followed_result(number, index);
         }
-        let Source::Instruction(index) = self.listing.source(slot) else {
-            return region.constants[&slot];
-        };
-        let template = &region.found.template;
-        let (trip, position) = template.locate(index);
-        (match region.places[position] {
-            Place::Column(start) => start + trip,
-            Place::Latest(start) => start + (template.trips - 1 - trip),
-            Place::Nowhere => unreachable!("every read was noted"),
-        }) as Slot
+        let count = self.regions.partition_point(|it| it.old.start <= slot);
+        match (self.regions[..count].last(), source) {
+            (None, _) => slot,
+            (Some(region), _) if slot >= region.old.end => region.end + (slot - region.old.end),
+            (Some(region), Source::Instruction(index)) => region.result(index),
+            (Some(region), _) => region.constants[&slot],
+        }
+    }
+
+    fn followed_result(&self, number: u32, index: u32) -> Slot {
+        let region = &self.regions[self.followed[number as usize]];
+        region.result(region.found.template.span().end + index as usize)
+    }
+
+    /// The new place of an entry of a column. A constant gets one of its own.
+    pub fn place(&mut self, source: Source) -> Slot {
+        match source {
+            Source::Instruction(index) => self.moved(self.listing.instructions[index].out),
+            Source::Slot(slot) => self.moved(slot),
+            Source::Constant(bits) => self.constant(f64::from_bits(bits)),
+            Source::Followed(number, index) => self.followed_result(number, index),
+        }
     }
 
     fn end_stretch(&mut self) {
@@ -140,20 +172,13 @@ impl<'a> Emitter<'a> {
         self.arrays[self.arrays.len() - 1].clone()
     }
 
-    pub fn value_of(&self, constant: Slot) -> f64 {
-        match self.listing.source(constant) {
-            Source::Constant(bits) => f64::from_bits(bits),
-            _ => unreachable!("it is a constant"),
-        }
-    }
-
     fn roll(&mut self, found: &'a Found) {
         let (template, roles) = (&found.template, &found.roles);
         let old = self.listing.slots(template.span());
         self.program.slots = self.moved(old.start) as usize;
         let mut constants = FxHashMap::default();
         for &slot in &found.constants {
-            (constants.entry(slot)).or_insert_with(|| self.constant(self.value_of(slot)));
+            (constants.entry(slot)).or_insert_with(|| self.place(self.listing.source(slot)));
         }
         let mut trips = Trips {
             found,
@@ -175,6 +200,9 @@ impl<'a> Emitter<'a> {
             self.recurrence(&mut trips);
             self.map(&mut trips, Part::After);
         }
+        if template.sequel.is_some() {
+            self.followed.push(self.regions.len());
+        }
         // Arrays keep their places in a cache line.
         let end = self.program.slots;
         self.regions.push(Region {
@@ -193,29 +221,23 @@ impl<'a> Emitter<'a> {
             let Operand::Outer(number) = operand else {
                 unreachable!("the results that pass between parts have columns");
             };
-            let (column, mut slots) = (template.columns[number], template.slots(listing, number));
-            match (column.is_uniform, column.is_constant) {
-                (true, is_constant) => {
-                    let slot = slots.next().expect("there is a trip");
-                    let slot = match is_constant {
-                        true => self.constant(self.value_of(slot)),
-                        false => self.moved(slot),
-                    };
-                    View::uniform(slot as usize, template.trips)
-                }
-                (false, true) => {
-                    let values = slots.map(|slot| self.value_of(slot)).collect();
-                    let span = self.array(template.trips);
-                    (self.program.array_constants).push((span.start, Arc::new(values)));
-                    View::dense(span)
-                }
-                (false, false) => {
-                    let slots = slots.map(|slot| match listing.source(slot) {
-                        Source::Constant(bits) => self.constant(f64::from_bits(bits)),
-                        _ => self.moved(slot),
-                    });
-                    View::listing(slots.collect())
-                }
+            let (column, mut sources) =
+                (template.columns[number], template.sources(listing, number));
+            if column.is_uniform {
+                let slot = self.place(sources.next().expect("there is a trip"));
+                View::uniform(slot as usize, template.trips)
+            } else if column.is_constant {
+                let (span, mut values) = (
+                    self.array(template.trips),
+                    Vec::with_capacity(template.trips),
+                );
+                sources.for_each(|source| values.push(value_of(source)));
+                (self.program.array_constants).push((span.start, Arc::new(values)));
+                View::dense(span)
+            } else {
+                let mut slots = Vec::with_capacity(template.trips);
+                sources.for_each(|source| slots.push(self.place(source)));
+                View::listing(slots)
             }
         };
         trips.views.entry(operand).or_insert_with(make).clone()

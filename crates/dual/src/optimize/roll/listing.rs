@@ -2,43 +2,84 @@
 
 use std::ops::Range;
 
+use super::follow::Tail;
 use crate::ir::stretch::Instruction;
-use crate::ir::{Kind, Program, Slot, terms};
+use crate::ir::{Kind, Program, Slot, Step};
 use crate::op::Op;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Source {
+pub(crate) enum Source {
     Instruction(usize),
     /// The bits of a scalar constant.
     Constant(u64),
-    /// A slot of an argument or an array.
-    Array(Slot),
+    /// A slot of an argument or an array, or of an instruction that is not in the list.
+    Slot(Slot),
+    /// The number of a loop that was followed, and the index of one of the operations left out.
+    Followed(u32, u32),
 }
 
-/// Among the origins, this and its sum with an index mark a constant, and the last value an array.
-const CONSTANT: u32 = 1 << 31;
+/// A slot that stands for a [`Source::Followed`].
+#[derive(Clone, Copy)]
+pub(crate) struct Import {
+    pub slot: Slot,
+    pub number: u32,
+    pub index: u32,
+}
+
+/// Among the origins, the sums of these with an index mark a constant and an import, and the last
+/// value an array.
+const CONSTANT: u32 = 2 << 30;
+const IMPORT: u32 = 3 << 30;
 const ARRAY: u32 = u32::MAX;
 
 pub(super) struct Listing<'a> {
     pub recorded: &'a Program,
     /// Without those that start the carry of a long sum, since a plan keeps sums in its own way.
     pub instructions: Vec<&'a Instruction>,
-    /// The parts of the list that have nothing between their instructions but scalar constants.
+    /// The parts of the list that have no array between their instructions.
     pub runs: Vec<Range<usize>>,
-    /// By slot, from the end of the arguments on.
+    constants: &'a [(Slot, f64)],
+    imports: &'a [Import],
+    /// By slot, from `first` on.
     origins: Vec<u32>,
+    first: Slot,
 }
 
 impl<'a> Listing<'a> {
-    pub fn of(recorded: &'a Program) -> Self {
-        let first = recorded.one as usize;
+    pub fn of(recorded: &'a Program, imports: &'a [Import]) -> Self {
+        let (steps, constants) = (&recorded.steps, &recorded.scalar_constants);
+        Self::new(recorded, steps, recorded.one, constants, imports)
+    }
+
+    /// Only the steps from `first_step` on.
+    pub fn of_tail(tail: Tail<'a>, first_step: usize) -> Self {
+        let (recorded, steps) = (tail.recorded, &tail.recorded.steps[first_step..]);
+        let first = (steps.first()).map_or(recorded.slots, |step| step.outputs[0].view.start);
+        let imports = &tail.followed.imports;
+        Self::new(recorded, steps, first as Slot, tail.constants, imports)
+    }
+
+    fn new(
+        recorded: &'a Program,
+        steps: &'a [Step],
+        first_slot: Slot,
+        constants: &'a [(Slot, f64)],
+        imports: &'a [Import],
+    ) -> Self {
+        let first = first_slot as usize;
         let mut origins = vec![ARRAY; recorded.slots - first];
-        for (origin, &(slot, _)) in (CONSTANT..).zip(recorded.scalar_constants.iter()) {
+        let of_constants = (CONSTANT..).zip(constants.iter().map(|it| it.0));
+        let of_imports = (IMPORT..).zip(imports.iter().map(|it| it.slot));
+        for (origin, slot) in (of_constants.chain(of_imports)).filter(|it| it.1 >= first_slot) {
             origins[slot as usize - first] = origin;
         }
-        let mut instructions: Vec<&Instruction> = Vec::with_capacity(terms::count(recorded).0);
+        let len = |step: &Step| match &step.kind {
+            Kind::Scalars(stretch) => stretch.instructions().len(),
+            _ => 0,
+        };
+        let mut instructions: Vec<&Instruction> = Vec::with_capacity(steps.iter().map(len).sum());
         let (mut runs, mut last): (Vec<Range<usize>>, Option<(Slot, bool)>) = (Vec::new(), None);
-        for step in &recorded.steps {
+        for step in steps {
             let Kind::Scalars(stretch) = &step.kind else {
                 last = None;
                 continue;
@@ -69,23 +110,42 @@ impl<'a> Listing<'a> {
             recorded,
             instructions,
             runs,
+            constants,
+            imports,
             origins,
+            first: first_slot,
         }
     }
 
     #[inline(always)]
     pub fn source(&self, slot: Slot) -> Source {
-        match self
-            .origins
-            .get(slot.wrapping_sub(self.recorded.one) as usize)
-        {
-            None | Some(&ARRAY) => Source::Array(slot),
-            Some(&origin @ CONSTANT..) => {
-                let (_, value) = self.recorded.scalar_constants[(origin - CONSTANT) as usize];
-                Source::Constant(value.to_bits())
-            }
+        match self.origins.get(slot.wrapping_sub(self.first) as usize) {
+            None if (self.recorded.one..self.first).contains(&slot) => self.earlier(slot),
+            None | Some(&ARRAY) => Source::Slot(slot),
+            Some(&origin @ IMPORT..) => self.import((origin - IMPORT) as usize),
+            Some(&origin @ CONSTANT..) => self.constant((origin - CONSTANT) as usize),
             Some(&index) => Source::Instruction(index as usize),
         }
+    }
+
+    #[inline(always)]
+    fn constant(&self, index: usize) -> Source {
+        Source::Constant(self.constants[index].1.to_bits())
+    }
+
+    #[inline(always)]
+    fn import(&self, index: usize) -> Source {
+        Source::Followed(self.imports[index].number, self.imports[index].index)
+    }
+
+    /// A slot from before a tail, where constants and imports are in order.
+    fn earlier(&self, slot: Slot) -> Source {
+        let constant = self.constants.binary_search_by_key(&slot, |it| it.0);
+        (constant.map(|index| self.constant(index)))
+            .or_else(|_| {
+                (self.imports.binary_search_by_key(&slot, |it| it.slot)).map(|it| self.import(it))
+            })
+            .unwrap_or(Source::Slot(slot))
     }
 
     /// The slots of some instructions of one run, and of the constants among them.

@@ -4,8 +4,12 @@
 //! a nest. [`template`] works out where each operand of one trip comes from, and checks that against
 //! every other. [`roles`] tells sums from true state, and [`emit`] writes a map for what comes before
 //! the state, a loop for the state alone, and a map for what follows. What is left stays scalar.
+//!
+//! A very long loop is found while it is traced, and [`follow`] then checks its trips as they come.
 
 mod emit;
+mod entries;
+mod follow;
 mod listing;
 mod period;
 mod recurrence;
@@ -16,7 +20,9 @@ use std::hash::BuildHasher;
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use self::listing::{Listing, Source};
+pub(crate) use self::follow::{Followed, Follower, Tail};
+use self::listing::Listing;
+pub(crate) use self::listing::{Import, Source};
 use self::roles::Roles;
 use self::template::Template;
 use crate::ir::{FEWEST_LANES, Kind, Pattern, Program, Slot, View, terms};
@@ -45,18 +51,24 @@ pub(crate) struct Coverage {
 }
 
 impl<'a> Survey<'a> {
-    /// A loop with state is quicker than scalar instructions only as machine code, so it is rolled
-    /// only if `has_kernels`.
-    pub fn of(recorded: &'a Program, has_kernels: bool) -> Self {
-        let listing = Listing::of(recorded);
-        let is_wanted = |roles: &Roles| match roles.state_width() {
-            0 => true,
-            // Wider state, or values that are only shared with the next trip, make maps when grouped.
-            width => {
-                has_kernels && roles.has_cycle && !roles.carries_long_sum && width < FEWEST_LANES
-            }
-        };
-        let templates = period::find(&listing, |it| is_wanted(&Roles::of(it, None)));
+    /// The loops that were `followed` are among them, whatever they are like.
+    pub fn of(recorded: &'a Program, followed: &'a mut Followed, has_kernels: bool) -> Self {
+        let (known, listing) = (
+            std::mem::take(&mut followed.loops),
+            Listing::of(recorded, &followed.imports),
+        );
+        let (mut templates, mut gaps) = (Vec::new(), listing.runs.clone());
+        for (first_slot, mut template) in known {
+            template.start = (listing.instructions).partition_point(|at| at.out < first_slot);
+            let span = template.span();
+            let index = gaps.partition_point(|gap| gap.end <= span.start);
+            let parts = [gaps[index].start..span.start, span.end..gaps[index].end];
+            gaps.splice(index..=index, parts);
+            templates.push(template);
+        }
+        let is_wanted = |it: &Template| Roles::of(it, None).is_worth_rolling(has_kernels);
+        templates.extend(period::find(&listing, gaps, is_wanted));
+        templates.sort_by_key(|template| template.start);
         let reads = outside_reads(&listing, &templates);
         let found = |(template, reads): (Template, Reads)| Found {
             roles: Roles::of(&template, Some(reads.trips_back)),
@@ -72,7 +84,8 @@ impl<'a> Survey<'a> {
         };
         (loops.iter().filter_map(kind)).for_each(|kind| *counts.entry(kind).or_default() += 1);
         loops.retain(|it| {
-            is_wanted(&it.roles) && kind(it).is_none_or(|kind| counts[&kind] < FEWEST_LANES)
+            let is_alone = kind(it).is_none_or(|kind| counts[&kind] < FEWEST_LANES);
+            it.template.sequel.is_some() || (it.roles.is_worth_rolling(has_kernels) && is_alone)
         });
         Self { listing, loops }
     }
@@ -95,9 +108,12 @@ impl<'a> Survey<'a> {
 }
 
 /// The most memory that a survey and its roll take, without the instructions that are left.
-pub(crate) fn bytes_to_roll(recorded: &Program) -> usize {
+pub(crate) fn bytes_to_roll(recorded: &Program, followed: &Followed) -> usize {
     let constants = recorded.scalar_constants.len();
-    20 * terms::count(recorded).0 + 4 * (recorded.slots - recorded.one as usize) + 16 * constants
+    followed.bytes()
+        + 20 * terms::count(recorded).0
+        + 4 * (recorded.slots - recorded.one as usize)
+        + 16 * constants
 }
 
 /// What the rest of the program reads of a loop.
@@ -117,26 +133,50 @@ fn outside_reads(listing: &Listing, templates: &[Template]) -> Vec<Reads> {
         .iter()
         .map(|it| listing.slots(it.span()))
         .collect();
-    let mut note = |slot: Slot| {
+    let followed: Vec<usize> = (0..templates.len())
+        .filter(|&number| templates[number].sequel.is_some())
+        .collect();
+    let region_of = |slot: Slot| {
         let number = regions.partition_point(|region| region.end <= slot);
-        if regions.get(number).is_some_and(|it| it.contains(&slot)) {
-            let (template, reads) = (&templates[number], &mut reads[number]);
-            if let Source::Instruction(index) = listing.source(slot) {
-                let (trip, position) = template.locate(index);
-                reads.trips_back[position] = reads.trips_back[position].max(template.trips - trip);
-            } else if reads.constants.last() != Some(&slot) {
-                reads.constants.push(slot);
+        regions.get(number)?.contains(&slot).then_some(number)
+    };
+    // A constant comes with its slot, unless whoever reads it will make its own.
+    let mut note = |source: Source, slot: Option<Slot>| {
+        let (number, index) = match source {
+            Source::Instruction(index) => (region_of(listing.instructions[index].out), index),
+            Source::Followed(number, index) => {
+                let number = followed[number as usize];
+                (Some(number), templates[number].span().end + index as usize)
             }
+            Source::Slot(slot) => match listing.source(slot) {
+                Source::Instruction(index) => (region_of(slot), index),
+                _ => return,
+            },
+            Source::Constant(_) => {
+                if let Some(slot) = slot
+                    && let Some(number) = region_of(slot)
+                    && reads[number].constants.last() != Some(&slot)
+                {
+                    reads[number].constants.push(slot);
+                }
+                return;
+            }
+        };
+        if let Some(number) = number {
+            let (template, trips_back) = (&templates[number], &mut reads[number].trips_back);
+            let (trip, position) = template.locate(index);
+            trips_back[position] = trips_back[position].max(template.trips - trip);
         }
     };
     let mut unrolled = 0..0;
     for template in templates.iter().map(Some).chain([None]) {
         unrolled.end = template.map_or(listing.instructions.len(), |it| it.start);
         for at in &listing.instructions[unrolled.clone()] {
-            (at.operands[..at.formula.arity()].iter()).for_each(|&slot| note(slot));
+            (at.operands[..at.formula.arity()].iter())
+                .for_each(|&slot| note(listing.source(slot), Some(slot)));
         }
         if let Some(template) = template {
-            template.visit_outside(listing, &mut note);
+            template.visit_outside(listing, |source| note(source, None));
             unrolled.start = template.span().end;
         }
     }
@@ -146,6 +186,6 @@ fn outside_reads(listing: &Listing, templates: &[Template]) -> Vec<Reads> {
         .map(|input| &input.view))
     .filter(|view| matches!(view.pattern, Pattern::Listed(_)));
     let slots = lists.chain(&listing.recorded.results).flat_map(View::slots);
-    slots.for_each(|slot| note(slot as Slot));
+    slots.for_each(|slot| note(listing.source(slot as Slot), Some(slot as Slot)));
     reads
 }

@@ -9,15 +9,14 @@ use crate::optimize::group::op_of;
 
 /// Each scale looks at windows of this many instructions, in what the larger ones left. It finds the
 /// periods up to a quarter of that.
-const WINDOWS: [usize; 3] = [1 << 15, 1 << 12, 1 << 9];
+pub(super) const WINDOWS: [usize; 3] = [1 << 15, 1 << 12, 1 << 9];
 
 /// Shorter loops are better grouped with their like.
 const FEWEST_TRIPS: usize = 64;
 
 /// Equal for instructions at one position of a loop. Near operands tell like operations apart.
-fn signatures(listing: &Listing) -> Vec<u16> {
+fn signatures(instructions: &[&Instruction]) -> Vec<u16> {
     const NEAR: usize = 3;
-    let instructions = &listing.instructions;
     let mut outs = [u32::MAX; NEAR];
     let signature = |at: &&Instruction| {
         let near = |side: usize| outs.iter().position(|&out| out == at.operands[side]);
@@ -54,10 +53,26 @@ fn best_period(window: &[u16], matches: &mut Vec<usize>) -> Option<usize> {
     best.map(|(period, _)| period)
 }
 
-/// The loops that are `wanted`, in order.
-pub(super) fn find(listing: &Listing, is_wanted: impl Fn(&Template) -> bool) -> Vec<Template> {
-    let (signatures, mut matches) = (signatures(listing), Vec::new());
-    let (mut found, mut gaps) = (Vec::new(), listing.runs.clone());
+/// The loop that a listing ends in, if that fills most of the largest window.
+pub(super) fn at_end(listing: &Listing) -> Option<Template> {
+    let run = listing.runs.last()?.clone();
+    let window = run.end.saturating_sub(WINDOWS[0]).max(run.start)..run.end;
+    let mut backward = signatures(&listing.instructions[window]);
+    backward.reverse();
+    let period = best_period(&backward, &mut Vec::new())?;
+    let template = Template::grow(listing, run.end - 3 * period, period, run.clone())?;
+    let span = template.span();
+    (span.end + period > run.end && run.end - span.start >= WINDOWS[0] / 4 * 3).then_some(template)
+}
+
+/// The loops that are `wanted` within these `gaps`.
+pub(super) fn find(
+    listing: &Listing,
+    mut gaps: Vec<Range<usize>>,
+    is_wanted: impl Fn(&Template) -> bool,
+) -> Vec<Template> {
+    let (signatures, mut matches) = (signatures(&listing.instructions), Vec::new());
+    let mut found = Vec::new();
     for window in WINDOWS {
         let (step, mut left): (_, Vec<Range<usize>>) = (window / 2, Vec::new());
         for mut gap in gaps {
@@ -85,6 +100,5 @@ pub(super) fn find(listing: &Listing, is_wanted: impl Fn(&Template) -> bool) -> 
         }
         gaps = left;
     }
-    found.sort_by_key(|template| template.start);
     found
 }

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::Found;
-use super::emit::{Emitter, Place, Trips};
+use super::emit::{Emitter, Place, Trips, value_of};
+use super::listing::Source;
 use super::roles::Part;
 use super::template::{Inner, Operand};
 use crate::ir::loops::{Bodies, Loop, Role};
@@ -72,13 +73,11 @@ impl Emitter<'_> {
         for operand in outside {
             match operand {
                 Operand::Outer(number) if template.columns[number].is_uniform => {
-                    let slot = template
-                        .slots(self.listing, number)
-                        .next()
-                        .expect("there is a trip");
+                    let source = template.sources(self.listing, number).next();
+                    let source = source.expect("there is a trip");
                     match template.columns[number].is_constant {
-                        true => constants.push((operand, self.value_of(slot))),
-                        false => shared[usize::from(activity[&operand])].push((operand, slot)),
+                        true => constants.push((operand, value_of(source))),
+                        false => shared[usize::from(activity[&operand])].push((operand, source)),
                     }
                 }
                 _ => rows.push(operand),
@@ -86,9 +85,12 @@ impl Emitter<'_> {
         }
 
         // The loop's inputs, with the operand that each entry of an argument stands for.
-        let first = state
-            .iter()
-            .map(|&it| (Operand::Inner(it), template.before(self.listing, it)));
+        let first = state.iter().map(|&it| {
+            (
+                Operand::Inner(it),
+                Source::Slot(template.before(self.listing, it)),
+            )
+        });
         let [passive, active] = shared;
         let lists = [
             (
@@ -101,8 +103,8 @@ impl Emitter<'_> {
         ];
         let (mut roles_in, mut inputs, mut arguments) = (Vec::new(), Vec::new(), Vec::new());
         for (role, entries, active) in lists.into_iter().filter(|list| !list.1.is_empty()) {
-            let (operands, slots): (Vec<Operand>, Vec<Slot>) = entries.into_iter().unzip();
-            let view = View::listing(slots.into_iter().map(|slot| self.moved(slot)).collect());
+            let (operands, sources): (Vec<Operand>, Vec<Source>) = entries.into_iter().unzip();
+            let view = View::listing(sources.into_iter().map(|it| self.place(it)).collect());
             inputs.push(self.dense(view.read(active)));
             roles_in.push(role);
             arguments.push(operands);

@@ -159,6 +159,17 @@ impl Roles {
         }
     }
 
+    /// A loop with state is quicker than scalar instructions only as machine code. Wider state, or
+    /// values that are only shared with the next trip, make maps when grouped.
+    pub fn is_worth_rolling(&self, has_kernels: bool) -> bool {
+        match self.state_width() {
+            0 => true,
+            width => {
+                has_kernels && self.has_cycle && !self.carries_long_sum && width < FEWEST_LANES
+            }
+        }
+    }
+
     pub fn state_width(&self) -> usize {
         self.depths.iter().sum()
     }

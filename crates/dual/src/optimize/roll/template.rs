@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
+use super::entries::Entries;
 use super::listing::{Listing, Source};
 use crate::ir::Slot;
 use crate::ir::stretch::Instruction;
@@ -11,7 +12,7 @@ use crate::op::Op;
 use crate::optimize::group::op_of;
 
 /// A trip may read the results of so many before it.
-const LONGEST_LAG: usize = 8;
+pub(super) const LONGEST_LAG: usize = 8;
 
 /// The result at a position of the body, so many trips ago.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -33,8 +34,8 @@ pub(super) struct Column {
     position: usize,
     side: usize,
     /// An earlier column that is the same in every trip, or this one.
-    twin: usize,
-    first: Source,
+    pub twin: usize,
+    pub first: Source,
     pub is_uniform: bool,
     pub is_constant: bool,
 }
@@ -49,6 +50,16 @@ pub(super) struct Template {
     pub columns: Vec<Column>,
     /// By position, whether some trip has a step of a long sum there, which must stay accurate.
     pub in_long_sum: Vec<bool>,
+    pub sequel: Option<Sequel>,
+}
+
+/// The rest of a loop, of which only the start was recorded.
+#[derive(Debug)]
+pub(super) struct Sequel {
+    /// How many of its instructions are in the listing. They may end within a trip.
+    pub listed: usize,
+    /// By column, for the trips after the last whole one of those.
+    pub entries: Vec<Entries>,
 }
 
 /// How far back the operand of an instruction was made, if that is so in the next trip too.
@@ -100,7 +111,7 @@ impl Template {
             anchor + phase(listing, anchor + period, period),
             period,
         );
-        let mut sources = vec![Source::Array(0); template.columns.len()];
+        let mut sources = template.blank_sources();
         // No trip may read from outside what was made inside.
         let mut reach = template.check(listing, template.start, &mut sources)?;
         while let Some(start) = template
@@ -158,11 +169,22 @@ impl Template {
             body,
             columns,
             in_long_sum: vec![false; period],
+            sequel: None,
         }
     }
 
+    /// Room for an entry of each column.
+    pub fn blank_sources(&self) -> Vec<Source> {
+        vec![Source::Slot(0); self.columns.len()]
+    }
+
     /// If the trip from `start` fits, the index past the last instruction that it reads from outside.
-    fn check(&mut self, listing: &Listing, start: usize, sources: &mut [Source]) -> Option<usize> {
+    pub fn check(
+        &mut self,
+        listing: &Listing,
+        start: usize,
+        sources: &mut [Source],
+    ) -> Option<usize> {
         let (instructions, period, mut reach) = (&listing.instructions, self.period(), 0);
         let lines = self.body.iter().zip(&mut self.in_long_sum);
         for (((model, operands), in_long_sum), at) in lines.zip(&instructions[start..]) {
@@ -202,11 +224,18 @@ impl Template {
         self.body.len()
     }
 
+    /// Its instructions in the listing.
     pub fn span(&self) -> Range<usize> {
-        self.start..self.start + self.trips * self.period()
+        let listed = (self.sequel.as_ref()).map_or(self.trips * self.period(), |it| it.listed);
+        self.start..self.start + listed
     }
 
-    /// The trip and the position of one of its instructions.
+    pub fn stored_bytes(&self) -> usize {
+        let entries = self.sequel.iter().flat_map(|it| &it.entries);
+        entries.map(Entries::bytes).sum()
+    }
+
+    /// The trip and the position of one of its instructions. Those of a sequel count on from the rest.
     pub fn locate(&self, index: usize) -> (usize, usize) {
         (
             (index - self.start) / self.period(),
@@ -229,21 +258,20 @@ impl Template {
         }
     }
 
-    /// The slot of a column in each trip, or in just one if it is uniform.
-    pub fn slots<'a>(
-        &self,
+    /// The entry of a column in each trip, or in just one if it is uniform.
+    pub fn sources<'a>(
+        &'a self,
         listing: &'a Listing,
         number: usize,
-    ) -> impl Iterator<Item = Slot> + use<'a> {
-        let Column {
-            position,
-            side,
-            is_uniform,
-            ..
-        } = self.columns[number];
-        let (trips, period) = (if is_uniform { 1 } else { self.trips }, self.period());
-        let first = &listing.instructions[self.start + position..];
-        (0..trips).map(move |trip| first[trip * period].operands[side])
+    ) -> impl Iterator<Item = Source> + use<'a> {
+        let (column, period) = (self.columns[number], self.period());
+        let trips = if column.is_uniform { 1 } else { self.trips };
+        let listed = trips.min(self.span().len() / period);
+        let first = &listing.instructions[self.start + column.position..];
+        let entry = move |trip: usize| listing.source(first[trip * period].operands[column.side]);
+        let rest = (self.sequel.iter())
+            .flat_map(move |it| it.entries[number].iter(column.first, trips - listed));
+        (0..listed).map(entry).chain(rest)
     }
 
     /// The slot that the first trip reads for a result of earlier trips.
@@ -251,18 +279,18 @@ impl Template {
         listing.instructions[self.start + position - lag * self.period()].out
     }
 
-    /// Visits the slots that it reads from outside, except for columns of constants.
-    pub fn visit_outside(&self, listing: &Listing, mut visit: impl FnMut(Slot)) {
+    /// Visits what it reads from outside, except for columns of constants.
+    pub fn visit_outside(&self, listing: &Listing, mut visit: impl FnMut(Source)) {
         for &operand in self.body.iter().flat_map(|(_, operands)| operands) {
             match operand {
                 Operand::Inner(inner) => {
-                    (1..=inner.lag)
-                        .for_each(|lag| visit(self.before(listing, Inner { lag, ..inner })));
+                    let before = |lag| listing.source(self.before(listing, Inner { lag, ..inner }));
+                    (1..=inner.lag).map(before).for_each(&mut visit);
                 }
                 Operand::Outer(number) => {
                     let column = &self.columns[number];
                     if column.twin == number && !column.is_constant {
-                        self.slots(listing, number).for_each(&mut visit);
+                        self.sources(listing, number).for_each(&mut visit);
                     }
                 }
             }

@@ -57,8 +57,11 @@ macro_rules! in_precision {
     };
 }
 
+mod following;
 mod parts;
 
+pub(crate) use following::Call;
+use following::Following;
 pub(crate) use parts::Mark;
 
 /// Ids come round again after 2^32 recordings; a stale variable is refused by all between.
@@ -97,6 +100,7 @@ pub(crate) struct Recording {
     pub failure: Option<Error>,
     /// The error of a scalar operation, on its way to being a failure.
     pub refusal: Option<Error>,
+    pub following: Following,
     sequence: Sequence,
     selections: Selections,
     sums: Sums,
@@ -140,6 +144,7 @@ impl Recording {
             machine: T::erase(machine),
             failure: None,
             refusal: None,
+            following: Following::default(),
             sequence: Sequence::default(),
             selections: Selections::default(),
             sums: Sums::default(),
@@ -174,6 +179,12 @@ impl Recording {
     /// Counts memory that the recording keeps.
     fn spend(&mut self, bytes: usize) -> Result<(), Error> {
         self.require(bytes).map(|()| self.bytes_used += bytes)
+    }
+
+    /// A list of this size is about to double, and for a moment will have its old memory too.
+    fn spend_on_doubling(&mut self, bytes: usize) -> Result<(), Error> {
+        self.require(2 * bytes)?;
+        self.spend(bytes)
     }
 
     /// Takes the slots up to `end`.
@@ -224,6 +235,7 @@ impl Recording {
 
     /// Slots for an array of `len` entries.
     pub fn array_slots(&mut self, len: usize) -> Result<Range<usize>, Error> {
+        self.stop_following()?;
         // An array is not the work of the last scalar operation.
         self.note_location(self.program().slots, Location::caller());
         self.end_stretch()?;
@@ -302,9 +314,12 @@ impl Recording {
 
     #[inline(never)]
     fn constant(&mut self, var: Var) -> Result<Slot, Error> {
+        self.stop_following()?;
         if var.tag != Tag::CONSTANT {
-            let is_captured = self.knows(var.tag.recording());
-            return (is_captured.then(|| var.tag.slot())).ok_or(Error::ForeignVariable);
+            return match self.knows(var.tag.recording()) {
+                true => Ok(var.tag.slot()),
+                false => self.import(var),
+            };
         }
         let bits = var.value.to_bits();
         let bucket =
@@ -315,10 +330,7 @@ impl Recording {
             return Ok(slot);
         }
         if self.scalar_constants.len() == self.scalar_constants.capacity() {
-            // The list doubles, and for a moment has its old memory too.
-            let bytes = size_of_val(&self.scalar_constants[..]);
-            self.require(2 * bytes)?;
-            self.spend(bytes)?;
+            self.spend_on_doubling(size_of_val(&self.scalar_constants[..]))?;
         }
         let slot = self.scalar_slot()?;
         self.scalar_constants.push((slot, var.value));
@@ -412,6 +424,7 @@ impl Recording {
         }
         self.sequence.push(instruction);
         if self.sequence.is_full() {
+            self.following.note_full_stretch();
             self.end_stretch()?;
         }
         Ok(Var {
@@ -445,6 +458,7 @@ impl Recording {
 
     /// Ends the model: later steps are the loss.
     pub fn cut(&mut self) -> Result<(), Error> {
+        self.stop_following()?;
         self.end_stretch()?;
         self.program_mut()
             .steps
@@ -454,6 +468,7 @@ impl Recording {
     }
 
     pub fn finish(&mut self, outputs: &[Var]) -> Result<(), Error> {
+        self.stop_following()?;
         let slots = outputs.iter().map(|&output| self.slot_of(output));
         let outputs = View::of_slots(slots.collect::<Result<_, _>>()?);
         self.end_stretch()?;

@@ -30,6 +30,7 @@ pub(crate) struct Mark {
 
 impl Recording {
     pub fn mark(&mut self) -> Result<Mark, Error> {
+        self.forbid_following()?;
         self.end_stretch()?;
         Ok(Mark {
             slots: self.program().slots,

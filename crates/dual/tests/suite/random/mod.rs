@@ -315,7 +315,12 @@ fn random_nests_agree_with_their_plain_twins() {
 
 #[test]
 fn random_loops_agree_rolled_and_explicit() {
-    for_each_seed(10, |generator, _| repeats::check(generator));
+    for_each_seed(10, |generator, _| repeats::check(generator, 1));
+}
+
+#[test]
+fn random_loops_agree_when_rolled_as_they_are_traced() {
+    for_each_seed(400, |generator, _| repeats::check(generator, 100));
 }
 
 /// The interpreter's answers come from this same test, in a process where kernels are off.

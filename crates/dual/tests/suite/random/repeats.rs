@@ -44,12 +44,17 @@ struct Case {
     branches: bool,
 }
 
+/// What keeps a sum over so many trips small.
+fn share<T: Real>(of_one: f64, trips: usize) -> T {
+    T::constant(of_one / trips.div_ceil(700) as f64)
+}
+
 fn sample(trip: usize, column: usize) -> f64 {
     f64::from((((trip * trip + 7 * column) as f64) * 0.37).sin() as f32)
 }
 
 impl Repeat {
-    fn random(generator: &mut Xoshiro256PlusPlus) -> Self {
+    fn random(generator: &mut Xoshiro256PlusPlus, stretch: usize) -> Self {
         let mut below = |end: usize| generator.random_range(0..end);
         let leaves: Vec<Leaf> = (0..2 + below(5))
             .map(|_| match below(9) {
@@ -66,7 +71,7 @@ impl Repeat {
         let (width, count) = ([0, 0, 1, 2, 4][below(5)], 2 + below(14));
         let first = leaves.len() + width;
         Self {
-            trips: [70, 129, 300, 600][below(4)] + below(3),
+            trips: [70, 129, 300, 600][below(4)] * stretch + below(3),
             operations: (first..first + count)
                 .map(|known| {
                     (
@@ -131,7 +136,7 @@ impl Repeat {
             }
         }
         let kept = match self.keeps_sum {
-            true => sums[0] * k(1e-4),
+            true => sums[0] * share(1e-4, self.trips),
             false => values[self.kept],
         };
         let next = self
@@ -147,10 +152,10 @@ impl Repeat {
 }
 
 impl Case {
-    fn random(generator: &mut Xoshiro256PlusPlus) -> Self {
+    fn random(generator: &mut Xoshiro256PlusPlus, stretch: usize) -> Self {
         Self {
             repeats: (0..generator.random_range(1..4))
-                .map(|_| Repeat::random(generator))
+                .map(|_| Repeat::random(generator, stretch))
                 .collect(),
             branches: generator.random_range(0..4) == 0,
         }
@@ -168,7 +173,9 @@ impl Case {
             let start = earlier[..repeat.state.len() + SUMS].to_vec();
             let rows = (0..repeat.trips).map(|trip| repeat.row(trip, [x, data, &earlier]));
             let (state, kept) = run(repeat, start, rows.collect());
-            let ends = state.iter().map(|&end| (end * T::constant(0.002)).sin());
+            let ends = state
+                .iter()
+                .map(|&end| (end * share(0.002, repeat.trips)).sin());
             total += ends.sum::<T>() + kept[kept.len() - 2] * kept[40];
             earlier = kept;
         }
@@ -240,8 +247,9 @@ impl Case {
     }
 }
 
-pub fn check(generator: &mut Xoshiro256PlusPlus) {
-    let case = Case::random(generator);
+/// `stretch` multiplies the trips. A hundred makes loops that are followed as they are traced.
+pub fn check(generator: &mut Xoshiro256PlusPlus, stretch: usize) {
+    let case = Case::random(generator, stretch);
     let vectors = [INPUTS, INPUTS, 200, INPUTS, INPUTS].map(|len| {
         let entries = (0..len).map(|_| f64::from(generator.random_range(-1.0_f32..1.0)));
         entries.collect::<Vec<f64>>()

@@ -1,0 +1,70 @@
+//! The entries of a column in the trips that were followed, and not recorded.
+
+use super::listing::Source;
+use super::template::Column;
+
+#[derive(Clone, Debug)]
+pub(super) enum Entries {
+    /// The column is uniform.
+    Same,
+    Constants(Vec<f64>),
+    Sources(Vec<Source>),
+}
+
+impl Entries {
+    /// None yet, for a column as its recorded trips left it.
+    pub fn after(column: &Column) -> Self {
+        match (column.is_uniform, column.is_constant) {
+            (true, _) => Self::Same,
+            (false, true) => Self::Constants(Vec::new()),
+            (false, false) => Self::Sources(Vec::new()),
+        }
+    }
+
+    /// Adds an entry to the `len` so far, and keeps the column's description true.
+    #[inline(always)]
+    pub fn push(&mut self, source: Source, column: &mut Column, len: usize) {
+        match (&mut *self, source) {
+            (Self::Same, _) if source == column.first => {}
+            (Self::Constants(values), Source::Constant(bits)) => values.push(f64::from_bits(bits)),
+            (Self::Sources(sources), _) => sources.push(source),
+            _ => self.widen(source, column, len),
+        }
+    }
+
+    #[cold]
+    fn widen(&mut self, source: Source, column: &mut Column, len: usize) {
+        column.is_uniform = false;
+        column.is_constant &= matches!(source, Source::Constant(_));
+        let old = std::mem::replace(self, Self::after(column));
+        let first = column.first;
+        for (index, source) in old.iter(first, len).chain([source]).enumerate() {
+            self.push(source, column, index);
+        }
+    }
+
+    /// `first` is the column's, and `len` the number of entries.
+    pub fn iter(&self, first: Source, len: usize) -> impl Iterator<Item = Source> {
+        (0..len).map(move |index| match self {
+            Self::Same => first,
+            Self::Constants(values) => Source::Constant(values[index].to_bits()),
+            Self::Sources(sources) => sources[index],
+        })
+    }
+
+    pub fn bytes(&self) -> usize {
+        match self {
+            Self::Same => 0,
+            Self::Constants(values) => values.capacity() * size_of::<f64>(),
+            Self::Sources(sources) => sources.capacity() * size_of::<Source>(),
+        }
+    }
+
+    pub fn shrink(&mut self) {
+        match self {
+            Self::Same => {}
+            Self::Constants(values) => values.shrink_to_fit(),
+            Self::Sources(sources) => sources.shrink_to_fit(),
+        }
+    }
+}

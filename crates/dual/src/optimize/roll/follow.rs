@@ -1,0 +1,259 @@
+//! Following a loop as it is traced, so that its later trips need never be written down.
+//!
+//! A closure's next operation is checked against the template of the loop that its recording ends
+//! in. Only what differs from trip to trip is kept.
+
+use super::entries::Entries;
+use super::listing::{Import, Listing, Source};
+use super::period;
+use super::roles::Roles;
+use super::template::{Inner, LONGEST_LAG, Operand, Sequel, Template};
+use crate::ir::stretch::{Effect, Instruction, Stretch};
+use crate::ir::{Program, Slot};
+use crate::op::Op;
+
+/// What a recording leaves out.
+#[derive(Default)]
+pub(crate) struct Followed {
+    /// In order, each with the slot of its first instruction.
+    pub(super) loops: Vec<(Slot, Template)>,
+    /// In order.
+    pub imports: Vec<Import>,
+}
+
+impl Followed {
+    pub fn count(&self) -> usize {
+        self.loops.len()
+    }
+
+    /// How many operations are missing from the recording.
+    pub fn operations(&self) -> usize {
+        let missing = |(_, it): &(Slot, Template)| it.trips * it.period() - it.span().len();
+        self.loops.iter().map(missing).sum()
+    }
+
+    pub fn bytes(&self) -> usize {
+        let loops = self.loops.iter().map(|(_, it)| it.stored_bytes());
+        loops.sum::<usize>() + size_of_val(&self.imports[..])
+    }
+}
+
+/// The end of a recording that is still being made.
+#[derive(Clone, Copy)]
+pub(crate) struct Tail<'a> {
+    pub recorded: &'a Program,
+    pub constants: &'a [(Slot, f64)],
+    pub followed: &'a Followed,
+    /// The steps from this one on are all stretches, and follow any loop that was followed.
+    pub first_step: usize,
+}
+
+/// One position of the body, as the closure must repeat it.
+struct Line {
+    op: Op,
+    effect: Effect,
+    /// A bit for each operand that a derivative can flow in through, and for each that one does.
+    varying: u8,
+    active: u8,
+    arity: u8,
+    operands: [Expected; 3],
+}
+
+#[derive(Clone, Copy)]
+enum Expected {
+    /// The result of so many operations ago.
+    Back(u32),
+    Column(u32),
+}
+
+pub(crate) struct Follower {
+    template: Template,
+    first_slot: Slot,
+    number: u32,
+    lines: Vec<Line>,
+    /// The slots of the last instructions that were recorded.
+    recorded: Vec<Slot>,
+    /// How many operations it has followed, and the position of the next.
+    count: u32,
+    position: usize,
+    /// By column, its entry in this trip.
+    current: Vec<Source>,
+    entries: Vec<Entries>,
+    listed_trips: usize,
+    listed: usize,
+}
+
+impl Follower {
+    /// For the loop that a recording ends in, if there is a long one. With `is_pressed`, it need not
+    /// be one that a plan would roll.
+    pub fn of(tail: Tail, has_kernels: bool, is_pressed: bool) -> Option<Self> {
+        let steps = tail.recorded.steps.len();
+        let near = steps.saturating_sub(period::WINDOWS[0] / Stretch::LONGEST + 1);
+        let listing = Listing::of_tail(tail, near.max(tail.first_step));
+        let template = period::at_end(&listing)?;
+        let roles = Roles::of(&template, None);
+        if !(roles.is_worth_rolling(has_kernels) || (is_pressed && !roles.carries_long_sum)) {
+            return None;
+        }
+        // Only now is it worth going back to where the loop began.
+        let listing = Listing::of_tail(tail, tail.first_step);
+        let template = period::at_end(&listing)?;
+        Self::new(&listing, template, tail.followed.count() as u32)
+    }
+
+    fn new(listing: &Listing, mut template: Template, number: u32) -> Option<Self> {
+        let (period, instructions) = (template.period(), &listing.instructions);
+        let line = |(position, (at, operands)): (usize, &(_, Vec<Operand>))| {
+            let mut line = Line::of(at, operands.len());
+            for (side, &operand) in operands.iter().enumerate() {
+                line.operands[side] = match operand {
+                    Operand::Outer(column) => Expected::Column(column as u32),
+                    Operand::Inner(Inner { position: own, lag }) => {
+                        Expected::Back((position + lag * period - own) as u32)
+                    }
+                };
+            }
+            line
+        };
+        let lines = template.body.iter().enumerate().map(line).collect();
+
+        // The recording may end within a trip.
+        let (begun, mut current) = (template.span().end, template.blank_sources());
+        if template.check(listing, begun, &mut current)? > template.start {
+            return None;
+        }
+        let lasting = |source| match source {
+            Source::Instruction(index) => Source::Slot(instructions[index].out),
+            source => source,
+        };
+        (template.columns.iter_mut()).for_each(|column| column.first = lasting(column.first));
+        let recent = instructions
+            .len()
+            .saturating_sub((LONGEST_LAG + 1) * period);
+        Some(Self {
+            first_slot: instructions[template.start].out,
+            number,
+            lines,
+            recorded: instructions[recent..].iter().map(|at| at.out).collect(),
+            count: 0,
+            position: instructions.len() - begun,
+            current: current.into_iter().map(lasting).collect(),
+            entries: template.columns.iter().map(Entries::after).collect(),
+            listed_trips: template.trips,
+            listed: instructions.len() - template.start,
+            template,
+        })
+    }
+
+    /// Where the result of the operation with this index comes from.
+    #[inline(always)]
+    pub fn source(&self, index: u32) -> Source {
+        Source::Followed(self.number, index)
+    }
+
+    /// The index of the next operation.
+    #[inline(always)]
+    pub fn count(&self) -> u32 {
+        self.count
+    }
+
+    #[inline(always)]
+    pub fn is_between_trips(&self) -> bool {
+        self.position == 0
+    }
+
+    /// Takes the next operation if it is the one that is due, and says whether its result is active.
+    /// `active` has a bit for each operand. After a refusal it takes no more.
+    #[inline(always)]
+    pub fn accept(
+        &mut self,
+        (op, effect): (Op, Effect),
+        mut operands: [Source; 3],
+        mut active: u8,
+    ) -> Option<bool> {
+        let line = &self.lines[self.position];
+        let earlier = |back: u32| match self.count.checked_sub(back) {
+            Some(index) => Source::Followed(self.number, index),
+            None => Source::Slot(self.recorded[self.recorded.len() - (back - self.count) as usize]),
+        };
+        // A long sum is recorded with its total first.
+        if let (Op::Add, Expected::Back(back)) = (op, line.operands[0])
+            && operands[0] != earlier(back)
+        {
+            operands.swap(0, 1);
+            active = (active & 1) << 1 | (active & 2) >> 1;
+        }
+        if (op, effect, active & line.varying) != (line.op, line.effect, line.active) {
+            return None;
+        }
+        for (&expected, source) in line.operands[..line.arity.into()].iter().zip(operands) {
+            match (expected, source) {
+                (Expected::Back(back), _) if source == earlier(back) => {}
+                (Expected::Back(_), _) => return None,
+                // No trip may read from outside what was made inside.
+                (_, Source::Slot(slot)) if slot >= self.first_slot => return None,
+                (_, Source::Followed(number, _)) if number == self.number => return None,
+                (Expected::Column(column), _) => self.current[column as usize] = source,
+            }
+        }
+        let is_active = line.active != 0;
+        (self.count, self.position) = (self.count + 1, self.position + 1);
+        if self.position == self.lines.len() {
+            self.end_trip();
+        }
+        Some(is_active)
+    }
+
+    /// A trip counts only once it is whole, so what comes after the loop cannot change its columns.
+    #[inline]
+    fn end_trip(&mut self) {
+        let (columns, stored) = (
+            &mut self.template.columns,
+            self.template.trips - self.listed_trips,
+        );
+        // Backward, so that a twin has not had this trip's entry yet.
+        for number in (0..columns.len()).rev() {
+            let (source, twin) = (self.current[number], columns[number].twin);
+            if twin != number {
+                if source == self.current[twin] {
+                    continue;
+                }
+                columns[number].twin = number;
+                columns[number].is_uniform = columns[twin].is_uniform;
+                columns[number].is_constant = columns[twin].is_constant;
+                self.entries[number] = self.entries[twin].clone();
+            }
+            self.entries[number].push(source, &mut columns[number], stored);
+        }
+        (self.template.trips, self.position) = (self.template.trips + 1, 0);
+    }
+
+    /// The memory of the columns so far.
+    pub fn bytes(&self) -> usize {
+        self.entries.iter().map(Entries::bytes).sum()
+    }
+
+    /// Adds the loop, up to its last whole trip, to those that were followed.
+    pub fn finish(mut self, followed: &mut Followed) {
+        self.entries.iter_mut().for_each(Entries::shrink);
+        self.template.sequel = Some(Sequel {
+            listed: self.listed,
+            entries: self.entries,
+        });
+        followed.loops.push((self.first_slot, self.template));
+    }
+}
+
+impl Line {
+    fn of(at: &Instruction, arity: usize) -> Self {
+        let varying = (0..arity).map(|side| u8::from(at.formula.varies_with(side)) << side);
+        Self {
+            op: at.formula.op,
+            effect: at.effect,
+            varying: varying.sum(),
+            active: at.active,
+            arity: arity as u8,
+            operands: [Expected::Column(0); 3],
+        }
+    }
+}

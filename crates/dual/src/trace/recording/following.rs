@@ -1,0 +1,304 @@
+//! Leaving the trips of a very long loop out of the recording.
+//!
+//! Now and then a recording looks whether it ends in a loop. If so, a [`Follower`] takes the next
+//! operations, whose variables have an id of their own and no slots. Each carries its value, so one
+//! that is read after the loop is *imported*: it gets a slot then, as a constant does.
+
+use rustc_hash::FxHashMap;
+
+use super::{AnyMachine, Recording, fresh_id};
+use crate::ir::Slot;
+use crate::ir::stretch::{Effect, Stretch};
+use crate::math::{Error, Format};
+use crate::native;
+use crate::op::{Formula, Op};
+use crate::optimize::roll::{Followed, Follower, Import, Source, Tail};
+use crate::trace::Var;
+use crate::trace::recorder::Tag;
+
+/// In full stretches: before the first look, and before the one that comes after a loop.
+const FIRST_LOOK: usize = (1 << 18) / Stretch::LONGEST;
+const NEXT_LOOK: usize = (1 << 15) / Stretch::LONGEST;
+/// A loop that ends within so many more operations is recorded after all.
+const PROBATION: u32 = 1 << 15;
+/// What an operation that takes no memory counts for, so that a loop with no end meets the limit.
+const NOMINAL_BYTES: usize = 2;
+/// Past this share of the limit, memory counts for more than speed.
+const PRESSING_SHARE: usize = 8;
+const RECENT_IMPORTS: usize = 16;
+
+/// One scalar operation of the closure. Operands past its arity repeat the first.
+#[derive(Clone, Copy)]
+pub(crate) struct Call {
+    pub op: Op,
+    pub is_guard: bool,
+    pub operands: [Var; 3],
+}
+
+#[derive(Default)]
+pub(crate) struct Following {
+    /// Whether the next scalar operation is for [`Recording::follow`].
+    pub is_due: bool,
+    /// Whether the closure must run again, with no loop followed.
+    pub is_void: bool,
+    pub followed: Followed,
+    /// The full stretches until the next look, if there will be one.
+    patience: Option<usize>,
+    /// The first step after the last loop.
+    first_step: usize,
+    current: Option<Box<Current>>,
+    /// By the id of their variables.
+    ended: FxHashMap<u32, Ended>,
+    recent_imports: [(Tag, Slot); RECENT_IMPORTS],
+}
+
+struct Current {
+    id: u32,
+    follower: Follower,
+    /// The last operations: those of this trip, or on probation all. Each is with its result.
+    calls: Vec<(Call, f64)>,
+    next_audit: u32,
+}
+
+struct Ended {
+    /// Among the loops that were followed, unless it failed its probation.
+    number: u32,
+    /// The slots of the operations from this index on, which were recorded after all.
+    first_recorded: u32,
+    slots: Vec<Slot>,
+}
+
+impl Following {
+    pub fn start(&mut self) {
+        self.patience = Some(FIRST_LOOK);
+    }
+
+    #[inline]
+    pub fn note_full_stretch(&mut self) {
+        if let Some(patience) = &mut self.patience {
+            *patience = patience.saturating_sub(1);
+            self.is_due = *patience == 0;
+        }
+    }
+
+    /// Where the result of a loop that has ended is.
+    #[inline(never)]
+    fn source(&self, tag: Tag) -> Option<Source> {
+        let (ended, index) = (self.ended.get(&tag.recording())?, tag.slot());
+        Some(match index.checked_sub(ended.first_recorded) {
+            Some(offset) => Source::Slot(ended.slots[offset as usize]),
+            None => Source::Followed(ended.number, index),
+        })
+    }
+}
+
+impl Call {
+    #[inline(always)]
+    fn value<T: Format>(&self) -> f64 {
+        let [a, b, c] = self.operands.map(|operand| T::narrowed(operand.value));
+        T::widened(match self.op {
+            Op::Add => a + b,
+            Op::Sub => a - b,
+            Op::Mul | Op::Square => a * b,
+            op => Formula::from(op).look_up([a, b, c, a]),
+        })
+    }
+}
+
+impl Recording {
+    /// Evaluates an operation, and records it unless it goes on with a loop.
+    #[inline(always)]
+    pub fn follow(&mut self, call: Call) -> Result<Var, Error> {
+        let Some(result) = self.accept(&call) else {
+            return self.change_course(call);
+        };
+        if (self.following.current.as_ref()).is_some_and(|it| it.follower.count() >= it.next_audit)
+        {
+            self.audit()?;
+        }
+        Ok(result)
+    }
+
+    #[inline(always)]
+    fn accept(&mut self, call: &Call) -> Option<Var> {
+        let current = self.following.current.as_deref()?;
+        let source = |var: Var| match var.tag.recording() {
+            id if id == current.id => Some(current.follower.source(var.tag.slot())),
+            id if id == self.id => Some(Source::Slot(var.tag.slot())),
+            _ if var.tag == Tag::CONSTANT => Some(Source::Constant(var.value.to_bits())),
+            _ => self.following.source(var.tag),
+        };
+        let [a, b, c] = call.operands;
+        let (first, second) = (source(a)?, source(b)?);
+        let third = if call.op == Op::MulAdd {
+            source(c)?
+        } else {
+            first
+        };
+        let active = [a, b, c].map(|var| u8::from(var.tag.is_active()));
+        let value = match self.machine {
+            AnyMachine::Double(_) => call.value::<f64>(),
+            AnyMachine::Single(_) => call.value::<f32>(),
+        };
+        let effect = match call.is_guard {
+            true => Effect::Guard(value != 0.0),
+            false => Effect::Set,
+        };
+        let current = self.following.current.as_deref_mut()?;
+        let (index, follower) = (current.follower.count(), &mut current.follower);
+        let active = active[0] | active[1] << 1 | active[2] << 2;
+        let is_active = follower.accept((call.op, effect), [first, second, third], active)?;
+        if follower.is_between_trips() && index >= PROBATION {
+            current.calls.clear();
+        } else {
+            current.calls.push((*call, value));
+        }
+        let tag = Tag::new(current.id, index, is_active);
+        Some(Var { value, tag })
+    }
+
+    /// Holds the loop to the limit on memory, and to the indices that a variable has room for.
+    #[cold]
+    fn audit(&mut self) -> Result<(), Error> {
+        const INTERVAL: u32 = 1 << 13;
+        let current = self.following.current.as_deref_mut().expect("it is due");
+        let (count, bytes) = (current.follower.count(), current.follower.bytes());
+        current.next_audit = count + INTERVAL;
+        if current.next_audit as usize >= Tag::SLOTS {
+            return self.stop_following();
+        }
+        // A column doubles, and for a moment has its old memory too.
+        self.require(3 * bytes + NOMINAL_BYTES * count as usize)
+    }
+
+    /// Records an operation, and then starts or stops following.
+    #[cold]
+    fn change_course(&mut self, call: Call) -> Result<Var, Error> {
+        let was_following = self.following.current.is_some();
+        self.stop_following()?;
+        let result = self.record(call)?;
+        if !was_following {
+            self.look()?;
+        }
+        Ok(result)
+    }
+
+    fn record(&mut self, call: Call) -> Result<Var, Error> {
+        match (call.op, call.operands) {
+            (Op::MulAdd, operands) => self.multiply_add(operands),
+            (op, [a, b, _]) => self.apply(op, a, b, call.is_guard),
+        }
+    }
+
+    fn look(&mut self) -> Result<(), Error> {
+        /// For each instruction that is looked at.
+        const BYTES_TO_LOOK: usize = 24;
+        self.end_stretch()?;
+        let (recorded, following) = (self.program(), &self.following);
+        let stretches = recorded.steps[following.first_step..].iter().rev();
+        let stretches = stretches.take_while(|step| step.is_stretch()).count();
+        let tail = Tail {
+            recorded,
+            constants: &self.scalar_constants,
+            followed: &following.followed,
+            first_step: recorded.steps.len() - stretches,
+        };
+        let is_pressed = self.bytes_used > self.allowance.bytes / PRESSING_SHARE;
+        let bytes = BYTES_TO_LOOK * stretches * Stretch::LONGEST
+            + 4 * PROBATION as usize * size_of::<(Call, f64)>();
+        let follower = (self.require(bytes).ok())
+            .and_then(|()| Follower::of(tail, native::is_available(), is_pressed));
+        // The looks that fail cost a bounded share of the recording.
+        self.following.patience = Some(NEXT_LOOK.max(stretches / 2));
+        self.following.is_due = follower.is_some();
+        self.following.current = follower.map(|follower| {
+            Box::new(Current {
+                id: fresh_id(),
+                follower,
+                calls: Vec::new(),
+                next_audit: 0,
+            })
+        });
+        Ok(())
+    }
+
+    /// Ends the loop that is being followed, if there is one. Whatever takes a slot comes after this.
+    #[inline]
+    pub(super) fn stop_following(&mut self) -> Result<(), Error> {
+        match self.following.current.take() {
+            Some(current) => self.end_loop(*current),
+            None => Ok(()),
+        }
+    }
+
+    #[cold]
+    fn end_loop(&mut self, current: Current) -> Result<(), Error> {
+        let Current {
+            id,
+            follower,
+            calls,
+            ..
+        } = current;
+        let ended = Ended {
+            number: self.following.followed.count() as u32,
+            first_recorded: follower.count() - calls.len() as u32,
+            slots: Vec::with_capacity(calls.len()),
+        };
+        self.following.is_due = false;
+        self.spend(calls.len() * size_of::<Slot>())?;
+        if ended.first_recorded > 0 {
+            self.spend(follower.bytes() + NOMINAL_BYTES * follower.count() as usize)?;
+            follower.finish(&mut self.following.followed);
+            self.following.first_step = self.program().steps.len();
+            self.following.patience = Some(NEXT_LOOK);
+        }
+        self.following.ended.insert(id, ended);
+        for (call, seen) in calls {
+            let result = self.record(call)?;
+            // A long sum is compensated only now, and that may have turned a comparison.
+            self.following.is_void |= call.is_guard && result.value != seen;
+            let ended = self
+                .following
+                .ended
+                .get_mut(&id)
+                .expect("it was just added");
+            ended.slots.push(result.tag.slot());
+        }
+        Ok(())
+    }
+
+    /// For what will take the recording apart, and so needs all of it.
+    pub(super) fn forbid_following(&mut self) -> Result<(), Error> {
+        self.stop_following()?;
+        (self.following.patience, self.following.is_due) = (None, false);
+        self.following.is_void |= self.following.followed.count() > 0;
+        Ok(())
+    }
+
+    /// The slot of a variable, if it is from a loop that was followed.
+    pub(super) fn import(&mut self, var: Var) -> Result<Slot, Error> {
+        let (number, index) = match self.following.source(var.tag) {
+            Some(Source::Slot(slot)) => return Ok(slot),
+            // Only its value matters, and a body knows how to keep a constant.
+            Some(_) if self.following.is_void => return self.slot_of(Var::constant(var.value)),
+            Some(Source::Followed(number, index)) => (number, index),
+            _ => return Err(Error::ForeignVariable),
+        };
+        let bucket = index as usize % RECENT_IMPORTS;
+        if self.following.recent_imports[bucket].0 != var.tag {
+            let imports = &self.following.followed.imports;
+            if imports.len() == imports.capacity() {
+                self.spend_on_doubling(size_of_val(&imports[..]))?;
+            }
+            let slot = self.scalar_slot()?;
+            self.write(slot as usize, &[var.value]);
+            (self.following.followed.imports).push(Import {
+                slot,
+                number,
+                index,
+            });
+            self.following.recent_imports[bucket] = (var.tag, slot);
+        }
+        Ok(self.following.recent_imports[bucket].1)
+    }
+}

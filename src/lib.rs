@@ -14,6 +14,7 @@
 //! | differentiate a closure | [`dual::Function`], with [`dual::check`] to test it |
 //! | differentiate a simulation or a solver | [`dual::iterate`], [`dual::root`], [`dual::gradient_of`] |
 //! | minimize one | [`sam::minimize`], or [`sam::AutoSam`] on changing batches |
+//! | minimize under constraints | [`Constrained`] |
 //! | fit a curve, with standard errors | [`fit`], or a [`Fitter`] for bounds, error bars and outliers |
 //! | train a network | [`nn::Mlp`] and [`Trainer`] |
 //!
@@ -26,10 +27,12 @@
 //! | `serde` | `Serialize` and `Deserialize` for [`nn::Mlp`] and [`sam::State`] |
 //! | `mpi` | `sam::Distributed`, a problem summed over the ranks of a job |
 
+mod constrained;
 mod error;
 mod fit;
 mod training;
 
+pub use constrained::Constrained;
 pub use error::Error;
 pub use fit::{Fit, Fitter, Interval, RobustLoss, fit};
 pub use training::{Ending, Progress, Trainer};
@@ -45,7 +48,7 @@ pub mod prelude {
         Optimizer, Sam, Schedule, Status, SteepestDescent, minimize,
     };
 
-    pub use crate::{Fitter, RobustLoss, Trainer, dual, fit, nn, sam};
+    pub use crate::{Constrained, Fitter, RobustLoss, Trainer, dual, fit, nn, sam};
 }
 
 /// Compiles and runs the code in the manual.
@@ -64,6 +67,7 @@ mod manual {
         models "../docs/models.md",
         checking "../docs/checking.md",
         optimizers "../docs/optimizers.md",
+        constraints "../docs/constraints.md",
         fitting "../docs/fitting.md",
         sam "../docs/sam.md",
         training "../docs/training.md"

@@ -2,9 +2,12 @@
 #![allow(dead_code, reason = "each example uses a part")]
 
 pub mod bowl;
+pub mod bundle;
 pub mod digits;
 pub mod plot;
+pub mod poses;
 pub mod regions;
+pub mod swing;
 
 use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;

@@ -3,7 +3,7 @@
 use sam::{Solution, Status};
 
 use super::Parameters;
-use super::problem::Problem;
+use super::problem::{Problem, length};
 
 pub(super) fn of(
     solution: &Solution,
@@ -106,15 +106,13 @@ fn stall(
     problem: &mut Problem,
     parameters: &Parameters,
 ) -> Option<(usize, Stall)> {
-    let length = |entries: &[f64]| {
-        entries
-            .iter()
-            .fold(0.0, |length: f64, &entry| length.hypot(entry))
-    };
     let (x, mut steepest) = (solution.x(), None::<(usize, f64)>);
-    let misfit = length(&problem.residuals(x).ok()?);
+    let (misfit, effects) = (
+        length(&problem.residuals(x).ok()?),
+        problem.effects(x).ok()?,
+    );
     for index in (0..x.len()).filter(|&index| !parameters.is_at_bound(index, x[index])) {
-        let effect = length(&problem.column(x, index).ok()?);
+        let effect = effects[index];
         let size = if x[index] == 0.0 { 1.0 } else { x[index].abs() };
         if effect * size <= 1e-8 * misfit {
             return Some((index, Stall::Unheard));

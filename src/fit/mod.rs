@@ -33,8 +33,8 @@ use crate::Error;
 /// ```
 ///
 /// # Errors
-/// [`Error::NotConverged`], more than 10,000 parameters or than memory allows, or what the closure
-/// ran into.
+/// [`Error::NotConverged`], a dense fit of more than 10,000 parameters, one that needs more memory than
+/// there is, or what the closure ran into.
 pub fn fit(
     residuals: impl Fn(&[Var]) -> Vec<Var> + Send + Sync,
     start: &[f64],

@@ -1,7 +1,7 @@
 //! A fit as an optimizer sees it: residuals on a tape, with their errors and loss applied outside.
 
 use dual::{Var, VectorFunction};
-use sam::{Curvature, Objective, TakeRows, Uncertainty};
+use sam::{Curvature, Entries, Objective, TakeRows, Uncertainty};
 
 use super::loss::{Cost, RobustLoss};
 use crate::Error;
@@ -28,6 +28,10 @@ struct Term {
     /// The factor on its row, and its residual beside that row.
     stretch: f64,
     residual: f64,
+}
+
+pub(super) fn length(entries: &[f64]) -> f64 {
+    (entries.iter()).fold(0.0, |length, &entry| length.hypot(entry))
 }
 
 impl Weights {
@@ -109,6 +113,21 @@ impl<'a> Problem<'a> {
         self.function.jacobian_product(x, &unit)
     }
 
+    /// The length of each column of the Jacobian. Very many come from a sparse one.
+    pub fn effects(&mut self, x: &[f64]) -> Result<Vec<f64>, dual::Error> {
+        const MOST_PRODUCTS: usize = 2000;
+        if x.len() <= MOST_PRODUCTS {
+            return (0..x.len())
+                .map(|index| Ok(length(&self.column(x, index)?)))
+                .collect();
+        }
+        let matrix = self.function.sparse_jacobian(x)?;
+        let columns = matrix.column_starts().windows(2);
+        Ok(columns
+            .map(|ends| length(&matrix.values()[ends[0]..ends[1]]))
+            .collect())
+    }
+
     /// With the loss's own curvature, so that a sample where it is flat or concave counts for nothing.
     pub fn uncertainty(
         mut self,
@@ -157,6 +176,27 @@ impl Curvature for Problem<'_> {
             *entry *= term.stretch * term.stretch;
         }
         (self.function.transposed_product_into(x, &image, product)).map_err(sam::Error::problem)
+    }
+
+    fn jacobian_entries(
+        &mut self,
+        x: &[f64],
+        residuals: &mut Vec<f64>,
+        jacobian: &mut Entries,
+    ) -> Result<bool, sam::Error> {
+        let matrix = match self.function.sparse_jacobian(x) {
+            Err(dual::Error::RecordingLimit { .. }) => return Ok(false),
+            matrix => matrix.map_err(sam::Error::problem)?,
+        };
+        let (own, mut stretches) = (self.residuals(x)?, Vec::new());
+        for term in self.weights.terms(&own) {
+            residuals.push(term.residual);
+            stretches.push(term.stretch);
+        }
+        jacobian.reserve_exact(matrix.values().len());
+        jacobian
+            .extend((matrix.entries()).map(|(row, at, entry)| (row, at, entry * stretches[row])));
+        Ok(true)
     }
 
     fn jacobian_rows(&mut self, x: &[f64], take: &mut TakeRows) -> Result<bool, sam::Error> {

@@ -1,6 +1,7 @@
 //! The parameters of a fit, and what can be said of their errors.
 
 use std::fmt;
+use std::sync::OnceLock;
 
 use dual::{Var, VectorFunction};
 use sam::{Solution, Uncertainty};
@@ -10,17 +11,24 @@ use super::Parameters;
 use super::problem::Problem;
 use crate::Error;
 
-/// The result of a [`fit`](crate::fit). It prints as a line for each parameter.
+/// Their covariance takes 800 MB.
+const MOST_COVARYING: usize = 10_000;
+
+/// The result of a [`fit`](crate::fit). It prints as a line for each parameter, or for the first 20
+/// of a large sparse fit.
 ///
 /// Its errors come from the model's Jacobian at the best point, as SciPy's do. They take no notice
 /// of bounds, so for a parameter [at one](Self::at_bounds) they say only how well the data alone
 /// would place it.
+///
+/// A large sparse fit works out an error only when it is asked for, at the cost of one sparse solve.
+/// So ask with [`standard_error`](Self::standard_error) or [`covariance_of`](Self::covariance_of).
 #[derive(Clone, Debug, PartialEq)]
 pub struct Fit {
     parameters: Vec<f64>,
     settings: Parameters,
-    standard_errors: Vec<f64>,
-    covariance: Vec<f64>,
+    standard_errors: Remembered,
+    covariance: Remembered,
     sum_of_squares: f64,
     degrees_of_freedom: usize,
     /// `None` if the Jacobian is not finite.
@@ -28,6 +36,16 @@ pub struct Fit {
     /// The standard deviation of a residual: 1 if they were divided by known errors.
     scatter: f64,
     has_known_errors: bool,
+}
+
+/// Numbers that follow from the rest of a fit, so it is no matter whether they are known yet.
+#[derive(Clone, Debug, Default)]
+struct Remembered(OnceLock<Vec<f64>>);
+
+impl PartialEq for Remembered {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
 }
 
 /// An estimate, and the range that holds the true value with some probability.
@@ -74,47 +92,57 @@ impl Fit {
             0 => f64::INFINITY,
             _ => (sum_of_squares / degrees_of_freedom as f64).sqrt(),
         };
-        let mut fit = Self {
+        let fit = Self {
             parameters: x.to_vec(),
             settings,
-            standard_errors: Vec::new(),
-            covariance: Vec::new(),
+            standard_errors: Remembered::default(),
+            covariance: Remembered::default(),
             sum_of_squares,
             degrees_of_freedom,
             uncertainty,
             scatter,
             has_known_errors,
         };
-        fit.find_errors()?;
+        if !fit.is_lazy() {
+            let [errors, covariance] = fit.errors_and_covariance(&Vec::from_iter(0..x.len()))?;
+            fit.standard_errors.0.get_or_init(|| errors);
+            fit.covariance.0.get_or_init(|| covariance);
+        }
         Ok(fit)
     }
 
-    fn find_errors(&mut self) -> Result<(), Error> {
-        let count = self.parameters.len();
-        let [deviations, mut matrix] = match &self.uncertainty {
-            Some(uncertainty) => uncertainty.deviations_and_correlations()?,
+    fn is_lazy(&self) -> bool {
+        (self.uncertainty.as_ref()).is_none_or(Uncertainty::is_sparse)
+    }
+
+    fn errors_and_covariance(&self, indices: &[usize]) -> Result<[Vec<f64>; 2], Error> {
+        let count = indices.len();
+        if count > MOST_COVARYING {
+            return Err(Error::Fitting(format!(
+                "a covariance can be of at most {MOST_COVARYING} parameters, not {count}: ask for a part with `covariance_of`"
+            )));
+        }
+        let [mut errors, mut matrix] = match &self.uncertainty {
+            Some(uncertainty) => uncertainty.deviations_and_correlations(indices)?,
             None => [vec![0.0; count], vec![0.0; count * count]],
         };
-        let error = |index: usize| {
-            if self.settings.is_fixed(index) {
-                0.0
-            } else if self.is_undetermined(index) {
-                f64::INFINITY
-            } else {
-                self.scatter * deviations[index]
-            }
-        };
-        let errors: Vec<f64> = (0..count).map(error).collect();
+        let is_fixed = |place: usize| self.settings.is_fixed(indices[place]);
+        for (place, error) in errors.iter_mut().enumerate() {
+            *error = match self.is_undetermined(indices[place]) {
+                _ if is_fixed(place) => 0.0,
+                true => f64::INFINITY,
+                false => self.scatter * *error,
+            };
+        }
         for (index, entry) in matrix.iter_mut().enumerate() {
             let (row, column) = (index / count, index % count);
             *entry = match errors[row] * errors[column] {
-                _ if self.settings.is_fixed(row) || self.settings.is_fixed(column) => 0.0,
+                _ if is_fixed(row) || is_fixed(column) => 0.0,
                 product if product.is_finite() => product * *entry,
                 _ => f64::INFINITY,
             };
         }
-        (self.standard_errors, self.covariance) = (errors, matrix);
-        Ok(())
+        Ok([errors, matrix])
     }
 
     fn is_undetermined(&self, index: usize) -> bool {
@@ -149,28 +177,63 @@ impl Fit {
     /// scatter from.
     #[must_use]
     pub fn standard_errors(&self) -> &[f64] {
-        &self.standard_errors
+        let indices = 0..self.parameters.len();
+        (self.standard_errors.0).get_or_init(|| indices.map(|it| self.standard_error(it)).collect())
+    }
+
+    /// One of the [`standard_errors`](Self::standard_errors).
+    ///
+    /// # Panics
+    /// If there is no such parameter.
+    #[must_use]
+    pub fn standard_error(&self, index: usize) -> f64 {
+        let own = || {
+            self.errors_and_covariance(&[index])
+                .expect("one number fits in memory")[0][0]
+        };
+        (self.standard_errors.0.get()).map_or_else(own, |errors| errors[index])
     }
 
     /// The covariance of the parameters, row by row. It is infinite where a standard error is.
+    ///
+    /// # Panics
+    /// With more than 10,000 parameters.
     #[must_use]
     pub fn covariance(&self) -> &[f64] {
-        &self.covariance
+        self.covariance.0.get_or_init(|| {
+            let whole = self.covariance_of(&Vec::from_iter(0..self.parameters.len()));
+            whole.unwrap_or_else(|error| panic!("{error}"))
+        })
+    }
+
+    /// The part of the [`covariance`](Self::covariance) for the parameters at these indices.
+    ///
+    /// # Errors
+    /// [`Error::Fitting`] if there is no such parameter, or more than 10,000 are asked for.
+    pub fn covariance_of(&self, indices: &[usize]) -> Result<Vec<f64>, Error> {
+        let count = self.parameters.len();
+        if let Some(index) = indices.iter().find(|&&index| index >= count) {
+            return Err(Error::Fitting(format!(
+                "parameter {index} was asked for, but the fit has {count}"
+            )));
+        }
+        self.errors_and_covariance(indices)
+            .map(|[_, matrix]| matrix)
     }
 
     /// The correlations of the parameters, row by row. They are NaN where a standard error is zero
     /// or infinite.
+    ///
+    /// # Panics
+    /// As [`covariance`](Self::covariance) does.
     #[must_use]
     pub fn correlations(&self) -> Vec<f64> {
-        let (errors, count) = (&self.standard_errors, self.parameters.len());
+        let (covariance, errors) = (self.covariance(), self.standard_errors());
+        let count = errors.len();
         let correlation = |(index, entry): (usize, &f64)| {
             (entry / errors[index / count] / errors[index % count]).clamp(-1.0, 1.0)
         };
-        self.covariance
-            .iter()
-            .enumerate()
-            .map(correlation)
-            .collect()
+        covariance.iter().enumerate().map(correlation).collect()
     }
 
     /// The sum of the squared residuals, each over its measurement error if it has one. Under a
@@ -212,8 +275,11 @@ impl Fit {
     pub fn confidence_intervals(&self, level: f64) -> Result<Vec<Interval>, Error> {
         let factor = self.quantile(level)?;
         let interval = |index: usize| {
-            let mut interval =
-                Interval::around(self.parameters[index], self.standard_errors[index], factor);
+            let mut interval = Interval::around(
+                self.parameters[index],
+                self.standard_errors()[index],
+                factor,
+            );
             interval.lower = interval.lower.max(self.settings.lower[index]);
             interval.upper = interval.upper.min(self.settings.upper[index]);
             interval
@@ -285,13 +351,19 @@ impl Fit {
 
 impl fmt::Display for Fit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (index, name) in self.names().iter().enumerate() {
+        let count = self.parameters.len();
+        let shown = if self.is_lazy() && count > 200 {
+            20
+        } else {
+            count
+        };
+        for (index, name) in self.names().iter().enumerate().take(shown) {
             write!(f, "{name} = {:.6e}", self.parameters[index])?;
             if self.settings.is_fixed(index) {
                 writeln!(f, " (fixed)")?;
                 continue;
             }
-            write!(f, " ± {:.1e}", self.standard_errors[index])?;
+            write!(f, " ± {:.1e}", self.standard_error(index))?;
             if self.is_at_bound(index) {
                 write!(f, " (at a bound)")?;
             }
@@ -299,6 +371,9 @@ impl fmt::Display for Fit {
                 write!(f, " (undetermined)")?;
             }
             writeln!(f)?;
+        }
+        if shown < count {
+            writeln!(f, "and {} more", count - shown)?;
         }
         write!(
             f,

@@ -60,6 +60,17 @@ pub enum Error {
         /// Columns of the matrix.
         columns: usize,
     },
+    /// The factors of a sparse matrix would not fit in memory.
+    #[error(
+        "factoring the sparse matrix needs {entries} numbers, and at most {limit} fit: too many variables are coupled"
+    )]
+    #[non_exhaustive]
+    TooMuchFill {
+        /// How many numbers are needed, or had been when the limit was passed.
+        entries: usize,
+        /// The most that are allowed.
+        limit: usize,
+    },
     /// The bounds have the wrong length, or leave a variable no value.
     #[error("{0}")]
     Bounds(String),

@@ -20,11 +20,13 @@
 //!
 //! | feature | adds |
 //! |---|---|
-//! | `dense` (default) | `Newton` and `LevenbergMarquardt` |
+//! | `dense` (default) | the methods that factorize: `Newton`, `LevenbergMarquardt` and `InteriorPoint` |
 //! | `mpi` | `Distributed`, a problem summed over the ranks of a job |
 //! | `serde` | `Serialize` and `Deserialize` for [`State`] |
 
 mod batch;
+#[cfg(feature = "dense")]
+mod constrained;
 #[cfg(feature = "mpi")]
 mod distributed;
 mod error;
@@ -52,6 +54,12 @@ pub use batch::solution::{Iterate, Solution};
 #[cfg(feature = "dense")]
 #[doc(hidden)]
 pub use batch::uncertainty::Uncertainty;
+#[cfg(feature = "dense")]
+pub use constrained::{
+    problem::{ConstrainedProblem, from_constraints},
+    settings::InteriorPoint,
+    solution::ConstrainedSolution,
+};
 #[cfg(feature = "mpi")]
 pub use distributed::Distributed;
 pub use error::Error;
@@ -65,6 +73,7 @@ pub use online::schedule::Schedule;
 pub use online::state::State;
 #[doc(hidden)]
 pub use problem::bounds::Bounds;
+pub use problem::entries::Entries;
 pub use problem::{Curvature, Objective, TakeRows, from_closures, from_gradient};
 pub use scalar::Scalar;
 pub use search::LineSearch;

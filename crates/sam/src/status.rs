@@ -8,7 +8,7 @@ use crate::Error;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Status {
-    /// The point is stationary, by one of the tests in [`Criterion`].
+    /// The point is stationary, by one of the tests in [`Criterion`], or under constraints to the tolerance.
     /// That is nearly always a minimum, but a path can end exactly on a saddle.
     Converged,
     /// No step lowers f, although the gradient says that one should.
@@ -21,6 +21,8 @@ pub enum Status {
     NonFiniteStart,
     /// The observer asked to stop.
     Stopped,
+    /// The constraints are not met, and no point nearby comes closer. One far away still might.
+    Infeasible,
 }
 
 impl fmt::Display for Status {
@@ -34,6 +36,7 @@ impl fmt::Display for Status {
             Self::OutOfBudget => "budget spent",
             Self::NonFiniteStart => "non-finite start",
             Self::Stopped => "stopped by the observer",
+            Self::Infeasible => "locally infeasible",
         })
     }
 }

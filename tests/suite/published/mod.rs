@@ -1,10 +1,12 @@
 //! Published test sets. Their data is not in this repository, so these tests are ignored unless
 //! asked for, and `CURVET_TEST_DATA` names the folder of the files.
 
+mod constrained;
 mod cutest;
 mod mgh;
 mod mgh_residuals;
 mod nist;
+mod registers;
 
 use crate::Outcome;
 

@@ -1,8 +1,9 @@
 //! Functions as problems for the optimizers.
 
-use sam::{Curvature, Objective, Scalar, TakeRows};
+use sam::{Curvature, Entries, Objective, Scalar, TakeRows};
 
 use super::scalar::Function;
+use super::sparse::{Order, SparseMatrix};
 use crate::math::Error;
 use crate::trace::Precision;
 
@@ -36,6 +37,22 @@ impl<'a, T: Precision> Function<'a, T> {
         match error {
             Error::NoRoot { .. } if !self.engine.tapes.tapes.is_empty() => Ok(T::nan()),
             _ => Err(sam::Error::problem(error)),
+        }
+    }
+}
+
+/// Hands over a matrix, unless its pattern was too large to be called sparse.
+fn offer<T: Copy>(
+    matrix: Result<SparseMatrix<T>, Error>,
+    entries: &mut Entries<T>,
+) -> Result<bool, sam::Error> {
+    match matrix {
+        Err(Error::RecordingLimit { .. }) => Ok(false),
+        Err(error) => Err(sam::Error::problem(error)),
+        Ok(matrix) => {
+            entries.reserve_exact(matrix.values().len());
+            entries.extend(matrix.entries());
+            Ok(true)
         }
     }
 }
@@ -78,6 +95,14 @@ impl<T: Precision + Scalar> Curvature for Function<'_, T> {
             .map_err(sam::Error::problem)
     }
 
+    fn curvature_entries(
+        &mut self,
+        x: &[T],
+        curvature: &mut Entries<T>,
+    ) -> Result<bool, sam::Error> {
+        offer(self.sparse_hessian(x), curvature)
+    }
+
     /// H v comes first, since it leaves the gradient behind.
     fn gradient_and_product_into(
         &mut self,
@@ -117,6 +142,22 @@ impl<T: Precision + Scalar> Curvature for GaussNewton<'_, '_, T> {
         self.0
             .gauss_newton_product_into(x, v, product)
             .map_err(sam::Error::problem)
+    }
+
+    fn jacobian_entries(
+        &mut self,
+        x: &[T],
+        residuals: &mut Vec<T>,
+        jacobian: &mut Entries<T>,
+    ) -> Result<bool, sam::Error> {
+        let Some(engine) = self.0.engine.residuals() else {
+            return Ok(false);
+        };
+        let is_given = offer(engine.sparse(Order::Jacobian, x), jacobian)?;
+        if is_given {
+            residuals.extend(engine.tapes.outputs());
+        }
+        Ok(is_given)
     }
 
     fn jacobian_rows(&mut self, x: &[T], take: &mut TakeRows<T>) -> Result<bool, sam::Error> {

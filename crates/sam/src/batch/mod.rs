@@ -7,7 +7,7 @@ pub(crate) mod methods;
 pub(crate) mod minimizer;
 #[cfg(feature = "dense")]
 mod model;
-mod run;
+pub(crate) mod run;
 pub(crate) mod solution;
 #[cfg(feature = "dense")]
 pub(crate) mod uncertainty;

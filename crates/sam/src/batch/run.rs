@@ -11,7 +11,7 @@ use crate::status::Halt;
 use crate::stop::{Examination, Finding, History};
 use crate::{Iterate, Objective, Status};
 
-pub(super) type Observer<'a, T> = Box<dyn FnMut(Iterate<'_, T>) -> ControlFlow<()> + 'a>;
+pub(crate) type Observer<'a, T> = Box<dyn FnMut(Iterate<'_, T>) -> ControlFlow<()> + 'a>;
 
 pub(super) struct Run<'a, 'o, P: Objective + ?Sized> {
     pub evaluator: Metered<'a, P>,
@@ -76,6 +76,7 @@ impl<P: Objective + ?Sized> Run<'_, '_, P> {
                 x: Convert::view(&self.point.x, x),
                 value: Convert::narrowed(self.point.value),
                 gradient: Convert::view(&self.point.gradient, gradient),
+                violation: Convert::narrowed(0.0),
             };
             observer(iterate).is_break()
         });

@@ -107,7 +107,6 @@ impl<T: Scalar> Solution<T> {
 
 impl<T: Scalar> fmt::Display for Solution<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const SHOWN: usize = 6;
         match (&self.diagnosis, self.criterion, self.status) {
             (Some(diagnosis), ..) => write!(f, "{diagnosis}. It ended with")?,
             (_, Some(criterion), status) => write!(f, "{status} ({criterion}):")?,
@@ -116,19 +115,25 @@ impl<T: Scalar> fmt::Display for Solution<T> {
             }
             (.., status) => write!(f, "{status}:")?,
         }
-        write!(f, " f = {:?} at [", self.value)?;
-        for (index, entry) in self.x.iter().take(SHOWN).enumerate() {
-            write!(f, "{}{entry:?}", if index == 0 { "" } else { ", " })?;
-        }
-        if self.x.len() > SHOWN {
-            write!(f, ", and {} more", self.x.len() - SHOWN)?;
-        }
+        write_point(f, self.value, &self.x)?;
         write!(
             f,
-            "] after {} iterations, {} evaluations and {} products, in {:.2?}",
+            " after {} iterations, {} evaluations and {} products, in {:.2?}",
             self.iterations, self.evaluations, self.products, self.elapsed
         )
     }
+}
+
+pub(crate) fn write_point<T: Scalar>(f: &mut fmt::Formatter<'_>, value: T, x: &[T]) -> fmt::Result {
+    const SHOWN: usize = 6;
+    write!(f, " f = {value:?} at [")?;
+    for (index, entry) in x.iter().take(SHOWN).enumerate() {
+        write!(f, "{}{entry:?}", if index == 0 { "" } else { ", " })?;
+    }
+    if x.len() > SHOWN {
+        write!(f, ", and {} more", x.len() - SHOWN)?;
+    }
+    write!(f, "]")
 }
 
 /// What an observer sees: the start, and then the point after each step.
@@ -145,4 +150,6 @@ pub struct Iterate<'a, T = f64> {
     pub value: T,
     /// The gradient at x.
     pub gradient: &'a [T],
+    /// The furthest that any constraint is outside its limits, or 0 if there are none.
+    pub violation: T,
 }

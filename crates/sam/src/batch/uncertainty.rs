@@ -1,31 +1,51 @@
 //! How well a Jacobian determines its variables. It serves `curvet`'s fits, and is not public API.
 
+use std::sync::Arc;
+
 use faer::linalg::matmul::matmul;
 use faer::linalg::triangular_inverse::invert_upper_triangular;
 use faer::{Accum, MatMut, MatRef, Par};
 
-use super::model::Root;
+use super::model::{Factored, Model, Models, Root, Sparse};
 use crate::linalg::dense::matrix;
-use crate::linalg::vector::{dot, norm, or_one};
+use crate::linalg::vector::{dot, norm, or_one, times};
 use crate::linalg::zeros;
 use crate::problem::bounds::{Bounds, Face};
-use crate::problem::evaluator::{Calls, Metered};
+use crate::problem::evaluator::{Calls, Evaluator, Metered, Point};
 use crate::status::Halt;
 use crate::{Curvature, Error};
 
 /// A slope along a flat direction, below this fraction of the whole, is rounding.
 const UNMOVED: f64 = 1e-7;
 
-/// (J'J)⁻¹ as W W', and the directions in which there is no inverse.
+/// (J'J)⁻¹, and the directions in which there is no inverse.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Uncertainty {
-    /// The columns of W, one after another.
-    root: Vec<f64>,
+    inverse: Inverse,
     rank: usize,
     /// The length of each variable's column of J, and 0 for one that is held.
     lengths: Vec<f64>,
-    /// Each has unit length, with the variables measured in `lengths`.
+    /// Each has unit length, with the variables measured in `lengths`. For a sparse J they are only
+    /// mixtures of the flat directions.
     flats: Vec<Vec<f64>>,
+}
+
+#[derive(Clone, Debug)]
+enum Inverse {
+    /// The columns of W, one after another, where the inverse is W W'.
+    Root(Vec<f64>),
+    /// Each of its columns takes a solve.
+    Sparse(Arc<Factored>),
+}
+
+impl PartialEq for Inverse {
+    fn eq(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Root(own), Self::Root(other)) => own == other,
+            (Self::Sparse(own), Self::Sparse(other)) => own.has_matrix_of(other),
+            _ => false,
+        }
+    }
 }
 
 impl Uncertainty {
@@ -35,18 +55,28 @@ impl Uncertainty {
         x: &[f64],
         held: &[usize],
     ) -> Result<Option<Self>, Error> {
-        let mut evaluator = Metered::new(problem, Calls::OF_CURVATURE, Bounds::default());
-        let (count, mut face) = (x.len(), Face::default());
+        let evaluator = &mut Metered::new(problem, Calls::OF_CURVATURE, Bounds::default());
+        let (x, gradient, mut face) = (x.to_vec(), Vec::new(), Face::default());
         face.hold(held);
-        let echelon = Root::at(&mut evaluator, x).and_then(|root| {
-            root.map(|root| root.echelon(&mut evaluator, root.z(), &face))
-                .transpose()
-        });
-        let echelon = match echelon {
-            Ok(Some(echelon)) => echelon,
-            Err(Halt::Failed(error)) => return Err(error),
-            _ => return Ok(None),
+        let point = Point {
+            x,
+            value: f64::NAN,
+            gradient,
         };
+        let found = Models::default().of_jacobian(evaluator, &point);
+        let found = found.and_then(|model| match model {
+            Some(Model::Root(root)) => Self::of_root(evaluator, &root, &face).map(Some),
+            Some(Model::Sparse(sparse)) => Self::of_sparse(evaluator, &sparse, &face),
+            _ => Ok(None),
+        });
+        match found {
+            Err(Halt::Failed(error)) => Err(error),
+            found => Ok(found.ok().flatten()),
+        }
+    }
+
+    fn of_root(evaluator: &mut dyn Evaluator, root: &Root, face: &Face) -> Result<Self, Halt> {
+        let (echelon, count) = (root.echelon(evaluator, root.z(), face)?, root.z().len());
         let (rank, mut lengths) = (echelon.rank, vec![0.0; count]);
         for (&variable, &length) in echelon.variables.iter().zip(&echelon.lengths) {
             lengths[variable] = or_one(length);
@@ -63,18 +93,45 @@ impl Uncertainty {
             shares.iter_mut().for_each(|share| *share /= length);
             echelon.unscaled(&shares)
         };
-        let flats = (rank..echelon.variables.len()).map(flat).collect();
-        Ok(Some(Self {
-            root,
+        Ok(Self {
+            inverse: Inverse::Root(root),
             rank,
             lengths,
-            flats,
+            flats: (rank..echelon.variables.len()).map(flat).collect(),
+        })
+    }
+
+    fn of_sparse(
+        evaluator: &mut dyn Evaluator,
+        sparse: &Arc<Sparse>,
+        face: &Face,
+    ) -> Result<Option<Self>, Halt> {
+        let Some(factored) = sparse.balanced(evaluator, face)? else {
+            return Ok(None);
+        };
+        let (units, flats) = (factored.units(), factored.flat_mixtures());
+        let flat = if flats.is_empty() {
+            0
+        } else {
+            factored.count_flats()?
+        };
+        let length = |&unit: &f64| if unit > 0.0 { unit.recip() } else { 0.0 };
+        Ok(Some(Self {
+            rank: (units.len() - face.held().len()).saturating_sub(flat),
+            lengths: units.iter().map(length).collect(),
+            flats: flats.iter().map(|flat| times(flat, units)).collect(),
+            inverse: Inverse::Sparse(Arc::new(factored)),
         }))
     }
 
     /// The number of independent columns.
     pub fn rank(&self) -> usize {
         self.rank
+    }
+
+    /// Whether each variable's error takes a solve of its own.
+    pub fn is_sparse(&self) -> bool {
+        matches!(self.inverse, Inverse::Sparse(_))
     }
 
     /// Whether J determines this variable.
@@ -87,43 +144,67 @@ impl Uncertainty {
     pub fn deviation(&self, gradient: &[f64]) -> f64 {
         let scaled =
             |(slope, &length): (&f64, &f64)| if length > 0.0 { slope / length } else { 0.0 };
-        let steepness = norm(
-            &gradient
-                .iter()
-                .zip(&self.lengths)
-                .map(scaled)
-                .collect::<Vec<_>>(),
-        );
+        let mut scaled: Vec<f64> = gradient.iter().zip(&self.lengths).map(scaled).collect();
+        let steepness = norm(&scaled);
         if (self.flats.iter()).any(|flat| dot(flat, gradient).abs() > UNMOVED * steepness) {
             return f64::INFINITY;
         }
-        let columns = self.root.chunks(gradient.len().max(1));
-        norm(
-            &columns
-                .map(|column| dot(column, gradient))
-                .collect::<Vec<_>>(),
-        )
+        match &self.inverse {
+            Inverse::Root(root) => {
+                let columns = root.chunks(gradient.len().max(1));
+                norm(&columns.map(|it| dot(it, gradient)).collect::<Vec<_>>())
+            }
+            Inverse::Sparse(factored) => {
+                scaled.iter_mut().for_each(|it| *it /= or_one(steepness));
+                steepness * dot(&scaled, &factored.solve(&scaled, f64::EPSILON)).sqrt()
+            }
+        }
     }
 
-    /// The root of each diagonal entry of W W', and W W' scaled to a diagonal of ones. Apart, they
-    /// stay in range whatever the units.
-    pub fn deviations_and_correlations(&self) -> Result<[Vec<f64>; 2], Error> {
-        let count = self.lengths.len();
-        let root = MatRef::from_column_major_slice(&self.root, count, self.rank);
-        let deviations: Vec<f64> = root.row_iter().map(|row| row.norm_l2()).collect();
-        let units = matrix(count, self.rank, |row, column| {
-            root[(row, column)] / or_one(deviations[row])
-        })?;
-        let mut correlations = zeros(count, count)?;
-        let product = MatMut::from_column_major_slice_mut(&mut correlations, count, count);
-        matmul(
-            product,
-            Accum::Replace,
-            &units,
-            units.transpose(),
-            1.0,
-            Par::Seq,
-        );
+    /// For these variables, the root of each diagonal entry of the inverse, and its entries scaled to a
+    /// diagonal of ones. Apart, they stay in range whatever the units.
+    pub fn deviations_and_correlations(&self, indices: &[usize]) -> Result<[Vec<f64>; 2], Error> {
+        let (count, mut correlations) = (indices.len(), zeros(indices.len(), indices.len())?);
+        let mut product = MatMut::from_column_major_slice_mut(&mut correlations, count, count);
+        let deviations = match &self.inverse {
+            Inverse::Root(root) => {
+                let root = MatRef::from_column_major_slice(root, self.lengths.len(), self.rank);
+                let deviations: Vec<f64> =
+                    indices.iter().map(|&it| root.row(it).norm_l2()).collect();
+                let units = matrix(count, self.rank, |row, column| {
+                    root[(indices[row], column)] / or_one(deviations[row])
+                })?;
+                matmul(
+                    product,
+                    Accum::Replace,
+                    &units,
+                    units.transpose(),
+                    1.0,
+                    Par::Seq,
+                );
+                deviations
+            }
+            Inverse::Sparse(factored) => {
+                let mut roots = Vec::with_capacity(count);
+                for (place, &index) in indices.iter().enumerate() {
+                    let mut column = vec![0.0; self.lengths.len()];
+                    if self.lengths[index] > 0.0 && self.determines(index) {
+                        column[index] = 1.0;
+                        column = factored.solve(&column, f64::EPSILON);
+                    }
+                    roots.push(column[index].sqrt());
+                    for other in 0..=place {
+                        let entry =
+                            column[indices[other]] / or_one(roots[other]) / or_one(roots[place]);
+                        (product[(other, place)], product[(place, other)]) = (entry, entry);
+                    }
+                }
+                let pairs = roots.iter().zip(indices);
+                pairs
+                    .map(|(root, &it)| root / or_one(self.lengths[it]))
+                    .collect()
+            }
+        };
         Ok([deviations, correlations])
     }
 }

@@ -4,6 +4,8 @@
 pub(crate) mod dense;
 #[cfg(feature = "dense")]
 pub(crate) mod echelon;
+#[cfg(feature = "dense")]
+pub(crate) mod sparse;
 pub(crate) mod steihaug;
 #[cfg(feature = "dense")]
 pub(crate) mod triangle;

@@ -6,10 +6,14 @@ use std::time::Instant;
 use num_traits::Float;
 
 use super::bounds::Bounds;
+#[cfg(feature = "dense")]
+use super::entries::expect_within;
+#[cfg(feature = "dense")]
+use crate::linalg::sparse::Columns;
 use crate::linalg::vector::{all_finite, combine, sum_over};
 use crate::scalar::Convert;
 use crate::status::Halt;
-use crate::{Curvature, Error, Objective, Status, TakeRows};
+use crate::{Curvature, Entries, Error, Objective, Status, TakeRows};
 
 /// A point with its value and gradient.
 #[derive(Clone, Debug)]
@@ -34,6 +38,14 @@ impl Point {
 pub type TakeRow<'a> =
     dyn FnMut(&[f64], &mut dyn FnMut() -> Result<(), Halt>) -> Result<(), Halt> + 'a;
 
+/// A sparse Jacobian with its residuals, or else the lower triangle of C.
+#[cfg(feature = "dense")]
+#[derive(Debug)]
+pub struct Given {
+    pub matrix: Columns,
+    pub residuals: Option<Vec<f64>>,
+}
+
 pub trait Evaluator {
     /// The relative spacing of the problem's numbers.
     fn epsilon(&self) -> f64;
@@ -57,6 +69,9 @@ pub trait Evaluator {
     fn product(&mut self, x: &[f64], v: &[f64], out: &mut [f64]) -> Result<(), Halt>;
     /// Passes each row of the Jacobian, followed by its residual, to `take`. False if there is none.
     fn jacobian(&mut self, x: &[f64], take: &mut TakeRow) -> Result<bool, Halt>;
+    /// The problem's sparse Jacobian, or failing that its sparse C if `or_curvature`.
+    #[cfg(feature = "dense")]
+    fn entries(&mut self, x: &[f64], or_curvature: bool) -> Result<Option<Given>, Halt>;
 
     /// Evaluates a point that no method asked for, and says whether it is usable. The problem may
     /// refuse it without ending the run.
@@ -88,18 +103,25 @@ pub trait Evaluator {
 
 /// The calls of [`Curvature`], for a method that requires them of its problem.
 #[allow(missing_debug_implementations, reason = "it cannot be named outside")]
+#[cfg_attr(not(feature = "dense"), allow(dead_code))]
 pub struct Calls<P: ?Sized, T> {
     product: Product<P, T>,
     rows: Rows<P, T>,
+    jacobian: Jacobian<P, T>,
+    curvature: Matrix<P, T>,
 }
 
 type Product<P, T> = fn(&mut P, &[T], &[T], &mut [T]) -> Result<(), Error>;
 type Rows<P, T> = fn(&mut P, &[T], &mut TakeRows<T>) -> Result<bool, Error>;
+type Jacobian<P, T> = fn(&mut P, &[T], &mut Vec<T>, &mut Entries<T>) -> Result<bool, Error>;
+type Matrix<P, T> = fn(&mut P, &[T], &mut Entries<T>) -> Result<bool, Error>;
 
 impl<P: Curvature + ?Sized> Calls<P, P::Scalar> {
     pub const OF_CURVATURE: Option<Self> = Some(Self {
         product: P::curvature_product_into,
         rows: P::jacobian_rows,
+        jacobian: P::jacobian_entries,
+        curvature: P::curvature_entries,
     });
 }
 
@@ -271,5 +293,40 @@ impl<P: Objective + ?Sized> Evaluator for Metered<'_, P> {
             }
         })?;
         halt.map_or(Ok(has_rows), Err)
+    }
+
+    #[cfg(feature = "dense")]
+    fn entries(&mut self, x: &[f64], or_curvature: bool) -> Result<Option<Given>, Halt> {
+        self.check_clock()?;
+        let Some(calls) = &self.calls else {
+            return Ok(None);
+        };
+        let (x, mut residuals, mut entries) = (
+            Convert::view(x, &mut self.buffers[0]),
+            Vec::new(),
+            Vec::new(),
+        );
+        let is_jacobian = (calls.jacobian)(self.problem, x, &mut residuals, &mut entries)?;
+        if !(is_jacobian || (or_curvature && (calls.curvature)(self.problem, x, &mut entries)?)) {
+            return Ok(None);
+        }
+        let (name, shape) = match is_jacobian {
+            true => ("Jacobian", [residuals.len(), x.len()]),
+            false => ("curvature matrix", [x.len(); 2]),
+        };
+        expect_within(name, &entries, shape)?;
+        // A fixed variable needs no slope, so it may lack one.
+        let mut is_fixed = vec![false; x.len()];
+        self.bounds.fixed().for_each(|index| is_fixed[index] = true);
+        entries.retain(|&(row, column, _)| {
+            !is_fixed[column] && (is_jacobian || (row >= column && !is_fixed[row]))
+        });
+        let widened = entries
+            .iter()
+            .map(|&(row, column, it)| (row, column, it.widened()));
+        Ok(Some(Given {
+            matrix: Columns::of_entries(shape, widened),
+            residuals: is_jacobian.then(|| residuals.iter().map(|it| it.widened()).collect()),
+        }))
     }
 }

@@ -1,13 +1,14 @@
 //! What an optimizer sees of a problem.
 
 pub(crate) mod bounds;
+pub(crate) mod entries;
 pub(crate) mod evaluator;
 
 use std::ops::ControlFlow;
 
 use num_traits::Zero;
 
-use crate::{Error, Scalar};
+use crate::{Entries, Error, Scalar};
 
 /// A function to minimize, with its gradient.
 ///
@@ -124,6 +125,30 @@ pub trait Curvature: Objective {
         let _ = (x, take);
         Ok(false)
     }
+
+    /// For a least-squares problem with a sparse Jacobian: fills the empty `residuals` and `jacobian`
+    /// at `x`, and returns true. The default returns false.
+    ///
+    /// With more than 200 variables, `LevenbergMarquardt` and `Newton` then use sparse factors.
+    fn jacobian_entries(
+        &mut self,
+        x: &[Self::Scalar],
+        residuals: &mut Vec<Self::Scalar>,
+        jacobian: &mut Entries<Self::Scalar>,
+    ) -> Result<bool, Error> {
+        let _ = (x, residuals, jacobian);
+        Ok(false)
+    }
+
+    /// The same for any problem whose C is sparse. Entries above the diagonal are ignored.
+    fn curvature_entries(
+        &mut self,
+        x: &[Self::Scalar],
+        curvature: &mut Entries<Self::Scalar>,
+    ) -> Result<bool, Error> {
+        let _ = (x, curvature);
+        Ok(false)
+    }
 }
 
 /// What [`Curvature::jacobian_rows`] passes residuals to, with their rows of the Jacobian.
@@ -181,6 +206,23 @@ macro_rules! through_pointer {
                 take: &mut TakeRows<P::Scalar>,
             ) -> Result<bool, Error> {
                 (**self).jacobian_rows(x, take)
+            }
+
+            fn jacobian_entries(
+                &mut self,
+                x: &[P::Scalar],
+                residuals: &mut Vec<P::Scalar>,
+                jacobian: &mut Entries<P::Scalar>,
+            ) -> Result<bool, Error> {
+                (**self).jacobian_entries(x, residuals, jacobian)
+            }
+
+            fn curvature_entries(
+                &mut self,
+                x: &[P::Scalar],
+                curvature: &mut Entries<P::Scalar>,
+            ) -> Result<bool, Error> {
+                (**self).curvature_entries(x, curvature)
             }
         }
     };

@@ -1,7 +1,7 @@
 //! Levenberg-Marquardt as a trust-region method (Moré, 1978).
 
-use super::{Calls, Evaluator, Face, Halt, Point, Start, Stepper, admit_dense};
-use crate::batch::model::{Model, Remainder, Root, Subspace};
+use super::{Calls, Evaluator, Face, Halt, Point, Start, Stepper};
+use crate::batch::model::{Model, Models, Remainder, Subspace};
 use crate::linalg::vector::{dot, norm, scale, times};
 use crate::stop::forecast::{Forecast, Forecaster};
 use crate::{Curvature, Error, Method};
@@ -9,10 +9,10 @@ use crate::{Curvature, Error, Method};
 /// Steps by −(C + λ D)⁻¹ g, where D scales the variables and the damping λ keeps the step within
 /// a region where the quadratic model has proved right.
 ///
-/// It is the first choice for least squares, with the Gauss-Newton matrix as C, and takes up to
-/// 10,000 variables. If the problem [has a Jacobian](Curvature::jacobian_rows) it factors that by
-/// QR, and otherwise builds C from a product for each variable. Run it with
-/// [`minimize`](crate::minimize).
+/// It is the first choice for least squares, with the Gauss-Newton matrix as C. A problem with a
+/// [sparse Jacobian](Curvature::jacobian_entries) can be of any size, and others have up to 10,000
+/// variables. It factors a [dense Jacobian](Curvature::jacobian_rows) by QR, and failing that builds C
+/// from a product for each variable. Run it with [`minimize`](crate::minimize).
 #[derive(Clone, Copy, Debug, Default)]
 #[must_use]
 #[non_exhaustive]
@@ -24,12 +24,12 @@ impl<P: Curvature + ?Sized> Method<P> for LevenbergMarquardt {
 
 impl Start for LevenbergMarquardt {
     fn stepper(self, variables: usize) -> Result<Box<dyn Stepper>, Error> {
-        admit_dense(variables, "NewtonCg")?;
         Ok(Box::new(Region {
             scales: vec![0.0; variables],
             effects: vec![0.0; variables],
             radius: None,
-            root: None,
+            models: Models::default(),
+            model: None,
             remainder: Remainder::new(variables),
         }))
     }
@@ -51,20 +51,21 @@ struct Region {
     /// √Cᵢᵢ at the last point.
     effects: Vec<f64>,
     radius: Option<f64>,
-    /// The factored Jacobian at the current point, if an examination has needed it.
-    root: Option<Root>,
+    models: Models,
+    /// The factored Jacobian or the sparse model at the current point, if an examination has needed it.
+    model: Option<Model>,
     remainder: Option<Remainder>,
 }
 
 impl Region {
-    fn take_root(
+    fn take_model(
         &mut self,
         evaluator: &mut dyn Evaluator,
         point: &Point,
-    ) -> Result<Option<Root>, Halt> {
-        match self.root.take() {
-            None => Root::at(evaluator, &point.x),
-            root => Ok(root),
+    ) -> Result<Option<Model>, Halt> {
+        match self.model.take() {
+            None => self.models.of_jacobian(evaluator, point),
+            model => Ok(model),
         }
     }
 
@@ -156,11 +157,14 @@ impl Forecaster for Region {
         point: &Point,
         face: &Face,
     ) -> Result<Option<Forecast>, Halt> {
-        self.root = self.take_root(evaluator, point)?;
-        self.root
-            .as_ref()
-            .map(|root| root.forecast(evaluator, face))
-            .transpose()
+        self.model = self.take_model(evaluator, point)?;
+        match &self.model {
+            Some(Model::Root(root)) => root.forecast(evaluator, face).map(Some),
+            Some(Model::Sparse(sparse)) if sparse.has_jacobian() => {
+                sparse.forecast(evaluator, face)
+            }
+            _ => Ok(None),
+        }
     }
 }
 
@@ -172,9 +176,9 @@ impl Stepper for Region {
         next: &mut Point,
     ) -> Result<bool, Halt> {
         let face = evaluator.bounds().face(&point.x, &point.gradient);
-        let model = match self.take_root(evaluator, point)? {
-            Some(root) => Model::Root(root),
-            None => match Model::of_products(evaluator, point, &face)? {
+        let model = match self.take_model(evaluator, point)? {
+            Some(model) => model,
+            None => match self.models.of_curvature(evaluator, point, &face)? {
                 Some(model) => model,
                 None => return Ok(false),
             },
@@ -194,9 +198,7 @@ impl Stepper for Region {
             }
         }
         if !(has_moved || self.search(evaluator, &model, point, next, MOST_REFUSALS)?) {
-            if let Model::Root(root) = model {
-                self.root = Some(root);
-            }
+            self.model = Some(model).filter(|it| !matches!(it, Model::Symmetric { .. }));
             return Ok(false);
         }
         if let Some(remainder) = &mut self.remainder {
@@ -206,7 +208,7 @@ impl Stepper for Region {
     }
 
     fn learn(&mut self, _: &Point, _: &Point, _: &Face) {
-        self.root = None;
+        self.model = None;
     }
 }
 

@@ -202,7 +202,7 @@ impl Secant {
 /// An n by n matrix of this size takes 800 MB, and a factorization a few of them.
 const MOST_DENSE_VARIABLES: usize = 10_000;
 
-fn admit_dense(variables: usize, alternative: &'static str) -> Result<(), Error> {
+pub(super) fn admit_dense(variables: usize, alternative: &'static str) -> Result<(), Error> {
     if variables > MOST_DENSE_VARIABLES {
         return Err(Error::TooLarge {
             variables,

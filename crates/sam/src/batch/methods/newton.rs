@@ -1,14 +1,15 @@
-//! Newton's method with a dense matrix.
+//! Newton's method with a factored matrix.
 
 use super::{
-    Calls, Direction, Evaluator, Face, Halt, Point, Start, Stepper, admit_dense, descent, extent,
+    Calls, Direction, Evaluator, Face, Halt, Point, Start, Stepper, descent, extent,
     line_search_setting,
 };
-use crate::batch::model::{Model, Subspace};
+use crate::batch::model::{Models, Subspace};
 use crate::linalg::vector::{norm, times};
 use crate::{Curvature, Error, LineSearch, Method};
 
-/// Steps by −C⁻¹ g, with C built from a product for each of up to 10,000 variables.
+/// Steps by −C⁻¹ g, with a [sparse C](Curvature::curvature_entries) if the problem has one, and
+/// otherwise with C built from a product for each of up to 10,000 variables.
 ///
 /// Where C is not positive definite, its diagonal is raised by twice what it lacks, so the step
 /// leads away from a saddle. Run it with [`minimize`](crate::minimize).
@@ -26,12 +27,11 @@ impl<P: Curvature + ?Sized> Method<P> for Newton {
 
 impl Start for Newton {
     fn stepper(self, variables: usize) -> Result<Box<dyn Stepper>, Error> {
-        admit_dense(variables, "NewtonCg")?;
-        Ok(descent(self, self.search, variables))
+        Ok(descent(Models::default(), self.search, variables))
     }
 }
 
-impl Direction for Newton {
+impl Direction for Models {
     const FLATNESS: f64 = 0.9;
 
     fn propose(
@@ -41,7 +41,7 @@ impl Direction for Newton {
         face: &Face,
         step: &mut [f64],
     ) -> Result<bool, Halt> {
-        let Some(model) = Model::of_products(evaluator, point, face)? else {
+        let Some(model) = self.of_curvature(evaluator, point, face)? else {
             return Ok(false);
         };
         step.fill(0.0);

@@ -3,11 +3,12 @@
 
 use faer::Mat;
 
+use super::sparse::{Factored, System};
 use super::{Model, product};
 use crate::linalg::dense::{Clock, cholesky, matrix, solve, solve_transposed};
 use crate::linalg::flatness;
 use crate::linalg::triangle::Triangle;
-use crate::linalg::vector::{add_scaled, all_finite, dot, norm};
+use crate::linalg::vector::{add_scaled, all_finite, dot, largest, norm};
 use crate::problem::bounds::Face;
 use crate::problem::evaluator::Evaluator;
 use crate::status::Halt;
@@ -18,12 +19,18 @@ const MOST_DAMPINGS: u32 = 30;
 /// A model in its free variables, each divided by its scale.
 pub(in crate::batch) struct Subspace {
     variables: Vec<usize>,
-    /// C, or R with z as one more column.
-    matrix: Mat<f64>,
-    is_root: bool,
+    matrix: Matrix,
     gradient: Vec<f64>,
     /// The least damping at which the matrix is safely positive definite, and its step.
     least: (f64, Option<Damped>),
+}
+
+enum Matrix {
+    Symmetric(Mat<f64>),
+    /// R, with z as one more column.
+    Root(Mat<f64>),
+    /// It keeps a place for the variables that are held.
+    Sparse(System),
 }
 
 #[derive(Clone)]
@@ -57,7 +64,7 @@ impl Subspace {
                     .iter()
                     .map(|&index| moved[index] / scales[index])
                     .collect();
-                (free, part, gradient, 0.0)
+                (free, Matrix::Symmetric(part), gradient, 0.0)
             }
             Model::Root(root) => {
                 let mut z = product(&root.factor, offset);
@@ -80,13 +87,21 @@ impl Subspace {
                 } else {
                     0.0
                 };
-                (echelon.variables, part, gradient, least)
+                (echelon.variables, Matrix::Root(part), gradient, least)
+            }
+            Model::Sparse(sparse) => {
+                let (free, mut moved) = (face.free(scales.len()), sparse.gradient.clone());
+                if largest(offset) > 0.0 {
+                    add_scaled(&mut moved, 1.0, &sparse.bend(offset));
+                }
+                let gradient = free.iter().map(|&it| moved[it] / scales[it]).collect();
+                let system = System::new(sparse.clone(), face, scales, epsilon);
+                (free, Matrix::Sparse(system), gradient, 0.0)
             }
         };
         let mut subspace = Self {
             variables,
             matrix,
-            is_root: matches!(model, Model::Root(_)),
             gradient,
             least: (least, None),
         };
@@ -98,10 +113,15 @@ impl Subspace {
     fn find_least_damping(&mut self, epsilon: f64, clock: &mut Clock) -> Result<(), Halt> {
         let soundness = 100.0 * epsilon;
         self.least.1 = self.damped(self.least.0, soundness, clock)?;
-        if self.least.1.is_some() || !self.matrix.is_all_finite() {
+        let size = match &self.matrix {
+            _ if self.least.1.is_some() => return Ok(()),
+            Matrix::Symmetric(matrix) | Matrix::Root(matrix) => matrix.norm_l2(),
+            Matrix::Sparse(system) => system.size(),
+        };
+        if !size.is_finite() {
             return Ok(());
         }
-        let (mut failing, mut enough) = (soundness, 1.01 * self.matrix.norm_l2().max(soundness));
+        let (mut failing, mut enough) = (soundness, 1.01 * size.max(soundness));
         while enough > 1.5 * failing && enough.is_finite() {
             let middle = failing.sqrt() * enough.sqrt();
             match self.damped(middle, 0.0, clock)? {
@@ -120,11 +140,15 @@ impl Subspace {
         soundness: f64,
         clock: &mut Clock,
     ) -> Result<Option<Damped>, Halt> {
-        let count = self.variables.len();
-        let mut factor = matrix(count, self.matrix.ncols(), |row, column| {
-            self.matrix[(row, column)]
-        })?;
-        let (upper, mut step) = if self.is_root {
+        let (count, own) = match &self.matrix {
+            Matrix::Symmetric(own) | Matrix::Root(own) => (self.variables.len(), own),
+            Matrix::Sparse(system) => {
+                let factored = system.factor(damping, soundness, clock)?;
+                return Ok(factored.and_then(|it| self.sparse_step(&it, system.len())));
+            }
+        };
+        let mut factor = matrix(count, own.ncols(), |row, column| own[(row, column)])?;
+        let (upper, mut step) = if matches!(self.matrix, Matrix::Root(_)) {
             if damping > 0.0 {
                 let mut triangle = Triangle::starting_from(factor)?;
                 for row in 0..count {
@@ -137,7 +161,7 @@ impl Subspace {
         } else {
             (0..count).for_each(|index| factor[(index, index)] += damping);
             let is_definite = cholesky(&mut factor, clock)?;
-            let is_sound = |i: usize| factor[(i, i)].powi(2) > soundness * self.matrix[(i, i)];
+            let is_sound = |i: usize| factor[(i, i)].powi(2) > soundness * own[(i, i)];
             if !(is_definite && (0..count).all(is_sound)) {
                 return Ok(None);
             }
@@ -152,6 +176,18 @@ impl Subspace {
         solve_transposed(upper, &mut unit);
         let stiffness = norm(&unit).powi(-2);
         Ok(all_finite(&step).then_some(Damped { step, stiffness }))
+    }
+
+    fn sparse_step(&self, factored: &Factored, len: usize) -> Option<Damped> {
+        let mut gradient = vec![0.0; len];
+        (self.variables.iter().zip(&self.gradient)).for_each(|(&at, &it)| gradient[at] = it);
+        let whole = factored.best_step(&gradient);
+        let length = norm(&whole);
+        let unit: Vec<f64> = whole.iter().map(|entry| entry / length).collect();
+        all_finite(&whole).then(|| Damped {
+            step: self.variables.iter().map(|&it| whole[it]).collect(),
+            stiffness: dot(&unit, &factored.roughly(&unit)).recip(),
+        })
     }
 
     /// Whether the step with no damping is sound.
@@ -175,9 +211,15 @@ impl Subspace {
         let (mut damping, Some(mut damped)) = self.least.clone() else {
             return Ok(false);
         };
+        // A sparse factorization costs more than a step that is cut a little short loses.
+        let slack = if matches!(self.matrix, Matrix::Sparse(_)) {
+            0.25
+        } else {
+            0.01
+        };
         for _ in 0..MOST_DAMPINGS {
             let excess = norm(&damped.step) / radius - 1.0;
-            if excess <= 0.01 {
+            if excess <= slack {
                 break;
             }
             damping = (damping + damped.stiffness * excess).max(1.01 * damping);

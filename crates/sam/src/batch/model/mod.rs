@@ -1,14 +1,20 @@
-//! A dense quadratic model of f, and its best step within a radius.
+//! A quadratic model of f, and its best step within a radius.
 
 mod damping;
 mod remainder;
 mod root;
+mod sparse;
+
+use std::sync::Arc;
 
 use faer::Mat;
 
 pub(super) use self::damping::Subspace;
 pub(super) use self::remainder::Remainder;
 pub(super) use self::root::Root;
+use self::sparse::Sparsity;
+pub(super) use self::sparse::{Factored, Sparse};
+use super::methods::admit_dense;
 use crate::linalg::dense::matrix;
 use crate::linalg::vector::{add_scaled, all_finite, dot, largest, norm};
 use crate::problem::bounds::Face;
@@ -23,11 +29,55 @@ pub(super) enum Model {
     },
     /// (|R d + z|² − |z|²) / 2.
     Root(Root),
+    Sparse(Arc<Sparse>),
+}
+
+/// Where the models of a run come from. Each call gives `None` for a matrix that is not finite.
+#[derive(Default)]
+pub(super) struct Models(Sparsity);
+
+impl Models {
+    /// A sparse model, or else the result of `dense`.
+    fn sparse_or(
+        &mut self,
+        evaluator: &mut dyn Evaluator,
+        point: &Point,
+        dense: impl FnOnce(&mut dyn Evaluator) -> Result<Option<Model>, Halt>,
+    ) -> Result<Option<Model>, Halt> {
+        let admission = admit_dense(point.x.len(), "NewtonCg");
+        match self.0.model(evaluator, point, admission.is_err())? {
+            None if !self.0.is_sparse() => admission
+                .map_err(Halt::from)
+                .and_then(|()| dense(evaluator)),
+            sparse => Ok(sparse.map(Model::Sparse)),
+        }
+    }
+
+    /// A sparse model, or the factored Jacobian if the problem has one.
+    pub fn of_jacobian(
+        &mut self,
+        evaluator: &mut dyn Evaluator,
+        point: &Point,
+    ) -> Result<Option<Model>, Halt> {
+        self.sparse_or(evaluator, point, |it| {
+            Ok(Root::at(it, &point.x)?.map(Model::Root))
+        })
+    }
+
+    /// A sparse model, or one from products.
+    pub fn of_curvature(
+        &mut self,
+        evaluator: &mut dyn Evaluator,
+        point: &Point,
+        face: &Face,
+    ) -> Result<Option<Model>, Halt> {
+        self.sparse_or(evaluator, point, |it| Model::of_products(it, point, face))
+    }
 }
 
 impl Model {
     /// From a product for each free variable, or `None` if one is not finite.
-    pub fn of_products(
+    fn of_products(
         evaluator: &mut dyn Evaluator,
         point: &Point,
         face: &Face,
@@ -53,6 +103,7 @@ impl Model {
         match self {
             Self::Symmetric { matrix, .. } => matrix[(index, index)].abs().sqrt(),
             Self::Root(root) => root.triangle().col(index).norm_l2(),
+            Self::Sparse(sparse) => sparse.effects[index],
         }
     }
 
@@ -76,6 +127,7 @@ impl Model {
             Self::Root(Root { factor }) => {
                 dot(factor.col_as_slice(row), factor.col_as_slice(column))
             }
+            Self::Sparse(_) => unreachable!("only a small model is corrected, and it is dense"),
         }
     }
 
@@ -84,6 +136,7 @@ impl Model {
         match self {
             Self::Symmetric { matrix, .. } => product(matrix, step),
             Self::Root(root) => root.bend(step),
+            Self::Sparse(sparse) => sparse.bend(step),
         }
     }
 
@@ -97,6 +150,7 @@ impl Model {
                 let image = product(&root.factor, step);
                 -dot(&image, root.z()) - 0.5 * dot(&image, &image)
             }
+            Self::Sparse(sparse) => sparse.promise(step),
         }
     }
 }

@@ -10,7 +10,7 @@ use crate::problem::evaluator::Point;
 use crate::status::Halt;
 
 /// With more variables, a run has too few steps to learn from.
-const MOST_VARIABLES: usize = 200;
+const MOST_VARIABLES: usize = super::sparse::ALWAYS_DENSE;
 /// While a step removes more than this share of f, the residuals may be vanishing.
 const BRISK_FALL: f64 = 0.2;
 

@@ -1,0 +1,62 @@
+//! Shifting Newton's equations until their step leads downhill along the constraints.
+
+use super::kkt::{Kkt, Shifts, System};
+use crate::linalg::dense::Clock;
+use crate::linalg::sparse::frontal::Flaw;
+use crate::status::Halt;
+
+const FIRST_SHIFT: f64 = 1e-4;
+const LEAST_SHIFT: f64 = 1e-30;
+const LARGEST_SHIFT: f64 = 1e40;
+/// The next search starts this far below the last shift, and rises by one of the factors: the larger
+/// if there was no last.
+const FALL: f64 = 3.0;
+const RISES: [f64; 2] = [8.0, 100.0];
+
+/// It remembers the last shift of W that was needed, or 0.
+#[derive(Default)]
+pub(super) struct Inertia(f64);
+
+impl Inertia {
+    /// dv and dy under the least shifts that are found to do. `kkt` keeps their factors.
+    pub fn solve(
+        &mut self,
+        kkt: &mut Kkt,
+        system: System,
+        [gradient, residuals]: [&[f64]; 2],
+        barrier: f64,
+        clock: &mut Clock,
+    ) -> Result<Option<[Vec<f64>; 2]>, Halt> {
+        let mut shifts = Shifts::default();
+        while shifts.variables <= LARGEST_SHIFT {
+            let flaw = match kkt.factor(system, shifts, clock)? {
+                Ok(()) => match kkt.solve(gradient, residuals) {
+                    Some(step) => {
+                        if shifts.variables > 0.0 {
+                            self.0 = shifts.variables;
+                        }
+                        return Ok(Some(step));
+                    }
+                    None if kkt.take_more_care() => continue,
+                    None => Flaw::Singular,
+                },
+                Err(flaw) => flaw,
+            };
+            // Redundant constraints may be all that is wrong.
+            if flaw == Flaw::Singular && shifts.constraints == 0.0 {
+                shifts.constraints = 1e-8 * barrier.powf(0.25);
+                continue;
+            }
+            if shifts.variables == 0.0 {
+                // They were not, so they get another chance to do without.
+                shifts.constraints = 0.0;
+            }
+            shifts.variables = match (shifts.variables, self.0) {
+                (0.0, 0.0) => FIRST_SHIFT,
+                (0.0, last) => (last / FALL).max(LEAST_SHIFT),
+                (shift, last) => shift * RISES[usize::from(shift > 1e5 * last)],
+            };
+        }
+        Ok(None)
+    }
+}

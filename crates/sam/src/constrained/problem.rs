@@ -1,0 +1,73 @@
+//! What the interior-point method sees of a problem.
+
+use crate::{Entries, Error};
+
+/// An objective f and constraints c, with their first and second derivatives.
+///
+/// Each call finds its slices filled with zeros and its entries empty. An `Err` ends the run. A number
+/// that is not finite does not: the line search backs away from it.
+pub trait ConstrainedProblem {
+    /// Writes c(x), and returns f(x).
+    fn values(&mut self, x: &[f64], constraints: &mut [f64]) -> Result<f64, Error>;
+
+    /// Writes the gradient of f, and the Jacobian of c with a row for each constraint.
+    fn slopes(
+        &mut self,
+        x: &[f64],
+        gradient: &mut [f64],
+        jacobian: &mut Entries,
+    ) -> Result<(), Error>;
+
+    /// Writes the Hessian of `weight` f + `multipliers`·c. Entries above the diagonal are ignored.
+    fn hessian(
+        &mut self,
+        x: &[f64],
+        weight: f64,
+        multipliers: &[f64],
+        hessian: &mut Entries,
+    ) -> Result<(), Error>;
+}
+
+/// A [`ConstrainedProblem`] from a closure for each of its methods.
+/// [`InteriorPoint`](crate::InteriorPoint) has an example.
+pub fn from_constraints(
+    values: impl FnMut(&[f64], &mut [f64]) -> f64,
+    slopes: impl FnMut(&[f64], &mut [f64], &mut Entries),
+    hessian: impl FnMut(&[f64], f64, &[f64], &mut Entries),
+) -> impl ConstrainedProblem {
+    Closures(values, slopes, hessian)
+}
+
+struct Closures<V, S, H>(V, S, H);
+
+impl<V, S, H> ConstrainedProblem for Closures<V, S, H>
+where
+    V: FnMut(&[f64], &mut [f64]) -> f64,
+    S: FnMut(&[f64], &mut [f64], &mut Entries),
+    H: FnMut(&[f64], f64, &[f64], &mut Entries),
+{
+    fn values(&mut self, x: &[f64], constraints: &mut [f64]) -> Result<f64, Error> {
+        Ok(self.0(x, constraints))
+    }
+
+    fn slopes(
+        &mut self,
+        x: &[f64],
+        gradient: &mut [f64],
+        jacobian: &mut Entries,
+    ) -> Result<(), Error> {
+        self.1(x, gradient, jacobian);
+        Ok(())
+    }
+
+    fn hessian(
+        &mut self,
+        x: &[f64],
+        weight: f64,
+        multipliers: &[f64],
+        hessian: &mut Entries,
+    ) -> Result<(), Error> {
+        self.2(x, weight, multipliers, hessian);
+        Ok(())
+    }
+}

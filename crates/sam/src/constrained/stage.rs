@@ -1,0 +1,223 @@
+//! A problem with only equalities and bounds.
+//!
+//! Its variables v are x and then some *extras*, each of which enters one equality linearly. An
+//! inequality gets its slack as an extra, and the search for a feasible point adds two more to each row.
+
+use super::scaling::{Scaled, Slopes, Values};
+use crate::linalg::vector::add_scaled;
+
+/// How far a start is pushed from a bound, as a share of its size and of the room between two.
+const PUSH: f64 = 0.01;
+/// The barrier of a lone bound gets this much slope, or it would drive a flat variable away for ever.
+const DAMPING: f64 = 1e-5;
+/// The share of the tolerance by which an inequality is widened, so that it has an inside.
+const WIDENING: f64 = 0.9;
+
+/// Beyond this size, a variable or the objective has run off to infinity.
+pub(super) const HORIZON: f64 = 1e20;
+
+#[derive(Clone)]
+pub(super) struct Point {
+    pub v: Vec<f64>,
+    pub values: Values,
+}
+
+/// It adds `sign` times its value to a row.
+#[derive(Clone, Copy)]
+pub(super) struct Extra {
+    pub row: usize,
+    pub sign: f64,
+}
+
+/// One bound of one variable.
+#[derive(Clone, Copy)]
+pub(super) struct Wall {
+    pub variable: usize,
+    pub limit: f64,
+    /// 1 for a lower bound, and -1 for an upper.
+    pub sign: f64,
+    pub is_alone: bool,
+}
+
+impl Wall {
+    #[inline]
+    pub fn gap(&self, v: &[f64]) -> f64 {
+        self.sign * (v[self.variable] - self.limit)
+    }
+
+    /// The least gap that survives rounding.
+    #[inline]
+    pub fn least_gap(&self) -> f64 {
+        (f64::EPSILON * self.limit.abs()).max(1e-100)
+    }
+
+    fn damping(&self) -> f64 {
+        if self.is_alone { DAMPING } else { 0.0 }
+    }
+}
+
+/// The objective of the search for a feasible point: `penalty` times each extra past the anchor's,
+/// and √μ times a pull towards the anchor.
+#[derive(Clone)]
+pub(super) struct Anchor {
+    pub v: Vec<f64>,
+    pub penalty: f64,
+}
+
+impl Anchor {
+    fn stiffness(&self, variable: usize, barrier: f64) -> f64 {
+        barrier.sqrt() / self.v[variable].powi(2).max(1.0)
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct Stage {
+    /// The length of x.
+    pub variables: usize,
+    pub fixed: Vec<usize>,
+    pub extras: Vec<Extra>,
+    /// What each row must equal.
+    pub targets: Vec<f64>,
+    pub walls: Vec<Wall>,
+    pub anchor: Option<Anchor>,
+}
+
+/// The nearest number that is well within the limits.
+pub(super) fn pushed_inside(value: f64, [low, high]: [f64; 2]) -> f64 {
+    let inside = |limit: f64, sign: f64| match limit.is_finite() {
+        true => limit + sign * PUSH * limit.abs().max(1.0).min(high - low),
+        false => limit,
+    };
+    value.clamp(inside(low, 1.0), inside(high, -1.0))
+}
+
+impl Stage {
+    /// The problem itself, and its point with these x and values.
+    pub fn of(problem: &Scaled, tolerance: f64, mut point: Point) -> (Self, Point) {
+        let variables = point.v.len();
+        let mut stage = Self {
+            variables,
+            fixed: (0..variables).filter(|&it| problem.is_fixed(it)).collect(),
+            extras: Vec::new(),
+            targets: Vec::new(),
+            walls: Vec::new(),
+            anchor: None,
+        };
+        for variable in (0..variables).filter(|&it| !problem.is_fixed(it)) {
+            stage.enclose(variable, problem.bounds[variable]);
+        }
+        for (row, &[low, high]) in problem.limits.iter().enumerate() {
+            stage.targets.push(if low == high { low } else { 0.0 });
+            if low != high {
+                let margin = |limit: f64| {
+                    (WIDENING * tolerance * problem.scales[row].unit)
+                        .max(4.0 * f64::EPSILON * limit.abs())
+                };
+                let limits = match [low - margin(low), high + margin(high)] {
+                    // A slack needs some curvature, so walls stand at the edge of what counts as finite.
+                    [f64::NEG_INFINITY, f64::INFINITY] => [-HORIZON, HORIZON],
+                    limits => limits,
+                };
+                stage.enclose(point.v.len(), limits);
+                stage.extras.push(Extra { row, sign: -1.0 });
+                (point.v).push(pushed_inside(point.values.constraints[row], limits));
+            }
+        }
+        (stage, point)
+    }
+
+    pub fn enclose(&mut self, variable: usize, [low, high]: [f64; 2]) {
+        let is_alone = low.is_finite() != high.is_finite();
+        let finite = [(low, 1.0), (high, -1.0)]
+            .into_iter()
+            .filter(|it| it.0.is_finite());
+        self.walls.extend(finite.map(|(limit, sign)| Wall {
+            variable,
+            limit,
+            sign,
+            is_alone,
+        }));
+    }
+
+    /// By how much each equality fails.
+    pub fn residuals(&self, point: &Point) -> Vec<f64> {
+        let mut residuals = point.values.constraints.clone();
+        add_scaled(&mut residuals, -1.0, &self.targets);
+        for (extra, value) in self.extras.iter().zip(&point.v[self.variables..]) {
+            residuals[extra.row] += extra.sign * value;
+        }
+        residuals
+    }
+
+    /// θ, the sum of their sizes.
+    pub fn violation(&self, point: &Point) -> f64 {
+        self.residuals(point).iter().map(|it| it.abs()).sum()
+    }
+
+    /// φ, the objective with a barrier of this weight at each wall.
+    pub fn merit(&self, point: &Point, barrier: f64) -> f64 {
+        let of_wall = |wall: &Wall| wall.damping() * wall.gap(&point.v) - wall.gap(&point.v).ln();
+        let objective = self
+            .anchor
+            .as_ref()
+            .map_or(point.values.objective, |anchor| {
+                let (own, misses) = point.v.split_at(anchor.v.len());
+                let pull = |it: usize| {
+                    0.5 * anchor.stiffness(it, barrier) * (own[it] - anchor.v[it]).powi(2)
+                };
+                anchor.penalty * misses.iter().sum::<f64>() + (0..own.len()).map(pull).sum::<f64>()
+            });
+        objective + barrier * self.walls.iter().map(of_wall).sum::<f64>()
+    }
+
+    /// The gradient of φ, with `pressure(index)` in place of each barrier's own μ / gap.
+    pub fn gradient(
+        &self,
+        v: &[f64],
+        slopes: &Slopes,
+        barrier: f64,
+        pressure: impl Fn(usize) -> f64,
+    ) -> Vec<f64> {
+        let slope = |index: usize| match &self.anchor {
+            None => slopes.gradient.get(index).copied().unwrap_or(0.0),
+            Some(anchor) if index >= anchor.v.len() => anchor.penalty,
+            Some(anchor) => anchor.stiffness(index, barrier) * (v[index] - anchor.v[index]),
+        };
+        let mut gradient: Vec<f64> = (0..v.len()).map(slope).collect();
+        for (index, wall) in self.walls.iter().enumerate() {
+            gradient[wall.variable] += wall.sign * (barrier * wall.damping() - pressure(index));
+        }
+        gradient
+    }
+
+    /// Adds what the equalities give to the gradient of the Lagrangian.
+    pub fn add_forces(&self, gradient: &mut [f64], slopes: &Slopes, y: &[f64]) {
+        add_scaled(gradient, 1.0, &slopes.jacobian.transposed_times(y));
+        for (entry, extra) in gradient[self.variables..].iter_mut().zip(&self.extras) {
+            *entry += extra.sign * y[extra.row];
+        }
+    }
+
+    /// What the anchor and the walls, with their multipliers z, add to the diagonal of the Hessian.
+    pub fn diagonal(&self, v: &[f64], z: &[f64], barrier: f64) -> Vec<f64> {
+        let mut diagonal = vec![0.0; v.len()];
+        if let Some(anchor) = &self.anchor {
+            (0..anchor.v.len()).for_each(|it| diagonal[it] = anchor.stiffness(it, barrier));
+        }
+        (self.walls.iter().zip(z)).for_each(|(wall, z)| diagonal[wall.variable] += z / wall.gap(v));
+        self.fixed.iter().for_each(|&it| diagonal[it] = 1.0);
+        diagonal
+    }
+
+    /// `from + length * step`, kept off the walls that rounding would put it on.
+    pub fn moved(&self, from: &[f64], length: f64, step: &[f64]) -> Vec<f64> {
+        let mut v = from.to_vec();
+        add_scaled(&mut v, length, step);
+        for wall in &self.walls {
+            if wall.gap(&v) < wall.least_gap() {
+                v[wall.variable] = wall.limit + wall.sign * wall.least_gap().min(wall.gap(from));
+            }
+        }
+        v
+    }
+}

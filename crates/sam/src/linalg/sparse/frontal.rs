@@ -1,0 +1,249 @@
+//! L D L' of a symmetric indefinite matrix, with its inertia, by the multifrontal method.
+//!
+//! faer gives the order and the tree of fronts. Its own factorizations cannot leave a pivot that is
+//! too small for a later front, and without that neither the solution nor the inertia can be trusted.
+
+use faer::sparse::linalg::SupernodalThreshold;
+use faer::sparse::linalg::cholesky::SymbolicCholeskyRaw;
+
+use super::front::{Front, Pivot, Tally};
+use super::order::analyse;
+use super::{Columns, admit};
+use crate::Error;
+use crate::linalg::dense::Clock;
+use crate::linalg::vector::{add_scaled, dot, or_one};
+use crate::status::Halt;
+
+/// Rounds of scaling the rows towards one size (Ruiz, 2001).
+const BALANCINGS: usize = 3;
+
+/// The fronts of a pattern, each after its children.
+pub(crate) struct Tree(Vec<Node>);
+
+struct Node {
+    /// Those that it should eliminate come first.
+    variables: Vec<usize>,
+    own: usize,
+    parent: Option<usize>,
+    /// The column and the place of each entry of the matrix that goes into it.
+    entries: Vec<(usize, usize)>,
+}
+
+/// What a front leaves for its parent. Its first variables are those that it could not eliminate.
+struct Remainder {
+    variables: Vec<usize>,
+    delayed: usize,
+    /// The lower triangle, by columns.
+    entries: Vec<f64>,
+}
+
+pub(crate) struct Factors {
+    scales: Vec<f64>,
+    /// For each front, how many variables it has and how many it eliminated.
+    fronts: Vec<[usize; 2]>,
+    variables: Vec<usize>,
+    /// Each column of L, from below its diagonal.
+    lower: Vec<f64>,
+    pivots: Vec<Pivot>,
+}
+
+/// How the inertia differs from what was wanted.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Flaw {
+    /// A zero eigenvalue, or too few negative ones.
+    Singular,
+    TooManyNegatives,
+}
+
+impl Tree {
+    pub fn of(lower: &Columns) -> Result<Self, Error> {
+        let symbolic = analyse(lower, SupernodalThreshold::FORCE_SUPERNODAL)?;
+        let (order, places) = symbolic.perm().expect("it was given an order").arrays();
+        let SymbolicCholeskyRaw::Supernodal(supernodes) = symbolic.raw() else {
+            // With no work to share, as in a diagonal matrix, faer makes no supernodes.
+            return Ok(Self::of_one_front_each(lower));
+        };
+        let (begins, ends) = (supernodes.supernode_begin(), supernodes.supernode_end());
+        let node_of = |place: usize| ends.partition_point(|&end| end <= place);
+        let node = |index: usize| {
+            let (own, below) = (
+                begins[index]..ends[index],
+                supernodes.supernode(index).pattern(),
+            );
+            let all = own.clone().chain(below.iter().copied());
+            Node {
+                variables: all.map(|place| order[place]).collect(),
+                own: own.len(),
+                parent: below.first().map(|&place| node_of(place)),
+                entries: Vec::new(),
+            }
+        };
+        let mut nodes: Vec<Node> = (0..supernodes.n_supernodes()).map(node).collect();
+        for (entry, (row, column, _)) in lower.entries().enumerate() {
+            nodes[node_of(places[row].min(places[column]))]
+                .entries
+                .push((column, entry));
+        }
+        Ok(Self(nodes))
+    }
+
+    fn of_one_front_each(diagonal: &Columns) -> Self {
+        let node = |column: usize| Node {
+            variables: vec![column],
+            own: 1,
+            parent: None,
+            entries: diagonal.span(column).map(|entry| (column, entry)).collect(),
+        };
+        Self((0..diagonal.width()).map(node).collect())
+    }
+
+    /// Factors a matrix that should have a negative eigenvalue for each row from `first_constraint`
+    /// on, and otherwise positive ones. A pivot may be `threshold` times the rest of its column.
+    pub fn factor(
+        &self,
+        lower: &Columns,
+        first_constraint: usize,
+        threshold: f64,
+        clock: &mut Clock,
+    ) -> Result<Result<Factors, Flaw>, Halt> {
+        let mut factors = Factors {
+            scales: balancing(lower),
+            fronts: Vec::with_capacity(self.0.len()),
+            variables: Vec::new(),
+            lower: Vec::new(),
+            pivots: Vec::new(),
+        };
+        let mut tally = Tally {
+            threshold,
+            first_constraint,
+            pivots: Vec::with_capacity(lower.height),
+            negatives: 0,
+            is_singular: false,
+        };
+        let mut waiting: Vec<Vec<Remainder>> = self.0.iter().map(|_| Vec::new()).collect();
+        let (mut front, mut places) = (Front::default(), vec![0; lower.height]);
+        let wanted = lower.height - first_constraint;
+        for (index, node) in self.0.iter().enumerate() {
+            let children = std::mem::take(&mut waiting[index]);
+            let delayed = children.iter().flat_map(|it| &it.variables[..it.delayed]);
+            front.variables.clear();
+            // Its own go first, since they may make pivots of those that were delayed.
+            let (own, below) = node.variables.split_at(node.own);
+            (front.variables).extend(own.iter().chain(delayed).chain(below));
+            admit(factors.lower.len() + front.size() * front.size() / 2)?;
+            front.clear();
+            (front.variables.iter().enumerate()).for_each(|(place, &it)| places[it] = place);
+            for &(column, entry) in &node.entries {
+                let (row, scales) = (lower.rows[entry], &factors.scales);
+                let scaled = lower.values[entry] * scales[row] * scales[column];
+                front.add(places[row], places[column], scaled);
+            }
+            children
+                .into_iter()
+                .for_each(|it| it.add_to(&mut front, &places));
+
+            let candidates = front.size() - below.len();
+            front.eliminate(candidates, &mut tally, clock)?;
+            if tally.negatives > wanted {
+                return Ok(Err(Flaw::TooManyNegatives));
+            } else if tally.is_singular || (node.parent.is_none() && front.done < candidates) {
+                return Ok(Err(Flaw::Singular));
+            }
+            factors.keep(&front);
+            if let Some(parent) = node.parent {
+                waiting[parent].push(Remainder::of(&front, candidates));
+            }
+        }
+        factors.pivots = tally.pivots;
+        Ok((tally.negatives == wanted)
+            .then_some(factors)
+            .ok_or(Flaw::Singular))
+    }
+}
+
+fn balancing(lower: &Columns) -> Vec<f64> {
+    let mut scales = vec![1.0; lower.height];
+    for _ in 0..BALANCINGS {
+        let mut sizes = vec![0.0_f64; lower.height];
+        lower.entries().for_each(|(row, column, entry)| {
+            let size = (entry * scales[row] * scales[column]).abs();
+            (sizes[row], sizes[column]) = (sizes[row].max(size), sizes[column].max(size));
+        });
+        (scales.iter_mut().zip(sizes)).for_each(|(scale, size)| *scale /= or_one(size).sqrt());
+    }
+    scales
+}
+
+impl Remainder {
+    fn of(front: &Front, candidates: usize) -> Self {
+        let left = front.size() - front.done;
+        let mut entries = Vec::with_capacity(left * (left + 1) / 2);
+        (front.done..front.size())
+            .for_each(|it| entries.extend_from_slice(&front.column(it)[it..]));
+        Self {
+            variables: front.variables[front.done..].to_vec(),
+            delayed: candidates - front.done,
+            entries,
+        }
+    }
+
+    fn add_to(mut self, front: &mut Front, places: &[usize]) {
+        (self.variables.iter_mut()).for_each(|variable| *variable = places[*variable]);
+        let mut entries = self.entries.iter();
+        for (index, &column) in self.variables.iter().enumerate() {
+            for (&row, &entry) in self.variables[index..].iter().zip(&mut entries) {
+                front.add(row, column, entry);
+            }
+        }
+    }
+}
+
+impl Factors {
+    fn keep(&mut self, front: &Front) {
+        self.fronts.push([front.size(), front.done]);
+        self.variables.extend_from_slice(&front.variables);
+        (0..front.done).for_each(|it| self.lower.extend_from_slice(&front.column(it)[it + 1..]));
+    }
+
+    /// v ← A⁻¹ v.
+    pub fn solve(&self, v: &mut [f64]) {
+        let rescale = |v: &mut [f64]| v.iter_mut().zip(&self.scales).for_each(|(v, it)| *v *= it);
+        let gather = |v: &[f64], own: &[usize], local: &mut Vec<f64>| {
+            local.clear();
+            local.extend(own.iter().map(|&variable| v[variable]));
+        };
+        rescale(v);
+        let (mut variables, mut entries, mut pivots, mut local) = (0, 0, 0, Vec::new());
+        for &[size, done] in &self.fronts {
+            let own = &self.variables[variables..][..size];
+            gather(v, own, &mut local);
+            for column in 0..done {
+                let (known, below) = local.split_at_mut(column + 1);
+                add_scaled(below, -known[column], &self.lower[entries..]);
+                entries += below.len();
+            }
+            let mut carried = 0.0;
+            for (column, pivot) in self.pivots[pivots..][..done].iter().enumerate() {
+                let (here, next) = (local[column], local.get(column + 1).unwrap_or(&0.0));
+                local[column] = carried + pivot.own * here + pivot.next * next;
+                carried = pivot.next * here;
+            }
+            own.iter()
+                .zip(&local)
+                .for_each(|(&it, &entry)| v[it] = entry);
+            (variables, pivots) = (variables + size, pivots + done);
+        }
+        for &[size, done] in self.fronts.iter().rev() {
+            variables -= size;
+            let own = &self.variables[variables..][..size];
+            gather(v, own, &mut local);
+            for column in (0..done).rev() {
+                let below = &local[column + 1..];
+                entries -= below.len();
+                local[column] -= dot(below, &self.lower[entries..][..below.len()]);
+                v[own[column]] = local[column];
+            }
+        }
+        rescale(v);
+    }
+}

@@ -126,3 +126,17 @@ fn sparse_derivatives() -> Outcome {
     );
     Ok(())
 }
+
+#[test]
+fn constraints() -> Outcome {
+    let solution = Constrained::new(|x| x[0] + x[1])
+        .bounds(&[-0.6, -INF], &[INF, INF])
+        .subject_to(|x| vec![x[0] * x[0] + x[1] * x[1]], &[-INF], &[1.0])
+        .minimize(&[2.0, 2.0])?;
+    assert!(solution.converged() && solution.iterations() < 50);
+    near(solution.x(), &[-0.6, -0.8], 1e-6);
+    near(&[solution.value()], &[-1.4], 1e-6);
+    // Signs follow the Lagrangian f + λ'c.
+    near(solution.multipliers(), &[0.625], 1e-6);
+    Ok(())
+}

@@ -5,6 +5,7 @@ mod awkward_problems;
 mod bounds;
 #[path = "../../examples/common/mod.rs"]
 mod common;
+mod constraints;
 mod curve_fits;
 mod false_successes;
 #[cfg(feature = "safetensors")]
@@ -18,6 +19,7 @@ mod online;
 mod paper;
 mod published;
 mod samples;
+mod sparse_fits;
 mod stopping;
 mod training;
 

@@ -1,9 +1,10 @@
-//! One engine on one workload, as compare.py asks for it, or `costs`, `models` or `field`.
+//! One engine on one workload, as compare.py asks for it, or `costs`, `models`, `field` or `solvers`.
 
 mod by_hand;
 mod costs;
 mod engines;
 mod models;
+mod solvers;
 mod workloads;
 
 use std::path::Path;
@@ -41,6 +42,11 @@ fn main() -> std::io::Result<()> {
         };
         models::print_all(rows, Path::new(folder), filters);
         return Ok(());
+    }
+    if let [command, folder] = &arguments[..]
+        && command == "solvers"
+    {
+        return solvers::save_all(Path::new(folder));
     }
     let [name, workload, folder] = &arguments[..] else {
         costs::print_all();

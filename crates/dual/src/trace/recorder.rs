@@ -137,11 +137,12 @@ fn evaluate(op: Op, a: Var, b: Var, is_guard: bool) -> Var {
     }
     #[inline(never)]
     fn follow(recording: &mut Recording, op: Op, a: Var, b: Var, is_guard: bool) -> Var {
-        let (op, operands) = match op {
-            Op::Mul if a.tag != b.tag => (op, [a, b, a]),
-            Op::Mul | Op::Square => (Op::Square, [a; 3]),
-            _ => (op, [a, b, a]),
+        let (op, b) = match op {
+            Op::Mul if a.tag != b.tag => (op, b),
+            Op::Mul | Op::Square => (Op::Square, a),
+            _ => (op, b),
         };
+        let operands = (a, b, a);
         let outcome = recording.follow(Call {
             op,
             is_guard,
@@ -205,7 +206,7 @@ pub(crate) fn multiply_add(operands @ [a, b, c]: [Var; 3]) -> Var {
             true => recording.follow(Call {
                 op,
                 is_guard,
-                operands,
+                operands: (a, b, c),
             }),
             false => recording.multiply_add(operands),
         };

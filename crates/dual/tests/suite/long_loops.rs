@@ -6,7 +6,7 @@ use dual::{Array, Dual, Error, Function, Planning, Real, Var, VectorFunction};
 use crate::{Outcome, assert_close, assert_near, dot, scattered};
 
 /// Less than a recording of two million operations takes.
-const LIMIT: usize = 48 << 20;
+const LIMIT: usize = 64 << 20;
 const POINTS: [[f64; 3]; 2] = [[0.7, -0.4, 0.9], [0.6, -0.3, 1.1]];
 const V: [f64; 3] = [1.0, 0.5, -2.0];
 

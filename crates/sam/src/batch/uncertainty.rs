@@ -109,7 +109,7 @@ impl Uncertainty {
         let Some(factored) = sparse.balanced(evaluator, face)? else {
             return Ok(None);
         };
-        let (units, flats) = (factored.units(), factored.flat_mixtures());
+        let (units, flats) = (factored.units(), factored.flat_mixtures(2));
         let flat = if flats.is_empty() {
             0
         } else {

@@ -85,6 +85,10 @@ impl Filter {
         }
     }
 
+    pub fn is_slight(&self, standing: Standing) -> bool {
+        standing.violation <= self.slight
+    }
+
     pub fn clear(&mut self) {
         self.corners.clear();
     }
@@ -101,10 +105,10 @@ impl Filter {
     }
 
     pub fn judge(&self, origin: Origin, trial: Standing, length: f64) -> Verdict {
-        let Standing { violation, merit } = origin.standing;
+        let merit = origin.standing.merit;
         // No gain in θ is worth a leap of φ by many orders.
         let is_wild = trial.merit - merit > 1e5 * merit.abs().max(10.0);
-        let is_better = match violation <= self.slight && origin.is_for_merit(length) {
+        let is_better = match self.is_slight(origin.standing) && origin.is_for_merit(length) {
             true => origin.delivers(trial, length),
             false => !is_wild && trial.beats(origin.standing.corner()),
         };
@@ -137,7 +141,7 @@ impl Filter {
             (origin.standing.violation, -origin.slope, VIOLATION_MARGIN);
         if fall > 0.0 {
             least = least.min(MERIT_MARGIN * violation / fall);
-            if violation <= self.slight {
+            if self.is_slight(origin.standing) {
                 least = least.min(violation.powf(POWERS[1]) / fall.powf(POWERS[0]));
             }
         }

@@ -6,7 +6,7 @@
 //! | [`stage`] | what is being solved: the problem with slacks, or the search for a feasible point |
 //! | [`kkt`], [`inertia`] | Newton's equations, and the shifts that make their step lead downhill |
 //! | [`phase`] | an iterate with its barrier, and the step from it |
-//! | [`filter`], [`search`], [`correction`] | which points are better, and how one is found |
+//! | [`filter`], [`search`], [`correction`], [`watchdog`] | which points are better, and how one is found |
 //! | [`restoration`] | what to do when none is |
 //! | [`optimality`] | when the run has converged |
 //! | [`run`] | the loop |
@@ -25,3 +25,4 @@ mod search;
 pub(crate) mod settings;
 pub(crate) mod solution;
 mod stage;
+mod watchdog;

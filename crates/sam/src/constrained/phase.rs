@@ -5,6 +5,7 @@ use super::inertia::Inertia;
 use super::kkt::{Kkt, Shifts, System};
 use super::scaling::{Scaled, Slopes};
 use super::stage::{Point, Stage, Wall};
+use super::watchdog::Watchdog;
 use crate::linalg::sparse::Columns;
 use crate::linalg::vector::{add_scaled, largest};
 use crate::status::Halt;
@@ -37,6 +38,7 @@ pub(super) struct State {
     pub z: Vec<f64>,
 }
 
+#[derive(Clone)]
 pub(super) struct Direction {
     pub v: Vec<f64>,
     pub y: Vec<f64>,
@@ -52,6 +54,7 @@ pub(super) struct Phase {
     /// Steps in a row that rounding swallowed, and that the filter had no say in.
     pub idle_steps: u32,
     pub unfiltered_steps: u32,
+    pub watchdog: Watchdog,
 }
 
 /// The sizes of what is left of the conditions for a minimum of the barrier problem.
@@ -71,6 +74,7 @@ impl Phase {
             inertia: Inertia::default(),
             idle_steps: 0,
             unfiltered_steps: 0,
+            watchdog: Watchdog::default(),
         }
     }
 
@@ -120,8 +124,14 @@ impl Phase {
             *z = self.barrier / wall.gap(&point.v);
         }
         self.filter.clear();
-        (self.inertia, self.idle_steps, self.unfiltered_steps) = Default::default();
+        self.inertia = Inertia::default();
+        self.forget_steps();
         self.estimate_multipliers(tools)
+    }
+
+    /// For a move that was no step of its own.
+    pub fn forget_steps(&mut self) {
+        (self.idle_steps, self.unfiltered_steps, self.watchdog) = Default::default();
     }
 
     pub fn errors(&self, state: &State, barrier: f64) -> Errors {
@@ -163,7 +173,7 @@ impl Phase {
         {
             self.barrier = (0.2 * self.barrier).min(self.barrier.powf(1.5)).max(least);
             self.filter.clear();
-            is_forced = false;
+            (self.watchdog, is_forced) = Default::default();
         }
     }
 

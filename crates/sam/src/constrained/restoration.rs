@@ -61,7 +61,7 @@ fn hand_back(main: &mut Phase, search: &State) {
     state.y.fill(0.0);
     let values = search.point.values.clone();
     (state.point, state.slopes) = (Point { v, values }, search.slopes.clone());
-    (main.idle_steps, main.unfiltered_steps) = (0, 0);
+    main.forget_steps();
 }
 
 /// The state of the main phase with x moved a little, if it can be evaluated there.
@@ -137,6 +137,7 @@ impl Run<'_, '_> {
                 // Its own equalities can always be met.
                 close_equalities(main, &mut search.state.point, search.barrier);
                 search.filter.clear();
+                search.forget_steps();
                 continue;
             }
             if has_moved {

@@ -158,13 +158,8 @@ impl<'p> Run<'p, '_> {
 
     /// The largest violation of a constraint, in its own units.
     fn violation(&self, values: &Values) -> f64 {
-        let problem = &self.tools.problem;
-        let each = (values
-            .constraints
-            .iter()
-            .zip(&problem.limits)
-            .zip(&problem.scales))
-        .map(|((&value, &limits), scale)| excess(value, limits) / scale.factor);
+        let pairs = values.given.1.iter().zip(&self.tools.problem.given_limits);
+        let each = pairs.map(|(&value, &limits)| excess(value, limits));
         each.fold(
             0.0,
             |most, it| if it > most || it.is_nan() { it } else { most },
@@ -182,7 +177,7 @@ impl<'p> Run<'p, '_> {
             iteration: self.iterations,
             evaluations: self.tools.problem.evaluations,
             x: phase.x(),
-            value: state.point.values.objective / factor,
+            value: state.point.values.given.0,
             gradient: &gradient,
             violation: self.violation(&state.point.values),
         };
@@ -199,12 +194,9 @@ impl<'p> Run<'p, '_> {
     /// With no multipliers yet.
     fn solution(&self, status: Status, x: Vec<f64>, values: &Values) -> ConstrainedSolution {
         let problem = &self.tools.problem;
-        let constraints = values.constraints.iter().zip(&problem.scales);
         ConstrainedSolution {
-            value: values.objective / problem.objective.factor,
-            constraints: constraints
-                .map(|(value, scale)| value / scale.factor)
-                .collect(),
+            value: values.given.0,
+            constraints: values.given.1.clone(),
             multipliers: vec![0.0; problem.limits.len()],
             bound_multipliers: vec![0.0; x.len()],
             violation: self.violation(values),

@@ -21,6 +21,8 @@ pub(super) type Limits = Vec<[f64; 2]>;
 pub(super) struct Values {
     pub objective: f64,
     pub constraints: Vec<f64>,
+    /// The same before they were scaled.
+    pub given: (f64, Vec<f64>),
 }
 
 #[derive(Clone)]
@@ -32,7 +34,6 @@ pub(super) struct Slopes {
 /// How one function is scaled.
 #[derive(Clone, Copy)]
 pub(super) struct Scale {
-    /// A power of 2, so that scaling rounds nothing.
     pub factor: f64,
     /// What tolerances are relative to, once scaled.
     pub unit: f64,
@@ -46,14 +47,13 @@ impl Scale {
 
     /// For a function with this largest slope at the start, and this `size` of all else there.
     fn of(steepness: f64, size: f64) -> Self {
-        let power = |factor: f64| factor.log2().round().exp2();
         match or_one(size.max(steepness)) {
             size @ ..SMALL => Self {
-                factor: power(size.recip()),
+                factor: size.recip(),
                 unit: 1.0,
             },
             _ => {
-                let factor = power((STEEPEST / steepness).clamp(1e-8, 1.0));
+                let factor = (STEEPEST / steepness).clamp(1e-8, 1.0);
                 Self {
                     factor,
                     unit: factor,
@@ -66,8 +66,9 @@ impl Scale {
 pub(super) struct Scaled<'a> {
     problem: &'a mut dyn ConstrainedProblem,
     pub bounds: Limits,
-    /// Those of the constraints, scaled.
+    /// Those of the constraints, scaled and as they were given.
     pub limits: Limits,
+    pub given_limits: Limits,
     pub objective: Scale,
     pub scales: Vec<Scale>,
     pub evaluations: u64,
@@ -84,6 +85,7 @@ impl<'a> Scaled<'a> {
             bounds,
             objective: Scale::NONE,
             scales: vec![Scale::NONE; limits.len()],
+            given_limits: limits.clone(),
             limits,
             evaluations: 0,
             most_evaluations: u64::MAX,
@@ -114,6 +116,7 @@ impl<'a> Scaled<'a> {
     }
 
     fn scale_values(&self, values: &mut Values) {
+        values.given = (values.objective, values.constraints.clone());
         values.objective *= self.objective.factor;
         (values.constraints.iter_mut().zip(&self.scales))
             .for_each(|(value, it)| *value *= it.factor);
@@ -138,6 +141,7 @@ impl<'a> Scaled<'a> {
         let mut values = Values {
             objective: f64::NAN,
             constraints: vec![f64::NAN; self.limits.len()],
+            given: Default::default(),
         };
         if self.evaluations > 0 {
             self.check_clock()?;
@@ -149,8 +153,8 @@ impl<'a> Scaled<'a> {
             self.evaluations += 1;
             values.constraints.fill(0.0);
             values.objective = self.problem.values(x, &mut values.constraints)?;
-            self.scale_values(&mut values);
         }
+        self.scale_values(&mut values);
         Ok(values)
     }
 

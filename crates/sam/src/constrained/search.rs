@@ -2,6 +2,7 @@
 
 use super::filter::{Origin, Verdict};
 use super::phase::{Direction, Errors, Phase, State, Tools};
+use super::watchdog::Course;
 use crate::linalg::vector::dot;
 use crate::status::Halt;
 
@@ -11,19 +12,19 @@ const MOST_UNFILTERED: u32 = 10;
 impl Phase {
     /// Moves to a better iterate, or says that it found none.
     pub fn step(&mut self, tools: &mut Tools) -> Result<bool, Halt> {
-        let Some(direction) = self.direction(tools)? else {
-            return Ok(false);
+        let (direction, is_retry) = match self.watch(tools)? {
+            Course::Moved => return Ok(true),
+            Course::Stuck => return Ok(false),
+            Course::Search(direction) => (direction, false),
+            Course::Retry(direction) => (direction, true),
         };
-        let origin = Origin {
-            standing: self.standing(&self.state.point),
-            slope: dot(&self.merit_gradient(), &direction.v),
-        };
+        let origin = self.origin(&direction);
         let is_idle = self.is_swallowed(&direction.v, 1.0) && origin.standing.violation <= 1e-4;
         self.idle_steps = if is_idle { self.idle_steps + 1 } else { 0 };
         let next = if is_idle {
             // Only the multipliers can still improve.
             self.longest_step(tools, &direction, self.room(&direction.v))?
-        } else if let Some(next) = self.search(tools, origin, &direction)? {
+        } else if let Some(next) = self.search(tools, origin, &direction, is_retry)? {
             self.unfiltered_steps = 0;
             Some(next)
         } else {
@@ -33,13 +34,20 @@ impl Phase {
         Ok(next.map(|next| self.state = next).is_some())
     }
 
+    pub fn origin(&self, direction: &Direction) -> Origin {
+        Origin {
+            standing: self.standing(&self.state.point),
+            slope: dot(&self.merit_gradient(), &direction.v),
+        }
+    }
+
     /// Whether a step is within the rounding of every variable.
     fn is_swallowed(&self, step: &[f64], length: f64) -> bool {
         let mut pairs = step.iter().zip(&self.state.point.v);
         pairs.all(|(step, v)| (length * step).abs() <= 10.0 * f64::EPSILON * v.abs().max(1e-8))
     }
 
-    fn longest_step(
+    pub fn longest_step(
         &self,
         tools: &mut Tools,
         direction: &Direction,
@@ -51,14 +59,16 @@ impl Phase {
         }
     }
 
+    /// If `is_retry`, the longest step is known to fail.
     fn search(
         &mut self,
         tools: &mut Tools,
         origin: Origin,
         direction: &Direction,
+        is_retry: bool,
     ) -> Result<Option<State>, Halt> {
         let (longest, least) = (self.room(&direction.v), self.filter.least_length(origin));
-        let (mut length, mut was_blocked) = (longest, false);
+        let (mut length, mut was_blocked) = (if is_retry { 0.5 * longest } else { longest }, false);
         while length == longest || (length > least && !self.is_swallowed(&direction.v, length)) {
             if let Some(point) = self.trial(tools, &direction.v, length)? {
                 let standing = self.standing(&point);
@@ -72,6 +82,7 @@ impl Phase {
                 if let Some(next) = next {
                     let standing = self.standing(&next.point);
                     self.filter.note_step(origin, standing, length, was_blocked);
+                    self.watchdog.note_search(length < longest);
                     return Ok(Some(next));
                 }
                 was_blocked = verdict == Verdict::Filtered;

@@ -11,7 +11,7 @@ const PUSH: f64 = 0.01;
 /// The barrier of a lone bound gets this much slope, or it would drive a flat variable away for ever.
 const DAMPING: f64 = 1e-5;
 /// The share of the tolerance by which an inequality is widened, so that it has an inside.
-const WIDENING: f64 = 0.9;
+const WIDENING: f64 = 0.99;
 
 /// Beyond this size, a variable or the objective has run off to infinity.
 pub(super) const HORIZON: f64 = 1e20;

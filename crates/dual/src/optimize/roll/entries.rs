@@ -2,12 +2,15 @@
 
 use super::listing::Source;
 use super::template::Column;
+use crate::ir::Slot;
 
 #[derive(Clone, Debug)]
 pub(super) enum Entries {
     /// The column is uniform.
     Same,
     Constants(Vec<f64>),
+    Slots(Vec<Slot>),
+    /// Of any kinds.
     Sources(Vec<Source>),
 }
 
@@ -17,7 +20,7 @@ impl Entries {
         match (column.is_uniform, column.is_constant) {
             (true, _) => Self::Same,
             (false, true) => Self::Constants(Vec::new()),
-            (false, false) => Self::Sources(Vec::new()),
+            (false, false) => Self::Slots(Vec::new()),
         }
     }
 
@@ -27,6 +30,7 @@ impl Entries {
         match (&mut *self, source) {
             (Self::Same, _) if source == column.first => {}
             (Self::Constants(values), Source::Constant(bits)) => values.push(f64::from_bits(bits)),
+            (Self::Slots(slots), Source::Slot(slot)) => slots.push(slot),
             (Self::Sources(sources), _) => sources.push(source),
             _ => self.widen(source, column, len),
         }
@@ -36,8 +40,12 @@ impl Entries {
     fn widen(&mut self, source: Source, column: &mut Column, len: usize) {
         column.is_uniform = false;
         column.is_constant &= matches!(source, Source::Constant(_));
-        let old = std::mem::replace(self, Self::after(column));
-        let first = column.first;
+        let wider = match (&*self, column.first, source) {
+            (Self::Same, ..) if column.is_constant => Self::Constants(Vec::new()),
+            (Self::Same, Source::Slot(_), Source::Slot(_)) => Self::Slots(Vec::new()),
+            _ => Self::Sources(Vec::new()),
+        };
+        let (old, first) = (std::mem::replace(self, wider), column.first);
         for (index, source) in old.iter(first, len).chain([source]).enumerate() {
             self.push(source, column, index);
         }
@@ -48,6 +56,7 @@ impl Entries {
         (0..len).map(move |index| match self {
             Self::Same => first,
             Self::Constants(values) => Source::Constant(values[index].to_bits()),
+            Self::Slots(slots) => Source::Slot(slots[index]),
             Self::Sources(sources) => sources[index],
         })
     }
@@ -56,6 +65,7 @@ impl Entries {
         match self {
             Self::Same => 0,
             Self::Constants(values) => values.capacity() * size_of::<f64>(),
+            Self::Slots(slots) => slots.capacity() * size_of::<Slot>(),
             Self::Sources(sources) => sources.capacity() * size_of::<Source>(),
         }
     }
@@ -64,6 +74,7 @@ impl Entries {
         match self {
             Self::Same => {}
             Self::Constants(values) => values.shrink_to_fit(),
+            Self::Slots(slots) => slots.shrink_to_fit(),
             Self::Sources(sources) => sources.shrink_to_fit(),
         }
     }

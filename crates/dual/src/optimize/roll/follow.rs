@@ -49,18 +49,19 @@ pub(crate) struct Tail<'a> {
 }
 
 /// One position of the body, as the closure must repeat it.
+#[derive(Clone, Copy)]
 struct Line {
     op: Op,
     effect: Effect,
     /// A bit for each operand that a derivative can flow in through, and for each that one does.
     varying: u8,
     active: u8,
-    arity: u8,
     operands: [Expected; 3],
 }
 
 #[derive(Clone, Copy)]
 enum Expected {
+    Nothing,
     /// The result of so many operations ago.
     Back(u32),
     Column(u32),
@@ -91,13 +92,13 @@ impl Follower {
         let near = steps.saturating_sub(period::WINDOWS[0] / Stretch::LONGEST + 1);
         let listing = Listing::of_tail(tail, near.max(tail.first_step));
         let template = period::at_end(&listing)?;
-        let roles = Roles::of(&template, None);
+        let (period, roles) = (template.period(), Roles::of(&template, None));
         if !(roles.is_worth_rolling(has_kernels) || (is_pressed && !roles.carries_long_sum)) {
             return None;
         }
         // Only now is it worth going back to where the loop began.
         let listing = Listing::of_tail(tail, tail.first_step);
-        let template = period::at_end(&listing)?;
+        let template = period::ending(&listing, period)?;
         Self::new(&listing, template, tail.followed.count() as u32)
     }
 
@@ -162,50 +163,62 @@ impl Follower {
         self.position == 0
     }
 
+    /// The result of so many operations ago.
+    #[inline(always)]
+    fn earlier(&self, back: u32) -> Source {
+        match self.count.checked_sub(back) {
+            Some(index) => Source::Followed(self.number, index),
+            None => Source::Slot(self.recorded[self.recorded.len() - (back - self.count) as usize]),
+        }
+    }
+
+    #[inline(always)]
+    fn takes(&mut self, expected: Expected, source: Source) -> bool {
+        match (expected, source) {
+            (Expected::Nothing, _) => true,
+            (Expected::Back(back), _) => source == self.earlier(back),
+            // No trip may read from outside what was made inside.
+            (_, Source::Slot(slot)) if slot >= self.first_slot => false,
+            (_, Source::Followed(number, _)) if number == self.number => false,
+            (Expected::Column(column), _) => {
+                self.current[column as usize] = source;
+                true
+            }
+        }
+    }
+
     /// Takes the next operation if it is the one that is due, and says whether its result is active.
     /// `active` has a bit for each operand. After a refusal it takes no more.
     #[inline(always)]
     pub fn accept(
         &mut self,
         (op, effect): (Op, Effect),
-        mut operands: [Source; 3],
+        (mut a, mut b, c): (Source, Source, Option<Source>),
         mut active: u8,
     ) -> Option<bool> {
-        let line = &self.lines[self.position];
-        let earlier = |back: u32| match self.count.checked_sub(back) {
-            Some(index) => Source::Followed(self.number, index),
-            None => Source::Slot(self.recorded[self.recorded.len() - (back - self.count) as usize]),
-        };
+        let line = self.lines[self.position];
         // A long sum is recorded with its total first.
         if let (Op::Add, Expected::Back(back)) = (op, line.operands[0])
-            && operands[0] != earlier(back)
+            && a != self.earlier(back)
         {
-            operands.swap(0, 1);
-            active = (active & 1) << 1 | (active & 2) >> 1;
+            (a, b, active) = (b, a, (active & 1) << 1 | (active & 2) >> 1);
         }
-        if (op, effect, active & line.varying) != (line.op, line.effect, line.active) {
+        let fits = (op, effect, active & line.varying) == (line.op, line.effect, line.active)
+            && self.takes(line.operands[0], a)
+            && self.takes(line.operands[1], b)
+            && c.is_none_or(|c| self.takes(line.operands[2], c));
+        if !fits {
             return None;
         }
-        for (&expected, source) in line.operands[..line.arity.into()].iter().zip(operands) {
-            match (expected, source) {
-                (Expected::Back(back), _) if source == earlier(back) => {}
-                (Expected::Back(_), _) => return None,
-                // No trip may read from outside what was made inside.
-                (_, Source::Slot(slot)) if slot >= self.first_slot => return None,
-                (_, Source::Followed(number, _)) if number == self.number => return None,
-                (Expected::Column(column), _) => self.current[column as usize] = source,
-            }
-        }
-        let is_active = line.active != 0;
         (self.count, self.position) = (self.count + 1, self.position + 1);
         if self.position == self.lines.len() {
             self.end_trip();
         }
-        Some(is_active)
+        Some(line.active != 0)
     }
 
     /// A trip counts only once it is whole, so what comes after the loop cannot change its columns.
-    #[inline]
+    #[inline(never)]
     fn end_trip(&mut self) {
         let (columns, stored) = (
             &mut self.template.columns,
@@ -252,8 +265,7 @@ impl Line {
             effect: at.effect,
             varying: varying.sum(),
             active: at.active,
-            arity: arity as u8,
-            operands: [Expected::Column(0); 3],
+            operands: [Expected::Nothing; 3],
         }
     }
 }

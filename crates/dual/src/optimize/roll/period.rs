@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::listing::Listing;
+use super::listing::{Listing, Source};
 use super::template::Template;
 use crate::ir::stretch::Instruction;
 use crate::optimize::group::op_of;
@@ -55,11 +55,33 @@ fn best_period(window: &[u16], matches: &mut Vec<usize>) -> Option<usize> {
 
 /// The loop that a listing ends in, if that fills most of the largest window.
 pub(super) fn at_end(listing: &Listing) -> Option<Template> {
-    let run = listing.runs.last()?.clone();
+    let run = listing.runs.last()?;
     let window = run.end.saturating_sub(WINDOWS[0]).max(run.start)..run.end;
-    let mut backward = signatures(&listing.instructions[window]);
+    let (mut backward, mut matches) = (
+        signatures(&listing.instructions[window.clone()]),
+        Vec::new(),
+    );
     backward.reverse();
-    let period = best_period(&backward, &mut Vec::new())?;
+    let period = best_period(&backward, &mut matches)?;
+    ending(listing, period).or_else(|| {
+        // Like trips of an inner loop may differ only in how far back their operands were made.
+        for (signature, index) in backward.iter_mut().zip(window.rev()) {
+            for &slot in &listing.instructions[index].operands[..2] {
+                if let Source::Instruction(writer) = listing.source(slot) {
+                    *signature = signature.rotate_left(5) ^ (index - writer) as u16;
+                }
+            }
+        }
+        ending(
+            listing,
+            best_period(&backward, &mut matches).filter(|&it| it != period)?,
+        )
+    })
+}
+
+/// The same, given its period.
+pub(super) fn ending(listing: &Listing, period: usize) -> Option<Template> {
+    let run = listing.runs.last()?.clone();
     let template = Template::grow(listing, run.end - 3 * period, period, run.clone())?;
     let span = template.span();
     (span.end + period > run.end && run.end - span.start >= WINDOWS[0] / 4 * 3).then_some(template)

@@ -142,7 +142,12 @@ impl Roles {
             (true, false) => Some(Part::After),
         };
         let parts: Vec<_> = (0..body.len()).map(part).collect();
-        let mut sums_among = parts.iter().zip(&template.in_long_sum).filter(|it| *it.1);
+        // A total that something else reads in each trip is no long sum, if it only looked like one.
+        let mut reads = vec![0_usize; body.len()];
+        (body.iter().flat_map(|it| &it.1).filter_map(inner)).for_each(|it| reads[it.position] += 1);
+        let carries_long_sum = (0..body.len()).any(|it| {
+            template.in_long_sum[it] && reads[it] == 1 && parts[it] == Some(Part::Recurrence)
+        });
         // What is not in a cycle, or fed by one, drops out within a few rounds. Such state is narrow
         // or else unwanted, so more rounds would decide nothing.
         for _ in 0..FEWEST_LANES {
@@ -151,7 +156,7 @@ impl Roles {
         }
         Self {
             has_cycle: is_state.contains(&true),
-            carries_long_sum: sums_among.any(|(&part, _)| part == Some(Part::Recurrence)),
+            carries_long_sum,
             parts,
             sums,
             depths,

@@ -32,7 +32,7 @@ const RECENT_IMPORTS: usize = 16;
 pub(crate) struct Call {
     pub op: Op,
     pub is_guard: bool,
-    pub operands: [Var; 3],
+    pub operands: (Var, Var, Var),
 }
 
 #[derive(Default)]
@@ -94,8 +94,13 @@ impl Following {
 
 impl Call {
     #[inline(always)]
-    fn value<T: Format>(&self) -> f64 {
-        let [a, b, c] = self.operands.map(|operand| T::narrowed(operand.value));
+    fn value<T: Format>(self) -> f64 {
+        let (a, b, c) = self.operands;
+        let (a, b, c) = (
+            T::narrowed(a.value),
+            T::narrowed(b.value),
+            T::narrowed(c.value),
+        );
         T::widened(match self.op {
             Op::Add => a + b,
             Op::Sub => a - b,
@@ -109,8 +114,9 @@ impl Recording {
     /// Evaluates an operation, and records it unless it goes on with a loop.
     #[inline(always)]
     pub fn follow(&mut self, call: Call) -> Result<Var, Error> {
-        let Some(result) = self.accept(&call) else {
-            return self.change_course(call);
+        let Some(result) = self.accept(call) else {
+            let (a, b, c) = call.operands;
+            return self.change_course(call.op, call.is_guard, a, b, c);
         };
         if (self.following.current.as_ref()).is_some_and(|it| it.follower.count() >= it.next_audit)
         {
@@ -120,22 +126,24 @@ impl Recording {
     }
 
     #[inline(always)]
-    fn accept(&mut self, call: &Call) -> Option<Var> {
-        let current = self.following.current.as_deref()?;
-        let source = |var: Var| match var.tag.recording() {
+    fn source(&self, current: &Current, var: Var) -> Option<Source> {
+        match var.tag.recording() {
             id if id == current.id => Some(current.follower.source(var.tag.slot())),
             id if id == self.id => Some(Source::Slot(var.tag.slot())),
             _ if var.tag == Tag::CONSTANT => Some(Source::Constant(var.value.to_bits())),
             _ => self.following.source(var.tag),
+        }
+    }
+
+    #[inline(always)]
+    fn accept(&mut self, call: Call) -> Option<Var> {
+        let current = self.following.current.as_deref()?;
+        let (a, b, c) = call.operands;
+        let third = match call.op {
+            Op::MulAdd => Some(self.source(current, c)?),
+            _ => None,
         };
-        let [a, b, c] = call.operands;
-        let (first, second) = (source(a)?, source(b)?);
-        let third = if call.op == Op::MulAdd {
-            source(c)?
-        } else {
-            first
-        };
-        let active = [a, b, c].map(|var| u8::from(var.tag.is_active()));
+        let sources = (self.source(current, a)?, self.source(current, b)?, third);
         let value = match self.machine {
             AnyMachine::Double(_) => call.value::<f64>(),
             AnyMachine::Single(_) => call.value::<f32>(),
@@ -146,12 +154,16 @@ impl Recording {
         };
         let current = self.following.current.as_deref_mut()?;
         let (index, follower) = (current.follower.count(), &mut current.follower);
-        let active = active[0] | active[1] << 1 | active[2] << 2;
-        let is_active = follower.accept((call.op, effect), [first, second, third], active)?;
+        let bit = |var: Var| u8::from(var.tag.is_active());
+        let is_active = follower.accept(
+            (call.op, effect),
+            sources,
+            bit(a) | bit(b) << 1 | bit(c) << 2,
+        )?;
         if follower.is_between_trips() && index >= PROBATION {
             current.calls.clear();
         } else {
-            current.calls.push((*call, value));
+            current.calls.push((call, value));
         }
         let tag = Tag::new(current.id, index, is_active);
         Some(Var { value, tag })
@@ -171,9 +183,23 @@ impl Recording {
         self.require(3 * bytes + NOMINAL_BYTES * count as usize)
     }
 
-    /// Records an operation, and then starts or stops following.
+    /// Records an operation, and then starts or stops following. It takes the call in pieces, so that
+    /// the usual way need not put it together in memory.
     #[cold]
-    fn change_course(&mut self, call: Call) -> Result<Var, Error> {
+    #[inline(never)]
+    fn change_course(
+        &mut self,
+        op: Op,
+        is_guard: bool,
+        a: Var,
+        b: Var,
+        c: Var,
+    ) -> Result<Var, Error> {
+        let call = Call {
+            op,
+            is_guard,
+            operands: (a, b, c),
+        };
         let was_following = self.following.current.is_some();
         self.stop_following()?;
         let result = self.record(call)?;
@@ -185,8 +211,8 @@ impl Recording {
 
     fn record(&mut self, call: Call) -> Result<Var, Error> {
         match (call.op, call.operands) {
-            (Op::MulAdd, operands) => self.multiply_add(operands),
-            (op, [a, b, _]) => self.apply(op, a, b, call.is_guard),
+            (Op::MulAdd, operands) => self.multiply_add(operands.into()),
+            (op, (a, b, _)) => self.apply(op, a, b, call.is_guard),
         }
     }
 

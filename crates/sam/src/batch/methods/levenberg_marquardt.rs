@@ -30,6 +30,7 @@ impl Start for LevenbergMarquardt {
             radius: None,
             models: Models::default(),
             model: None,
+            is_spent: false,
             remainder: Remainder::new(variables),
         }))
     }
@@ -54,6 +55,9 @@ struct Region {
     models: Models,
     /// The factored Jacobian or the sparse model at the current point, if an examination has needed it.
     model: Option<Model>,
+    /// Whether the last sparse step lowered f by no more than rounding. An examination then costs no
+    /// more than another step, and may end the run.
+    is_spent: bool,
     remainder: Option<Remainder>,
 }
 
@@ -157,7 +161,7 @@ impl Forecaster for Region {
         point: &Point,
         face: &Face,
     ) -> Result<Option<Forecast>, Halt> {
-        self.model = self.take_model(evaluator, point)?;
+        (self.model, self.is_spent) = (self.take_model(evaluator, point)?, false);
         match &self.model {
             Some(Model::Root(root)) => root.forecast(evaluator, face).map(Some),
             Some(Model::Sparse(sparse)) if sparse.has_jacobian() => {
@@ -175,6 +179,9 @@ impl Stepper for Region {
         point: &Point,
         next: &mut Point,
     ) -> Result<bool, Halt> {
+        if std::mem::take(&mut self.is_spent) {
+            return Ok(false);
+        }
         let face = evaluator.bounds().face(&point.x, &point.gradient);
         let model = match self.take_model(evaluator, point)? {
             Some(model) => model,
@@ -201,6 +208,8 @@ impl Stepper for Region {
             self.model = Some(model).filter(|it| !matches!(it, Model::Symmetric { .. }));
             return Ok(false);
         }
+        self.is_spent = matches!(&model, Model::Sparse(it) if it.has_jacobian())
+            && -evaluator.rise(point, next) <= 8.0 * evaluator.epsilon() * point.value;
         if let Some(remainder) = &mut self.remainder {
             remainder.note_step(&model, point, next, -evaluator.rise(point, next));
         }

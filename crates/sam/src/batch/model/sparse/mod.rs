@@ -183,7 +183,7 @@ impl Sparse {
             source: Source::Jacobian,
             fall: self.promise(&step).max(0.0),
             bend: self.bend(&step),
-            flats: factored.flat_mixtures().into_iter().map(flat).collect(),
+            flats: factored.flat_mixtures(1).into_iter().map(flat).collect(),
             dip: None,
             step,
             scales,

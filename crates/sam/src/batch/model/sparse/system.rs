@@ -178,8 +178,8 @@ impl Factored {
         solution
     }
 
-    /// Two scattered directions of unit length in which J is flat, if there is any.
-    pub fn flat_mixtures(&self) -> Vec<Vec<f64>> {
+    /// So many scattered directions of unit length in which J is flat, if there is any.
+    pub fn flat_mixtures(&self, count: u64) -> Vec<Vec<f64>> {
         /// What is left of a vector with no flat part is far shorter.
         const LEAST_PART: f64 = 1e-6;
         let (system, Some((jacobian, _))) = (&self.system, &self.system.model.jacobian) else {
@@ -206,7 +206,7 @@ impl Factored {
             (length > LEAST_PART && image <= self.lift.sqrt() * length && all_finite(&part))
                 .then_some(part)
         };
-        (0..2).map_while(mixture).collect()
+        (0..count).map_while(mixture).collect()
     }
 
     /// How many directions are flat. Each has a pivot that grows in step with the lift.

@@ -133,6 +133,16 @@ fn units_do_not_move_the_answer() -> Outcome {
 }
 
 #[test]
+fn a_plateau_at_the_start_is_not_taken_for_small_units() -> Outcome {
+    let dip = Constrained::new(|x| -(-(x[0] - 2.0).powi(2) - (x[1] - 1.0).powi(2)).exp());
+    let solution = dip
+        .subject_to(|x| vec![x[0] + x[1]], &[1.0], &[1.0])
+        .minimize(&[9.0, -8.0])?;
+    assert_at(&solution, &[1.0, 0.0]);
+    Ok(())
+}
+
+#[test]
 fn redundant_constraints_do_no_harm() -> Outcome {
     let line = |x: &[Var]| {
         vec![
@@ -416,5 +426,8 @@ fn a_pole_swings_up_within_its_force() -> Outcome {
     assert_close(&end, &[1.0, std::f64::consts::PI, 0.0, 0.0], 1e-4);
     let most = forces.iter().fold(0.0, |most, it| it.abs().max(most));
     assert!((8.999..=9.0).contains(&most));
+
+    let (problem, start) = swing::swing_up(60, 2.0);
+    assert_eq!(problem.minimize(&start)?.status(), Status::Infeasible);
     Ok(())
 }

@@ -18,13 +18,14 @@ const RISES: [f64; 2] = [8.0, 100.0];
 pub(super) struct Inertia(f64);
 
 impl Inertia {
-    /// dv and dy under the least shifts that are found to do. `kkt` keeps their factors.
+    /// dv and dy under the least shifts that are found to do. `kkt` keeps their factors. A shift of
+    /// the constraints is between `least` and `most`.
     pub fn solve(
         &mut self,
         kkt: &mut Kkt,
         system: System,
         [gradient, residuals]: [&[f64]; 2],
-        barrier: f64,
+        [least, most]: [f64; 2],
         clock: &mut Clock,
     ) -> Result<Option<[Vec<f64>; 2]>, Halt> {
         let mut shifts = Shifts::default();
@@ -43,8 +44,8 @@ impl Inertia {
                 Err(flaw) => flaw,
             };
             // Redundant constraints may be all that is wrong.
-            if flaw == Flaw::Singular && shifts.constraints == 0.0 {
-                shifts.constraints = 1e-8 * barrier.powf(0.25);
+            if flaw == Flaw::Singular && shifts.constraints < most {
+                shifts.constraints = (RISES[1] * shifts.constraints).clamp(least, most);
                 continue;
             }
             if shifts.variables == 0.0 {

@@ -55,7 +55,7 @@ impl Conditions<'_, '_> {
         (state.slopes.jacobian.entries())
             .for_each(|(row, at, it)| terms[row] += (it * x[at]).abs());
         let pairs = terms.iter().zip(&self.problem.scales);
-        (pairs.map(|(terms, scale)| self.tolerance * scale.unit + share * terms)).collect()
+        (pairs.map(|(terms, scale)| 2.0 * self.tolerance * scale.unit + share * terms)).collect()
     }
 
     pub fn is_feasible(&self) -> bool {

@@ -206,7 +206,10 @@ impl Phase {
             &stage.residuals(&state.point),
         ];
         let clock = &mut || tools.problem.check_clock();
-        let step = (self.inertia).solve(&mut tools.kkt, system, sides, self.barrier, clock)?;
+        // A shift of the constraints holds y back, so the larger y has grown, the less it can have.
+        let most = 1e-8 * self.barrier.powf(0.25);
+        let range = [most / largest(&state.y).clamp(1.0, 1e4), most];
+        let step = (self.inertia).solve(&mut tools.kkt, system, sides, range, clock)?;
         Ok(step.map(|[v, y]| Direction { v, y }))
     }
 

@@ -4,7 +4,7 @@
 //! shortfall and one to take off an excess, and their sum is what is minimized.
 
 use super::phase::{Phase, State, Tools, WILD_MULTIPLIER};
-use super::run::Run;
+use super::run::{MOST_IDLE_STEPS, Run};
 use super::stage::{Anchor, Extra, Point};
 use crate::Status;
 use crate::linalg::vector::{add_scaled, largest, minus, scattered};
@@ -148,7 +148,8 @@ impl Run<'_, '_> {
             if standing.violation <= goal && main.filter.admits(standing) {
                 return Ok(Ending::Restored);
             }
-            let (error, has_ended) = (search.error(0.0), !has_moved || search.idle_steps > 8);
+            let error = search.error(search.barrier).max(search.barrier);
+            let has_ended = !has_moved || search.idle_steps > MOST_IDLE_STEPS;
             if error <= self.tolerance || has_ended {
                 if self.conditions(search).is_feasible() {
                     main.filter.clear();

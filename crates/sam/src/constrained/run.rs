@@ -1,7 +1,5 @@
 //! The loop of the interior-point method.
 
-use std::convert::Infallible;
-
 use super::kkt::Kkt;
 use super::optimality::{Conditions, excess};
 use super::phase::{Phase, State, Tools};
@@ -16,7 +14,7 @@ use crate::{Error, Iterate, Status};
 
 const FIRST_BARRIER: f64 = 0.1;
 /// Steps in a row that rounding may swallow, while the barrier goes on falling.
-const MOST_IDLE_STEPS: u32 = 8;
+pub(super) const MOST_IDLE_STEPS: u32 = 8;
 /// How often a feasible point with no step may have its filter and multipliers renewed.
 const MOST_RENEWALS: u32 = 3;
 
@@ -38,32 +36,31 @@ impl<'p> Tools<'p> {
     }
 }
 
-fn ended(halt: Halt) -> Result<Status, Error> {
+/// For work that no budget can end.
+fn failure(halt: Halt) -> Error {
     match halt {
-        Halt::Converged(_) => Ok(Status::Converged),
-        Halt::Finished(status) => Ok(status),
-        Halt::Failed(error) => Err(error),
+        Halt::Failed(error) => error,
+        _ => unreachable!("only the problem can fail here"),
     }
 }
 
 impl<'p> Run<'p, '_> {
     pub fn solve(&mut self, start: &[f64]) -> Result<ConstrainedSolution, Error> {
-        let bounds = self.tools.problem.bounds.iter();
-        let x: Vec<f64> = (start
-            .iter()
-            .zip(bounds)
-            .map(|(&x, &it)| pushed_inside(x, it)))
-        .collect();
-        let failed = |halt| ended(halt).expect_err("only the problem can end a run at its start");
-        let values = self.tools.problem.values(&x).map_err(failed)?;
-        let Some(mut main) = self.start(&x, values.clone()).map_err(failed)? else {
-            return Ok(self.solution(Status::NonFiniteStart, x, &values));
-        };
-        let Err(halt) = self.descend(&mut main);
-        let (status, values) = (ended(halt)?, &main.state.point.values);
-        let mut solution = self.solution(status, main.x().to_vec(), values);
-        self.add_multipliers(&main, &mut solution).map_err(failed)?;
-        Ok(solution)
+        let mut x = start.to_vec();
+        loop {
+            (x.iter_mut().zip(&self.tools.problem.bounds))
+                .for_each(|(x, &it)| *x = pushed_inside(*x, it));
+            let values = self.tools.problem.free_values(&x).map_err(failure)?;
+            let Some(mut main) = self.start(&x, values.clone()).map_err(failure)? else {
+                return Ok(self.solution(Status::NonFiniteStart, x, &values));
+            };
+            x = match self.descend(&mut main) {
+                Ok(()) => main.x().to_vec(),
+                Err(Halt::Finished(status)) => return self.finish(status, &main),
+                Err(halt) => return Err(failure(halt)),
+            };
+            self.tools.problem.forget_scales();
+        }
     }
 
     /// `None` if the values or slopes are not finite.
@@ -94,13 +91,15 @@ impl<'p> Run<'p, '_> {
         Ok(Some(Phase::new(stage, state, FIRST_BARRIER)))
     }
 
-    /// Steps until something halts the run.
-    fn descend(&mut self, main: &mut Phase) -> Result<Infallible, Halt> {
-        self.report(main)?;
+    /// Steps until something halts the run, or it must start again from there with other scales.
+    fn descend(&mut self, main: &mut Phase) -> Result<(), Halt> {
+        if self.iterations == 0 {
+            self.report(main)?;
+        }
         main.estimate_multipliers(&mut self.tools)?;
         let last_barrier = self.tolerance * self.tools.problem.objective.unit / 11.0;
         let (first_value, mut renewals) = (main.state.point.values.objective, 0);
-        loop {
+        while !self.tools.problem.is_outgrown(&main.state.point.values) {
             let conditions = self.conditions(main);
             let is_feasible = conditions.is_feasible();
             let is_settled = is_feasible && conditions.is_stationary();
@@ -121,6 +120,7 @@ impl<'p> Run<'p, '_> {
                 return Err(Halt::Finished(Status::Stalled));
             }
         }
+        self.tools.problem.check_budget()
     }
 
     pub fn conditions<'a>(&'a self, phase: &'a Phase) -> Conditions<'a, 'p> {
@@ -208,15 +208,12 @@ impl<'p> Run<'p, '_> {
         }
     }
 
-    fn add_multipliers(
-        &mut self,
-        main: &Phase,
-        solution: &mut ConstrainedSolution,
-    ) -> Result<(), Halt> {
+    fn finish(&mut self, status: Status, main: &Phase) -> Result<ConstrainedSolution, Error> {
+        let mut solution = self.solution(status, main.x().to_vec(), &main.state.point.values);
         let (problem, [of_constraints, mut of_bounds]) =
             (&mut self.tools.problem, main.multipliers());
         if !main.stage.fixed.is_empty() {
-            let mut slopes = problem.all_slopes(main.x())?;
+            let mut slopes = problem.all_slopes(main.x()).map_err(failure)?;
             add_scaled(
                 &mut slopes.gradient,
                 1.0,
@@ -232,6 +229,6 @@ impl<'p> Run<'p, '_> {
             .map(|(it, scale)| it * scale.factor / factor)
             .collect();
         solution.bound_multipliers = of_bounds.iter().map(|it| it / factor).collect();
-        Ok(())
+        Ok(solution)
     }
 }

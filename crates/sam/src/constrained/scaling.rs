@@ -98,6 +98,17 @@ impl<'a> Scaled<'a> {
         self.bounds[variable][0] == self.bounds[variable][1]
     }
 
+    /// Whether the objective has turned out to be in no small units, but only flat at the start.
+    pub fn is_outgrown(&self, values: &Values) -> bool {
+        self.objective.factor > 1.0 && values.objective.abs() > SMALL.recip()
+    }
+
+    pub fn forget_scales(&mut self) {
+        self.objective = Scale::NONE;
+        self.scales.fill(Scale::NONE);
+        self.limits.clone_from(&self.given_limits);
+    }
+
     /// Chooses the scales from what is known at the start, and applies them to it.
     pub fn choose_scales(&mut self, values: &mut Values, slopes: &mut Slopes, hessian: &Columns) {
         let size = values.objective.abs().max(largest(&hessian.values));
@@ -136,19 +147,26 @@ impl<'a> Scaled<'a> {
         }
     }
 
-    /// They are NaN if x is not finite. The start is always evaluated.
+    pub fn check_budget(&self) -> Result<(), Halt> {
+        match self.evaluations < self.most_evaluations {
+            true => self.check_clock(),
+            false => Err(Halt::Finished(Status::OutOfBudget)),
+        }
+    }
+
+    /// They are NaN if x is not finite.
     pub fn values(&mut self, x: &[f64]) -> Result<Values, Halt> {
+        self.check_budget()?;
+        self.free_values(x)
+    }
+
+    /// The same whatever the budget, since without a start there would be nothing to return.
+    pub fn free_values(&mut self, x: &[f64]) -> Result<Values, Halt> {
         let mut values = Values {
             objective: f64::NAN,
             constraints: vec![f64::NAN; self.limits.len()],
             given: Default::default(),
         };
-        if self.evaluations > 0 {
-            self.check_clock()?;
-            if self.evaluations >= self.most_evaluations {
-                return Err(Halt::Finished(Status::OutOfBudget));
-            }
-        }
         if all_finite(x) {
             self.evaluations += 1;
             values.constraints.fill(0.0);

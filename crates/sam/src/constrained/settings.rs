@@ -62,9 +62,9 @@ impl<'a> InteriorPoint<'a> {
 
     /// Sets the tolerance t, which is 1e-8 by default. In a result that has converged:
     ///
-    /// - no constraint is more than t outside its limits;
+    /// - no constraint is more than 2 t outside its limits;
     /// - each slope of the Lagrangian, in xᵢ, is at most t / max(1, |xᵢ|), or t times that of f;
-    /// - each multiplier times the distance to its limit is at most t, unless that distance is.
+    /// - each multiplier times the distance to its limit is at most t, or a constraint is within 2 t of it.
     ///
     /// Each also allows for 64 roundings of its terms, and of x. A function whose value and
     /// derivatives at the start are all below 0.001 is measured in units of the largest of them.

@@ -10,8 +10,6 @@ use crate::linalg::vector::add_scaled;
 const PUSH: f64 = 0.01;
 /// The barrier of a lone bound gets this much slope, or it would drive a flat variable away for ever.
 const DAMPING: f64 = 1e-5;
-/// The share of the tolerance by which an inequality is widened, so that it has an inside.
-const WIDENING: f64 = 0.99;
 
 /// Beyond this size, a variable or the objective has run off to infinity.
 pub(super) const HORIZON: f64 = 1e20;
@@ -109,9 +107,9 @@ impl Stage {
         for (row, &[low, high]) in problem.limits.iter().enumerate() {
             stage.targets.push(if low == high { low } else { 0.0 });
             if low != high {
+                // Widened, it has an inside even where other constraints pin it to a limit.
                 let margin = |limit: f64| {
-                    (WIDENING * tolerance * problem.scales[row].unit)
-                        .max(4.0 * f64::EPSILON * limit.abs())
+                    (tolerance * problem.scales[row].unit).max(4.0 * f64::EPSILON * limit.abs())
                 };
                 let limits = match [low - margin(low), high + margin(high)] {
                     // A slack needs some curvature, so walls stand at the edge of what counts as finite.

@@ -3,6 +3,7 @@
 #[path = "../common/mod.rs"]
 mod common;
 mod tasks;
+mod unseen;
 
 use std::process::ExitCode;
 use std::time::{Duration, Instant};

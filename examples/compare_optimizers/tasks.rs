@@ -14,6 +14,8 @@ use crate::common::{Generator, Outcome, digits, generator, normal, regions};
 /// One seeded run's supply of batches.
 pub trait Instance {
     fn start(&self) -> Vec<f64>;
+    /// The matrices that the weights make up.
+    fn shapes(&self) -> Vec<(usize, usize)>;
     /// The problem on the next batch, when this fraction of the run is over.
     fn next_batch(&mut self, progress: f64) -> Outcome<&mut dyn Curvature<Scalar = f64>>;
     /// Lower is better.
@@ -103,6 +105,10 @@ struct Learner<Y> {
 impl<Y: Target<f64>> Instance for Learner<Y> {
     fn start(&self) -> Vec<f64> {
         self.network.weights().to_vec()
+    }
+
+    fn shapes(&self) -> Vec<(usize, usize)> {
+        self.network.shapes()
     }
 
     fn next_batch(&mut self, progress: f64) -> Outcome<&mut dyn Curvature<Scalar = f64>> {
@@ -230,6 +236,10 @@ impl Instance for NoisyBowl {
         vec![self.angle.cos(), self.angle.sin()]
     }
 
+    fn shapes(&self) -> Vec<(usize, usize)> {
+        vec![(2, 1)]
+    }
+
     fn next_batch(&mut self, _: f64) -> Outcome<&mut dyn Curvature<Scalar = f64>> {
         self.batch = Bowl::sampled(10, &mut self.generator);
         Ok(&mut self.batch)
@@ -300,6 +310,10 @@ impl Regression {
 impl Instance for Regression {
     fn start(&self) -> Vec<f64> {
         vec![0.0; FEATURES + 1]
+    }
+
+    fn shapes(&self) -> Vec<(usize, usize)> {
+        vec![(FEATURES + 1, 1)]
     }
 
     fn next_batch(&mut self, _: f64) -> Outcome<&mut dyn Curvature<Scalar = f64>> {

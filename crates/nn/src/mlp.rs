@@ -141,6 +141,16 @@ impl<T: Precision> Mlp<T> {
         &self.architecture.sizes
     }
 
+    /// The rows and columns of each layer's weights, with its biases as one more row. They are what
+    /// `AutoSoap` needs to know.
+    #[must_use]
+    pub fn shapes(&self) -> Vec<(usize, usize)> {
+        let layers = self.architecture.layers();
+        layers
+            .map(|layer| (layer.inputs + 1, layer.outputs))
+            .collect()
+    }
+
     /// The function after each hidden layer.
     #[must_use]
     pub fn activation(&self) -> Activation {

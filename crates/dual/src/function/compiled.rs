@@ -67,15 +67,20 @@ impl Goal {
     }
 }
 
-/// Whether the gradient at a new point joins each long loop with its reverse, and stores nothing
-/// between them.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Fusion {
-    Allowed,
-    Done,
-    /// Later calls at the point build on what is stored, or the arithmetic must never change.
-    Forbidden,
+/// A second way to the gradient at a new point, which joins each long loop with its reverse and stores
+/// nothing between them. It serves while no other derivative builds on the gradient's work.
+struct Fusion {
+    /// False once it has found nothing to join, or if the arithmetic must never change.
+    is_possible: bool,
+    is_on: bool,
+    /// Gradients in a row, with no other derivative between them.
+    lone_gradients: u8,
+    /// The way that is not in use.
+    other: Option<Box<Executable>>,
 }
+
+/// So many turn it on.
+const LONE_GRADIENTS: u8 = 4;
 
 /// A transform may take this many times the memory of all the programs so far.
 const GROWTH: usize = 4;
@@ -118,9 +123,11 @@ impl Compiled {
             programs,
             answers: Default::default(),
             keeps_adjoints: false,
-            fusion: match may_reorder {
-                true => Fusion::Allowed,
-                false => Fusion::Forbidden,
+            fusion: Fusion {
+                is_possible: may_reorder,
+                is_on: may_reorder,
+                lone_gradients: LONE_GRADIENTS,
+                other: None,
             },
             executables: Default::default(),
         }
@@ -149,6 +156,7 @@ impl Compiled {
             .executables
             .iter()
             .flatten()
+            .chain([&self.fusion.other])
             .flatten()
             .map(|executable| &executable.program);
         self.programs
@@ -176,13 +184,24 @@ impl Compiled {
     /// Whether a run leaves only the [answers](Progress::Answers).
     #[inline]
     pub fn is_fused(&self, goal: Goal, start: Progress) -> bool {
-        self.fusion == Fusion::Done && (goal, start) == (Goal::Back, Progress::Inputs)
+        self.fusion.is_on && (goal, start) == (Goal::Back, Progress::Inputs)
     }
 
-    /// From now on a gradient leaves its slopes behind.
-    pub fn forbid_fusion(&mut self) {
-        if std::mem::replace(&mut self.fusion, Fusion::Forbidden) == Fusion::Done {
-            self.executables[Goal::Back as usize][Progress::Inputs.index()] = None;
+    /// Hears that a derivative is about to be taken, and whether it is the gradient.
+    #[inline]
+    pub fn note_derivative(&mut self, is_gradient: bool) {
+        let fusion = &mut self.fusion;
+        if fusion.is_possible {
+            fusion.lone_gradients = if is_gradient {
+                fusion.lone_gradients.saturating_add(1)
+            } else {
+                0
+            };
+            if fusion.is_on != (fusion.lone_gradients >= LONE_GRADIENTS) {
+                fusion.is_on ^= true;
+                let own = &mut self.executables[Goal::Back as usize][Progress::Inputs.index()];
+                std::mem::swap(own, &mut fusion.other);
+            }
         }
     }
 
@@ -195,7 +214,7 @@ impl Compiled {
     pub fn prepare(&mut self, goal: Goal, start: Progress, room: usize) -> Result<bool, Error> {
         if matches!(goal, Goal::Hessian | Goal::GaussNewton) && !self.keeps_adjoints {
             self.keeps_adjoints = true;
-            self.forbid_fusion();
+            self.fusion.other = None;
             let has_shared_slots = |back: &Program| back.movable_end > MOVABLE;
             self.programs[Goal::Back as usize].take_if(|back| has_shared_slots(back));
             self.executables[Goal::Back as usize] = Default::default();
@@ -205,12 +224,15 @@ impl Compiled {
             return Ok(false);
         }
         let mut program = self.remainder(goal, start);
-        if self.fusion == Fusion::Allowed
-            && (goal, start) == (Goal::Back, Progress::Inputs)
-            && let Some(fused) = fuse_across(&program)
-        {
-            let answers: Vec<_> = fused.results.iter().map(View::span).collect();
-            (program, self.fusion) = (slice(&fused, 0, &answers), Fusion::Done);
+        if self.is_fused(goal, start) {
+            let answers: Vec<_> = program.results.iter().map(View::span).collect();
+            match fuse_across(&program) {
+                Some(fused) => program = slice(&fused, 0, &answers),
+                None => (self.fusion.is_possible, self.fusion.is_on) = (false, false),
+            }
+        }
+        if !self.fusion.is_possible {
+            self.fusion.other = None;
         }
         let executable = Executable::new(share_buffers(program));
         if executable.program.slots > Slot::MAX as usize {

@@ -71,7 +71,8 @@ macro_rules! common_methods {
         /// Sets how much memory the function may take for its tapes and their derivatives, beyond a
         /// few copies of its inputs and data. A call that needs more gives
         /// [`Error::RecordingLimit`], and a plan that would not fit is skipped. The default is
-        /// 2 GiB, which holds the gradient of some 45 million scalar operations.
+        /// 2 GiB, which holds the gradient of some 45 million scalar operations, and of far more in
+        /// regular loops.
         #[must_use]
         pub fn with_recording_limit(mut self, bytes: usize) -> Self {
             self.engine.tapes.settings.recording_limit = bytes;

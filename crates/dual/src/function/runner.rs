@@ -198,11 +198,13 @@ impl<T: Precision> Tapes<'_, T> {
         extent: Extent,
     ) -> Result<(), Halt> {
         let has_own_seed = goal == Goal::Back && vector.is_some();
-        if self.progress == Progress::Answers || has_own_seed {
-            if self.progress == Progress::Answers {
-                self.progress = Progress::Data;
-            }
-            (self.tapes[0].compiled.iter_mut()).for_each(|it| it.forbid_fusion());
+        if self.progress == Progress::Answers {
+            self.progress = Progress::Data;
+        }
+        if let Some(compiled) = &mut self.tapes[0].compiled
+            && !matches!(goal, Goal::Values | Goal::Slopes)
+        {
+            compiled.note_derivative(goal == Goal::Back && !has_own_seed);
         }
         let start = self.prepare(goal, at)?;
         self.load(at);
@@ -229,6 +231,7 @@ impl<T: Precision> Tapes<'_, T> {
         self.machine.run(executable, extent)?;
         tape.passes = tape.passes.saturating_add(1);
         self.progress = start.max(match goal {
+            _ if compiled.is_fused(goal, start) && has_own_seed => Progress::Inputs,
             _ if compiled.is_fused(goal, start) => Progress::Answers,
             Goal::Values => Progress::Values,
             Goal::Back | Goal::Hessian if !has_own_seed => Progress::Gradient,

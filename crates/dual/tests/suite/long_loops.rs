@@ -257,7 +257,10 @@ fn a_fused_gradient_leaves_nothing_stale() -> Outcome {
     ];
     for (f, forward) in cases {
         let mut f = f.with_planning(Planning::Eager);
-        for x in POINTS.iter().cycle().take(5) {
+        for (turn, x) in POINTS.iter().cycle().take(14).enumerate() {
+            if turn == 5 {
+                assert_agrees(&mut f, forward)?;
+            }
             let found = [
                 dot(&V, &f.gradient(x)?),
                 f.value(x)?,

@@ -1,4 +1,4 @@
-//! Trains a 784-256-10 network on Fashion-MNIST (Xiao, Rasul and Vollgraf, 2017), in `f32`.
+//! Trains a network on Fashion-MNIST (Xiao, Rasul and Vollgraf, 2017), in `f32`.
 
 mod common;
 
@@ -15,11 +15,10 @@ use curvet::prelude::*;
 use flate2::read::MultiGzDecoder;
 
 const PIXELS: usize = 28 * 28;
-const BATCH: usize = 128;
 /// Over five times the training images, so that a wrong file is refused before it fills memory.
 const LARGEST_FILE: u64 = 1 << 28;
 
-/// Trains a 784-256-10 network on Fashion-MNIST.
+/// Trains a network on Fashion-MNIST.
 #[derive(Parser)]
 struct Arguments {
     /// The folder of the four gzipped IDX files, as in Debian's dataset-fashion-mnist
@@ -33,6 +32,18 @@ struct Arguments {
     /// Uses Adam with cosine decay from this rate, in place of AutoSam
     #[arg(long, value_name = "RATE")]
     adam: Option<f64>,
+    /// Uses AutoSoap in place of AutoSam
+    #[arg(long, conflicts_with = "adam")]
+    soap: bool,
+    /// The widths of the hidden layers, as in 512,512
+    #[arg(long, value_delimiter = ',', default_value = "256")]
+    hidden: Vec<usize>,
+    /// Uses ReLU in place of tanh
+    #[arg(long)]
+    relu: bool,
+    /// The images in a batch
+    #[arg(long, default_value_t = 128, value_parser = clap::value_parser!(u16).range(1..))]
+    batch: u16,
     /// Saves the run here after every epoch, and resumes from here if the file exists
     #[arg(long)]
     checkpoint: Option<PathBuf>,
@@ -88,33 +99,47 @@ fn main() -> ExitCode {
         epochs,
         seed,
         adam,
+        soap,
+        hidden,
+        relu,
+        batch,
         checkpoint,
     } = Arguments::parse();
     common::run(|| {
         let (train, test) = (load(&folder, "train")?, load(&folder, "t10k")?);
-        let steps = u64::from(epochs) * train.1.len().div_ceil(BATCH) as u64;
+        let steps = u64::from(epochs) * train.1.len().div_ceil(batch.into()) as u64;
+        let (activation, init) = if relu {
+            (Activation::Relu, Init::He)
+        } else {
+            (Activation::Tanh, Init::Glorot)
+        };
+        let network = Mlp::new(&[&[PIXELS], &hidden[..], &[10]].concat(), activation)?
+            .initialized(init, seed)?
+            .with_precision();
         let optimizer: Box<dyn Optimizer<Scalar = f32> + Send> = match adam {
             Some(rate) => Box::new(Adam::new(Schedule::cosine(rate, steps))),
+            None if soap => Box::new(AutoSoap::new(&network.shapes())),
             None => Box::new(AutoSam::default()),
         };
-        let network = Mlp::new(&[PIXELS, 256, 10], Activation::Tanh)?
-            .initialized(Init::Glorot, seed)?
-            .with_precision();
+        let began = Instant::now();
         let mut trainer = Trainer::new(network, Loss::cross_entropy(), optimizer)?
-            .batch_size(BATCH)
+            .batch_size(batch.into())
             .seed(seed)
             .held_out(&test.0, &test.1)
             .observer(|progress| {
-                println!("{progress}");
+                println!("{progress}, after {:.1?}", began.elapsed());
                 ControlFlow::Continue(())
             });
         if let Some(path) = checkpoint {
-            if path.try_exists()? {
-                trainer.resume(&path)?;
+            // More epochs give Adam another schedule.
+            if path.try_exists()?
+                && let Err(difference) = trainer.resume(&path)
+            {
+                trainer.resume_with_new_settings(&path)?;
+                eprintln!("resumed under new settings: {difference}");
             }
             trainer = trainer.checkpoint(path);
         }
-        let began = Instant::now();
         trainer.run_epochs(&train.0, &train.1, epochs.into())?;
         let accuracy = trainer
             .network()

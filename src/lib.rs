@@ -13,10 +13,10 @@
 //! |---|---|
 //! | differentiate a closure | [`dual::Function`], with [`dual::check`] to test it |
 //! | differentiate a simulation or a solver | [`dual::iterate`], [`dual::root`], [`dual::gradient_of`] |
-//! | minimize one | [`sam::minimize`], or [`sam::AutoSam`] on changing batches |
+//! | minimize one | [`sam::minimize`], or [`sam::AutoSoap`] on changing batches |
 //! | minimize under constraints | [`Constrained`] |
 //! | fit a curve, with standard errors | [`fit`], or a [`Fitter`] for bounds, error bars and outliers |
-//! | train a network | [`nn::Mlp`] and [`Trainer`] |
+//! | train a network, or a model of your own | [`Trainer`], with [`nn::Mlp`] or a function |
 //!
 //! | feature | adds |
 //! |---|---|
@@ -35,7 +35,7 @@ mod training;
 pub use constrained::Constrained;
 pub use error::Error;
 pub use fit::{Fit, Fitter, Interval, RobustLoss, fit};
-pub use training::{Ending, Progress, Trainer};
+pub use training::{Ending, FunctionTrainer, Progress, Trainer};
 pub use {dual, nn, sam};
 
 /// The names that most programs need.
@@ -43,8 +43,8 @@ pub mod prelude {
     pub use dual::{Array, Dual, Function, Real, Var, VectorFunction, check, select};
     pub use nn::{Activation, BatchLoss, ExtremeLearningMachine, Init, Loss, Mlp};
     pub use sam::{
-        Adam, AutoSam, Bfgs, ConjugateGradient, Curvature, GradientDescent, Lanczos, Lbfgs,
-        LevenbergMarquardt, LineSearch, Minimizer, Momentum, Newton, NewtonCg, Objective,
+        Adam, AutoSam, AutoSoap, Bfgs, ConjugateGradient, Curvature, GradientDescent, Lanczos,
+        Lbfgs, LevenbergMarquardt, LineSearch, Minimizer, Momentum, Newton, NewtonCg, Objective,
         Optimizer, Sam, Schedule, Status, SteepestDescent, minimize,
     };
 

@@ -67,7 +67,12 @@ fn no_dense_method_needs_the_global_parallelism() -> Outcome {
 
 #[test]
 fn a_matrix_that_cannot_be_allocated_is_an_error() {
-    let (mut f, start) = (Function::least_squares(|b| chain(b, 3000)), [0.0; 3000]);
+    // Every residual has every parameter, so that no solver can do with a sparse matrix.
+    let dense = |b: &[Var]| {
+        let length = b.iter().map(|b| (b + 1.0).powi(2)).sum::<Var>().sqrt();
+        chain(b, 3000).into_iter().map(|it| it * length).collect()
+    };
+    let (mut f, start) = (Function::least_squares(dense), [0.0; 3000]);
     let messages = [
         f.hessian(&start).unwrap_err().to_string(),
         VectorFunction::new(|b| chain(b, 3000))
@@ -83,7 +88,7 @@ fn a_matrix_that_cannot_be_allocated_is_an_error() {
         minimize(&mut f, &start, LevenbergMarquardt::default())
             .unwrap_err()
             .to_string(),
-        fit(|b| chain(b, 3000), &start).unwrap_err().to_string(),
+        fit(dense, &start).unwrap_err().to_string(),
     ];
     for message in messages {
         assert!(message.contains("not enough memory"), "{message}");

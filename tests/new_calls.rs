@@ -1,4 +1,4 @@
-//! The fixed calls for bounds, loops, linear algebra and nested and sparse derivatives, as a user writes them.
+//! The fixed calls for bounds, constraints, loops, linear algebra, derivatives and training, as a user writes them.
 
 use curvet::prelude::*;
 
@@ -138,5 +138,20 @@ fn constraints() -> Outcome {
     near(&[solution.value()], &[-1.4], 1e-6);
     // Signs follow the Lagrangian f + λ'c.
     near(solution.multipliers(), &[0.625], 1e-6);
+    Ok(())
+}
+
+#[test]
+fn matrices_without_a_learning_rate() -> Outcome {
+    let mut f = Function::new(|w| {
+        (w[0] - 1.0).powi(2) + 100.0 * (w[0] - w[1]).powi(2) + w[2] * w[2] + w[3] * w[3]
+    });
+    // The weights' row-major matrices, in order. A network's layer is one, with its bias as a row.
+    let mut optimizer = AutoSoap::new(&[(2, 2)]);
+    let mut w = [0.0; 4];
+    for _ in 0..2000 {
+        optimizer.step(&mut f, &mut w)?;
+    }
+    assert!(f.value(optimizer.estimate(&w))? < 1e-4);
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! Untuned AutoSam against baselines whose rate is tuned for each task.
+//! AutoSoap and AutoSam, untuned, against baselines whose rate is tuned for each task.
 
 #[path = "../common/mod.rs"]
 mod common;
@@ -14,7 +14,7 @@ use curvet::prelude::*;
 use rayon::prelude::*;
 use tasks::{TASKS, Task};
 
-/// Compares untuned AutoSam with tuned Adam and Nesterov, at equal steps and at equal time.
+/// Compares untuned AutoSoap and AutoSam with tuned Adam and Nesterov, at equal steps and at equal time.
 #[derive(Parser)]
 struct Arguments {
     /// The number of runs in each median
@@ -23,10 +23,10 @@ struct Arguments {
     /// Only this task, by its name in the table; may be repeated
     #[arg(long)]
     task: Vec<String>,
-    /// Multiplies AutoSam's losses by this
+    /// Multiplies the untuned methods' losses by this
     #[arg(long, default_value_t = 1.0)]
     scale: f64,
-    /// Leaves out the baselines, and prints AutoSam's median and worst run
+    /// Leaves out the baselines, and prints the median and worst run of AutoSam, and then of AutoSoap
     #[arg(long)]
     alone: bool,
 }
@@ -39,10 +39,11 @@ enum Method {
     /// With momentum 0.9 and cosine decay.
     Nesterov,
     AutoSam,
+    AutoSoap,
 }
 
 /// The score of one run, and the time spent in its steps. `setting` is a baseline's rate, or the
-/// factor on AutoSam's losses.
+/// factor on an untuned method's losses.
 fn run(
     task: &Task,
     method: Method,
@@ -50,6 +51,7 @@ fn run(
     steps: u64,
     seed: u64,
 ) -> Outcome<(f64, Duration)> {
+    let mut instance = (task.instance)(seed)?;
     let (mut optimizer, scale): (Box<dyn Optimizer<Scalar = f64>>, f64) = match method {
         Method::CosineAdam => (Box::new(Adam::new(Schedule::cosine(setting, steps))), 1.0),
         Method::AveragedAdam => (Box::new(Adam::new(setting)), 1.0),
@@ -58,8 +60,8 @@ fn run(
             1.0,
         ),
         Method::AutoSam => (Box::new(AutoSam::default()), setting),
+        Method::AutoSoap => (Box::new(AutoSoap::new(&instance.shapes())), setting),
     };
-    let mut instance = (task.instance)(seed)?;
     let (mut w, mut average, mut time) = (instance.start(), instance.start(), Duration::ZERO);
     for step in 0..steps {
         let problem = instance.next_batch(step as f64 / steps as f64)?;
@@ -170,6 +172,66 @@ fn figure(score: f64) -> String {
     }
 }
 
+/// An untuned method's scores over cosine Adam's: at equal steps, and in the time that Adam took.
+fn ratios(
+    task: &Task,
+    method: Method,
+    scale: f64,
+    seeds: u64,
+    adam: &Summary,
+) -> Outcome<([f64; 2], f64)> {
+    let ours = summarize(task, method, scale, task.steps, seeds)?;
+    let cost = ours.seconds / adam.seconds;
+    let timed = summarize(
+        task,
+        method,
+        scale,
+        (task.steps as f64 / cost) as u64,
+        seeds,
+    )?;
+    Ok(([ours.median, timed.median].map(|it| it / adam.median), cost))
+}
+
+fn print_comparison(tasks: &[&Task], scale: f64, seeds: u64) -> Outcome {
+    println!(
+        "| task | cosine Adam | averaged Adam | Nesterov | AutoSam | in Adam's time | AutoSoap | in Adam's time | its time a step |"
+    );
+    println!("|---|{}", "--:|".repeat(8));
+    let mut means = [1.0; 6];
+    for task in tasks {
+        let (exponent, adam) = tune(task, Method::CosineAdam, -5, seeds)?;
+        let averaged = tune(task, Method::AveragedAdam, -6, seeds)?.1.median;
+        let nesterov = tune(task, Method::Nesterov, -4, seeds)?.1.median;
+        let (sam, _) = ratios(task, Method::AutoSam, scale, seeds, &adam)?;
+        let (soap, cost) = ratios(task, Method::AutoSoap, scale, seeds, &adam)?;
+        let row = [
+            averaged / adam.median,
+            nesterov / adam.median,
+            sam[0],
+            sam[1],
+            soap[0],
+            soap[1],
+        ];
+        (means.iter_mut().zip(row))
+            .for_each(|(mean, ratio)| *mean *= ratio.powf(1.0 / tasks.len() as f64));
+        let (name, score, cells) = (task.name, figure(adam.median), row.map(figure).join(" | "));
+        println!("| {name} | {score} (2^{exponent}) | {cells} | {cost:.1}x |");
+    }
+    println!("| geometric mean | | {} | |", means.map(figure).join(" | "));
+    Ok(())
+}
+
+fn print_alone(tasks: &[&Task], scale: f64, seeds: u64) -> Outcome {
+    println!("| task | median | worst | AutoSoap's median | worst |\n|---|--:|--:|--:|--:|");
+    for task in tasks {
+        let sam = summarize(task, Method::AutoSam, scale, task.steps, seeds)?;
+        let soap = summarize(task, Method::AutoSoap, scale, task.steps, seeds)?;
+        let cells = [sam.median, sam.worst, soap.median, soap.worst].map(figure);
+        println!("| {} | {} |", task.name, cells.join(" | "));
+    }
+    Ok(())
+}
+
 fn main() -> ExitCode {
     let Arguments {
         seeds,
@@ -178,55 +240,35 @@ fn main() -> ExitCode {
         alone,
     } = Arguments::parse();
     common::run(|| {
-        let known = TASKS.map(|task| task.name);
+        let sets: [(&str, &[Task]); 2] = [
+            ("the constants were chosen on", &TASKS),
+            ("were held out", &unseen::TASKS),
+        ];
+        let known: Vec<&str> = sets
+            .iter()
+            .flat_map(|set| set.1)
+            .map(|task| task.name)
+            .collect();
         if let Some(name) = names.iter().find(|name| !known.contains(&name.as_str())) {
             return Err(format!("there is no task {name:?}: the tasks are {known:?}").into());
         }
-        let chosen = TASKS
-            .iter()
-            .filter(|task| names.is_empty() || names.iter().any(|name| name == task.name));
         if !(scale > 0.0 && scale.is_finite()) {
             return Err(format!("the scale is {scale}, but it must be positive and finite").into());
         }
-        if alone {
-            println!("| task | median | worst |\n|---|--:|--:|");
-        } else {
-            println!(
-                "| task | cosine Adam | averaged Adam | Nesterov | AutoSam | AutoSam in Adam's time | its time a step |\n|---|--:|--:|--:|--:|--:|--:|"
-            );
-        }
-        for task in chosen {
-            let ours = summarize(task, Method::AutoSam, scale, task.steps, seeds)?;
-            if alone {
-                println!(
-                    "| {} | {} | {} |",
-                    task.name,
-                    figure(ours.median),
-                    figure(ours.worst)
-                );
-                continue;
+        let print = if alone { print_alone } else { print_comparison };
+        for (title, tasks) in sets {
+            let is_chosen =
+                |task: &&Task| names.is_empty() || names.iter().any(|name| name == task.name);
+            let chosen: Vec<&Task> = tasks.iter().filter(is_chosen).collect();
+            if !chosen.is_empty() {
+                println!("Tasks that {title}:\n");
+                print(&chosen, scale, seeds)?;
+                println!();
             }
-            let baselines = [
-                tune(task, Method::CosineAdam, -5, seeds)?,
-                tune(task, Method::AveragedAdam, -6, seeds)?,
-                tune(task, Method::Nesterov, -4, seeds)?,
-            ];
-            let cost = ours.seconds / baselines[0].1.seconds;
-            let timed = summarize(
-                task,
-                Method::AutoSam,
-                scale,
-                (task.steps as f64 / cost) as u64,
-                seeds,
-            )?;
-            let cells = baselines
-                .map(|(exponent, summary)| format!("{} (2^{exponent})", figure(summary.median)));
+        }
+        if !alone {
             println!(
-                "| {} | {} | {} | {} | {cost:.1}x |",
-                task.name,
-                cells.join(" | "),
-                figure(ours.median),
-                figure(timed.median)
+                "Cosine Adam's column has its score and best rate. The others are scores over that score."
             );
         }
         Ok(())

@@ -53,13 +53,15 @@ struct Definition {
     cost: Cost,
 }
 
+type Scorer = Box<dyn Fn(&[f64]) -> Outcome<f64>>;
+
 struct Custom {
     shapes: Shapes,
     start: Vec<f64>,
     function: Function<'static>,
     batches: Box<dyn FnMut() -> Vec<f64>>,
     /// On the held-out rows.
-    excess: Box<dyn Fn(&[f64]) -> Outcome<f64>>,
+    excess: Scorer,
 }
 
 impl Definition {

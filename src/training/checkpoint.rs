@@ -3,22 +3,22 @@
 use std::path::{Path, PathBuf};
 
 use dual::Precision;
+use nn::FileFault;
 use nn::archive::{self, Archive, Format};
-use nn::{FileFault, Target};
 use sam::{Scalar, State};
 
-use super::{Position, Trainer};
+use super::{Model, Position, Trainer};
 use crate::Error;
 
 const FORMAT: Format = Format {
     name: "checkpoint",
-    version: 1,
+    version: 2,
 };
 const NUMBER_PREFIX: &str = "optimizer.number.";
 const VECTOR_PREFIX: &str = "optimizer.vector.";
 
-impl<T: Precision + Scalar, Y: Target<T>> Trainer<'_, T, Y> {
-    /// [Saves](Self::save) to `path` at every report.
+impl<T: Precision + Scalar, Y: Copy, M: Model<T, Y>> Trainer<'_, T, Y, M> {
+    /// [Saves](Self::save) to `path` at every report, and at the end of every run, even by an error.
     pub fn checkpoint(self, path: impl Into<PathBuf>) -> Self {
         Self {
             checkpoint: Some(path.into()),
@@ -26,17 +26,24 @@ impl<T: Precision + Scalar, Y: Target<T>> Trainer<'_, T, Y> {
         }
     }
 
-    /// Saves the weights, the optimizer's state and the loop's position. The file is replaced in
-    /// one step, so an interrupted save leaves the old one whole.
+    pub(super) fn try_checkpoint(&self) -> Result<(), nn::Error> {
+        (self.checkpoint.iter())
+            .try_for_each(|path| archive::at(path, || Ok(archive::replacement(path)?.discard()?)))
+    }
+
+    /// Saves the weights, the optimizer's state, the loop's position and the settings, with a checksum.
+    /// The file is replaced in one step, so an interrupted save leaves the old one whole. A symbolic
+    /// link is written through.
     ///
     /// # Errors
     /// [`nn::Error::File`] if the file cannot be written.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<(), Error> {
         let (mut archive, position, state) =
             (Archive::default(), &self.position, self.optimizer.state());
-        for (key, value) in self.identity() {
+        for (key, value) in self.model.identity().into_iter().chain(self.settings()) {
             archive.set_text(key, value);
         }
+        self.model.put(&mut archive);
         archive.set_text("steps", position.steps);
         archive.set_text("epochs", position.epochs);
         archive.set_text("rows", position.rows);
@@ -55,7 +62,7 @@ impl<T: Precision + Scalar, Y: Target<T>> Trainer<'_, T, Y> {
             .into_iter()
             .map(|(name, vector)| (format!("{VECTOR_PREFIX}{name}"), vector))
             .collect();
-        vectors.push(("weights".into(), self.network.weights().to_vec()));
+        vectors.push(("weights".into(), self.weights.clone()));
         if let Some((loss, weights)) = &position.best {
             archive.set_text("best_loss", loss);
             vectors.push(("best_weights".into(), weights.clone()));
@@ -70,8 +77,9 @@ impl<T: Precision + Scalar, Y: Target<T>> Trainer<'_, T, Y> {
         })?)
     }
 
-    /// Takes up the run that a checkpoint saved. Given the same samples, loss and optimizer settings
-    /// on the same machine and thread count, it goes on bit for bit as that run would have.
+    /// Takes up the run that a checkpoint saved. Given the same samples on the same machine and
+    /// thread count, it goes on bit for bit as that run would have. For that, a function of your own
+    /// needs [`Planning::Never`](dual::Planning::Never). A network takes the saved one's means and scales.
     ///
     /// ```
     /// use curvet::prelude::*;
@@ -89,53 +97,84 @@ impl<T: Precision + Scalar, Y: Target<T>> Trainer<'_, T, Y> {
     /// ```
     ///
     /// # Errors
-    /// [`nn::Error::File`], whose [`FileFault`] says what is wrong. Another architecture, precision,
-    /// optimizer, batch size or seed is a mismatch. The trainer is then as it was.
+    /// [`nn::Error::File`], whose [`FileFault`] says what is wrong. Another model, precision or
+    /// optimizer is a mismatch, and so are other settings. The trainer is then as it was.
     pub fn resume(&mut self, path: impl AsRef<Path>) -> Result<(), Error> {
         Ok(archive::at(path.as_ref(), || {
-            let mut archive = Archive::<T>::load(FORMAT, path.as_ref())?;
-            for (key, ours) in self.identity() {
-                let saved: String = archive.text(key)?;
-                if saved != ours {
-                    return Err(FileFault::Mismatched(format!(
-                        "its `{key}` is {saved}, but the trainer's is {ours}"
-                    )));
-                }
-            }
-            let len = self.network.weights().len();
-            let weights = archive.take("weights", &[len])?;
-            let (position, state) = (
-                position_in(&mut archive, len)?,
-                state_in(&mut archive, len)?,
-            );
-            archive.finish()?;
-            // The last thing that can fail, and the first that changes anything.
-            self.optimizer
-                .restore(&state)
-                .map_err(|error| FileFault::Mismatched(error.to_string()))?;
-            self.network.weights_mut().copy_from_slice(&weights);
-            self.position = position;
-            Ok(())
+            self.load(path.as_ref(), &self.settings())
         })?)
     }
 
-    /// What must be the same for the weights and the position to keep their meaning.
-    fn identity(&self) -> [(&'static str, String); 4] {
+    /// Like [`resume`](Self::resume), but it goes on under this trainer's batch size, seed, loss and
+    /// optimizer settings, whatever the saved run's were.
+    pub fn resume_with_new_settings(&mut self, path: impl AsRef<Path>) -> Result<(), Error> {
+        Ok(archive::at(path.as_ref(), || {
+            self.load(path.as_ref(), &[])
+        })?)
+    }
+
+    /// What must be the same for a run to go on as it would have.
+    fn settings(&self) -> [(&'static str, String); 4] {
         [
-            (
-                "sizes",
-                self.network
-                    .sizes()
-                    .iter()
-                    .map(usize::to_string)
-                    .collect::<Vec<_>>()
-                    .join(","),
-            ),
-            ("activation", self.network.activation().to_string()),
             ("batch_size", self.batch_size.to_string()),
             ("seed", self.seed.to_string()),
+            ("loss", self.model.stated_loss()),
+            ("optimizer.settings", self.optimizer.stated_settings()),
         ]
     }
+
+    fn load(&mut self, path: &Path, settings: &[(&'static str, String)]) -> Result<(), FileFault> {
+        let mut archive = Archive::<T>::load(FORMAT, path)?;
+        let is_first_version = archive.text::<u64>(archive::VERSION_KEY)? == 1;
+        if is_first_version {
+            // It is of a network, and the settings that it does not state are taken on trust.
+            archive.set_text("model", "network");
+            archive.set_text("loss", self.model.stated_loss());
+            archive.set_text("optimizer.settings", self.optimizer.stated_settings());
+        }
+        require_same(&archive, &self.model.identity(), "")?;
+        let len = self.weights.len();
+        let (weights, model) = (
+            archive.take("weights", &[len])?,
+            self.model.taken(&mut archive)?,
+        );
+        let position = position_in(&mut archive, len)?;
+        let state = state_in(&mut archive, is_first_version.then_some(len))?;
+        // Another optimizer's settings differ too, but `restore` names the real cause.
+        if state.method == self.optimizer.state().method {
+            require_same(
+                &archive,
+                settings,
+                "; `resume_with_new_settings` allows that",
+            )?;
+        }
+        archive.finish()?;
+        // The last thing that can fail, and the first that changes anything.
+        self.optimizer
+            .restore(&state)
+            .map_err(|error| FileFault::Mismatched(error.to_string()))?;
+        (self.weights, self.position) = (weights, position);
+        if let Some(model) = model {
+            self.model = model;
+        }
+        Ok(())
+    }
+}
+
+fn require_same<T: Precision>(
+    archive: &Archive<T>,
+    texts: &[(&str, String)],
+    advice: &str,
+) -> Result<(), FileFault> {
+    for (key, ours) in texts {
+        let saved: String = archive.text(key)?;
+        if saved != *ours {
+            return Err(FileFault::Mismatched(format!(
+                "its `{key}` is {saved}, but the trainer's is {ours}{advice}"
+            )));
+        }
+    }
+    Ok(())
 }
 
 fn position_in<T: Precision>(
@@ -178,9 +217,10 @@ fn position_in<T: Precision>(
     }
 }
 
+/// Without a checksum to vouch for the vectors, they must have the length `len`.
 fn state_in<T: Precision + Scalar>(
     archive: &mut Archive<T>,
-    len: usize,
+    len: Option<usize>,
 ) -> Result<State<T>, FileFault> {
     let mut state = State::new(
         &archive.text::<String>("optimizer.method")?,
@@ -191,14 +231,16 @@ fn state_in<T: Precision + Scalar>(
             state.numbers.insert(name.into(), archive.text(key)?);
         }
     }
-    let stored: Vec<(String, bool)> = archive
+    let stored: Vec<(String, usize)> = archive
         .tensors
         .iter()
-        .map(|(key, (_, entries))| (key.clone(), entries.is_empty()))
+        .map(|(key, (_, entries))| (key.clone(), entries.len()))
         .collect();
-    for (key, is_empty) in stored {
+    for (key, found) in stored {
         if let Some(name) = key.strip_prefix(VECTOR_PREFIX) {
-            let len = if is_empty && state.steps == 0 { 0 } else { len };
+            let len = len
+                .filter(|_| found > 0 || state.steps > 0)
+                .unwrap_or(found);
             state
                 .vectors
                 .insert(name.into(), archive.take(&key, &[len])?);

@@ -1,69 +1,70 @@
-//! The training loop for a network and an online optimizer.
+//! The training loop for a model and an online optimizer.
 
 #[cfg(feature = "safetensors")]
 mod checkpoint;
+mod function;
+mod network;
+mod progress;
 
 use std::fmt;
 use std::ops::ControlFlow;
 
 use dual::Precision;
-use nn::{BatchLoss, Loss, Mlp, Score, Target};
+use nn::Score;
 use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::seq::SliceRandom;
 use sam::{Optimizer, Scalar};
 
+pub use self::function::FunctionTrainer;
+use self::network::Network;
+pub use self::progress::{Ending, Progress};
 use crate::Error;
 
 /// A stream has no epochs, so by default it reports after this many steps.
 const STREAM_REPORT_STEPS: u64 = 1000;
 
-/// What an observer is told.
-#[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct Progress {
-    /// Steps taken.
-    pub steps: u64,
-    /// Epochs completed.
-    pub epochs: u64,
-    /// The mean of the batch losses since the last report.
-    pub training_loss: f64,
-    /// The score on the held-out samples, if there are any.
-    pub held_out: Option<Score>,
-}
+/// What the loop needs of whatever it trains. Unnameable outside.
+pub trait Model<T: Scalar, Y>: Sized {
+    /// The number of samples, if they suit the model.
+    fn check_batch(&self, inputs: &[T], targets: &[Y]) -> Result<usize, Error>;
 
-impl fmt::Display for Progress {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.epochs > 0 {
-            write!(f, "epoch {}, ", self.epochs)?;
-        }
-        write!(
-            f,
-            "step {}: training loss {:.4}",
-            self.steps, self.training_loss
-        )?;
-        if let Some(score) = self.held_out {
-            write!(f, ", held-out loss {:.4}", score.loss)?;
-        }
-        match self.held_out.and_then(|score| score.accuracy) {
-            Some(accuracy) => write!(f, ", accuracy {:.2}%", 100.0 * accuracy),
-            None => Ok(()),
-        }
+    /// One step on a batch that is yet to be checked.
+    fn step(
+        &mut self,
+        optimizer: &mut dyn Optimizer<Scalar = T>,
+        weights: &mut [T],
+        inputs: &[T],
+        targets: &[Y],
+    ) -> Result<T, Error>;
+
+    fn score(
+        &mut self,
+        weights: &[T],
+        inputs: &[T],
+        targets: &[Y],
+        batch_size: usize,
+    ) -> Result<Score, Error>;
+
+    /// What must be the same for saved weights to keep their meaning. The first is `model`.
+    #[cfg(feature = "safetensors")]
+    fn identity(&self) -> [(&'static str, String); 3];
+
+    /// The loss's settings in words, as far as they can be stated.
+    #[cfg(feature = "safetensors")]
+    fn stated_loss(&self) -> String {
+        String::new()
     }
-}
 
-/// Why a run ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Ending {
-    /// The epochs were completed, or the stream ran out.
-    Finished,
-    /// The held-out loss stopped improving: see [`Trainer::patience`].
-    EarlyStop,
-    /// The optimizer's own stopping rule holds.
-    Converged,
-    /// The observer asked to stop.
-    Stopped,
+    /// Stores what the model has beside its weights.
+    #[cfg(feature = "safetensors")]
+    fn put(&self, _: &mut nn::archive::Archive<T>) {}
+
+    /// The model with what [`put`](Self::put) stored, if it stores anything.
+    #[cfg(feature = "safetensors")]
+    fn taken(&self, _: &mut nn::archive::Archive<T>) -> Result<Option<Self>, nn::FileFault> {
+        Ok(None)
+    }
 }
 
 /// Where the loop stands. With the weights and the optimizer, it decides all later steps.
@@ -82,22 +83,24 @@ struct Position<T> {
     stale_reports: u64,
 }
 
-/// Trains an [`Mlp`] with any online optimizer, on shuffled epochs or on a stream.
+/// Trains an [`Mlp`](nn::Mlp) or [any function](Self::for_function) with any online optimizer, on
+/// shuffled epochs or on a stream.
 ///
 /// ```
 /// use curvet::prelude::*;
 ///
 /// let (inputs, labels) = ([0.0, 0.0, 0.0, 1.0, 1.0, 0.0, 1.0, 1.0], [0, 1, 1, 0]);
 /// let network = Mlp::new(&[2, 8, 2], Activation::Tanh)?;
-/// let mut trainer = Trainer::new(network, Loss::cross_entropy(), AutoSam::default())?;
+/// let optimizer = AutoSoap::new(&network.shapes());
+/// let mut trainer = Trainer::new(network, Loss::cross_entropy(), optimizer)?;
 /// trainer.run_epochs(&inputs, &labels, 200)?;
 /// assert_eq!(trainer.network().classify(&inputs)?, labels);
 /// # Ok::<(), curvet::Error>(())
 /// ```
 #[must_use]
-pub struct Trainer<'a, T: Precision = f64, Y = usize> {
-    network: Mlp<T>,
-    loss: BatchLoss<T, Y>,
+pub struct Trainer<'a, T: Precision = f64, Y = usize, M = Network<T, Y>> {
+    model: M,
+    weights: Vec<T>,
     optimizer: Box<dyn Optimizer<Scalar = T> + Send + 'a>,
     position: Position<T>,
     batch_size: usize,
@@ -106,23 +109,16 @@ pub struct Trainer<'a, T: Precision = f64, Y = usize> {
     patience: Option<u64>,
     held_out: Option<(&'a [T], &'a [Y])>,
     observer: Box<dyn FnMut(Progress) -> ControlFlow<()> + Send + 'a>,
-    #[cfg(feature = "safetensors")]
     checkpoint: Option<std::path::PathBuf>,
+    /// Whether this run has saved since its last step.
+    is_saved: bool,
 }
 
-impl<'a, T: Precision + Scalar, Y: Target<T>> Trainer<'a, T, Y> {
-    /// A trainer that starts from the network's weights. The optimizer gets Gauss-Newton products.
-    ///
-    /// # Errors
-    /// A negative or non-finite weight decay.
-    pub fn new(
-        network: Mlp<T>,
-        loss: Loss<Y>,
-        optimizer: impl Optimizer<Scalar = T> + Send + 'a,
-    ) -> Result<Self, Error> {
-        Ok(Self {
-            loss: BatchLoss::new(&network, loss)?,
-            network,
+impl<'a, T: Precision + Scalar, Y: Copy, M: Model<T, Y>> Trainer<'a, T, Y, M> {
+    fn of(model: M, weights: Vec<T>, optimizer: impl Optimizer<Scalar = T> + Send + 'a) -> Self {
+        Self {
+            model,
+            weights,
             optimizer: Box::new(optimizer),
             position: Position::default(),
             batch_size: 32,
@@ -131,9 +127,9 @@ impl<'a, T: Precision + Scalar, Y: Target<T>> Trainer<'a, T, Y> {
             patience: None,
             held_out: None,
             observer: Box::new(|_| ControlFlow::Continue(())),
-            #[cfg(feature = "safetensors")]
             checkpoint: None,
-        })
+            is_saved: false,
+        }
     }
 
     /// Sets the samples in a batch. The default is 32, and an epoch's last batch may be short.
@@ -163,7 +159,7 @@ impl<'a, T: Precision + Scalar, Y: Target<T>> Trainer<'a, T, Y> {
     }
 
     /// Stops after this many reports in a row with no new lowest held-out loss.
-    /// [`network`](Self::network) then has the weights of the best report.
+    /// The [`weights`](Self::weights) are then those of the best report.
     pub fn patience(self, reports: u64) -> Self {
         Self {
             patience: Some(reports),
@@ -179,16 +175,14 @@ impl<'a, T: Precision + Scalar, Y: Target<T>> Trainer<'a, T, Y> {
         }
     }
 
-    /// The trained network: the best so far under [`patience`](Self::patience), and otherwise the
+    /// The trained weights: the best so far under [`patience`](Self::patience), and otherwise the
     /// optimizer's [estimate](Optimizer::estimate).
     #[must_use]
-    pub fn network(&self) -> Mlp<T> {
-        let best = self
-            .position
-            .best
-            .as_ref()
-            .filter(|_| self.patience.is_some());
-        self.with_weights(best.map_or(self.estimate(), |(_, weights)| weights))
+    pub fn weights(&self) -> &[T] {
+        match (&self.position.best, self.patience) {
+            (Some((_, best)), Some(_)) => best,
+            _ => self.optimizer.estimate(&self.weights),
+        }
     }
 
     /// The number of steps taken.
@@ -201,7 +195,7 @@ impl<'a, T: Precision + Scalar, Y: Target<T>> Trainer<'a, T, Y> {
     /// and of a resumed checkpoint.
     ///
     /// # Errors
-    /// Bad settings or samples, before any step. After a failed step or save, the trainer is as the
+    /// Bad settings, samples or checkpoint path, before any step. After a failed step or save, the trainer is as the
     /// last good step left it.
     pub fn run_epochs(
         &mut self,
@@ -210,14 +204,21 @@ impl<'a, T: Precision + Scalar, Y: Target<T>> Trainer<'a, T, Y> {
         epochs: u64,
     ) -> Result<Ending, Error> {
         self.check_settings()?;
-        let rows = self.network.check_batch(inputs, targets)?;
+        let rows = self.model.check_batch(inputs, targets)?;
         if self.position.rows_done > 0 && self.position.rows != rows {
             return Err(Error::Training(format!(
                 "an epoch of {} samples is under way, but {rows} were given",
                 self.position.rows
             )));
         }
-        self.position.rows = rows;
+        self.saving(|trainer| {
+            trainer.position.rows = rows;
+            trainer.take_epochs(inputs, targets, epochs)
+        })
+    }
+
+    fn take_epochs(&mut self, inputs: &[T], targets: &[Y], epochs: u64) -> Result<Ending, Error> {
+        let rows = self.position.rows;
         let (mut order, mut batch_inputs, mut batch_targets) = (Vec::new(), Vec::new(), Vec::new());
         while self.position.epochs < epochs {
             if let Some(ending) = self.standing_ending() {
@@ -269,18 +270,47 @@ impl<'a, T: Precision + Scalar, Y: Target<T>> Trainer<'a, T, Y> {
             batches.into_iter(),
             self.report_every.unwrap_or(STREAM_REPORT_STEPS),
         );
-        loop {
-            if let Some(ending) = self.standing_ending() {
-                return Ok(ending);
+        self.saving(|trainer| {
+            loop {
+                if let Some(ending) = trainer.standing_ending() {
+                    return Ok(ending);
+                }
+                let Some((inputs, targets)) = batches.next() else {
+                    return Ok(Ending::Finished);
+                };
+                trainer.step(inputs.as_ref(), targets.as_ref())?;
+                if trainer.position.steps.is_multiple_of(every) && trainer.report()?.is_break() {
+                    return Ok(Ending::Stopped);
+                }
             }
-            let Some((inputs, targets)) = batches.next() else {
-                return Ok(Ending::Finished);
-            };
-            self.step(inputs.as_ref(), targets.as_ref())?;
-            if self.position.steps.is_multiple_of(every) && self.report()?.is_break() {
-                return Ok(Ending::Stopped);
-            }
+        })
+    }
+
+    /// Tries the checkpoint's path before a run, and saves after it, however it ends.
+    fn saving(
+        &mut self,
+        run: impl FnOnce(&mut Self) -> Result<Ending, Error>,
+    ) -> Result<Ending, Error> {
+        #[cfg(feature = "safetensors")]
+        self.try_checkpoint()?;
+        self.is_saved = false;
+        let (steps, outcome) = (self.position.steps, run(self));
+        match outcome {
+            Ok(ending) => self.save_checkpoint().map(|()| ending),
+            // With no work to keep, an older file is worth more than a new one.
+            Err(error) if self.position.steps == steps => Err(error),
+            // The run's own error says more than a failed save's.
+            Err(error) => self.save_checkpoint().or(Ok(())).and(Err(error)),
         }
+    }
+
+    fn save_checkpoint(&mut self) -> Result<(), Error> {
+        if let Some(_path) = self.checkpoint.as_ref().filter(|_| !self.is_saved) {
+            #[cfg(feature = "safetensors")]
+            self.save(_path)?;
+            self.is_saved = true;
+        }
+        Ok(())
     }
 
     fn check_settings(&self) -> Result<(), Error> {
@@ -296,7 +326,7 @@ impl<'a, T: Precision + Scalar, Y: Target<T>> Trainer<'a, T, Y> {
         }
         match self.held_out {
             Some((inputs, targets)) => self
-                .network
+                .model
                 .check_batch(inputs, targets)
                 .map(drop)
                 .map_err(|error| Error::Training(format!("in the held-out samples, {error}"))),
@@ -329,20 +359,19 @@ impl<'a, T: Precision + Scalar, Y: Target<T>> Trainer<'a, T, Y> {
     }
 
     fn step(&mut self, inputs: &[T], targets: &[Y]) -> Result<(), Error> {
-        self.loss.set_batch(inputs, targets)?;
-        self.position.loss_sum += self
-            .optimizer
-            .step(&mut self.loss, self.network.weights_mut())?
-            .widen();
+        let loss = (self.model).step(&mut *self.optimizer, &mut self.weights, inputs, targets)?;
+        self.is_saved = false;
+        self.position.loss_sum += loss.widen();
         self.position.losses += 1;
         self.position.steps += 1;
         Ok(())
     }
 
     fn report(&mut self) -> Result<ControlFlow<()>, Error> {
+        let estimate = self.optimizer.estimate(&self.weights);
         let held_out = self
             .held_out
-            .map(|(inputs, targets)| self.with_weights(self.estimate()).score(inputs, targets))
+            .map(|(inputs, targets)| self.model.score(estimate, inputs, targets, self.batch_size))
             .transpose()?;
         if let Some(score) = held_out.filter(|_| self.patience.is_some()) {
             self.position.stale_reports += 1;
@@ -354,7 +383,7 @@ impl<'a, T: Precision + Scalar, Y: Target<T>> Trainer<'a, T, Y> {
                     .map_or(f64::INFINITY, |best| best.0)
             {
                 (self.position.best, self.position.stale_reports) =
-                    (Some((score.loss, self.estimate().to_vec())), 0);
+                    (Some((score.loss, estimate.to_vec())), 0);
             }
         }
         let Position {
@@ -365,26 +394,13 @@ impl<'a, T: Precision + Scalar, Y: Target<T>> Trainer<'a, T, Y> {
             ..
         } = self.position;
         (self.position.loss_sum, self.position.losses) = (0.0, 0);
-        #[cfg(feature = "safetensors")]
-        if let Some(path) = &self.checkpoint {
-            self.save(path)?;
-        }
+        self.save_checkpoint()?;
         Ok((self.observer)(Progress {
             steps,
             epochs,
             training_loss: loss_sum / losses as f64,
             held_out,
         }))
-    }
-
-    fn estimate(&self) -> &[T] {
-        self.optimizer.estimate(self.network.weights())
-    }
-
-    fn with_weights(&self, weights: &[T]) -> Mlp<T> {
-        let mut network = self.network.clone();
-        network.weights_mut().copy_from_slice(weights);
-        network
     }
 }
 
@@ -397,10 +413,10 @@ fn gather<E: Copy>(table: &[E], rows: usize, chosen: &[usize], batch: &mut Vec<E
         .for_each(|row| batch.extend_from_slice(&table[row * width..][..width]));
 }
 
-impl<T: Precision, Y> fmt::Debug for Trainer<'_, T, Y> {
+impl<T: Precision, Y, M> fmt::Debug for Trainer<'_, T, Y, M> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Trainer")
-            .field("sizes", &self.network.sizes())
+            .field("weights", &self.weights.len())
             .field("steps", &self.position.steps)
             .field("epochs", &self.position.epochs)
             .field("batch_size", &self.batch_size)

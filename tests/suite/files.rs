@@ -13,14 +13,14 @@ use crate::common::{generator, regions};
 use crate::online::every_optimizer;
 use crate::{Outcome, assert_close, assert_fails};
 
-fn released(name: &str) -> PathBuf {
+pub fn released(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR"))
         .join("tests/files")
         .join(name)
 }
 
 /// A copy of a file with one text of its header changed.
-fn edited(from: &Path, to: &Path, key: &str, value: &str) -> Outcome {
+pub fn edited(from: &Path, to: &Path, key: &str, value: &str) -> Outcome {
     let bytes = fs::read(from)?;
     let mut texts = SafeTensors::read_metadata(&bytes)?
         .1
@@ -37,7 +37,7 @@ fn edited(from: &Path, to: &Path, key: &str, value: &str) -> Outcome {
 type ByName<V> = HashMap<String, V>;
 
 /// The texts and tensors of a file, whose order in it is arbitrary.
-fn contents(path: &Path) -> Outcome<(ByName<String>, ByName<Vec<u8>>)> {
+pub fn contents(path: &Path) -> Outcome<(ByName<String>, ByName<Vec<u8>>)> {
     let bytes = fs::read(path)?;
     let tensors = SafeTensors::deserialize(&bytes)?
         .iter()
@@ -53,7 +53,7 @@ fn contents(path: &Path) -> Outcome<(ByName<String>, ByName<Vec<u8>>)> {
     ))
 }
 
-fn small_network() -> Outcome<Mlp> {
+pub fn small_network() -> Outcome<Mlp> {
     Ok(Mlp::from_weights(
         &[2, 3, 2],
         Activation::Relu,
@@ -63,11 +63,11 @@ fn small_network() -> Outcome<Mlp> {
     )?)
 }
 
-const INPUTS: [f64; 10] = [1.0, 2.0, -3.0, 0.5, -1.0, -2.0, -4.0, -1.0, 0.0, -3.0];
-const LABELS: [usize; 5] = [0, 1, 0, 1, 1];
+pub const INPUTS: [f64; 10] = [1.0, 2.0, -3.0, 0.5, -1.0, -2.0, -4.0, -1.0, 0.0, -3.0];
+pub const LABELS: [usize; 5] = [0, 1, 0, 1, 1];
 
 /// It pauses after 8 steps, in the middle of an epoch.
-fn small_trainer() -> Outcome<Trainer<'static>> {
+pub fn small_trainer() -> Outcome<Trainer<'static>> {
     let trainer = Trainer::new(small_network()?, Loss::cross_entropy(), AutoSam::default())?
         .batch_size(2)
         .seed(7);
@@ -118,7 +118,7 @@ fn python_gets_the_same_predictions() -> Outcome {
     let folder = tempfile::tempdir()?;
     let (path, network) = (
         folder.path().join("network.safetensors"),
-        regions::network(1)?,
+        regions::network(1)?.standardized(&INPUTS[..4], &INPUTS[2..])?,
     );
     network.save(&path)?;
     let python = std::env::var_os("CURVET_PYTHON").ok_or("set CURVET_PYTHON")?;
@@ -164,10 +164,13 @@ fn files_of_version_1_open_whole() -> Outcome {
         (tempfile::tempdir()?, small_trainer()?, small_trainer()?);
     resumed.resume(released("checkpoint-1.safetensors"))?;
     resumed.save(folder.path().join("again"))?;
-    assert_eq!(
+    let (mut again, mut first) = (
         contents(&folder.path().join("again"))?,
-        contents(&released("checkpoint-1.safetensors"))?
+        contents(&released("checkpoint-1.safetensors"))?,
     );
+    first.0.remove("curvet.version");
+    again.0.retain(|key, _| first.0.contains_key(key));
+    assert_eq!(again, first);
     for _ in 0..2 {
         unbroken.run_epochs(&INPUTS, &LABELS, 6)?;
     }
@@ -180,15 +183,72 @@ fn files_of_version_1_open_whole() -> Outcome {
     Ok(())
 }
 
+pub fn standardized_network() -> Outcome<Mlp> {
+    Ok(small_network()?.standardized(&[0.0, 1.0, 4.0, 2.0], &[1.0, -8.0, 2.0, 0.0])?)
+}
+
+pub fn standardized_trainer() -> Outcome<Trainer<'static, f64, f64>> {
+    let network = standardized_network()?;
+    let optimizer = AutoSoap::new(&network.shapes());
+    Ok(Trainer::new(
+        network,
+        Loss::squared_error().weight_decay(0.001),
+        optimizer,
+    )?
+    .batch_size(2))
+}
+
+fn function_trainer() -> Outcome<curvet::FunctionTrainer<'static>> {
+    let optimizer = Adam::new(Schedule::cosine(0.1, 100));
+    Ok(
+        Trainer::for_function(crate::own_models::line(), &[0.0; 2], [1, 1], optimizer)?
+            .batch_size(4),
+    )
+}
+
+#[test]
+fn files_of_version_2_open_whole() -> Outcome {
+    assert_eq!(
+        Mlp::load(released("network-2.safetensors"))?,
+        standardized_network()?
+    );
+    let folder = tempfile::tempdir()?;
+    macro_rules! assert_continues {
+        ($trainer:expr, $name:literal) => {
+            let (mut resumed, mut unbroken, again) =
+                ($trainer?, $trainer?, folder.path().join($name));
+            resumed.resume(released($name))?;
+            resumed.save(&again)?;
+            assert_eq!(
+                (resumed.steps(), contents(&again)?),
+                (9, contents(&released($name))?)
+            );
+            resumed.run_epochs(&INPUTS, &INPUTS, 6)?;
+            unbroken.run_epochs(&INPUTS, &INPUTS, 6)?;
+            assert_close(resumed.weights(), unbroken.weights(), 1e-6);
+        };
+    }
+    assert_continues!(standardized_trainer(), "checkpoint-2.safetensors");
+    assert_continues!(function_trainer(), "checkpoint-2-function.safetensors");
+    assert_fails(
+        function_trainer()?.resume(released("checkpoint-1.safetensors")),
+        "its `model` is network, but the trainer's is function",
+    );
+    Ok(())
+}
+
 fn assert_resumes_exactly<T: Precision + sam::Scalar>() -> Outcome {
     let folder = tempfile::tempdir()?;
     let [middle, whole, resumed] =
         ["middle", "whole", "resumed"].map(|name| folder.path().join(name));
     let (inputs, labels) = regions::samples(53, 0.0, &mut generator(0));
     let inputs: Vec<T> = inputs.into_iter().map(T::constant).collect();
-    for index in 0..every_optimizer::<T>().len() {
+    for index in 0..every_optimizer::<T>(&[]).len() {
         let trainer = || -> Outcome<Trainer<T>> {
-            let optimizer = every_optimizer().into_iter().nth(index).unwrap();
+            let optimizer = every_optimizer(&regions::network(0)?.shapes())
+                .into_iter()
+                .nth(index)
+                .unwrap();
             let trainer = Trainer::new(
                 regions::network(0)?.with_precision(),
                 Loss::cross_entropy().weight_decay(1e-3),
@@ -270,7 +330,7 @@ fn bad_files_say_what_is_wrong_and_change_nothing() -> Outcome {
     assert_fails(Mlp::<f32>::load(&network), "its precision is F64, not F32");
 
     for (key, value, phrase) in [
-        ("curvet.version", "2", "newer"),
+        ("curvet.version", "3", "newer"),
         ("sizes", "2,4,2", "shape"),
         ("sizes", "2,3", "does not belong"),
         ("activation", "gelu", "unknown"),
@@ -279,7 +339,7 @@ fn bad_files_say_what_is_wrong_and_change_nothing() -> Outcome {
         assert_fails(Mlp::<f64>::load(&bad), phrase);
     }
     let changes = [
-        ("curvet.version", "2", "newer"),
+        ("curvet.version", "3", "newer"),
         ("sizes", "2,4,2", "does not match: its `sizes` is 2,4,2"),
         ("seed", "8", "does not match"),
         ("optimizer.method", "adam", "it is from `adam`"),

@@ -1,6 +1,7 @@
 //! The crates together, as their users see them.
 
 mod auto_sam;
+mod auto_soap;
 mod awkward_problems;
 mod bounds;
 #[path = "../../examples/common/mod.rs"]
@@ -12,14 +13,18 @@ mod false_successes;
 mod files;
 mod fitter;
 mod linear_fits;
+#[cfg(feature = "safetensors")]
+mod lost_work;
 mod methods;
 mod minimizer;
 mod networks;
 mod online;
+mod own_models;
 mod paper;
 mod published;
 mod samples;
 mod sparse_fits;
+mod standardizing;
 mod stopping;
 mod training;
 

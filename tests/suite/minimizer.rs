@@ -178,9 +178,17 @@ fn bad_settings_sizes_and_problems_are_errors() {
     );
     let large = vec![0.0; 100_000];
     assert_fails(minimize(&mut f, &large, Bfgs::default()), "Lbfgs");
-    assert_fails(minimize(&mut f, &large, Newton::default()), "NewtonCg");
+    // Products alone show no sparsity.
+    let mut dense = sam::from_closures(
+        |x: &[f64], g: &mut [f64]| {
+            g.fill(1.0);
+            x.iter().sum()
+        },
+        |_, _, cv| cv.fill(0.0),
+    );
+    assert_fails(minimize(&mut dense, &large, Newton::default()), "NewtonCg");
     assert_fails(
-        minimize(&mut f, &large, LevenbergMarquardt::default()),
+        minimize(&mut dense, &large, LevenbergMarquardt::default()),
         "NewtonCg",
     );
     for method in Method::defaults() {

@@ -9,7 +9,7 @@ use crate::{Outcome, assert_close, assert_fails};
 
 pub type Boxed<T = f64> = Box<dyn Optimizer<Scalar = T> + Send>;
 
-pub fn every_optimizer<T: sam::Scalar>() -> [Boxed<T>; 6] {
+pub fn every_optimizer<T: sam::Scalar>(shapes: &[(usize, usize)]) -> [Boxed<T>; 7] {
     [
         Box::new(
             Sam::new(0.02)
@@ -17,6 +17,7 @@ pub fn every_optimizer<T: sam::Scalar>() -> [Boxed<T>; 6] {
                 .tolerance(0.0),
         ),
         Box::new(AutoSam::default()),
+        Box::new(AutoSoap::new(shapes)),
         Box::new(GradientDescent::new(0.02)),
         Box::new(Momentum::heavy_ball(0.02, 0.8)),
         Box::new(Momentum::nesterov(0.02, 0.8)),
@@ -191,7 +192,7 @@ fn a_failed_step_changes_nothing() -> Outcome {
             Bowl::exact().curvature_product_into(w, &[factor * v[0], v[1]], cv)
         }
     }
-    for mut optimizer in every_optimizer() {
+    for mut optimizer in every_optimizer(&[(1, 2)]) {
         let (mut w, mut failures) = ([1.0, 0.0], 0);
         for attempt in 0..200 {
             let before = (w, optimizer.state());
@@ -231,7 +232,7 @@ fn a_change_of_length_is_refused() -> Outcome {
 #[test]
 fn a_warm_training_step_allocates_nothing() -> Outcome {
     let batches = [10, 10, 7].map(|rows| regions::samples(rows, 0.0, &mut generator(rows as u64)));
-    for mut optimizer in every_optimizer() {
+    for mut optimizer in every_optimizer(&regions::network(0)?.shapes()) {
         let mut network = regions::network(0)?;
         let mut loss = BatchLoss::new(&network, Loss::cross_entropy().weight_decay(1e-3))?;
         let mut train = || {
@@ -268,6 +269,7 @@ fn assert_no_subnormals(mut optimizer: impl Optimizer<Scalar = f32>) -> Outcome 
 fn a_dead_weight_leaves_no_subnormal_in_the_state() -> Outcome {
     assert_no_subnormals(Adam::new(0.01))?;
     assert_no_subnormals(AutoSam::default())?;
+    assert_no_subnormals(AutoSoap::new(&[(1, 2)]))?;
     assert_no_subnormals(Sam::new(0.01).forgetting(0.9))?;
     assert_no_subnormals(Momentum::heavy_ball(0.01, 0.9))?;
     assert_no_subnormals(Momentum::nesterov(0.01, 0.9))

@@ -13,7 +13,6 @@ pub fn print_all() {
     second_order_and_size();
     checks_for_non_finite_results();
     planning_never_costs_much();
-    planning_is_linear();
     memory_of_a_large_network();
 }
 
@@ -135,19 +134,6 @@ fn planning_never_costs_much() {
                 .fold(0.0, f64::max)
         });
         println!("| {name} | {gradients:.2} | {values:.2} |");
-    }
-}
-
-fn planning_is_linear() {
-    println!("\n| Rosenbrock, n | planning, ms | peak memory, MiB |\n|--:|--:|--:|");
-    for len in [10_000, 100_000, 1_000_000] {
-        HEAP.reset_peak_usage();
-        let times = run_times(Workload::Rosenbrock(len), Planning::Eager, 2, false);
-        println!(
-            "| {len} | {:.1} | {:.1} |",
-            1e3 * (times[1] - times[0]),
-            HEAP.peak_usage_as_mb()
-        );
     }
 }
 

@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::fmt::Display;
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use atomic_write_file::AtomicWriteFile;
@@ -13,10 +13,15 @@ use dual::Precision;
 use safetensors::tensor::{Metadata, TensorView};
 use safetensors::{Dtype, SafeTensorError, SafeTensors};
 
+pub use crate::saved::{put_standard, stated_loss, take_standard};
 use crate::{Error, FileFault};
 
 const FORMAT_KEY: &str = "curvet.format";
-const VERSION_KEY: &str = "curvet.version";
+pub const VERSION_KEY: &str = "curvet.version";
+/// Every file has one from version 2 on.
+const CHECKSUM_KEY: &str = "curvet.crc32";
+/// As many links as Linux follows.
+const MOST_LINKS: usize = 40;
 
 /// A kind of file, and the version that this release writes.
 #[derive(Clone, Copy, Debug)]
@@ -55,6 +60,35 @@ pub fn at<R>(path: &Path, work: impl FnOnce() -> Result<R, FileFault>) -> Result
         path: path.into(),
         fault,
     })
+}
+
+/// Opens the file that will replace the one at `path`, or the one that it links to. Dropping it
+/// changes nothing.
+pub fn replacement(path: &Path) -> io::Result<AtomicWriteFile> {
+    // A link may lead to a file that is yet to be made, which `canonicalize` refuses.
+    let follow = |link: &PathBuf| Some(link.parent()?.join(link.read_link().ok()?));
+    let chain = std::iter::successors(Some(path.to_owned()), follow);
+    match path.metadata() {
+        Ok(found) if !found.is_file() => Err(io::Error::other("it is not a plain file")),
+        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
+        _ => AtomicWriteFile::open(chain.take(MOST_LINKS + 1).last().unwrap_or_default()),
+    }
+}
+
+/// Covers all texts but its own, and each tensor's name, shape and bytes, as docs/training.md lays out.
+fn checksum<'a>(
+    texts: &HashMap<String, String>,
+    tensors: &BTreeMap<&'a str, TensorView<'a>>,
+) -> String {
+    let mut hasher = crc32fast::Hasher::new();
+    for (key, value) in BTreeMap::from_iter(texts.iter().filter(|(key, _)| *key != CHECKSUM_KEY)) {
+        hasher.update(format!("{key}\0{value}\0").as_bytes());
+    }
+    for (name, view) in tensors {
+        hasher.update(format!("{name}\0{:?}\0", view.shape()).as_bytes());
+        hasher.update(view.data());
+    }
+    format!("{:08x}", hasher.finalize())
 }
 
 impl<T: Precision> Archive<T> {
@@ -108,13 +142,16 @@ impl<T: Precision> Archive<T> {
         let views = self.tensors.iter_mut().map(|(name, (shape, entries))| {
             reorder(entries);
             (
-                name,
+                name.as_str(),
                 TensorView::new(dtype::<T>(), shape.clone(), bytemuck::cast_slice(entries))
                     .expect("the entries fill the shape"),
             )
         });
+        let views: BTreeMap<_, _> = views.collect();
+        self.texts
+            .insert(CHECKSUM_KEY.into(), checksum(&self.texts, &views));
         let bytes = safetensors::serialize(views, Some(self.texts)).map_err(io::Error::other)?;
-        let mut file = AtomicWriteFile::open(path)?;
+        let mut file = replacement(path)?;
         file.write_all(&bytes)?;
         Ok(file.commit()?)
     }
@@ -149,10 +186,15 @@ impl<T: Precision> Archive<T> {
                 supported: format.version,
             });
         }
-        for (name, view) in SafeTensors::deserialize(&bytes)
-            .map_err(|error| unreadable(&bytes, error))?
-            .iter()
-        {
+        let file = SafeTensors::deserialize(&bytes).map_err(|error| unreadable(&bytes, error))?;
+        let views: BTreeMap<_, _> = file.iter().collect();
+        let is_checked = found > 1 || archive.texts.contains_key(CHECKSUM_KEY);
+        if is_checked && archive.text::<String>(CHECKSUM_KEY)? != checksum(&archive.texts, &views) {
+            return Err(FileFault::Damaged(
+                "its checksum does not match its contents".into(),
+            ));
+        }
+        for (name, view) in views {
             if view.dtype() != dtype::<T>() {
                 return Err(FileFault::Mismatched(format!(
                     "its precision is {}, not {}",

@@ -49,7 +49,7 @@ impl<T> fmt::Debug for Passes<T> {
 }
 
 impl<T: Precision> Passes<T> {
-    /// The architecture must be the same at every call.
+    /// The architecture must be the same at every call, and the inputs whole rows.
     pub fn run(
         &self,
         pass: Pass,
@@ -57,7 +57,6 @@ impl<T: Precision> Passes<T> {
         weights: &[T],
         inputs: &[T],
     ) -> Result<Vec<T>, Error> {
-        architecture.rows_of(inputs)?;
         let kept = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let known = kept()[pass as usize].take();
         let mut function = known.unwrap_or_else(|| Box::new(function(pass, architecture.clone())));

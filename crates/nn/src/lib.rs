@@ -34,7 +34,10 @@ mod loss;
 mod mlp;
 #[cfg(feature = "safetensors")]
 mod saved;
+mod standard;
 mod target;
+#[cfg(feature = "serde")]
+mod with_serde;
 
 pub use architecture::Activation;
 #[cfg(feature = "elm")]

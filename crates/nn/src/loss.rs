@@ -7,6 +7,7 @@ use dual::{Array, Function, Planning, Precision, Var};
 use crate::architecture::Architecture;
 use crate::error::require_non_negative;
 use crate::mlp::wrong_count;
+use crate::standard::Standard;
 use crate::target::rows_of_batch;
 use crate::{Error, Mlp, Target};
 
@@ -14,8 +15,8 @@ use crate::{Error, Mlp, Target};
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[must_use]
 pub struct Loss<Y> {
-    is_summed: bool,
-    weight_decay: f64,
+    pub(crate) is_summed: bool,
+    pub(crate) weight_decay: f64,
     targets: PhantomData<Y>,
 }
 
@@ -64,6 +65,7 @@ impl<Y> Loss<Y> {
 #[derive(Clone, Debug)]
 pub struct BatchLoss<T: Precision = f64, Y = usize> {
     architecture: Architecture,
+    standard: Option<Standard<T>>,
     function: Function<'static, T>,
     /// The inputs and then the targets.
     data: Vec<T>,
@@ -71,12 +73,16 @@ pub struct BatchLoss<T: Precision = f64, Y = usize> {
 }
 
 impl<T: Precision, Y: Target<T>> BatchLoss<T, Y> {
-    /// The loss for networks shaped like this one. It needs a [batch](Self::set_batch) before use.
+    /// The loss for networks shaped and [standardized](Mlp::standardized) like this one. It needs a
+    /// [batch](Self::set_batch) before use.
     ///
     /// # Errors
-    /// A negative or non-finite weight decay.
+    /// A negative or non-finite weight decay, or classes for a network standardized for numbers.
     pub fn new(network: &Mlp<T>, loss: Loss<Y>) -> Result<Self, Error> {
         require_non_negative("weight decay", loss.weight_decay)?;
+        if let Some(standard) = network.standard.as_ref().filter(|_| Y::ARE_CLASSES) {
+            standard.check_for_classes()?;
+        }
         let architecture = network.architecture.clone();
         let (width, target_width) = (architecture.inputs(), Y::width(architecture.outputs()));
         let model = move |weights: Array, data: Array| {
@@ -113,6 +119,7 @@ impl<T: Precision, Y: Target<T>> BatchLoss<T, Y> {
             .with_recording_limit(usize::MAX);
         Ok(Self {
             architecture: network.architecture.clone(),
+            standard: network.standard.clone(),
             function,
             data: Vec::new(),
             targets: PhantomData,
@@ -129,6 +136,11 @@ impl<T: Precision, Y: Target<T>> BatchLoss<T, Y> {
         self.data.extend_from_slice(inputs);
         self.data
             .extend(targets.iter().map(|&target| Y::as_datum(target)));
+        if let Some(standard) = &self.standard {
+            let (inputs, targets) = self.data.split_at_mut(inputs.len());
+            standard.inputs.standardize(inputs);
+            standard.outputs.standardize(targets);
+        }
         Ok(self.function.set_data(&self.data)?)
     }
 

@@ -7,6 +7,7 @@ use rand::{RngExt, SeedableRng};
 use crate::architecture::Architecture;
 use crate::error::require_non_negative;
 use crate::forward::{Pass, Passes};
+use crate::standard::{Columns, Standard};
 use crate::target::{largest_at, rows_of_batch};
 use crate::{Activation, Error, Target};
 
@@ -39,6 +40,7 @@ pub enum Init {
 pub struct Mlp<T = f64> {
     pub(crate) architecture: Architecture,
     weights: Vec<T>,
+    pub(crate) standard: Option<Standard<T>>,
     passes: Passes<T>,
 }
 
@@ -50,6 +52,18 @@ pub struct Score {
     pub loss: f64,
     /// For classes, the fraction that is right.
     pub accuracy: Option<f64>,
+}
+
+impl Score {
+    /// For the training loop, which scores other models too. It is not part of the API.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn of_loss(loss: f64) -> Self {
+        Self {
+            loss,
+            accuracy: None,
+        }
+    }
 }
 
 impl Mlp {
@@ -68,6 +82,7 @@ impl Mlp {
         Self {
             weights: vec![0.0; architecture.weight_count()],
             architecture,
+            standard: None,
             passes: Passes::default(),
         }
         .initialized(init, 0)
@@ -94,6 +109,7 @@ impl<T: Precision> Mlp<T> {
         Ok(Self {
             architecture,
             weights,
+            standard: None,
             passes: Passes::default(),
         })
     }
@@ -120,17 +136,44 @@ impl<T: Precision> Mlp<T> {
         Ok(self)
     }
 
+    /// The same layers, working on each column of inputs and of numeric targets less its mean and over
+    /// its standard deviation in these samples. Call it before training.
+    ///
+    /// The network still takes, gives and scores numbers in their own units, and its files keep the
+    /// means and scales. Only its training loss is in standard deviations of the targets.
+    ///
+    /// ```
+    /// use nn::{Activation, Mlp};
+    ///
+    /// let network = Mlp::from_weights(&[1, 1], Activation::Tanh, vec![1.0, 0.0])?;
+    /// let network = network.standardized(&[0.0, 2.0], &[0.0, 6e5])?;
+    /// assert_eq!(network.predict(&[1.5])?, [4.5e5]);
+    /// # Ok::<(), nn::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// Those of [`check_batch`](Self::check_batch).
+    pub fn standardized<Y: Target<T>>(
+        mut self,
+        inputs: &[T],
+        targets: &[Y],
+    ) -> Result<Self, Error> {
+        self.check_batch(inputs, targets)?;
+        self.standard = Some(Standard {
+            inputs: Columns::of(inputs, self.architecture.inputs()),
+            outputs: Y::columns(targets, self.architecture.outputs()),
+        });
+        Ok(self)
+    }
+
     /// The same network with its weights converted to `U`.
     #[must_use]
     pub fn with_precision<U: Precision>(self) -> Mlp<U> {
-        let weights = self
-            .weights
-            .iter()
-            .map(|weight| U::constant(weight.widen()))
-            .collect();
+        let convert = |numbers: &Vec<T>| numbers.iter().map(|it| U::constant(it.widen())).collect();
         Mlp {
             architecture: self.architecture,
-            weights,
+            weights: convert(&self.weights),
+            standard: (self.standard).map(|it| Standard::from_parts(it.parts().map(convert))),
             passes: Passes::default(),
         }
     }
@@ -229,7 +272,17 @@ impl<T: Precision> Mlp<T> {
     }
 
     pub(crate) fn run(&self, inputs: &[T], pass: Pass) -> Result<Vec<T>, Error> {
-        (self.passes).run(pass, &self.architecture, &self.weights, inputs)
+        let architecture = &self.architecture;
+        architecture.rows_of(inputs)?;
+        let Some(standard) = &self.standard else {
+            return self.passes.run(pass, architecture, &self.weights, inputs);
+        };
+        let (weights, mut inputs) = (
+            standard.with_raw_outputs(architecture, &self.weights),
+            inputs.to_vec(),
+        );
+        standard.inputs.standardize(&mut inputs);
+        self.passes.run(pass, architecture, &weights, &inputs)
     }
 }
 
@@ -239,38 +292,4 @@ pub(crate) fn wrong_count(architecture: &Architecture, found: usize) -> String {
         architecture.sizes,
         architecture.weight_count()
     )
-}
-
-#[cfg(feature = "serde")]
-mod with_serde {
-    use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
-
-    use super::{Activation, Mlp, Precision};
-
-    #[derive(Serialize, Deserialize)]
-    #[serde(rename = "Mlp")]
-    struct Fields<Sizes, Weights> {
-        sizes: Sizes,
-        activation: Activation,
-        weights: Weights,
-    }
-
-    impl<T: Precision + Serialize> Serialize for Mlp<T> {
-        fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-            Fields {
-                sizes: self.sizes(),
-                activation: self.activation(),
-                weights: self.weights(),
-            }
-            .serialize(serializer)
-        }
-    }
-
-    impl<'de, T: Precision + Deserialize<'de>> Deserialize<'de> for Mlp<T> {
-        fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-            let fields = Fields::<Vec<usize>, Vec<T>>::deserialize(deserializer)?;
-            Self::from_weights(&fields.sizes, fields.activation, fields.weights)
-                .map_err(de::Error::custom)
-        }
-    }
 }

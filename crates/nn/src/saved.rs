@@ -6,11 +6,12 @@ use dual::Precision;
 
 use crate::architecture::Architecture;
 use crate::archive::{self, Archive, Format};
-use crate::{Activation, Error, FileFault, Mlp};
+use crate::standard::Standard;
+use crate::{Activation, Error, FileFault, Loss, Mlp, Target};
 
 const FORMAT: Format = Format {
     name: "network",
-    version: 1,
+    version: 2,
 };
 
 const ACTIVATIONS: [Activation; 5] = [
@@ -20,6 +21,8 @@ const ACTIVATIONS: [Activation; 5] = [
     Activation::Softplus,
     Activation::Identity,
 ];
+
+const STANDARD: [&str; 4] = ["input_mean", "input_scale", "target_mean", "target_scale"];
 
 /// In a `Sequential`, an activation takes the index between two linear layers.
 fn tensor_names(layer: usize) -> [String; 2] {
@@ -33,8 +36,8 @@ fn transposed<T: Copy>(matrix: &[T], columns: usize) -> Vec<T> {
 }
 
 impl<T: Precision> Mlp<T> {
-    /// Saves the architecture and weights as safetensors. The file is replaced in one step, so an
-    /// interrupted save leaves the old one whole.
+    /// Saves the whole network as safetensors, with a checksum. The file is replaced in one step, so
+    /// an interrupted save leaves the old one whole. A symbolic link is written through.
     ///
     /// ```
     /// use nn::{Activation, Mlp};
@@ -71,6 +74,7 @@ impl<T: Precision> Mlp<T> {
                 (vec![layer.outputs], self.weights()[layer.bias].to_vec()),
             );
         }
+        put_standard(&mut archive, self);
         archive::at(path.as_ref(), || archive.save(FORMAT, path.as_ref()))
     }
 
@@ -91,11 +95,54 @@ impl<T: Precision> Mlp<T> {
                 ));
                 weights.extend(archive.take(&bias_name, &[layer.outputs])?);
             }
-            archive.finish()?;
-            Self::from_weights(&architecture.sizes, architecture.activation, weights)
-                .map_err(damaged)
+            let mut network =
+                Self::from_weights(&architecture.sizes, architecture.activation, weights)
+                    .map_err(damaged)?;
+            take_standard(&mut archive, &mut network)?;
+            archive.finish().map(|()| network)
         })
     }
+}
+
+/// Stores the network's means and scales, if it has any.
+pub fn put_standard<T: Precision>(archive: &mut Archive<T>, network: &Mlp<T>) {
+    for (name, part) in STANDARD
+        .into_iter()
+        .zip(network.standard.iter().flat_map(Standard::parts))
+    {
+        archive
+            .tensors
+            .insert(name.into(), (vec![part.len()], part.clone()));
+    }
+}
+
+/// Gives the network the file's means and scales, or none if it has none.
+pub fn take_standard<T: Precision>(
+    archive: &mut Archive<T>,
+    network: &mut Mlp<T>,
+) -> Result<(), FileFault> {
+    network.standard = None;
+    if archive.tensors.contains_key(STANDARD[0]) {
+        let widths = [
+            network.architecture.inputs(),
+            network.architecture.outputs(),
+        ];
+        let mut part = |index: usize| archive.take(STANDARD[index], &[widths[index / 2]]);
+        let standard = Standard::from_parts([part(0)?, part(1)?, part(2)?, part(3)?]);
+        network.standard = Some(standard.checked().map_err(damaged)?);
+    }
+    Ok(())
+}
+
+/// These words are part of the checkpoint format.
+pub fn stated_loss<T, Y: Target<T>>(loss: &Loss<Y>) -> String {
+    let over = if loss.is_summed { "summed" } else { "mean" };
+    let kind = if Y::ARE_CLASSES {
+        "cross-entropy"
+    } else {
+        "squared error"
+    };
+    format!("{over} {kind}, weight decay {}", loss.weight_decay)
 }
 
 fn architecture_in<T: Precision>(archive: &Archive<T>) -> Result<Architecture, FileFault> {

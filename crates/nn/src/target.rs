@@ -6,6 +6,7 @@ use dual::{Array, Precision, Var};
 
 use crate::Error;
 use crate::architecture::{Architecture, require_finite};
+use crate::standard::Columns;
 
 /// The targets of a network over `T`: a `usize` class for each sample, or a `T` for each output of
 /// each sample. Sealed.
@@ -18,6 +19,9 @@ impl<T: Precision> Target<T> for usize {}
 
 /// Unnameable outside, which seals [`Target`].
 pub trait Kind<T>: Copy {
+    const ARE_CLASSES: bool;
+    /// What standardizes the outputs.
+    fn columns(targets: &[Self], outputs: usize) -> Columns<T>;
     /// Entries for each sample.
     fn width(outputs: usize) -> usize;
     fn validate(targets: &[Self], outputs: usize) -> Result<(), Error>;
@@ -31,6 +35,12 @@ pub trait Kind<T>: Copy {
 }
 
 impl<T: Precision> Kind<T> for usize {
+    const ARE_CLASSES: bool = true;
+
+    fn columns(_: &[usize], classes: usize) -> Columns<T> {
+        Columns::unchanged(classes)
+    }
+
     fn width(_: usize) -> usize {
         1
     }
@@ -74,6 +84,12 @@ macro_rules! numeric_target {
         impl Target<Self> for $float {}
 
         impl Kind<Self> for $float {
+            const ARE_CLASSES: bool = false;
+
+            fn columns(targets: &[Self], outputs: usize) -> Columns<Self> {
+                Columns::of(targets, outputs)
+            }
+
             fn width(outputs: usize) -> usize {
                 outputs
             }

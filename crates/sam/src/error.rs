@@ -24,6 +24,15 @@ pub enum Error {
         /// The length at earlier steps.
         expected: usize,
     },
+    /// The shapes that an optimizer was given do not add up to the weights.
+    #[error("`w` has {found} entries, but the shapes have {expected}")]
+    #[non_exhaustive]
+    Shapes {
+        /// The length of the weights.
+        found: usize,
+        /// The entries of all the matrices.
+        expected: usize,
+    },
     /// A step met an infinity or NaN.
     #[error(
         "the run diverged at step {step}: the {quantity} is not finite; check the data, or lower the rate"

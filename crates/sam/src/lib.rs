@@ -67,6 +67,8 @@ pub use lanczos::{Lanczos, Spectrum};
 pub use online::Optimizer;
 pub use online::adam::Adam;
 pub use online::auto_sam::AutoSam;
+#[cfg(feature = "dense")]
+pub use online::auto_soap::AutoSoap;
 pub use online::momentum::{GradientDescent, Momentum};
 pub use online::sam::Sam;
 pub use online::schedule::Schedule;

@@ -4,6 +4,15 @@ use std::fmt::{Debug, Display};
 
 use num_traits::{Float, NumAssign};
 
+#[cfg(feature = "dense")]
+use crate::linalg::small::Algebra;
+
+/// With no methods that need it, there is nothing for a format to provide.
+#[cfg(not(feature = "dense"))]
+pub trait Algebra {}
+#[cfg(not(feature = "dense"))]
+impl<T> Algebra for T {}
+
 /// `f64` or `f32`. Sealed.
 pub trait Scalar:
     Float + NumAssign + Default + Debug + Display + Send + Sync + 'static + Convert
@@ -14,7 +23,7 @@ impl Scalar for f64 {}
 impl Scalar for f32 {}
 
 /// Conversions to and from `f64`. Unnameable outside, which seals [`Scalar`].
-pub trait Convert: Copy {
+pub trait Convert: Copy + Algebra {
     fn narrowed(value: f64) -> Self;
     fn widened(self) -> f64;
     /// `x` in this format, by way of `buffer` if that takes a copy.

@@ -5,6 +5,8 @@ pub(crate) mod dense;
 #[cfg(feature = "dense")]
 pub(crate) mod echelon;
 #[cfg(feature = "dense")]
+pub(crate) mod small;
+#[cfg(feature = "dense")]
 pub(crate) mod sparse;
 pub(crate) mod steihaug;
 #[cfg(feature = "dense")]

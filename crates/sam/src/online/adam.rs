@@ -116,6 +116,11 @@ impl<T: Scalar> Adam<T> {
 impl<T: Scalar> Optimizer for Adam<T> {
     inherent_step!();
 
+    fn stated_settings(&self) -> String {
+        let (rate, [first, second], epsilon) = (self.rate.stated(), self.betas, self.epsilon);
+        format!("rate {rate}, betas {first} and {second}, epsilon {epsilon:e}")
+    }
+
     fn state(&self) -> State<T> {
         FIELDS.save(self.steps, [], [&self.mean, &self.mean_square])
     }

@@ -4,6 +4,8 @@
 
 pub(crate) mod adam;
 pub(crate) mod auto_sam;
+#[cfg(feature = "dense")]
+pub(crate) mod auto_soap;
 pub(crate) mod momentum;
 pub(crate) mod sam;
 pub(crate) mod schedule;
@@ -35,6 +37,12 @@ pub trait Optimizer {
     /// Whether the method has a stopping rule, and it holds.
     fn has_converged(&self) -> bool {
         false
+    }
+
+    /// The settings that decide its steps, in words. A checkpoint stores them, to refuse a run under
+    /// others. The default states none.
+    fn stated_settings(&self) -> String {
+        String::new()
     }
 
     /// What the method has learned so far. Its settings are not part of this.
@@ -146,6 +154,10 @@ impl<O: Optimizer + ?Sized> Optimizer for Box<O> {
 
     fn has_converged(&self) -> bool {
         (**self).has_converged()
+    }
+
+    fn stated_settings(&self) -> String {
+        (**self).stated_settings()
     }
 
     fn state(&self) -> State<O::Scalar> {

@@ -67,6 +67,10 @@ impl<T: Scalar> GradientDescent<T> {
 impl<T: Scalar> Optimizer for GradientDescent<T> {
     inherent_step!();
 
+    fn stated_settings(&self) -> String {
+        format!("rate {}", self.rate.stated())
+    }
+
     fn state(&self) -> State<T> {
         DESCENT_FIELDS.save(self.steps, [], [])
     }
@@ -177,6 +181,14 @@ impl<T: Scalar> Momentum<T> {
 
 impl<T: Scalar> Optimizer for Momentum<T> {
     inherent_step!();
+
+    fn stated_settings(&self) -> String {
+        format!(
+            "rate {}, momentum {}",
+            self.rate.stated(),
+            self.momentum.stated()
+        )
+    }
 
     fn state(&self) -> State<T> {
         self.fields().save(self.steps, [], [&self.velocity])

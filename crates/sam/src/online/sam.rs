@@ -154,6 +154,12 @@ impl<T: Scalar> Optimizer for Sam<T> {
         Self::has_converged(self)
     }
 
+    fn stated_settings(&self) -> String {
+        let [rate, gain, forgetting] =
+            [&self.rate, &self.gain, &self.forgetting].map(Schedule::stated);
+        format!("rate {rate}, gain {gain}, forgetting {forgetting}")
+    }
+
     fn state(&self) -> State<T> {
         FIELDS.save(
             self.steps,

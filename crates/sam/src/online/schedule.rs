@@ -22,37 +22,33 @@ pub struct Schedule(Shape);
 #[derive(Clone)]
 enum Shape {
     Constant(f64),
-    /// Starts from this level, and may come to rest at zero.
-    Decay(f64, Curve),
-    Custom(Curve),
+    Logistic {
+        level: f64,
+        midpoint: f64,
+        width: f64,
+    },
+    Cosine {
+        level: f64,
+        steps: u64,
+    },
+    Custom(Arc<dyn Fn(u64) -> f64 + Send + Sync>),
 }
-
-type Curve = Arc<dyn Fn(u64) -> f64 + Send + Sync>;
 
 impl Schedule {
     /// The SAM paper's annealing: `level / (1 + exp((t - midpoint) / width))`.
     #[must_use]
     pub fn logistic(level: f64, midpoint: f64, width: f64) -> Self {
-        Self(Shape::Decay(
+        Self(Shape::Logistic {
             level,
-            Arc::new(move |t| level / (1.0 + ((t as f64 - midpoint) / width).exp())),
-        ))
+            midpoint,
+            width,
+        })
     }
 
     /// Half a cosine, from `level` down to zero at step `steps`, and zero from there on.
     #[must_use]
     pub fn cosine(level: f64, steps: u64) -> Self {
-        let fraction = move |t: u64| {
-            if t < steps {
-                t as f64 / steps as f64
-            } else {
-                1.0
-            }
-        };
-        Self(Shape::Decay(
-            level,
-            Arc::new(move |t| 0.5 * level * (1.0 + (PI * fraction(t)).cos())),
-        ))
+        Self(Shape::Cosine { level, steps })
     }
 
     /// Any function of the step.
@@ -64,9 +60,36 @@ impl Schedule {
     #[inline]
     #[must_use]
     pub fn at(&self, steps: u64) -> f64 {
-        match &self.0 {
-            Shape::Constant(value) => *value,
-            Shape::Decay(_, curve) | Shape::Custom(curve) => curve(steps),
+        match self.0 {
+            Shape::Constant(value) => value,
+            Shape::Logistic {
+                level,
+                midpoint,
+                width,
+            } => level / (1.0 + ((steps as f64 - midpoint) / width).exp()),
+            Shape::Cosine { level, steps: end } => {
+                let fraction = if steps < end {
+                    steps as f64 / end as f64
+                } else {
+                    1.0
+                };
+                0.5 * level * (1.0 + (PI * fraction).cos())
+            }
+            Shape::Custom(ref curve) => curve(steps),
+        }
+    }
+
+    /// These words are part of the checkpoint format.
+    pub(super) fn stated(&self) -> String {
+        match self.0 {
+            Shape::Constant(value) => value.to_string(),
+            Shape::Logistic {
+                level,
+                midpoint,
+                width,
+            } => format!("logistic({level}, {midpoint}, {width})"),
+            Shape::Cosine { level, steps } => format!("cosine({level}, {steps})"),
+            Shape::Custom(_) => "from a closure".into(),
         }
     }
 
@@ -79,7 +102,9 @@ impl Schedule {
         range: Range,
     ) -> Result<f64, Error> {
         match (&self.0, self.at(steps)) {
-            (&Shape::Decay(level, _), 0.0) => range.check(name, level).map(|_| 0.0),
+            (&(Shape::Logistic { level, .. } | Shape::Cosine { level, .. }), 0.0) => {
+                range.check(name, level).map(|_| 0.0)
+            }
             (_, value) => range.check(name, value),
         }
     }

@@ -24,7 +24,7 @@ pub struct State<T = f64> {
     pub steps: u64,
     /// Single numbers, by name.
     pub numbers: BTreeMap<String, f64>,
-    /// Vectors with an entry for each weight, by name. They may be empty before the first step.
+    /// Vectors, by name. Most have an entry for each weight, and they may be empty before the first step.
     pub vectors: BTreeMap<String, Vec<T>>,
 }
 
@@ -40,6 +40,31 @@ impl<T: Scalar> State<T> {
         }
     }
 }
+
+/// A struct of `f64`s that are saved under their names, which are part of the checkpoint format.
+macro_rules! numbers {
+    ($struct:ident: $($(#[$doc:meta])* $name:ident,)*) => {
+        #[derive(Clone, Copy, Debug, Default)]
+        pub(super) struct $struct {
+            $($(#[$doc])* pub $name: f64,)*
+        }
+
+        impl $struct {
+            pub const NAMES: [&str; COUNT] = [$(stringify!($name)),*];
+
+            pub fn to_array(self) -> [f64; COUNT] {
+                [$(self.$name),*]
+            }
+
+            pub fn from_array([$($name),*]: [f64; COUNT]) -> Self {
+                Self { $($name),* }
+            }
+        }
+
+        pub(super) const COUNT: usize = [$(stringify!($name)),*].len();
+    };
+}
+pub(super) use numbers;
 
 /// The names under which a method stores `N` numbers and `V` vectors. They are part of the
 /// checkpoint format.
@@ -79,7 +104,20 @@ impl<const N: usize, const V: usize> Fields<N, V> {
         }
     }
 
+    /// For vectors that all have one length.
     pub fn load<T: Scalar>(&self, state: &State<T>) -> Result<Contents<T, N, V>, Error> {
+        let contents = self.load_uneven(state)?;
+        match contents
+            .2
+            .iter()
+            .all(|vector| vector.len() == contents.2[0].len())
+        {
+            true => Ok(contents),
+            false => Err(Error::State("its vectors differ in length".into())),
+        }
+    }
+
+    pub fn load_uneven<T: Scalar>(&self, state: &State<T>) -> Result<Contents<T, N, V>, Error> {
         if state.method != self.method {
             return Err(Error::State(format!(
                 "it is from `{}`, not `{}`",
@@ -107,12 +145,6 @@ impl<const N: usize, const V: usize> Fields<N, V> {
             return Err(Error::State(format!("`{name}` is missing or not finite")));
         }
         let vectors = self.vectors.map(|name| state.vectors[name].clone());
-        if vectors
-            .iter()
-            .any(|vector| vector.len() != vectors[0].len())
-        {
-            return Err(Error::State("its vectors differ in length".into()));
-        }
         if state.steps == u64::MAX {
             return Err(Error::State("its step count is out of range".into()));
         }

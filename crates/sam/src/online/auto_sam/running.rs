@@ -1,5 +1,7 @@
 //! The single numbers of AutoSam's state, and the rules that turn them into a rate.
 
+use crate::online::state::numbers;
+
 /// Curvature is probed on each of this many first steps, and then on every fifth.
 const EAGER_PROBES: f64 = 20.0;
 /// The rate anneals, and the drift takes over, once the window is about this long.
@@ -9,30 +11,8 @@ const STEADY_FALLS: f64 = 12.0;
 /// The most evidence that the average lags. Reaching it halves the window.
 const MOST_LAG: f64 = 10.0;
 
-macro_rules! running {
-    ($($(#[$doc:meta])* $name:ident,)*) => {
-        #[derive(Clone, Copy, Debug, Default)]
-        pub(super) struct Running {
-            $($(#[$doc])* pub $name: f64,)*
-        }
-
-        impl Running {
-            pub const NAMES: [&str; COUNT] = [$(stringify!($name)),*];
-
-            pub fn to_array(self) -> [f64; COUNT] {
-                [$(self.$name),*]
-            }
-
-            pub fn from_array([$($name),*]: [f64; COUNT]) -> Self {
-                Self { $($name),* }
-            }
-        }
-
-        pub(super) const COUNT: usize = [$(stringify!($name)),*].len();
-    };
-}
-
-running! {
+numbers! {
+    Running:
     /// The size of the gradient when the estimates began. Measured in it, squares stay in range.
     unit,
     /// Steps and probes since then.

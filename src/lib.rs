@@ -69,6 +69,7 @@ mod manual {
         optimizers "../docs/optimizers.md",
         constraints "../docs/constraints.md",
         fitting "../docs/fitting.md",
+        auto_soap "../docs/auto_soap.md",
         sam "../docs/sam.md",
         training "../docs/training.md"
     );

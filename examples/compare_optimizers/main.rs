@@ -2,6 +2,8 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+mod custom;
+mod models;
 mod tasks;
 mod unseen;
 
@@ -240,8 +242,9 @@ fn main() -> ExitCode {
         alone,
     } = Arguments::parse();
     common::run(|| {
-        let sets: [(&str, &[Task]); 2] = [
-            ("the constants were chosen on", &TASKS),
+        let sets: [(&str, &[Task]); 3] = [
+            ("both methods were tuned on", &TASKS),
+            ("AutoSoap was tuned on", &models::TASKS),
             ("were held out", &unseen::TASKS),
         ];
         let known: Vec<&str> = sets

@@ -1,393 +1,223 @@
-//! Six tasks that played no part in choosing any optimizer's constants. Each is scored by how far its
-//! loss on new samples is above the least that the truth itself has.
+//! Six tasks that played no part in choosing any optimizer's constants.
 
 use curvet::prelude::*;
 use rand::RngExt;
 
 use crate::common::{Generator, Outcome, generator, normal};
+use crate::custom::{Cost, Definition, layer, squared_error, table, two_hidden_layers};
 use crate::tasks::{Instance, Task};
 
 pub const TASKS: [Task; 6] = [
     Task {
-        name: "recurrence",
+        name: "convolution",
         steps: 3000,
-        instance: recurrence,
+        instance: convolution,
     },
     Task {
-        name: "attention",
+        name: "gated filter",
         steps: 3000,
-        instance: attention,
+        instance: gated_filter,
     },
     Task {
-        name: "chirp, full batch",
+        name: "residual blocks",
         steps: 3000,
-        instance: chirp,
+        instance: residual_blocks,
     },
     Task {
-        name: "word pairs",
+        name: "counts",
         steps: 4000,
-        instance: word_pairs,
+        instance: counts,
     },
     Task {
-        name: "density",
-        steps: 5000,
-        instance: density,
+        name: "flow",
+        steps: 3000,
+        instance: flow,
     },
     Task {
-        name: "matrix completion",
+        name: "experts",
         steps: 4000,
-        instance: completion,
+        instance: experts,
     },
 ];
 
-type Shapes = &'static [(usize, usize)];
-/// From the weights' matrices, and a row for each sample.
-type Model = fn(&[Array], Array) -> Array;
-/// The mean loss, from the model's outputs and the same rows.
-type Cost = fn(Array, Array) -> Var;
-
-struct Definition {
-    shapes: Shapes,
-    width: usize,
-    model: Model,
-    cost: Cost,
-}
-
-type Scorer = Box<dyn Fn(&[f64]) -> Outcome<f64>>;
-
-struct Custom {
-    shapes: Shapes,
-    start: Vec<f64>,
-    function: Function<'static>,
-    batches: Box<dyn FnMut() -> Vec<f64>>,
-    /// On the held-out rows.
-    excess: Scorer,
-}
-
-impl Definition {
-    fn function(&self, cost: Cost) -> Function<'static> {
-        let Self {
-            shapes,
-            width,
-            model,
-            ..
-        } = *self;
-        let rows = move |data: Array| data.reshape(data.len() / width, width);
-        let outputs = move |weights: Array, data: Array| {
-            let mut end = 0;
-            let matrix = |&(rows, columns): &(usize, usize)| {
-                end += rows * columns;
-                weights
-                    .slice(.., end - rows * columns..end)
-                    .reshape(rows, columns)
-            };
-            vec![model(
-                &Vec::from_iter(shapes.iter().map(matrix)),
-                rows(data),
-            )]
-        };
-        Function::composed_over_arrays(outputs, move |outputs, data| cost(outputs[0], rows(data)))
-    }
-
-    /// The score is `excess` on the `held_out` rows.
-    fn instance(
-        self,
-        seed: u64,
-        mut batch: impl FnMut(&mut Generator) -> Vec<f64> + 'static,
-        (held_out, excess): (Vec<f64>, Cost),
-    ) -> Outcome<Box<dyn Instance>> {
-        let (mut generator, mut start) = (generator(seed), Vec::new());
-        for &(rows, columns) in self.shapes {
-            let spread = (2.0 / (rows + columns) as f64).sqrt();
-            start.extend((0..rows * columns).map(|_| spread * normal(&mut generator)));
-        }
-        let mut scorer = self.function(excess);
-        scorer.set_data(&held_out)?;
-        Ok(Box::new(Custom {
-            shapes: self.shapes,
-            start,
-            function: self.function(self.cost),
-            batches: Box::new(move || batch(&mut generator)),
-            excess: Box::new(move |w| Ok(scorer.clone().value(w)?)),
-        }))
-    }
-}
-
-impl Instance for Custom {
-    fn start(&self) -> Vec<f64> {
-        self.start.clone()
-    }
-
-    fn shapes(&self) -> Vec<(usize, usize)> {
-        self.shapes.to_vec()
-    }
-
-    fn next_batch(&mut self, _: f64) -> Outcome<&mut dyn Curvature<Scalar = f64>> {
-        self.function.set_data(&(self.batches)())?;
-        Ok(self)
-    }
-
-    fn score(&self, w: &[f64]) -> Outcome<f64> {
-        (self.excess)(w)
-    }
-}
-
-impl Objective for Custom {
-    type Scalar = f64;
-
-    fn gradient_into(&mut self, w: &[f64], gradient: &mut [f64]) -> Result<f64, sam::Error> {
-        Objective::gradient_into(&mut self.function, w, gradient)
-    }
-
-    fn value(&mut self, w: &[f64]) -> Result<f64, sam::Error> {
-        Objective::value(&mut self.function, w)
-    }
-}
-
-impl Curvature for Custom {
-    fn curvature_product_into(
-        &mut self,
-        w: &[f64],
-        v: &[f64],
-        product: &mut [f64],
-    ) -> Result<(), sam::Error> {
-        (self.function.gauss_newton_product_into(w, v, product)).map_err(sam::Error::problem)
-    }
-}
-
-/// A layer whose last row is its bias.
-fn layer(inputs: Array, weights: Array) -> Array {
-    let last = weights.rows() - 1;
-    inputs.affine(weights.slice(..last, ..), weights.slice(last.., ..))
-}
-
-fn two_hidden_layers(w: &[Array], inputs: Array) -> Array {
-    layer(layer(layer(inputs, w[0]).tanh(), w[1]).tanh(), w[2])
-}
-
-/// The targets are the last columns.
-fn squared_error(outputs: Array, rows: Array) -> Var {
-    let targets = rows.slice(.., rows.columns() - outputs.columns()..);
-    0.5 * outputs.squared_error(targets) / rows.rows() as f64
-}
-
-fn table(
-    count: usize,
-    generator: &mut Generator,
-    row: impl Fn(&mut Generator) -> Vec<f64>,
-) -> Vec<f64> {
-    (0..count).flat_map(|_| row(generator)).collect()
-}
-
-/// An Elman network reads ten values, and must give the sum of the two that are marked.
-fn recurrence(seed: u64) -> Outcome<Box<dyn Instance>> {
-    let row = |noise: f64, generator: &mut Generator| {
-        let marked = [generator.random_range(0..5), generator.random_range(5..10)];
-        let step = |time: usize| {
-            [
-                generator.random_range(-1.0..1.0),
-                f64::from(marked.contains(&time)),
-            ]
-        };
-        let mut row: Vec<f64> = (0..10).flat_map(step).collect();
-        row.push(row[2 * marked[0]] + row[2 * marked[1]] + noise * normal(generator));
+/// A row ends in its target, which has this much noise in the batches of 32, and none when it is scored.
+fn regression(
+    definition: Definition,
+    seed: u64,
+    noise: f64,
+    row: fn(&mut Generator) -> Vec<f64>,
+) -> Outcome<Box<dyn Instance>> {
+    let noisy = move |generator: &mut Generator| {
+        let mut row = row(generator);
+        let last = row.len() - 1;
+        row[last] += noise * normal(generator);
         row
     };
+    let held_out = table(2000, &mut generator(!seed), row);
+    definition.instance(
+        seed,
+        move |it| table(32, it, noisy),
+        (held_out, squared_error),
+    )
+}
+
+fn normals(count: usize, generator: &mut Generator) -> Vec<f64> {
+    (0..count).map(|_| normal(generator)).collect()
+}
+
+fn with_target(mut row: Vec<f64>, target: fn(&[f64]) -> f64) -> Vec<f64> {
+    row.push(target(&row));
+    row
+}
+
+/// Twelve ReLU filters of width 3 slide over a signal, and must measure how rough it is.
+fn convolution(seed: u64) -> Outcome<Box<dyn Instance>> {
     let definition = Definition {
-        shapes: &[(3, 16), (16, 16), (17, 1)],
-        width: 21,
+        shapes: &[(4, 12), (13, 1)],
+        width: 13,
         model: |w, rows| {
-            let input = |time: usize| layer(rows.slice(.., 2 * time..2 * time + 2), w[0]);
-            let last = (1..10).fold(input(0).tanh(), |state, time| {
-                (input(time) + state.matmul(w[1])).tanh()
+            let at = |place: usize| layer(rows.slice(.., place..place + 3), w[0]).relu();
+            layer(
+                (1..10).fold(at(0), |sum, place| sum + at(place)) / 10.0,
+                w[1],
+            )
+        },
+        cost: squared_error,
+    };
+    regression(definition, seed, 0.1, |generator| {
+        with_target(normals(12, generator), |signal| {
+            let roughness =
+                |it: &[f64]| (it[0] - 2.0 * it[1] + it[2]).abs() + (it[2] - it[0]).tanh();
+            signal.windows(3).map(roughness).sum::<f64>() / 10.0
+        })
+    })
+}
+
+/// A gated unit follows a level that rises quickly and falls slowly, over eight steps.
+fn gated_filter(seed: u64) -> Outcome<Box<dyn Instance>> {
+    let definition = Definition {
+        shapes: &[(2, 10), (10, 10), (10, 10), (1, 10), (11, 1)],
+        width: 9,
+        model: |w, rows| {
+            let input = |time: usize| rows.slice(.., time..=time);
+            let last = (1..8).fold(layer(input(0), w[0]).tanh(), |state, time| {
+                let gate = (input(time).matmul(w[3]) + state.matmul(w[2])).sigmoid();
+                state + gate * ((layer(input(time), w[0]) + state.matmul(w[1])).tanh() - state)
             });
-            layer(last, w[2])
+            layer(last, w[4])
         },
         cost: squared_error,
     };
-    let held_out = table(2000, &mut generator(!seed), |it| row(0.0, it));
-    definition.instance(
-        seed,
-        move |it| table(16, it, |it| row(0.05, it)),
-        (held_out, squared_error),
-    )
+    regression(definition, seed, 0.05, |generator| {
+        with_target(normals(8, generator), |signal| {
+            signal.iter().fold(0.0, |level, &it| {
+                level + (it - level) * if it > level { 0.7 } else { 0.1 }
+            })
+        })
+    })
 }
 
-/// One head looks among five keys for the one that a turned query matches, and gives its value.
-fn attention(seed: u64) -> Outcome<Box<dyn Instance>> {
-    let row = |noise: f64, generator: &mut Generator| {
-        let mut row: Vec<f64> = (0..6 * 6).map(|_| normal(generator)).collect();
-        let token = |index: usize| &row[6 * index..][..6];
-        let affinity = |index: usize| {
-            (0..4)
-                .map(|it| token(5)[(it + 1) % 4] * token(index)[it])
-                .sum::<f64>()
-        };
-        let shares: Vec<f64> = (0..5).map(|index| affinity(index).exp()).collect();
-        let total: f64 = shares.iter().sum();
-        let mean =
-            |entry: usize| (0..5).map(|it| shares[it] * token(it)[entry]).sum::<f64>() / total;
-        let targets = [mean(4) + mean(5), mean(4) - 0.5 * mean(0)];
-        row.extend(targets.map(|it| it + noise * normal(generator)));
-        row
-    };
+/// Three ReLU blocks, each normalised and added to its input.
+fn residual_blocks(seed: u64) -> Outcome<Box<dyn Instance>> {
     let definition = Definition {
-        shapes: &[(6, 8), (6, 8), (6, 8), (9, 2)],
-        width: 38,
+        shapes: &[
+            (6, 16),
+            (17, 16),
+            (17, 16),
+            (17, 16),
+            (17, 16),
+            (17, 16),
+            (17, 16),
+            (17, 1),
+        ],
+        width: 6,
         model: |w, rows| {
-            let token = |index: usize| rows.slice(.., 6 * index..6 * index + 6);
-            let query = token(5).matmul(w[0]);
-            let affinities = [0, 1, 2, 3, 4].map(|it| (token(it).matmul(w[1]) * query).row_sums());
-            let shares = Array::concat_columns(&affinities).softmax();
-            let part = |it: usize| shares.slice(.., it..=it) * token(it).matmul(w[2]);
-            layer((1..5).fold(part(0), |sum, it| sum + part(it)), w[3])
+            let last = w[1..7]
+                .chunks(2)
+                .fold(layer(rows.slice(.., ..5), w[0]), |stream, block| {
+                    let normalised = stream / ((stream * stream).row_sums() / 16.0 + 1e-6).sqrt();
+                    stream + layer(layer(normalised, block[0]).relu(), block[1])
+                });
+            layer(last, w[7])
         },
         cost: squared_error,
     };
-    let held_out = table(2000, &mut generator(!seed), |it| row(0.0, it));
-    definition.instance(
-        seed,
-        move |it| table(16, it, |it| row(0.1, it)),
-        (held_out, squared_error),
-    )
+    regression(definition, seed, 0.1, |generator| {
+        with_target(normals(5, generator), |x| {
+            (x[0] * x[1]).tanh() + 0.5 * x[2].hypot(x[3]) * x[4].cos()
+        })
+    })
 }
 
-/// A wave that quickens, from the same 100 exact points at every step, and scored between them.
-fn chirp(seed: u64) -> Outcome<Box<dyn Instance>> {
-    let points = |count: usize, offset: f64| -> Vec<f64> {
-        let places = (0..count).map(|index| (index as f64 + offset) / 99.0);
-        places
-            .flat_map(|it| [4.0 * it - 2.0, (25.0 * it * it).sin()])
-            .collect()
-    };
-    let definition = Definition {
-        shapes: &[(2, 24), (25, 24), (25, 1)],
-        width: 2,
-        model: |w, rows| two_hidden_layers(w, rows.slice(.., ..1)),
-        cost: squared_error,
-    };
-    let seen = points(100, 0.0);
-    definition.instance(
-        seed,
-        move |_| seen.clone(),
-        (points(99, 0.5), squared_error),
-    )
-}
-
-/// The next of 40 words, whose frequencies follow Zipf's law, through an embedding of 8.
-fn word_pairs(seed: u64) -> Outcome<Box<dyn Instance>> {
-    const WORDS: usize = 40;
-    let mut generator = generator(!seed);
-    let [before, after] = [(); 2].map(|()| table(4 * WORDS, &mut generator, |it| vec![normal(it)]));
-    let normalised = |weights: Vec<f64>| -> Vec<f64> {
-        let total: f64 = weights.iter().sum();
-        weights.into_iter().map(|it| it / total).collect()
-    };
-    let frequencies = normalised((1..=WORDS).map(|rank| 1.0 / rank as f64).collect());
-    let odds = |word: usize, next: usize| {
-        let affinity: f64 = (0..4)
-            .map(|it| before[4 * word + it] * after[4 * next + it])
-            .sum();
-        frequencies[next] * (0.7 * affinity).exp()
-    };
-    let chances: Vec<Vec<f64>> = (0..WORDS)
-        .map(|word| normalised((0..WORDS).map(|next| odds(word, next)).collect()))
-        .collect();
-    let marked = |word: usize| (0..WORDS).map(move |it| f64::from(it == word));
-    // A row has a word, and then the weight of each next word.
-    let exact = |word: usize| marked(word).chain(chances[word].iter().copied());
-    let mut held_out: Vec<f64> = (0..WORDS).flat_map(exact).collect();
-    for (row, frequency) in held_out.chunks_mut(2 * WORDS).zip(&frequencies) {
-        row[WORDS..].iter_mut().for_each(|it| *it *= frequency);
-    }
-    let draw = |chances: &[f64], generator: &mut Generator| {
-        let mut left: f64 = generator.random();
-        let is_reached = |chance: &f64| {
-            left -= chance;
-            left < 0.0
-        };
-        chances.iter().position(is_reached).unwrap_or(0)
-    };
-    let row = move |generator: &mut Generator| {
-        let word = draw(&frequencies, generator);
-        marked(word)
-            .chain(marked(draw(&chances[word], generator)))
-            .collect()
-    };
-    let definition = Definition {
-        shapes: &[(WORDS, 8), (9, WORDS)],
-        width: 2 * WORDS,
-        model: |w, rows| layer(rows.slice(.., ..WORDS).matmul(w[0]), w[1]),
-        cost: |logits, rows| {
-            (logits.row_logsumexps() - logits).dot(rows.slice(.., WORDS..)) / rows.rows() as f64
-        },
-    };
-    let divergence: Cost = |logits, rows| {
-        let joint = rows.slice(.., WORDS..);
-        ((joint / joint.row_sums()).ln() + logits.row_logsumexps() - logits).dot(joint)
-    };
-    definition.instance(seed, move |it| table(32, it, &row), (held_out, divergence))
-}
-
-/// The mean and the spread of a Gaussian, both of which vary with two inputs. The loss is negative.
-fn density(seed: u64) -> Outcome<Box<dyn Instance>> {
-    // The inputs, a sample, and the true mean and log spread.
+/// The log rate of Poisson counts, from inputs of very different sizes.
+fn counts(seed: u64) -> Outcome<Box<dyn Instance>> {
+    // The inputs, a count, and the true log rate.
     let row = |generator: &mut Generator| {
-        let [a, b]: [f64; 2] = [(); 2].map(|()| generator.random_range(-2.0..2.0));
-        let (mean, log_spread) = (a.tanh() * b + 0.3 * a * a, -2.5 + 0.5 * b - 0.2 * a * a);
-        vec![
-            a,
-            b,
-            mean + log_spread.exp() * normal(generator),
-            mean,
-            log_spread,
-        ]
+        let x = normals(3, generator);
+        let log_rate = 1.0 + x[0].sin() + 0.8 * (x[1] * x[2]).tanh();
+        let count =
+            generator.sample(rand_distr::Poisson::new(log_rate.exp()).expect("it is positive"));
+        vec![0.1 * x[0], x[1], 3.0 * x[2] + 2.0, count, log_rate]
     };
-    fn column(table: Array, index: usize) -> Array {
-        table.slice(.., index..=index)
-    }
     let definition = Definition {
-        shapes: &[(3, 20), (21, 20), (21, 2)],
+        shapes: &[(4, 16), (17, 16), (17, 1)],
         width: 5,
-        model: |w, rows| two_hidden_layers(w, rows.slice(.., ..2)),
-        cost: |outputs, rows| {
-            let misses = (column(outputs, 0) - column(rows, 2)) / column(outputs, 1).exp();
-            (0.5 * misses * misses + column(outputs, 1)).mean()
-        },
+        model: |w, rows| two_hidden_layers(w, rows.slice(.., ..3)),
+        cost: |outputs, rows| (outputs.exp() - rows.slice(.., 3..4) * outputs).mean(),
     };
     let divergence: Cost = |outputs, rows| {
-        let misses = (column(outputs, 0) - column(rows, 3)) / column(outputs, 1).exp();
-        let excess = column(outputs, 1) - column(rows, 4);
-        (excess + 0.5 * ((-2.0 * excess).exp() + misses * misses - 1.0)).mean()
+        let truth = rows.slice(.., 4..);
+        (outputs.exp() - truth.exp() * (outputs - truth + 1.0)).mean()
     };
     let held_out = table(4000, &mut generator(!seed), row);
     definition.instance(seed, move |it| table(32, it, row), (held_out, divergence))
 }
 
-/// A 30 by 20 matrix of rank 4, with singular values far apart, from noisy entries drawn at random.
-fn completion(seed: u64) -> Outcome<Box<dyn Instance>> {
-    let factors = table(4 * 50, &mut generator(!seed), |it| vec![normal(it)]);
-    let row = move |index: usize, noise: f64| -> Vec<f64> {
-        let (row, column) = (index / 20, 30 + index % 20);
-        let term = |it: usize| {
-            3.0 * 0.3_f64.powi(it as i32) * factors[4 * row + it] * factors[4 * column + it]
-        };
-        let marks = (0..50).map(|it| f64::from(it == row || it == column));
-        marks
-            .chain([(0..4).map(term).sum::<f64>() + noise])
-            .collect()
-    };
+/// A network is the right side of an equation of motion, seen only through the place after six steps.
+fn flow(seed: u64) -> Outcome<Box<dyn Instance>> {
     let definition = Definition {
-        shapes: &[(30, 4), (20, 4)],
-        width: 51,
+        shapes: &[(3, 24), (25, 2)],
+        width: 3,
         model: |w, rows| {
-            (rows.slice(.., ..30).matmul(w[0]) * rows.slice(.., 30..50).matmul(w[1])).row_sums()
+            let step = |state: Array, _| state + 0.25 * layer(layer(state, w[0]).tanh(), w[1]);
+            (0..6).fold(rows.slice(.., ..2), step).slice(.., ..1)
         },
         cost: squared_error,
     };
-    let held_out = (0..600).flat_map(|index| row(index, 0.0)).collect();
-    let batch = move |it: &mut Generator| {
-        table(32, it, |it| row(it.random_range(0..600), 0.1 * normal(it)))
+    regression(definition, seed, 0.02, |generator| {
+        let start = (0..2).map(|_| generator.random_range(-2.0..2.0)).collect();
+        with_target(start, |start| {
+            let step = |[angle, speed]: [f64; 2], _| {
+                [
+                    angle + 0.25 * speed,
+                    speed - 0.25 * (2.0 * angle.sin() + 0.2 * speed),
+                ]
+            };
+            (0..6).fold([start[0], start[1]], step)[0]
+        })
+    })
+}
+
+/// A softmax gate blends eight linear experts.
+fn experts(seed: u64) -> Outcome<Box<dyn Instance>> {
+    let definition = Definition {
+        shapes: &[(7, 8), (7, 8)],
+        width: 7,
+        model: |w, rows| {
+            let inputs = rows.slice(.., ..6);
+            (layer(inputs, w[0]).softmax() * layer(inputs, w[1])).row_sums()
+        },
+        cost: squared_error,
     };
-    definition.instance(seed, batch, (held_out, squared_error))
+    regression(definition, seed, 0.1, |generator| {
+        with_target(normals(6, generator), |x| {
+            let odds = [3.0 * x[0], 3.0 * x[1], x[2] - x[0], 0.0].map(f64::exp);
+            let answers = [x[3] + 1.0, x[4] - x[3], 2.0 * x[5], x[2] - 1.0];
+            odds.iter()
+                .zip(answers)
+                .map(|(odds, it)| odds * it)
+                .sum::<f64>()
+                / odds.iter().sum::<f64>()
+        })
+    })
 }

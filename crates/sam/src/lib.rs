@@ -1,7 +1,7 @@
 //! Stable Adaptive Momentum and the classical optimizers, over gradient and curvature closures.
 //!
 //! A problem is an [`Objective`], or a [`Curvature`] if it can also multiply a vector by a
-//! curvature matrix C. Online methods such as [`Sam`] and [`AutoSam`] take one step at a time, so
+//! curvature matrix C. Online methods such as [`Sam`] and `AutoSoap` take one step at a time, so
 //! the batch can change in between. Batch methods such as [`Lbfgs`] run under [`minimize`].
 //!
 //! ```

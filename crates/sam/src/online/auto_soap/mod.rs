@@ -105,6 +105,12 @@ impl<T: Scalar> AutoSoap<T> {
         sizes.fold(0, usize::saturating_add)
     }
 
+    /// The root mean square of weights that keep signals at their size, which is 1 / √rows in a matrix.
+    fn natural_size(&self) -> f64 {
+        let filled = self.shapes.iter().filter(|(rows, _)| *rows > 0);
+        (filled.map(|&(_, columns)| columns as f64).sum::<f64>() / self.len() as f64).sqrt()
+    }
+
     fn prepare(&mut self, w: &[T]) -> Result<(), Error> {
         let (found, expected) = (w.len(), self.len());
         if found != expected {
@@ -162,7 +168,7 @@ impl<T: Scalar> AutoSoap<T> {
             } else {
                 0.0
             },
-            size,
+            size: size.max(self.natural_size()),
         })
     }
 

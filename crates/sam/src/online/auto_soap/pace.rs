@@ -28,8 +28,8 @@ const WARM_UP_STEPS: u64 = 10;
 /// After about so many steps it falls as 1 / √t.
 const ANNEALING_STEPS: f64 = 4000.0;
 /// Its limit as a share of the weights' size, which falls in the same way but sooner.
-const LARGEST_RATE: f64 = 0.2;
-const LARGEST_RATE_STEPS: f64 = 8.0;
+const LARGEST_RATE: f64 = 0.14;
+const LARGEST_RATE_STEPS: f64 = 16.0;
 /// The average covers about this share of the age.
 const WINDOW_SHARE: f64 = 0.2;
 /// Over one window the weights add this share of their lead to their steps. At 1 they would run away.
@@ -48,7 +48,7 @@ numbers! {
     curvature,
     /// The same for the squared cosine between a gradient and the one before. Noise keeps it near 0.
     coherence,
-    /// The root mean square of the weights at the last probe.
+    /// The root mean square of the weights at the last probe, or their natural size if that is more.
     size,
     rate,
 }
@@ -132,8 +132,7 @@ impl Numbers {
         // Momentum can bear several times the step that is best for one batch, but noise cannot.
         let best = (NOISY_REACH + COHERENT_REACH * self.coherence) * self.slope / self.curvature;
         // Saturated units hide their curvature.
-        let most =
-            LARGEST_RATE * self.size.max(1.0) / (1.0 + self.time / LARGEST_RATE_STEPS).sqrt();
+        let most = LARGEST_RATE * self.size / (1.0 + self.time / LARGEST_RATE_STEPS).sqrt();
         self.rate = (best / (1.0 + self.time / ANNEALING_STEPS).sqrt()).min(most);
     }
 

@@ -45,7 +45,7 @@ impl fmt::Display for Progress {
 pub enum Ending {
     /// The epochs were completed, or the stream ran out.
     Finished,
-    /// The held-out loss stopped improving: see [`Trainer::patience`].
+    /// The held-out loss stopped improving: see [`patience`](crate::Trainer::patience).
     EarlyStop,
     /// The optimizer's own stopping rule holds.
     Converged,

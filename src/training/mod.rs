@@ -195,8 +195,8 @@ impl<'a, T: Precision + Scalar, Y: Copy, M: Model<T, Y>> Trainer<'a, T, Y, M> {
     /// and of a resumed checkpoint.
     ///
     /// # Errors
-    /// Bad settings, samples or checkpoint path, before any step. After a failed step or save, the trainer is as the
-    /// last good step left it.
+    /// Bad settings, samples or checkpoint path, before any step. After a failed step or save, the
+    /// trainer is as the last good step left it.
     pub fn run_epochs(
         &mut self,
         inputs: &[T],
@@ -297,10 +297,14 @@ impl<'a, T: Precision + Scalar, Y: Copy, M: Model<T, Y>> Trainer<'a, T, Y, M> {
         let (steps, outcome) = (self.position.steps, run(self));
         match outcome {
             Ok(ending) => self.save_checkpoint().map(|()| ending),
-            // With no work to keep, an older file is worth more than a new one.
-            Err(error) if self.position.steps == steps => Err(error),
-            // The run's own error says more than a failed save's.
-            Err(error) => self.save_checkpoint().or(Ok(())).and(Err(error)),
+            Err(error) => {
+                // With no work to keep, an older file is worth more than a new one.
+                if self.position.steps > steps {
+                    // The run's own error says more than a failed save's.
+                    let _ = self.save_checkpoint();
+                }
+                Err(error)
+            }
         }
     }
 

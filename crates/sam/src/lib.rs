@@ -20,7 +20,7 @@
 //!
 //! | feature | adds |
 //! |---|---|
-//! | `dense` (default) | the methods that factorize: `Newton`, `LevenbergMarquardt` and `InteriorPoint` |
+//! | `dense` (default) | the methods that need matrices: `Newton`, `LevenbergMarquardt`, `InteriorPoint` and `AutoSoap` |
 //! | `mpi` | `Distributed`, a problem summed over the ranks of a job |
 //! | `serde` | `Serialize` and `Deserialize` for [`State`] |
 

@@ -23,7 +23,9 @@
 //! | `native` (default) | machine code for the bodies of loops, on x86-64 with AVX2 |
 //! | `safetensors` (default) | saved networks and checkpoints |
 //! | `proptest` | strategies and a one-line property test, in [`dual::check`] |
-//! | `nalgebra` | `RealField` for [`dual::Var`] and [`dual::Dual`] |
+//! | `nalgebra` | `RealField` for [`dual::Var`] and [`dual::Dual`], and a [`dual::Array`] from a matrix |
+//! | `ndarray` | a [`dual::Array`] from a matrix |
+//! | `argmin` | `Function::into_argmin`, a problem for argmin's solvers |
 //! | `serde` | `Serialize` and `Deserialize` for [`nn::Mlp`] and [`sam::State`] |
 //! | `mpi` | `sam::Distributed`, a problem summed over the ranks of a job |
 

@@ -19,7 +19,9 @@
 //! | `linalg` | factorizations and solves on [`Array`], and `root` |
 //! | `sam` | the optimizers' traits for [`Function`] |
 //! | `proptest` | strategies and a one-line property test, in [`check`] |
-//! | `nalgebra` | `RealField` for [`Var`] and [`Dual`] |
+//! | `nalgebra` | `RealField` for [`Var`] and [`Dual`], and an [`Array`] from a matrix |
+//! | `ndarray` | an [`Array`] from a matrix |
+//! | `argmin` | `Function::into_argmin`, a problem for argmin's solvers |
 
 // Each folder imports only from those above it.
 mod math;
@@ -49,13 +51,15 @@ mod function;
 pub mod check;
 
 pub use forward::dual::Dual;
+#[cfg(feature = "argmin")]
+pub use function::argmin::ArgminProblem;
 pub use function::explain::NonFinite;
 #[cfg(feature = "sam")]
 pub use function::optimize::GaussNewton;
 pub use function::scalar::Function;
 pub use function::sparse::SparseMatrix;
 pub use function::vector::VectorFunction;
-pub use function::{Planning, fail};
+pub use function::{Planning, Precision, fail};
 pub use math::Error;
 pub use op::custom::{ScalarPrimitive, VectorPrimitive};
 pub use trace::composite::{logsumexp, squared_norm};
@@ -64,4 +68,4 @@ pub use trace::loops::iterate;
 pub use trace::nested::{gradient_of, hessian_of, jacobian_of};
 #[cfg(feature = "linalg")]
 pub use trace::root::root;
-pub use trace::{Array, Precision, Real, Var};
+pub use trace::{Array, Real, Var};

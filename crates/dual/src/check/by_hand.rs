@@ -3,9 +3,9 @@
 
 use super::difference::{Slope, slopes};
 use super::report::Report;
+use crate::function::Precision;
 use crate::math::Error;
 use crate::math::error::expect_length;
-use crate::trace::Precision;
 
 /// Checks a gradient against differences of `value`.
 ///

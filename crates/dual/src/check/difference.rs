@@ -6,9 +6,9 @@
 //! roughness so far, over the step, bounds the error of a rung. The best rung is the one with the
 //! least error that is consistent with those below it.
 
+use crate::function::Precision;
 use crate::math::Error;
 use crate::math::error::expect_length;
-use crate::trace::Precision;
 
 /// From one rung to the next. It is not round, so rounding errors do not repeat.
 const RATIO: f64 = 3.7;
@@ -195,8 +195,8 @@ struct Ladder {
 }
 
 impl Ladder {
-    fn new<T: Precision>(x: &[T], v: &[T]) -> Self {
-        let size = |x: &T| x.widen().abs();
+    fn new(x: &[f64], v: &[f64], [epsilon, underflow]: [f64; 2]) -> Self {
+        let size = |x: &f64| x.abs();
         let of_zero = x
             .iter()
             .map(size)
@@ -209,7 +209,6 @@ impl Ladder {
                 .filter(|&(_, rate)| rate > 0.0)
         };
         let least = |steps: &mut dyn Iterator<Item = f64>| steps.reduce(f64::min).unwrap_or(1.0);
-        let epsilon = T::epsilon().widen();
         let doubling =
             || moving().map(|(size, rate)| if size > 0.0 { size } else { of_zero } / rate);
         Self {
@@ -217,7 +216,7 @@ impl Ladder {
             coarsest: doubling().fold(0.0, f64::max),
             natural: least(&mut moving().map(|(size, rate)| size.max(1.0) / rate)),
             epsilon,
-            underflow: T::min_positive_value().widen(),
+            underflow,
         }
     }
 
@@ -236,11 +235,28 @@ pub(super) fn slopes<T: Precision>(
     v: &[T],
     claims: &[T],
 ) -> Result<Vec<Slope>, Error> {
-    let centers = f(x);
+    let widened = |entries: &[T]| entries.iter().map(|it| it.widen()).collect::<Vec<f64>>();
+    let centers = widened(&f(x));
+    let mut at = |step: f64| {
+        let moved = |(x, v): (&T, &T)| T::constant(x.widen() + step * v.widen());
+        widened(&f(&x.iter().zip(v).map(moved).collect::<Vec<T>>()))
+    };
+    let format = [T::epsilon(), T::min_positive_value()].map(T::widen);
+    let ladder = Ladder::new(&widened(x), &widened(v), format);
+    climb_all(&mut at, &ladder, &centers, &widened(claims))
+}
+
+/// Not generic, so that it is compiled once. `at` gives the outputs a step away.
+fn climb_all(
+    at: &mut dyn FnMut(f64) -> Vec<f64>,
+    ladder: &Ladder,
+    centers: &[f64],
+    claims: &[f64],
+) -> Result<Vec<Slope>, Error> {
     expect_length("claimed", claims.len(), centers.len())?;
-    let start = |(center, claim): (&T, &T)| Climber {
-        center: center.widen(),
-        claim: claim.widen(),
+    let start = |(&center, &claim): (&f64, &f64)| Climber {
+        center,
+        claim,
         slope: Limit::EMPTY,
         bend: Limit::EMPTY,
         best: Slope::UNKNOWN,
@@ -250,19 +266,12 @@ pub(super) fn slopes<T: Precision>(
         is_done: false,
     };
     let mut climbers: Vec<Climber> = centers.iter().zip(claims).map(start).collect();
-    let (ladder, mut idle_rungs) = (Ladder::new(x, v), 0);
+    let mut idle_rungs = 0;
     for step in ladder.steps() {
-        let [ahead, behind] = [step, -step].map(|step| {
-            let moved: Vec<T> = x
-                .iter()
-                .zip(v)
-                .map(|(x, v)| T::constant(x.widen() + step * v.widen()))
-                .collect();
-            f(&moved)
-        });
+        let (ahead, behind) = (at(step), at(-step));
         idle_rungs += 1;
         for (climber, (ahead, behind)) in climbers.iter_mut().zip(ahead.iter().zip(&behind)) {
-            if climber.climb([ahead.widen(), behind.widen()], step, &ladder) {
+            if climber.climb([*ahead, *behind], step, ladder) {
                 idle_rungs = 0;
             }
         }
@@ -274,6 +283,6 @@ pub(super) fn slopes<T: Precision>(
     }
     Ok(climbers
         .into_iter()
-        .map(|climber| climber.finish(&ladder))
+        .map(|climber| climber.finish(ladder))
         .collect())
 }

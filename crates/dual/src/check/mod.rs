@@ -24,9 +24,9 @@ mod report;
 #[cfg(feature = "proptest")]
 pub use self::property::{Counterexample, directions, points, property};
 pub use self::report::{Report, Verdict};
+use crate::function::Precision;
 use crate::function::scalar::Function;
 use crate::math::Error;
-use crate::trace::Precision;
 
 /// Checks the gradient of `f` at `x` against differences of its values.
 ///

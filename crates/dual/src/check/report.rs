@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::difference::{MARGIN, Slope};
-use crate::trace::Precision;
+use crate::function::Precision;
 
 /// How a derivative compares with finite differences.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

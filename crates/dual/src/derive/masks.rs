@@ -12,7 +12,7 @@ use crate::ir::terms::{self, Piece};
 use crate::math::Format;
 use crate::math::elementary::Library;
 use crate::op::structure::{Inspect, Quality};
-use crate::op::{Entry, Number, Op, Partial, Plain};
+use crate::op::{Entry, Formula, Number, Op, Partial, Plain};
 
 /// A number, or `None` for a structural zero.
 pub(crate) type Masked = Option<f64>;
@@ -23,11 +23,11 @@ impl Number for Masked {
         Some(value)
     }
 
-    #[inline(always)]
+    #[inline(never)]
     fn apply(op: Op, [a, b, c, d]: [Self; 4]) -> Self {
         match (op, a, b) {
             (Op::Add, None, only) | (Op::Add, only, None) => only,
-            _ => Some(<Plain<f64>>::apply(op, [a?, b?, c?, d?].map(Plain::new)).0),
+            _ => Some(Formula::from(op).look_up([a?, b?, c?, d?])),
         }
     }
 

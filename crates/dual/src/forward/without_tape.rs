@@ -55,7 +55,7 @@ fn mend<T: Real>(
             moving: &[],
             gain: largest_of(sizes.iter().copied()).powi(-(order as i32)),
         };
-        let verdicts = ladder.confirmed_verdicts(|line, step| {
+        let verdicts = ladder.confirmed_verdicts(&mut |line, step| {
             Some([step, -step].map(|step| jet_at(line, step, order).as_ref().map(sample)))
         });
         for (entry, verdict) in own.1[order - 1].iter_mut().zip(&verdicts) {

@@ -1,5 +1,6 @@
 //! Finding the operation behind a result that is not finite.
 
+use super::Precision;
 use crate::derive::Request;
 use crate::derive::masks::Masks;
 use crate::interpret::masked;
@@ -8,7 +9,6 @@ use crate::ir::terms::{self, Piece};
 use crate::ir::{Kind, Program};
 use crate::math::Error;
 use crate::op::{Formula, Op, Partial};
-use crate::trace::Precision;
 
 /// An operation, with the slots of its operands and of its first result.
 pub(crate) struct Culprit {

@@ -2,10 +2,10 @@
 
 use std::ops::ControlFlow;
 
+use super::Precision;
 use super::engine::Engine;
 use crate::derive::{Matrix, Request};
 use crate::math::Error;
-use crate::trace::Precision;
 
 const MOST_ENTRIES: usize = 1 << 30;
 /// A block of rows may have this many entries, or four for each slot of the tape if that is more.

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use super::Precision;
 use super::compiled::Goal;
 use super::runner::Arguments;
 use super::special::Surroundings;
@@ -9,7 +10,6 @@ use super::tapes::{Closure, Settings, Tapes};
 use crate::derive::{Matrix, Request};
 use crate::math::Error;
 use crate::math::error::expect_length;
-use crate::trace::Precision;
 
 pub(super) struct Engine<'a, T> {
     pub tapes: Tapes<'a, T>,
@@ -119,9 +119,8 @@ impl<'a, T: Precision> Engine<'a, T> {
                 .map_or(0, |engine| engine.limits_taken())
     }
 
-    /// Goes to the point x, and computes the outputs there.
     #[inline]
-    pub fn go_to(&mut self, x: &[T]) -> Result<(), Error> {
+    pub fn compute_values(&mut self, x: &[T]) -> Result<(), Error> {
         let (at, visit) = (arguments(x, &self.data)?, self.tapes.visit);
         let goal = if self.undifferentiated.is_some() {
             Goal::Values
@@ -150,7 +149,12 @@ impl<'a, T: Precision> Engine<'a, T> {
     }
 
     #[inline]
-    pub fn derive(&mut self, request: Request<T>, x: &[T], out: &mut [T]) -> Result<(), Error> {
+    pub fn compute_derivative(
+        &mut self,
+        request: Request<T>,
+        x: &[T],
+        out: &mut [T],
+    ) -> Result<(), Error> {
         self.on_path(request, x, out)?;
         if self.tapes.needs_care() {
             self.mend(request, x, out)?;

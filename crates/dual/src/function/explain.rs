@@ -3,13 +3,13 @@
 use std::fmt;
 use std::panic::Location;
 
+use super::Precision;
 use super::blame::Inquiry;
 use super::engine::{Engine, arguments};
 use crate::derive::{Matrix, Request};
 use crate::interpret::{Extent, Halt, Machine};
 use crate::math::Error;
 use crate::special::irregular;
-use crate::trace::Precision;
 use crate::trace::recorder::Tracer;
 
 /// The operation that first made a value or derivative infinite or NaN.

@@ -1,5 +1,7 @@
 //! The public handles on a recorded closure.
 
+#[cfg(feature = "argmin")]
+pub(crate) mod argmin;
 mod blame;
 mod compiled;
 mod dense;
@@ -7,6 +9,7 @@ mod engine;
 pub(crate) mod explain;
 #[cfg(feature = "sam")]
 pub(crate) mod optimize;
+mod precision;
 mod rolled;
 mod runner;
 pub(crate) mod scalar;
@@ -17,6 +20,8 @@ mod tapes;
 #[cfg(test)]
 mod tests;
 pub(crate) mod vector;
+
+pub use precision::Precision;
 
 /// When a function rewrites its tape into vectorised form.
 ///

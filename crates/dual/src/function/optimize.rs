@@ -2,10 +2,10 @@
 
 use sam::{Curvature, Entries, Objective, Scalar, TakeRows};
 
+use super::Precision;
 use super::scalar::Function;
 use super::sparse::{Order, SparseMatrix};
 use crate::math::Error;
-use crate::trace::Precision;
 
 /// A [`Function`] that offers optimizers its Gauss-Newton matrix in place of its Hessian.
 #[derive(Debug)]

@@ -1,13 +1,12 @@
 //! Tapes whose very long loops were followed and not recorded, so that they exist only as plans.
 
-use super::Planning;
 use super::compiled::{Goal, Progress};
 use super::runner::{Arguments, Vector};
 use super::tape::Tier;
 use super::tapes::Tapes;
+use super::{Planning, Precision};
 use crate::interpret::{Extent, Halt};
 use crate::math::Error;
-use crate::trace::Precision;
 
 /// About what a recorded operation takes with its value, its derivative and its mask.
 const BYTES_AN_OPERATION: usize = 56;

@@ -1,16 +1,15 @@
 //! Running the current tape toward a goal, within the limit on memory.
 
-use super::Planning;
 use super::compiled::{Compiled, Goal, Progress};
 use super::tape::{Tape, Tier};
 use super::tapes::Tapes;
+use super::{Planning, Precision};
 use crate::derive::Request;
 use crate::interpret::{Executable, Extent, Halt, Machine, Stream};
 use crate::ir::Allowance;
 use crate::kernel::loops::{copy_checked, copy_slice};
 use crate::math::Error;
 use crate::optimize::group::bytes_to_group;
-use crate::trace::Precision;
 
 /// The limit leaves out this much, and this many copies of the inputs and data.
 const SUNDRY_BYTES: usize = 1 << 14;

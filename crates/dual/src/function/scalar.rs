@@ -6,13 +6,13 @@ use std::sync::Arc;
 use super::engine::Engine;
 use super::explain::NonFinite;
 use super::sparse::{Order, SparseMatrix};
-use super::{Planning, common_methods, fail};
+use super::{Planning, Precision, common_methods, fail};
 use crate::derive::{Matrix, Request};
 use crate::math::Error;
 use crate::trace::composite::squared_norm;
 use crate::trace::recorder::with_recording;
 use crate::trace::recording::Recording;
-use crate::trace::{Array, Precision, Var};
+use crate::trace::{Array, Var};
 
 /// An objective written as a closure, with its exact gradient and second-order products.
 ///

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::Precision;
 use super::compiled::Goal;
 use super::engine::{Engine, arguments};
 use super::runner::Vector;
@@ -9,7 +10,6 @@ use crate::derive::draft::Segment;
 use crate::derive::sparsity::{Colouring, Pick, Sparsity, dependence, second_dependence};
 use crate::derive::{Direction, Matrix, Request};
 use crate::math::Error;
-use crate::trace::Precision;
 
 /// A matrix in compressed columns.
 ///
@@ -84,7 +84,7 @@ impl Order {
 }
 
 impl<T: Precision> Engine<'_, T> {
-    pub fn sparse(&mut self, order: Order, x: &[T]) -> Result<SparseMatrix<T>, Error> {
+    pub fn compute_sparse(&mut self, order: Order, x: &[T]) -> Result<SparseMatrix<T>, Error> {
         loop {
             let own = self.colouring(order, x)?;
             let colouring = self

@@ -1,5 +1,6 @@
 //! Mending an engine's derivatives at a special point, from a second engine at its neighbours.
 
+use super::Precision;
 use super::engine::{Engine, arguments};
 use super::runner::Arguments;
 use crate::derive::{Matrix, Request};
@@ -8,7 +9,6 @@ use crate::special::ladder::{ACCURACY, Ladder, Sample, Verdict, are_smooth};
 use crate::special::quotients::contradicts;
 use crate::special::ties::{Place, Scout, Site};
 use crate::special::{attempt, direction, irregular, largest_of, moved, sizes_of};
-use crate::trace::Precision;
 
 /// Enough to leave any thin path.
 const FIRST_LOOK: f64 = 1.0 / 256.0;
@@ -244,7 +244,7 @@ impl<'a, T: Precision> Engine<'a, T> {
             },
             gain: reach / largest(&site.sizes).powi(order as i32),
         };
-        ladder.confirmed_verdicts(|line, step| {
+        ladder.confirmed_verdicts(&mut |line, step| {
             let line = &direction(&site.sizes, line);
             scout.leaves(place, site, step, line).then(|| {
                 [step, -step].map(|step| {

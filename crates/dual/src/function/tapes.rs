@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use super::Planning;
 use super::compiled::{Goal, Progress};
 use super::runner::{Arguments, Vector};
 use super::tape::{Tape, Tier};
+use super::{Planning, Precision};
 use crate::interpret::{Extent, Halt, Machine, Stream};
 use crate::ir::{Allowance, Program};
 use crate::kernel::loops::same_bits;
@@ -14,7 +14,7 @@ use crate::op::Tally;
 use crate::optimize::roll::Followed;
 use crate::trace::recorder::{record, with_recording};
 use crate::trace::recording::{Recording, Trace};
-use crate::trace::{Array, Precision, Var};
+use crate::trace::{Array, Var};
 
 /// A closure from inputs and data to outputs.
 pub(super) type Closure<'a> = Arc<dyn Fn(Array, Array) -> Vec<Var> + Send + Sync + 'a>;

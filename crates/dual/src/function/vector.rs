@@ -7,11 +7,11 @@ use super::engine::Engine;
 use super::explain::NonFinite;
 use super::scalar::filled;
 use super::sparse::{Order, SparseMatrix};
-use super::{Planning, common_methods, fail};
+use super::{Planning, Precision, common_methods, fail};
 use crate::derive::Request;
 use crate::math::Error;
 use crate::math::error::expect_length;
-use crate::trace::{Array, Precision, Var};
+use crate::trace::{Array, Var};
 
 /// A closure with several outputs, with its Jacobian J and the products J v and J' u.
 ///

@@ -36,7 +36,7 @@ pub(super) fn threads_for(lanes: usize, lane_work: usize) -> usize {
         0 | 1 => 1,
         most => most
             .min(lanes.div_ceil(TILE))
-            .min(rayon::current_num_threads()),
+            .min(rayon_core::current_num_threads()),
     }
 }
 

@@ -1,11 +1,12 @@
 //! The table of primitives, applied to a tile at a time.
 
 use std::cell::Cell;
+use std::marker::PhantomData;
 
 use pulp::{Simd, WithSimd};
 
 use super::Cells;
-use super::loops::map;
+use super::loops::{map, read, shortened};
 use super::simd::dispatch;
 use crate::math::Format;
 use crate::math::elementary::Elementary;
@@ -16,16 +17,17 @@ use crate::op::{Entry, Formula, Op, Partial, Plain, entries};
 const GROUP: usize = 16;
 
 /// Evaluates `$fast` with `$entry` as the type of `$op` if its formulas vectorise, so that
-/// each gets a loop of its own, and `$slow` otherwise.
+/// each gets a loop of its own, and `$slow` otherwise. Operations with the same formulas share one.
 macro_rules! specialized {
     ($op:expr, $entry:ident => $fast:expr, _ => $slow:expr) => {
         specialized!(@each $op, $entry, $fast, $slow,
             Div Recip Cube Sqrt Exp Ln Ln1p Tanh Sigmoid Softplus LogAddExp Sin Cos Abs Relu Max Min
-            Keep Carry Gap MulAdd Equal Less LessOrEqual NearLess NearLessOrEqual ExactLess ExactLessOrEqual ExactEqual)
+            Keep Carry Gap MulAdd Equal | ExactEqual Less | NearLess | ExactLess
+            LessOrEqual | NearLessOrEqual | ExactLessOrEqual)
     };
-    (@each $op:expr, $entry:ident, $fast:expr, $slow:expr, $($name:ident)*) => {
+    (@each $op:expr, $entry:ident, $fast:expr, $slow:expr, $($name:ident $(| $twin:ident)*)*) => {
         match $op {
-            $(Op::$name => {
+            $(Op::$name $(| Op::$twin)* => {
                 type $entry = entries::$name;
                 $fast
             })*
@@ -36,42 +38,69 @@ macro_rules! specialized {
 
 /// Whether this operation and its partials take their functions from the polynomials.
 pub(crate) fn has_polynomials(op: Op) -> bool {
-    specialized!(op, It => It::OP == op, _ => false)
+    specialized!(op, _It => true, _ => false)
+}
+
+/// What one lane computes.
+trait Rule<const IN: usize, const OUT: usize> {
+    fn apply<T: Format, M: Elementary<T>>(point: [T; IN]) -> [T; OUT];
+}
+
+struct Loop<'a, R, T, const IN: usize, const OUT: usize> {
+    outputs: [Cells<'a, T>; OUT],
+    inputs: [Cells<'a, T>; IN],
+    rule: PhantomData<R>,
+}
+
+impl<R: Rule<IN, OUT>, T: Format, const IN: usize, const OUT: usize> WithSimd
+    for Loop<'_, R, T, IN, OUT>
+{
+    type Output = ();
+
+    /// There are hundreds of these, so all that can be is shared: a closure or an iterator here would
+    /// be compiled anew for each.
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, _: S) {
+        let len = self.outputs[0].len();
+        let (outputs, inputs) = (shortened(self.outputs, len), shortened(self.inputs, len));
+        for lane in 0..len {
+            let results = R::apply::<T, Polynomial<S>>(read(inputs, lane));
+            write(outputs, lane, results);
+        }
+    }
+}
+
+#[inline(always)]
+fn write<T: Copy, const N: usize>(outputs: [Cells<T>; N], lane: usize, results: [T; N]) {
+    for index in 0..N {
+        outputs[index][lane].set(results[index]);
+    }
+}
+
+fn run<R: Rule<IN, OUT>, T: Format, const IN: usize, const OUT: usize>(
+    outputs: [Cells<T>; OUT],
+    inputs: [Cells<T>; IN],
+) {
+    dispatch(Loop::<R, T, IN, OUT> {
+        outputs,
+        inputs,
+        rule: PhantomData,
+    });
 }
 
 /// A function that runs `$rule` over all lanes, with `$math` bound to the level's polynomials.
 macro_rules! lane_loop {
     ($inputs:literal => $outputs:literal, $math:ident, |$point:pat_param| $rule:expr) => {{
-        struct Loop<'a, T>([Cells<'a, T>; $outputs], [Cells<'a, T>; $inputs]);
+        struct Own;
 
-        impl<T: Format> WithSimd for Loop<'_, T> {
-            type Output = ();
-
+        impl Rule<$inputs, $outputs> for Own {
             #[inline(always)]
-            fn with_simd<S: Simd>(self, _: S) {
-                self.run::<Polynomial<S>>();
+            fn apply<T: Format, $math: Elementary<T>>($point: [T; $inputs]) -> [T; $outputs] {
+                $rule
             }
         }
 
-        impl<T: Format> Loop<'_, T> {
-            #[inline(always)]
-            fn run<$math: Elementary<T>>(self) {
-                let len = self.0[0].len();
-                let (outputs, inputs) = (
-                    self.0.map(|lanes| &lanes[..len]),
-                    self.1.map(|lanes| &lanes[..len]),
-                );
-                for lane in 0..len {
-                    let $point = inputs.map(|lanes| lanes[lane].get());
-                    outputs
-                        .iter()
-                        .zip($rule)
-                        .for_each(|(lanes, result)| lanes[lane].set(result));
-                }
-            }
-        }
-
-        |outputs, inputs| dispatch(Loop(outputs, inputs))
+        run::<Own, T, $inputs, $outputs>
     }};
 }
 

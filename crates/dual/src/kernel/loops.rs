@@ -26,20 +26,34 @@ pub(crate) fn copy<T: Copy>(to: Cells<T>, from: Cells<T>) {
 
 /// `out[i] = entry(inputs[..][i])`. The output may be one of the inputs.
 #[inline(always)]
-pub(crate) fn map<T: Copy, const N: usize>(
+pub(crate) fn map<T: Format, const N: usize>(
     out: Cells<T>,
     inputs: [Cells<T>; N],
     entry: impl Fn([T; N]) -> T,
 ) {
-    let mut inputs = inputs;
-    for input in &mut inputs {
-        *input = &input[..out.len()];
-    }
+    let inputs = shortened(inputs, out.len());
     for (index, out) in out.iter().enumerate() {
-        out.set(entry(std::array::from_fn(|operand| {
-            inputs[operand][index].get()
-        })));
+        out.set(entry(read(inputs, index)));
     }
+}
+
+/// The first `len` of each, which rids a loop of its bounds checks.
+#[inline(always)]
+pub(super) fn shortened<T, const N: usize>(mut all: [Cells<T>; N], len: usize) -> [Cells<T>; N] {
+    for cells in &mut all {
+        *cells = &cells[..len];
+    }
+    all
+}
+
+/// One entry of each. `array::map` would say the same, in ten times the code to compile.
+#[inline(always)]
+pub(super) fn read<T: Format, const N: usize>(all: [Cells<T>; N], lane: usize) -> [T; N] {
+    let mut entries = [T::zero(); N];
+    for index in 0..N {
+        entries[index] = all[index][lane].get();
+    }
+    entries
 }
 
 /// Enough independent partial sums to fill the widest vectors. It is the same at every SIMD

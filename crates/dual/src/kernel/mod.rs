@@ -14,7 +14,7 @@ pub(crate) mod threads;
 
 use std::cell::Cell;
 
-pub use gemm::direct::Element;
+pub use gemm::Element;
 
 /// Cells let one step read and write the same memory safely.
 pub(crate) type Cells<'a, T> = &'a [Cell<T>];

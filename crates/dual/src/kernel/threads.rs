@@ -15,17 +15,21 @@ pub(crate) fn all_parts<T: Send + Sync>(
     work: impl Fn(&mut [T], &[T]) -> bool + Sync,
 ) -> bool {
     let threads = size_of_val(source) / BYTES_PER_THREAD;
-    if threads < 2 || rayon::current_num_threads() == 1 {
+    if threads < 2 || rayon_core::current_num_threads() == 1 {
         return work(target, source);
     }
     let (len, all) = (BYTES_A_PART / size_of::<T>(), AtomicBool::new(true));
     let parts = target.chunks_mut(len).zip(source.chunks(len));
     let (count, parts) = (parts.len(), Mutex::new(parts));
-    for_each(count, threads.min(rayon::current_num_threads()), |_| {
-        let part = parts.lock().unwrap_or_else(PoisonError::into_inner).next();
-        let outcome = part.is_none_or(|(target, source)| work(target, source));
-        all.fetch_and(outcome, Ordering::Relaxed);
-    });
+    for_each(
+        count,
+        threads.min(rayon_core::current_num_threads()),
+        |_| {
+            let part = parts.lock().unwrap_or_else(PoisonError::into_inner).next();
+            let outcome = part.is_none_or(|(target, source)| work(target, source));
+            all.fetch_and(outcome, Ordering::Relaxed);
+        },
+    );
     all.into_inner()
 }
 
@@ -38,7 +42,7 @@ pub(crate) fn for_each(count: usize, threads: usize, work: impl Fn(usize) + Sync
             .take_while(|&index| index < count)
             .for_each(&work)
     };
-    rayon::in_place_scope(|scope| {
+    rayon_core::in_place_scope(|scope| {
         (1..threads.min(count)).for_each(|_| scope.spawn(|_| drain()));
         drain();
     });

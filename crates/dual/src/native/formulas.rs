@@ -74,6 +74,7 @@ impl<T: Format> Number for Term<'_, T> {
     }
 }
 
+#[inline(never)]
 fn value<'g, T: Format>(op: Op, operands: [Value<'g, T>; 4], by_polynomials: bool) -> Value<'g, T> {
     let ([a, b, c, d], graph) = (operands, operands[0].graph);
     let k = |value| graph.constant(value);

@@ -173,6 +173,7 @@ impl<T: Format> Graph<T> {
         areas.len() - 1
     }
 
+    #[inline(never)]
     pub(super) fn add(&self, node: Node) -> Value<'_, T> {
         let Parts { nodes, ids, .. } = &mut *self.parts.borrow_mut();
         let id = *ids.entry(node).or_insert_with(|| {
@@ -190,6 +191,7 @@ impl<T: Format> Graph<T> {
         (self.parts.borrow().nodes.iter()).any(|node| matches!(node, Node::Call(..)))
     }
 
+    #[inline(never)]
     pub fn constant(&self, value: f64) -> Value<'_, T> {
         self.add(Node::Constant(match size_of::<T>() {
             8 => value.to_bits(),

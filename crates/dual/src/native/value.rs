@@ -57,6 +57,7 @@ impl<T: Format> Value<'_, T> {
 impl<T: Format> Neg for Value<'_, T> {
     type Output = Self;
 
+    #[inline(never)]
     fn neg(self) -> Self {
         match (self.bits(), self.negated()) {
             (Some(bits), _) => self.graph.add(Node::Constant(bits ^ Self::SIGN)),
@@ -69,6 +70,7 @@ impl<T: Format> Neg for Value<'_, T> {
 impl<T: Format> Add for Value<'_, T> {
     type Output = Self;
 
+    #[inline(never)]
     fn add(self, other: Self) -> Self {
         for (a, b) in [(self, other), (other, self)] {
             if b.is(-0.0) {
@@ -94,6 +96,7 @@ impl<T: Format> Sub for Value<'_, T> {
 impl<T: Format> Mul for Value<'_, T> {
     type Output = Self;
 
+    #[inline(never)]
     fn mul(self, other: Self) -> Self {
         for (a, b) in [(self, other), (other, self)] {
             if b.is(1.0) {
@@ -136,6 +139,7 @@ impl<T: Format> Arithmetic for Value<'_, T> {
         (self.abs()).binary(Binary::Or, sign.with_bits(Binary::And, Self::SIGN))
     }
 
+    #[inline(never)]
     fn choose(self, test: Test, other: Self, [passed, failed]: [Self; 2]) -> Self {
         let (sides, outcomes) = ([self.id, other.id], [passed.id, failed.id]);
         match test {

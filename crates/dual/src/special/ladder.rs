@@ -114,7 +114,7 @@ impl Estimate {
 
 impl Ladder<'_> {
     /// `rung` gives the neighbours at a step, or `None` if that is too short to leave the path.
-    pub fn verdicts(&self, mut rung: impl FnMut(f64) -> Option<Rung>) -> Vec<Verdict> {
+    pub fn verdicts(&self, rung: &mut dyn FnMut(f64) -> Option<Rung>) -> Vec<Verdict> {
         let count = self.own.derivatives.len();
         let mut at = |level: i32| rung(step_at(level));
         let first = at(0);
@@ -324,9 +324,9 @@ impl Ladder<'_> {
     /// `rung` also takes the line's number.
     pub fn confirmed_verdicts(
         &self,
-        mut rung: impl FnMut(u32, f64) -> Option<Rung>,
+        rung: &mut dyn FnMut(u32, f64) -> Option<Rung>,
     ) -> Vec<Verdict> {
-        let mut votes = vec![self.verdicts(|step| rung(0, step))];
+        let mut votes = vec![self.verdicts(&mut |step| rung(0, step))];
         let mut agreed: Vec<_> = votes[0]
             .iter()
             .map(|&first| (first == Verdict::Own).then_some(first))
@@ -335,7 +335,7 @@ impl Ladder<'_> {
             if !agreed.contains(&None) {
                 break;
             }
-            let latest = self.verdicts(|step| rung(line, step));
+            let latest = self.verdicts(&mut |step| rung(line, step));
             for (entry, agreed) in agreed.iter_mut().enumerate() {
                 let mut earlier = votes.iter().map(|votes| votes[entry]);
                 *agreed =

@@ -36,7 +36,7 @@ pub(crate) fn contradicts(
         gain: 1.0,
         moving: &[],
     };
-    let verdicts = ladder.verdicts(|step| Some([quotients(step), quotients(-step)]));
+    let verdicts = ladder.verdicts(&mut |step| Some([quotients(step), quotients(-step)]));
     verdicts
         .iter()
         .zip(&own.derivatives)

@@ -11,7 +11,6 @@ pub(crate) mod methods;
 pub(crate) mod nalgebra;
 pub(crate) mod nested;
 pub(crate) mod operators;
-mod precision;
 pub(crate) mod real;
 pub(crate) mod recorder;
 pub(crate) mod recording;
@@ -22,6 +21,5 @@ mod tables;
 mod var;
 
 pub use array::Array;
-pub use precision::Precision;
 pub use real::Real;
 pub use var::Var;

@@ -1,8 +1,8 @@
 //! Code written for other libraries' traits differentiates unchanged.
 
-use dual::{Dual, Function, Var, check, forward};
+use dual::{Array, Dual, Function, Var, check, forward};
 use nalgebra::{DMatrix, DVector, RealField};
-use ndarray::{Array1, Array2};
+use ndarray::{Array1, Array2, ShapeBuilder, s};
 
 use crate::{Outcome, assert_close, scattered};
 
@@ -97,6 +97,68 @@ fn ndarray_arithmetic() -> Outcome {
     let x = [0.0, 1.0, -0.5, 2.0, 0.0];
     assert_close(&f.gradient(&x)?, &spelled.gradient(&x)?, 1e-14);
     assert_close(&f.hessian(&x)?, &spelled.hessian(&x)?, 1e-14);
+    Ok(())
+}
+
+/// The shape of the array that `convert` makes of six inputs, and which input each entry is.
+fn layout(convert: impl Fn(&[Var]) -> Array + Send + Sync) -> Vec<f64> {
+    let mut f = dual::VectorFunction::new(|x| {
+        let array = convert(x);
+        let shape = [array.rows(), array.columns()].map(|side| Var::constant(side as f64));
+        [&shape[..], &array.to_vec()].concat()
+    });
+    let x = [0.0, 1.0, 2.0, 3.0, 4.0, 5.0];
+    let (values, slopes) = (f.value(&x).unwrap(), f.jacobian_product(&x, &x).unwrap());
+    assert_eq!(values[2..], slopes[2..]);
+    values
+}
+
+#[test]
+fn arrays_come_from_matrices_in_any_storage_order() {
+    let by_rows = [2.0, 3.0, 0.0, 1.0, 2.0, 3.0, 4.0, 5.0];
+    let by_columns = [2.0, 3.0, 0.0, 2.0, 4.0, 1.0, 3.0, 5.0];
+    let ndarray = |x: &[Var], is_fortran| {
+        Array2::from_shape_vec((2, 3).set_f(is_fortran), x.to_vec()).unwrap()
+    };
+    assert_eq!(layout(|x| Array::from(&ndarray(x, false))), by_rows);
+    assert_eq!(layout(|x| Array::from(&*ndarray(x, true))), by_columns);
+    assert_eq!(
+        layout(|x| Array::from(&ndarray(x, false).slice(s![..;-1, ..;2]))),
+        [2.0, 2.0, 3.0, 5.0, 0.0, 2.0]
+    );
+    assert_eq!(
+        layout(|x| Array::from(&ndarray(x, true).slice(s![.., ..0]))),
+        [2.0, 0.0]
+    );
+
+    let nalgebra = |x: &[Var]| DMatrix::from_column_slice(2, 3, x);
+    assert_eq!(layout(|x| Array::from(&nalgebra(x))), by_columns);
+    assert_eq!(
+        layout(
+            |x| Array::from(&nalgebra::DMatrixView::from_slice_with_strides(
+                x, 2, 3, 3, 1
+            ))
+        ),
+        by_rows
+    );
+    assert_eq!(
+        layout(|x| Array::from(&nalgebra(x).row(1))),
+        [1.0, 3.0, 1.0, 3.0, 5.0]
+    );
+    assert_eq!(
+        layout(|x| Array::from(&nalgebra(x).columns(0, 0))),
+        [2.0, 0.0]
+    );
+}
+
+#[test]
+fn constant_matrices_convert_too() -> Outcome {
+    let left = ndarray::array![[1.0, 3.0], [2.0, 4.0]].reversed_axes();
+    let right = nalgebra::Vector2::new(1.0, 10.0);
+    let mut f = Function::new(|x| {
+        (Array::from(&left).matmul(Array::column(x)) * Array::from(&right)).sum()
+    });
+    assert_eq!(f.gradient(&[0.0; 2])?, [31.0, 42.0]);
     Ok(())
 }
 

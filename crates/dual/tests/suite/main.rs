@@ -1,5 +1,7 @@
 //! The crate as its users see it. One binary, since each would link the kernels again.
 
+#[cfg(feature = "argmin")]
+mod argmin_solvers;
 mod arrays;
 mod awkward_points;
 mod awkward_programs;

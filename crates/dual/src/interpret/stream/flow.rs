@@ -17,14 +17,14 @@ use crate::math::Error;
 use crate::op::{Formula, Op, entries};
 
 /// Runs `$work` with `$formula` as a constant where it is plain arithmetic, so that the rule
-/// compiles to just its few operations.
+/// compiles to just its few operations. Masked passes are too rare to repay compiling that.
 macro_rules! specialized {
     ($term:ident, |$formula:ident| $work:expr) => {
         specialized!($term, $formula, $work, Add | Accrue => Add, Sub | Deduct => Sub, Mul => Mul, Square => Square, Neg => Neg)
     };
     ($term:ident, $formula:ident, $work:expr, $($($op:ident)|* => $same:ident),*) => {
         match $term.formula.op {
-            $($(Op::$op)|* => {
+            $($(Op::$op)|* if const { matches!(N::CARE, Care::Plain) } => {
                 let $formula = Formula::from(Op::$same);
                 $work
             })*
@@ -129,13 +129,18 @@ impl<T: Backend, N: Streamed> Flow<'_, '_, T, N> {
             steps,
             #[inline(always)]
             |piece| match piece {
-                Piece::Term(at) if N::CARE == Care::Plain => term(&at),
-                Piece::Term(at) => term(&self.masks.prune(at)),
+                Piece::Term(at) if const { matches!(N::CARE, Care::Plain) } => term(&at),
+                Piece::Term(at) => self.prune_and_visit(at, &term),
                 Piece::Whole(step) if outcome.is_ok() => outcome = self.through(step, pass),
                 Piece::Whole(_) => {}
             },
         );
         outcome
+    }
+
+    #[inline(never)]
+    fn prune_and_visit(&self, at: Instruction, term: &dyn Fn(&Instruction)) {
+        term(&self.masks.prune(at));
     }
 
     #[inline(never)]

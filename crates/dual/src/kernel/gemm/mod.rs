@@ -1,19 +1,24 @@
-//! Matrix products between grids of slots: in registers when small or thin, and otherwise through
-//! the `gemm` crate. Large ones share their work through rayon.
+//! Matrix products between grids of slots. Large ones share their work through rayon.
 #![allow(unsafe_code)]
 
-pub(crate) mod direct;
+mod panels;
+mod tiles;
+mod vectors;
 
 use std::ops::Range;
 
+pub use vectors::Element;
+
+use self::tiles::{Dots, Tiles};
 use super::loops::map;
-use super::{Cells, Element, threads};
+use super::{Cells, simd, threads};
 use crate::ir::Grid;
 
 /// Up to this many entries, the right factor stays in cache and is not worth packing.
 const SMALL_FACTOR: usize = 1 << 14;
 /// The least number of multiplications that repays waking another thread.
 const WORK_PER_THREAD: usize = 1 << 20;
+const STRIPS_A_THREAD: usize = 4;
 
 /// A matrix within a memory.
 type Matrix<'a, T> = (Cells<'a, T>, Grid);
@@ -131,56 +136,42 @@ impl<T: Element> Task<T> {
     }
 
     fn run(&self) {
-        let Self { out, a, b, base } = *self;
-        if (b.rows * b.columns <= SMALL_FACTOR || out.rows == 1 || out.columns == 1)
-            && out.has_contiguous_rows()
-        {
-            return direct::multiply(self);
-        }
-        for row in (0..out.rows).filter(|_| base.is_some_and(|base| base.start != out.start)) {
-            // SAFETY: a base that is not the result is a row as long as the result's dense rows.
-            unsafe {
-                out.at(row, 0)
-                    .copy_from_nonoverlapping(base.unwrap().start, out.columns)
-            };
-        }
-        let [out_steps, a_steps, b_steps] =
-            [out, a, b].map(|matrix| (matrix.column_step as isize, matrix.row_step as isize));
-        // SAFETY: a task's promise is what the library asks for, and `T` is f32 or f64.
-        unsafe {
-            gemm::gemm(
-                out.rows,
-                out.columns,
-                a.columns,
-                out.start,
-                out_steps.0,
-                out_steps.1,
-                base.is_some(),
-                a.start,
-                a_steps.0,
-                a_steps.1,
-                b.start,
-                b_steps.0,
-                b_steps.1,
-                T::one(),
-                T::one(),
-                false,
-                false,
-                false,
-                gemm::Parallelism::None,
-            );
+        let Self { out, a, b, .. } = self;
+        let is_vector = out.rows == 1 || out.columns == 1;
+        if !out.has_contiguous_rows() {
+            match out.rows {
+                1 => self.transposed().run(),
+                _ => (0..out.columns).for_each(|it| self.part(0..out.rows, it..it + 1).run()),
+            }
+        } else if is_vector && a.column_step == 1 && b.row_step == 1 && a.columns > 2 {
+            simd::dispatch(Dots(&match out.columns {
+                1 => *self,
+                _ => self.transposed(),
+            }));
+        } else if b.has_contiguous_rows() && (is_vector || b.rows * b.columns <= SMALL_FACTOR) {
+            Tiles {
+                task: self,
+                adds_base_last: false,
+            }
+            .run();
+        } else {
+            panels::multiply(self);
         }
     }
 
-    /// Splits the result into strips. They depend only on the pool's size, so results repeat.
+    /// Splits the result into strips, several for each thread so that one which starts late only does
+    /// less. They depend only on the pool's size, so results repeat.
     fn run_in_parallel(&self, work: usize) {
         let (rows, columns) = (self.out.rows, self.out.columns);
-        let threads = rayon::current_num_threads().min(work / WORK_PER_THREAD);
+        let threads = rayon_core::current_num_threads().min(work / WORK_PER_THREAD);
+        // Strips of rows would each copy the whole right factor.
         let by_columns = columns >= rows || columns >= 128 * threads;
-        let side = if by_columns { columns } else { rows };
-        let share = side
-            .div_ceil(threads)
-            .next_multiple_of(if by_columns { 64 } else { 12 });
+        let (side, strips, unit) = match by_columns {
+            _ if threads == 1 => return self.run(),
+            true => (columns, STRIPS_A_THREAD * threads, 64),
+            false => (rows, threads, 12),
+        };
+        let share = side.div_ceil(strips).next_multiple_of(unit);
         threads::for_each(side.div_ceil(share), threads, |index| {
             let strip = index * share..side.min((index + 1) * share);
             if by_columns {

@@ -1,6 +1,8 @@
 //! Matrices on the tape: making them, and reading them back.
 
 mod elementwise;
+#[cfg(any(feature = "nalgebra", feature = "ndarray"))]
+mod foreign;
 #[cfg(feature = "linalg")]
 mod linalg;
 mod rearrange;

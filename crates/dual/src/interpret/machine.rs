@@ -122,10 +122,13 @@ impl<T: Backend> Machine<T> {
             Cell::from_mut(&mut self.tally),
         );
         // It is not a guard yet, so it cannot fail.
-        let _ = at.evaluate(|result| {
-            at.tally(tally, result);
-            Ok(())
-        });
+        let _ = at.evaluate(
+            #[inline(always)]
+            |result| {
+                at.tally(tally, result);
+                Ok(())
+            },
+        );
         at.out().get()
     }
 }

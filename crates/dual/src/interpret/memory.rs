@@ -53,7 +53,7 @@ impl<T: Format> Memory<T> {
         self.entries.capacity() * size_of::<T>()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn cells(&mut self) -> Cells<'_, T> {
         Cell::from_mut(&mut self[..]).as_slice_of_cells()
     }

@@ -12,6 +12,7 @@ use crate::ir::loops::{Loop, Role};
 use crate::ir::{Kind, LINE, Step, View, Write};
 use crate::kernel::Element;
 use crate::kernel::loops::{accumulate, every};
+use crate::kernel::simd::prefetch;
 use crate::optimize::flatten::{Flat, Port, flatten};
 
 /// The map reads and writes a part of the scratch, where each entry of a row has a column.
@@ -79,15 +80,28 @@ impl<T: Element> Running<'_, T> {
                 Port::Entry { operand, offset } => {
                     let (role, width) = (&it.inputs[operand], first.arguments[operand].len());
                     let start = role.start(rows.start, width, 0) + offset;
+                    // Each column sends for its share of the next tile, which arrives during this one's work.
+                    let next = match it.is_reversed {
+                        true => rows.start.checked_sub(TILE),
+                        false => Some(rows.end),
+                    };
+                    let ahead = (next.filter(|_| width > 1 && !matches!(role, Role::Shared)))
+                        .map_or(0..0, |row| {
+                            let first = role.start(row, width, 0) + offset * TILE;
+                            first..first + TILE
+                        });
                     match role {
                         Role::Table(values, _) => {
+                            prefetch(values.get(ahead).unwrap_or_default());
                             every(column, &values[start..], width, |to, &it| {
                                 to.set(T::narrowed(it))
                             });
                         }
-                        _ => every(column, &self.input(operand)[start..], width, |to, it| {
-                            to.set(it.get())
-                        }),
+                        _ => {
+                            let entries = self.input(operand);
+                            prefetch(entries.get(ahead).unwrap_or_default());
+                            every(column, &entries[start..], width, |to, it| to.set(it.get()));
+                        }
                     }
                 }
                 Port::Choice => every(column, choices(), 1, |to, it| to.set(it.get())),

@@ -36,3 +36,17 @@ pub(crate) fn vectorized<R>(work: impl FnOnce() -> R) -> R {
 pub(crate) fn dispatch<W: WithSimd>(work: W) -> W::Output {
     LEVEL.dispatch(work)
 }
+
+/// Starts to bring these entries into the cache.
+#[inline]
+#[allow(unsafe_code)]
+pub(crate) fn prefetch<E>(entries: &[E]) {
+    for _entry in entries.iter().step_by(64 / size_of::<E>()) {
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: every x86-64 processor has the instruction, and it is only a hint.
+        unsafe {
+            use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+            _mm_prefetch::<_MM_HINT_T1>(std::ptr::from_ref(_entry).cast());
+        }
+    }
+}

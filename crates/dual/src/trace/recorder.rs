@@ -118,17 +118,44 @@ pub(crate) fn is_single_precision() -> bool {
 }
 
 /// The result is [`FOREIGN`] if the operands need a recording and this thread has none.
-#[inline(never)]
+#[inline(always)]
 fn evaluate(op: Op, a: Var, b: Var, is_guard: bool) -> Var {
-    if a.tag == Tag::CONSTANT && b.tag == Tag::CONSTANT {
-        return Var::constant(Formula::from(op).look_up([a.value, b.value, a.value, a.value]));
+    // The commonest operations get code of their own. A caller mostly knows which it has, so there is
+    // no jump to mispredict.
+    macro_rules! own_code {
+        ($op:ident) => {{
+            #[inline(never)]
+            fn own(a: Var, b: Var) -> Var {
+                evaluate_as(|| (Op::$op, false), a, b)
+            }
+            own(a, b)
+        }};
     }
     #[inline(never)]
+    fn any(op: Op, a: Var, b: Var, is_guard: bool) -> Var {
+        evaluate_as(move || (op, is_guard), a, b)
+    }
+    match op {
+        Op::Add => own_code!(Add),
+        Op::Sub => own_code!(Sub),
+        Op::Mul => own_code!(Mul),
+        Op::Square => own_code!(Square),
+        _ => any(op, a, b, is_guard),
+    }
+}
+
+/// `kind` gives the operation and whether it is a guard. As a type, it specialises even what the
+/// compiler does not inline.
+#[inline(always)]
+fn evaluate_as(kind: impl Fn() -> (Op, bool), a: Var, b: Var) -> Var {
+    if a.tag == Tag::CONSTANT && b.tag == Tag::CONSTANT {
+        return Var::constant(
+            Formula::from(kind().0).look_up([a.value, b.value, a.value, a.value]),
+        );
+    }
+    #[inline(always)]
     fn record(recording: &mut Recording, op: Op, a: Var, b: Var, is_guard: bool) -> Var {
-        // The commonest operations get code of their own, with no look at the table.
         let outcome = match op {
-            Op::Add => recording.apply(Op::Add, a, b, false),
-            Op::Sub => recording.apply(Op::Sub, a, b, false),
             Op::Mul if a.tag != b.tag => recording.apply(Op::Mul, a, b, false),
             Op::Mul | Op::Square => recording.apply(Op::Square, a, a, false),
             _ => recording.apply(op, a, b, is_guard),
@@ -150,10 +177,13 @@ fn evaluate(op: Op, a: Var, b: Var, is_guard: bool) -> Var {
         });
         settled(recording, outcome)
     }
-    in_current(|recording| match recording.following.is_due {
-        true => follow(recording, op, a, b, is_guard),
-        false => record(recording, op, a, b, is_guard),
-    })
+    in_current(
+        #[inline(always)]
+        move |recording| match (recording.following.is_due, kind()) {
+            (true, (op, is_guard)) => follow(recording, op, a, b, is_guard),
+            (false, (op, is_guard)) => record(recording, op, a, b, is_guard),
+        },
+    )
 }
 
 /// Keeps an error in the recording, so that a scalar operation's result can travel in registers.
@@ -168,7 +198,13 @@ fn settled(recording: &mut Recording, outcome: Result<Var, Error>) -> Var {
 /// Records a scalar operation, which runs no user's code.
 #[inline(always)]
 fn in_current(action: impl FnOnce(&mut Recording) -> Var) -> Var {
-    let result = CURRENT.with_borrow_mut(|current| current.as_deref_mut().map_or(FOREIGN, action));
+    let result = CURRENT.with(
+        #[inline(always)]
+        |current| match &mut *current.borrow_mut() {
+            Some(recording) => action(recording),
+            None => FOREIGN,
+        },
+    );
     if result.tag == FOREIGN.tag {
         fail_if_refused();
     }

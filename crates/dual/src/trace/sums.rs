@@ -51,15 +51,18 @@ impl Sums {
     }
 
     /// The carry of the long sum in `total`, unless it has only now become long.
-    #[inline]
+    #[inline(always)]
     pub fn take_carry(&mut self, total: Slot) -> Option<Slot> {
-        match self.latest.take() {
-            Some((slot, carry)) if slot == total => Some(carry),
-            latest => {
-                self.others.extend(latest);
-                self.others.remove(&total)
-            }
+        match self.latest.take_if(|(slot, _)| *slot == total) {
+            Some((_, carry)) => Some(carry),
+            None => self.take_other_carry(total),
         }
+    }
+
+    #[inline(never)]
+    fn take_other_carry(&mut self, total: Slot) -> Option<Slot> {
+        self.others.extend(self.latest.take());
+        self.others.remove(&total)
     }
 
     #[inline]

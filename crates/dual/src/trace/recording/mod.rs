@@ -89,6 +89,11 @@ pub(crate) struct Trace {
 /// A constant that is used again finds its slot among this many.
 const RECENT_CONSTANTS: usize = 32;
 
+#[inline(always)]
+fn bucket(bits: u64) -> usize {
+    (bits.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (64 - RECENT_CONSTANTS.ilog2())) as usize
+}
+
 pub(crate) struct Recording {
     pub id: u32,
     /// In the body of a loop, the ids of what it may capture from.
@@ -309,7 +314,15 @@ impl Recording {
         if var.tag.recording() == self.id {
             return Ok(var.tag.slot());
         }
-        self.constant(var)
+        let bits = var.value.to_bits();
+        match self.recent_constants[bucket(bits)] {
+            (known, slot @ 1..)
+                if known == bits && var.tag == Tag::CONSTANT && !self.following.is_due =>
+            {
+                Ok(slot)
+            }
+            _ => self.constant(var),
+        }
     }
 
     #[inline(never)]
@@ -322,9 +335,7 @@ impl Recording {
             };
         }
         let bits = var.value.to_bits();
-        let bucket =
-            (bits.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (64 - RECENT_CONSTANTS.ilog2())) as usize;
-        if let (known, slot @ 1..) = self.recent_constants[bucket]
+        if let (known, slot @ 1..) = self.recent_constants[bucket(bits)]
             && known == bits
         {
             return Ok(slot);
@@ -334,7 +345,7 @@ impl Recording {
         }
         let slot = self.scalar_slot()?;
         self.scalar_constants.push((slot, var.value));
-        self.recent_constants[bucket] = (bits, slot);
+        self.recent_constants[bucket(bits)] = (bits, slot);
         in_precision!(&mut self.machine, |machine| machine
             .write_constants(slot as usize, &[var.value]));
         Ok(slot)
@@ -356,15 +367,31 @@ impl Recording {
     pub fn apply(&mut self, op: Op, a: Var, b: Var, is_guard: bool) -> Result<Var, Error> {
         let (a, b) = (self.operand(a)?, self.operand(b)?);
         let lengths = [self.sums.read(a.0), self.sums.read(b.0)];
-        let mut instruction = Instruction::new(op, self.scalar_slot()?, [a, b]);
+        let out = self.scalar_slot()?;
         if matches!(op, Op::Add | Op::Sub) {
-            let total = usize::from(op == Op::Add && lengths[1] > lengths[0]);
+            let is_swapped = op == Op::Add && lengths[1] > lengths[0];
+            let (length, total, term) = match is_swapped {
+                true => (lengths[1], b, a),
+                false => (lengths[0], a, b),
+            };
             // A body is planned at once, and must not change a carry outside it.
-            if self.sums.extend(lengths[total], instruction.out) && self.enclosing.is_empty() {
-                instruction = self.carried(instruction, total)?;
+            if self.sums.extend(length, out) && self.enclosing.is_empty() {
+                let (out, carry) = match self.sums.take_carry(total.0) {
+                    Some(carry) => (out, carry),
+                    // The carry takes the slot that was meant for the sum, so that slots stay in order.
+                    None => (self.start_carry(out)?, out),
+                };
+                self.sums.keep_carry(out, carry);
+                let op = if op == Op::Add {
+                    Op::Accrue
+                } else {
+                    Op::Deduct
+                };
+                let step = Instruction::new(op, out, [total, term, (carry, false)]);
+                return self.push_instruction(step, false);
             }
         }
-        self.push_instruction(instruction, is_guard)
+        self.push_instruction(Instruction::new(op, out, [a, b]), is_guard)
     }
 
     /// Records and evaluates `a b + c`, rounded once.
@@ -382,32 +409,14 @@ impl Recording {
         Ok((self.slot_of(var)?, var.tag.is_active()))
     }
 
-    /// A step of a long sum, whose operand `total` is the sum so far.
-    fn carried(&mut self, mut step: Instruction, total: usize) -> Result<Instruction, Error> {
-        let operands = [step.operand(total), step.operand(1 - total)];
-        let carry = match self.sums.take_carry(operands[0].0) {
-            Some(carry) => carry,
-            None => {
-                // The carry takes the slot that was meant for the sum, so that slots stay in order.
-                let (carry, zero) = (step.out, (self.program().one + 1, false));
-                self.push_instruction(Instruction::new(Op::Copy, carry, [zero]), false)?;
-                step.out = self.scalar_slot()?;
-                let length = self.sums.read(carry);
-                self.sums.extend(length, step.out);
-                carry
-            }
-        };
-        self.sums.keep_carry(step.out, carry);
-        let op = if step.formula.op == Op::Add {
-            Op::Accrue
-        } else {
-            Op::Deduct
-        };
-        Ok(Instruction::new(
-            op,
-            step.out,
-            [operands[0], operands[1], (carry, false)],
-        ))
+    /// Makes a carry of the slot that was meant for a long sum, and returns another for the sum.
+    #[cold]
+    fn start_carry(&mut self, carry: Slot) -> Result<Slot, Error> {
+        let zero = (self.program().one + 1, false);
+        self.push_instruction(Instruction::new(Op::Copy, carry, [zero]), false)?;
+        let (out, length) = (self.scalar_slot()?, self.sums.read(carry));
+        self.sums.extend(length, out);
+        Ok(out)
     }
 
     #[inline(always)]

@@ -73,7 +73,7 @@ fn main() -> ExitCode {
         let start: Vec<f64> = (0..CELL_LEN + UNITS + 1)
             .map(|_| 0.2 * normal(&mut generator))
             .collect();
-        let mut trainer = Trainer::for_function(loss, &start, [INPUTS, 1], AutoSoap::new(&SHAPES))?
+        let mut trainer = Trainer::for_function(loss, &start, (INPUTS, 1), AutoSoap::new(&SHAPES))?
             .held_out(&test.0, &test.1)
             .report_every(500)
             .patience(3)

@@ -146,7 +146,7 @@ impl<'a> Constrained<'a> {
         let upper: Vec<f64> = groups.iter().flat_map(|it| it.upper.clone()).collect();
         Ok(self
             .method
-            .limits(&lower, &upper)
+            .constraint_limits(&lower, &upper)
             .minimize(&mut problem, start)?)
     }
 }
@@ -160,7 +160,7 @@ struct Problem<'a> {
 }
 
 impl ConstrainedProblem for Problem<'_> {
-    fn values(&mut self, x: &[f64], constraints: &mut [f64]) -> Result<f64, sam::Error> {
+    fn values_into(&mut self, x: &[f64], constraints: &mut [f64]) -> Result<f64, sam::Error> {
         let outputs = match self.outputs.value(x) {
             // A step too far may leave the region where equations have a root.
             Err(dual::Error::NoRoot { .. }) if self.has_values => return Ok(f64::NAN),
@@ -171,7 +171,7 @@ impl ConstrainedProblem for Problem<'_> {
         Ok(outputs[0])
     }
 
-    fn slopes(
+    fn gradient_and_jacobian_into(
         &mut self,
         x: &[f64],
         gradient: &mut [f64],
@@ -188,7 +188,7 @@ impl ConstrainedProblem for Problem<'_> {
         Ok(())
     }
 
-    fn hessian(
+    fn hessian_into(
         &mut self,
         x: &[f64],
         weight: f64,

@@ -224,16 +224,16 @@ impl Fit {
     /// The correlations of the parameters, row by row. They are NaN where a standard error is zero
     /// or infinite.
     ///
-    /// # Panics
-    /// As [`covariance`](Self::covariance) does.
-    #[must_use]
-    pub fn correlations(&self) -> Vec<f64> {
-        let (covariance, errors) = (self.covariance(), self.standard_errors());
+    /// # Errors
+    /// [`Error::Fitting`] with more than 10,000 parameters.
+    pub fn correlations(&self) -> Result<Vec<f64>, Error> {
+        let covariance = self.covariance_of(&Vec::from_iter(0..self.parameters.len()))?;
+        let errors = self.standard_errors();
         let count = errors.len();
         let correlation = |(index, entry): (usize, &f64)| {
             (entry / errors[index / count] / errors[index % count]).clamp(-1.0, 1.0)
         };
-        covariance.iter().enumerate().map(correlation).collect()
+        Ok(covariance.iter().enumerate().map(correlation).collect())
     }
 
     /// The sum of the squared residuals, each over its measurement error if it has one. Under a

@@ -140,13 +140,12 @@ impl<T: Precision + Scalar, Y: Copy, M: Model<T, Y>> Trainer<'_, T, Y, M> {
         );
         let position = position_in(&mut archive, len)?;
         let state = state_in(&mut archive, is_first_version.then_some(len))?;
+        let advice = "; `resume_with_new_settings` allows that";
         // Another optimizer's settings differ too, but `restore` names the real cause.
-        if state.method == self.optimizer.state().method {
-            require_same(
-                &archive,
-                settings,
-                "; `resume_with_new_settings` allows that",
-            )?;
+        if let Err(fault) = require_same(&archive, settings, advice)
+            && state.method == self.optimizer.state().method
+        {
+            return Err(fault);
         }
         archive.finish()?;
         // The last thing that can fail, and the first that changes anything.

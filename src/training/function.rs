@@ -37,7 +37,7 @@ impl<'a, T: Precision + Scalar> FunctionTrainer<'a, T> {
     /// });
     /// let times: Vec<f64> = (0..100).map(|step| f64::from(step) / 50.0).collect();
     /// let levels: Vec<f64> = times.iter().map(|time| 2.0 * (-time).exp()).collect();
-    /// let mut trainer = Trainer::for_function(loss, &[1.0, 0.0], [1, 1], AutoSoap::new(&[(1, 2)]))?;
+    /// let mut trainer = Trainer::for_function(loss, &[1.0, 0.0], (1, 1), AutoSoap::new(&[(1, 2)]))?;
     /// trainer.run_epochs(&times, &levels, 200)?;
     /// assert!((trainer.weights()[1] + 1.0).abs() < 1e-3);
     /// # Ok::<(), curvet::Error>(())
@@ -48,10 +48,10 @@ impl<'a, T: Precision + Scalar> FunctionTrainer<'a, T> {
     pub fn for_function(
         mut loss: Function<'a, T>,
         weights: &[T],
-        widths: [usize; 2],
+        widths: (usize, usize),
         optimizer: impl Optimizer<Scalar = T> + Send + 'a,
     ) -> Result<Self, Error> {
-        if widths[0] == 0 {
+        if widths.0 == 0 {
             return Err(Error::Training(
                 "a sample has 0 inputs, but it needs at least 1".into(),
             ));
@@ -65,7 +65,7 @@ impl<'a, T: Precision + Scalar> FunctionTrainer<'a, T> {
         loss.set_data(&[])?;
         let model = Custom {
             loss,
-            widths,
+            widths: widths.into(),
             #[cfg(feature = "safetensors")]
             weight_count: weights.len(),
             data: Vec::new(),

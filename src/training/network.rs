@@ -81,10 +81,9 @@ impl<T: Precision + Scalar, Y: Target<T>> Model<T, Y> for Network<T, Y> {
 
     #[cfg(feature = "safetensors")]
     fn identity(&self) -> [(&'static str, String); 3] {
-        let sizes: Vec<String> = self.network.sizes().iter().map(usize::to_string).collect();
         [
             ("model", "network".into()),
-            ("sizes", sizes.join(",")),
+            ("sizes", archive::stated_sizes(&self.network)),
             ("activation", self.network.activation().to_string()),
         ]
     }

@@ -201,7 +201,7 @@ pub fn standardized_trainer() -> Outcome<Trainer<'static, f64, f64>> {
 fn function_trainer() -> Outcome<curvet::FunctionTrainer<'static>> {
     let optimizer = Adam::new(Schedule::cosine(0.1, 100));
     Ok(
-        Trainer::for_function(crate::own_models::line(), &[0.0; 2], [1, 1], optimizer)?
+        Trainer::for_function(crate::own_models::line(), &[0.0; 2], (1, 1), optimizer)?
             .batch_size(4),
     )
 }

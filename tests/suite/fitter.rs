@@ -134,7 +134,7 @@ fn correlations_and_a_band_agree_with_scipy() -> Outcome {
     let fit = fit_clean(Fitter::default())?;
     let (ab, ac, bc) = (-0.38316036, -0.15769253, -0.57592368);
     assert_close(
-        &fit.correlations(),
+        &fit.correlations()?,
         &[1.0, ab, ac, ab, 1.0, bc, ac, bc, 1.0],
         1e-7,
     );

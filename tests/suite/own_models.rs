@@ -45,7 +45,7 @@ fn a_function_trains_as_the_network_that_it_equals() -> Outcome {
         &reports!(Trainer::for_function(
             line(),
             &[2.0, -1.0],
-            [1, 1],
+            (1, 1),
             Sam::new(0.05)
         )),
         &reports!(Trainer::new(network, Loss::squared_error(), Sam::new(0.05))),
@@ -62,7 +62,7 @@ fn samples_need_no_targets_and_the_function_no_residuals() -> Outcome {
             .map(|x| w[1] + 0.5 * ((x - w[0]) / w[1].exp()).powi(2));
         terms.sum::<Var>() / data.len() as f64
     });
-    let mut trainer = Trainer::for_function(surprise, &[0.0; 2], [1, 0], AutoSam::default())?;
+    let mut trainer = Trainer::for_function(surprise, &[0.0; 2], (1, 0), AutoSam::default())?;
     trainer.run_epochs(&[1.0, 5.0], &[], 1000)?;
     assert_close(trainer.weights(), &[3.0, 2.0_f64.ln()], 1e-4);
     Ok(())
@@ -73,7 +73,7 @@ fn samples_need_no_targets_and_the_function_no_residuals() -> Outcome {
 fn a_function_s_run_resumes_bit_for_bit() -> Outcome {
     let (folder, inputs, targets) = (tempfile::tempdir()?, normals(90, 0), normals(90, 1));
     let path = folder.path().join("run");
-    let trainer = || Trainer::for_function(line(), &[0.0; 2], [1, 1], AutoSoap::new(&[(1, 2)]));
+    let trainer = || Trainer::for_function(line(), &[0.0; 2], (1, 1), AutoSoap::new(&[(1, 2)]));
     let (mut unbroken, mut resumed) = (trainer()?, trainer()?);
     unbroken.run_epochs(&inputs, &targets, 100)?;
     trainer()?
@@ -82,7 +82,7 @@ fn a_function_s_run_resumes_bit_for_bit() -> Outcome {
     resumed.resume(&path)?;
     resumed.run_epochs(&inputs, &targets, 100)?;
     assert_eq!(resumed.weights(), unbroken.weights());
-    let mut wider = Trainer::for_function(line(), &[0.0; 3], [1, 1], AutoSoap::new(&[(1, 3)]))?;
+    let mut wider = Trainer::for_function(line(), &[0.0; 3], (1, 1), AutoSoap::new(&[(1, 3)]))?;
     assert_fails(wider.resume(&path), "its `weight_count` is 2");
     Ok(())
 }
@@ -92,12 +92,12 @@ fn what_does_not_fit_is_named() -> Outcome {
     let trainer =
         |f, weights: &[f64], widths| Trainer::for_function(f, weights, widths, Adam::new(0.1));
     assert_fails(
-        trainer(Function::new(|w| w[0]), &[0.0], [1, 1]),
+        trainer(Function::new(|w| w[0]), &[0.0], (1, 1)),
         "takes no data",
     );
-    assert_fails(trainer(line(), &[0.0, f64::NAN], [1, 1]), "weight 1 is NaN");
-    assert_fails(trainer(line(), &[0.0; 2], [0, 1]), "0 inputs");
-    let mut good = trainer(line(), &[0.0; 2], [1, 1])?;
+    assert_fails(trainer(line(), &[0.0, f64::NAN], (1, 1)), "weight 1 is NaN");
+    assert_fails(trainer(line(), &[0.0; 2], (0, 1)), "0 inputs");
+    let mut good = trainer(line(), &[0.0; 2], (1, 1))?;
     assert_fails(
         good.run_epochs(&[0.0; 3], &[0.0; 2], 1),
         "3 inputs and 2 targets are not whole samples of 1 and 1",

@@ -13,7 +13,7 @@ use dual::Precision;
 use safetensors::tensor::{Metadata, TensorView};
 use safetensors::{Dtype, SafeTensorError, SafeTensors};
 
-pub use crate::saved::{put_standard, stated_loss, take_standard};
+pub use crate::saved::{put_standard, stated_loss, stated_sizes, take_standard};
 use crate::{Error, FileFault};
 
 const FORMAT_KEY: &str = "curvet.format";

@@ -54,14 +54,7 @@ impl<T: Precision> Mlp<T> {
     /// [`Error::File`] if the file cannot be written, or a weight is not finite.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<(), Error> {
         let mut archive = Archive::default();
-        archive.set_text(
-            "sizes",
-            self.sizes()
-                .iter()
-                .map(usize::to_string)
-                .collect::<Vec<_>>()
-                .join(","),
-        );
+        archive.set_text("sizes", stated_sizes(self));
         archive.set_text("activation", self.activation());
         for (index, layer) in self.architecture.layers().enumerate() {
             let [matrix_name, bias_name] = tensor_names(index);
@@ -132,6 +125,12 @@ pub fn take_standard<T: Precision>(
         network.standard = Some(standard.checked().map_err(damaged)?);
     }
     Ok(())
+}
+
+/// As in `2,16,2`.
+pub fn stated_sizes<T: Precision>(network: &Mlp<T>) -> String {
+    let sizes: Vec<String> = network.sizes().iter().map(usize::to_string).collect();
+    sizes.join(",")
 }
 
 /// These words are part of the checkpoint format.

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::loops::{Form, Ready};
 use super::lower::products::{Shape, SmallProduct};
 use super::lower::stretches::Stretches;
+use super::ready::{Form, Ready};
 use super::select::Signature;
 use super::tiled::Tiled;
 use super::tiles::stride;

@@ -9,6 +9,7 @@ mod lower;
 mod machine;
 mod memory;
 mod pass;
+mod ready;
 #[cfg(feature = "linalg")]
 mod root;
 pub(crate) mod routine;

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use super::loops::Ready;
+use super::ready::Ready;
 use super::{Frame, Halt};
 use crate::ir::Step;
 use crate::kernel::Element;

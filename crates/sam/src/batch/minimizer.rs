@@ -52,12 +52,12 @@ pub fn minimize<P: Objective + ?Sized>(
 #[derive(Default)]
 #[must_use]
 pub struct Minimizer<'a, T = f64> {
-    bounds: Option<[Vec<f64>; 2]>,
-    tolerance: Option<f64>,
-    max_iterations: Option<u64>,
-    max_evaluations: Option<u64>,
-    max_time: Option<Duration>,
-    observer: Option<Observer<'a, T>>,
+    pub(crate) bounds: Option<[Vec<f64>; 2]>,
+    pub(crate) tolerance: Option<f64>,
+    pub(crate) max_iterations: Option<u64>,
+    pub(crate) max_evaluations: Option<u64>,
+    pub(crate) max_time: Option<Duration>,
+    pub(crate) observer: Option<Observer<'a, T>>,
 }
 
 impl<'a, T: Scalar> Minimizer<'a, T> {

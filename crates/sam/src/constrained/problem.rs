@@ -8,10 +8,10 @@ use crate::{Entries, Error};
 /// that is not finite does not: the line search backs away from it.
 pub trait ConstrainedProblem {
     /// Writes c(x), and returns f(x).
-    fn values(&mut self, x: &[f64], constraints: &mut [f64]) -> Result<f64, Error>;
+    fn values_into(&mut self, x: &[f64], constraints: &mut [f64]) -> Result<f64, Error>;
 
     /// Writes the gradient of f, and the Jacobian of c with a row for each constraint.
-    fn slopes(
+    fn gradient_and_jacobian_into(
         &mut self,
         x: &[f64],
         gradient: &mut [f64],
@@ -19,7 +19,7 @@ pub trait ConstrainedProblem {
     ) -> Result<(), Error>;
 
     /// Writes the Hessian of `weight` f + `multipliers`·c. Entries above the diagonal are ignored.
-    fn hessian(
+    fn hessian_into(
         &mut self,
         x: &[f64],
         weight: f64,
@@ -46,11 +46,11 @@ where
     S: FnMut(&[f64], &mut [f64], &mut Entries),
     H: FnMut(&[f64], f64, &[f64], &mut Entries),
 {
-    fn values(&mut self, x: &[f64], constraints: &mut [f64]) -> Result<f64, Error> {
+    fn values_into(&mut self, x: &[f64], constraints: &mut [f64]) -> Result<f64, Error> {
         Ok(self.0(x, constraints))
     }
 
-    fn slopes(
+    fn gradient_and_jacobian_into(
         &mut self,
         x: &[f64],
         gradient: &mut [f64],
@@ -60,7 +60,7 @@ where
         Ok(())
     }
 
-    fn hessian(
+    fn hessian_into(
         &mut self,
         x: &[f64],
         weight: f64,

@@ -170,7 +170,7 @@ impl<'a> Scaled<'a> {
         if all_finite(x) {
             self.evaluations += 1;
             values.constraints.fill(0.0);
-            values.objective = self.problem.values(x, &mut values.constraints)?;
+            values.objective = self.problem.values_into(x, &mut values.constraints)?;
         }
         self.scale_values(&mut values);
         Ok(values)
@@ -180,7 +180,8 @@ impl<'a> Scaled<'a> {
     pub fn all_slopes(&mut self, x: &[f64]) -> Result<Slopes, Halt> {
         let (mut gradient, shape) = (vec![0.0; x.len()], [self.limits.len(), x.len()]);
         self.entries.clear();
-        self.problem.slopes(x, &mut gradient, &mut self.entries)?;
+        self.problem
+            .gradient_and_jacobian_into(x, &mut gradient, &mut self.entries)?;
         expect_within("Jacobian", &self.entries, shape)?;
         let jacobian = Columns::of_entries(shape, self.entries.iter().copied());
         let mut slopes = Slopes { gradient, jacobian };
@@ -205,7 +206,7 @@ impl<'a> Scaled<'a> {
         let factors: Vec<f64> = self.scales.iter().map(|it| it.factor).collect();
         let (weight, multipliers) = (weight * self.objective.factor, times(y, &factors));
         self.entries.clear();
-        (self.problem).hessian(x, weight, &multipliers, &mut self.entries)?;
+        (self.problem).hessian_into(x, weight, &multipliers, &mut self.entries)?;
         expect_within("Hessian", &self.entries, [x.len(); 2])?;
         let lower = self.entries.iter().copied().filter(|it| it.0 >= it.1);
         let mut hessian = Columns::of_entries([x.len(); 2], lower);

@@ -1,15 +1,13 @@
 //! The settings of a run under constraints.
 
-use std::fmt;
 use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
 use super::phase::Tools;
 use super::run::Run;
 use super::scaling::{Limits, Scaled};
-use crate::batch::run::Observer;
 use crate::error::Range;
-use crate::{Bounds, ConstrainedProblem, ConstrainedSolution, Error, Iterate};
+use crate::{Bounds, ConstrainedProblem, ConstrainedSolution, Error, Iterate, Minimizer};
 
 /// Minimizes under bounds, equalities and inequalities, by a primal-dual interior-point method with a
 /// filter line search (Wächter and Biegler, 2006). It needs sparse first and second derivatives.
@@ -27,21 +25,16 @@ use crate::{Bounds, ConstrainedProblem, ConstrainedSolution, Error, Iterate};
 ///     },
 ///     |_x, _weight, y, hessian| hessian.extend([(0, 0, 2.0 * y[0]), (1, 1, 2.0 * y[0])]),
 /// );
-/// let on_circle = sam::InteriorPoint::default().limits(&[1.0], &[1.0]);
+/// let on_circle = sam::InteriorPoint::default().constraint_limits(&[1.0], &[1.0]);
 /// let solution = on_circle.minimize(&mut problem, &[-1.0, 0.0])?;
 /// assert!(solution.converged() && (solution.value() + 2.0_f64.sqrt()).abs() < 1e-8);
 /// # Ok::<(), sam::Error>(())
 /// ```
-#[derive(Default)]
+#[derive(Debug, Default)]
 #[must_use]
 pub struct InteriorPoint<'a> {
-    bounds: Option<[Vec<f64>; 2]>,
+    settings: Minimizer<'a>,
     limits: [Vec<f64>; 2],
-    tolerance: Option<f64>,
-    max_iterations: Option<u64>,
-    max_evaluations: Option<u64>,
-    max_time: Option<Duration>,
-    observer: Option<Observer<'a, f64>>,
 }
 
 impl<'a> InteriorPoint<'a> {
@@ -50,12 +43,12 @@ impl<'a> InteriorPoint<'a> {
     /// The problem is never evaluated outside them, nor on one unless they are equal. So the start is
     /// moved a little way in, and an active bound is met only to within the tolerance.
     pub fn bounds(mut self, lower: &[f64], upper: &[f64]) -> Self {
-        self.bounds = Some([lower.to_vec(), upper.to_vec()]);
+        self.settings.bounds = Some([lower.to_vec(), upper.to_vec()]);
         self
     }
 
     /// Sets the limits of each constraint, and so their number. Equal ones make an equality.
-    pub fn limits(mut self, lower: &[f64], upper: &[f64]) -> Self {
+    pub fn constraint_limits(mut self, lower: &[f64], upper: &[f64]) -> Self {
         self.limits = [lower.to_vec(), upper.to_vec()];
         self
     }
@@ -69,31 +62,31 @@ impl<'a> InteriorPoint<'a> {
     /// Each also allows for 64 roundings of its terms, and of x. A function whose value and
     /// derivatives at the start are all below 0.001 is measured in units of the largest of them.
     pub fn tolerance(mut self, tolerance: f64) -> Self {
-        self.tolerance = Some(tolerance);
+        self.settings.tolerance = Some(tolerance);
         self
     }
 
     /// Limits the steps. The default is 3000.
     pub fn max_iterations(mut self, iterations: u64) -> Self {
-        self.max_iterations = Some(iterations);
+        self.settings.max_iterations = Some(iterations);
         self
     }
 
     /// Limits how often f and c are computed. The start is always evaluated.
     pub fn max_evaluations(mut self, evaluations: u64) -> Self {
-        self.max_evaluations = Some(evaluations);
+        self.settings.max_evaluations = Some(evaluations);
         self
     }
 
     /// Limits the time, which is checked before every evaluation and within every factorization.
     pub fn max_time(mut self, time: Duration) -> Self {
-        self.max_time = Some(time);
+        self.settings.max_time = Some(time);
         self
     }
 
     /// Calls `observer` at the start and after every step. `Break` stops the run.
     pub fn observer(mut self, observer: impl FnMut(Iterate<'_>) -> ControlFlow<()> + 'a) -> Self {
-        self.observer = Some(Box::new(observer));
+        self.settings.observer = Some(Box::new(observer));
         self
     }
 
@@ -104,24 +97,18 @@ impl<'a> InteriorPoint<'a> {
     /// run that does not converge is no error: see [`ConstrainedSolution::status`].
     pub fn minimize(
         self,
-        problem: &mut impl ConstrainedProblem,
-        start: &[f64],
-    ) -> Result<ConstrainedSolution, Error> {
-        self.run(problem, start)
-    }
-
-    /// Not generic, so that it is compiled once.
-    fn run(
-        self,
         problem: &mut dyn ConstrainedProblem,
         start: &[f64],
     ) -> Result<ConstrainedSolution, Error> {
         let began = Instant::now();
-        let tolerance = Range::Positive.check("tolerance", self.tolerance.unwrap_or(1e-8))?;
+        let tolerance =
+            Range::Positive.check("tolerance", self.settings.tolerance.unwrap_or(1e-8))?;
         let open = || [f64::NEG_INFINITY, f64::INFINITY].map(|limit| vec![limit; start.len()]);
-        let bounds = checked(self.bounds.unwrap_or_else(open), start.len(), |it| {
-            format!("x[{it}]")
-        })?;
+        let bounds = checked(
+            self.settings.bounds.unwrap_or_else(open),
+            start.len(),
+            |it| format!("x[{it}]"),
+        )?;
         let [lower, upper] = self.limits.each_ref().map(Vec::len);
         if lower != upper {
             return Err(Error::Bounds(format!(
@@ -130,14 +117,17 @@ impl<'a> InteriorPoint<'a> {
         }
         let limits = checked(self.limits, lower, |index| format!("constraint {index}"))?;
         let mut problem = Scaled::new(problem, bounds, limits);
-        problem.most_evaluations = self.max_evaluations.unwrap_or(u64::MAX);
-        problem.deadline = self.max_time.and_then(|time| began.checked_add(time));
+        problem.most_evaluations = self.settings.max_evaluations.unwrap_or(u64::MAX);
+        problem.deadline = self
+            .settings
+            .max_time
+            .and_then(|time| began.checked_add(time));
         let mut run = Run {
             tools: Tools::new(problem),
-            observer: self.observer,
+            observer: self.settings.observer,
             tolerance,
             iterations: 0,
-            max_iterations: self.max_iterations.unwrap_or(3000),
+            max_iterations: self.settings.max_iterations.unwrap_or(3000),
         };
         let solution = run.solve(start)?;
         let elapsed = began.elapsed();
@@ -167,17 +157,4 @@ fn checked(
         .limits()
         .map(pair)
         .collect())
-}
-
-impl fmt::Debug for InteriorPoint<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("InteriorPoint")
-            .field("bounds", &self.bounds)
-            .field("limits", &self.limits)
-            .field("tolerance", &self.tolerance)
-            .field("max_iterations", &self.max_iterations)
-            .field("max_evaluations", &self.max_evaluations)
-            .field("max_time", &self.max_time)
-            .finish_non_exhaustive()
-    }
 }

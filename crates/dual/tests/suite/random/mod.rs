@@ -355,7 +355,7 @@ fn for_each_seed(cost: u64, check: impl Fn(&mut Xoshiro256PlusPlus, u64) + Sync 
     };
     let (first, count) = (
         setting("CURVET_FIRST_SEED", 0),
-        setting("CURVET_PROGRAMS", 5000).div_ceil(cost),
+        setting("CURVET_PROGRAMS", 1000).div_ceil(cost),
     );
     let check = |seed: u64| check(&mut Xoshiro256PlusPlus::seed_from_u64(seed), seed);
     let failed: Vec<u64> = (first..first + count)

@@ -18,10 +18,12 @@ use crate::{Error, Objective, Optimizer, Scalar, State};
 ///
 /// It is Adam in the eigenbases of each matrix's gradients, as in SOAP (Vyas and others, 2024). Now and
 /// then it takes a second gradient on the same batch, and sets its rate from the curvature that shows.
-/// **The result is the [`estimate`](Self::estimate)**, a running average of the weights. Nothing depends
+/// **The result is the [`estimate`](Optimizer::estimate)**, a running average of the weights. Nothing depends
 /// on the units of f, or on a constant added to it.
 ///
 /// ```
+/// use sam::Optimizer;
+///
 /// let mut valley = sam::from_gradient(|w: &[f64], g: &mut [f64]| {
 ///     g.copy_from_slice(&[101.0 * w[0] - 100.0 * w[1] - 1.0, 100.0 * (w[1] - w[0])]);
 ///     0.5 * (w[0] - 1.0).powi(2) + 50.0 * (w[0] - w[1]).powi(2)
@@ -58,12 +60,6 @@ impl<T: Scalar> AutoSoap<T> {
             average: Vec::new(),
             spare: Spare::default(),
         }
-    }
-
-    /// The result: a running average of the weights, or `w` before the first step.
-    #[must_use]
-    pub fn estimate<'a>(&'a self, w: &'a [T]) -> &'a [T] {
-        if self.steps == 0 { w } else { &self.average }
     }
 
     /// Moves `w` one step, and returns the value before it. The problem must keep one batch throughout
@@ -189,8 +185,9 @@ impl<T: Scalar> AutoSoap<T> {
 impl<T: Scalar> Optimizer for AutoSoap<T> {
     inherent_step!();
 
+    /// A running average of the weights, or `w` before the first step.
     fn estimate<'a>(&'a self, w: &'a [T]) -> &'a [T] {
-        Self::estimate(self, w)
+        if self.steps == 0 { w } else { &self.average }
     }
 
     fn state(&self) -> State<T> {

@@ -65,6 +65,7 @@ mod manual {
 
     pages!(
         readme "../README.md",
+        guide "../docs/guide.md",
         objectives "../docs/objectives.md",
         models "../docs/models.md",
         checking "../docs/checking.md",

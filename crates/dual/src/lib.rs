@@ -69,3 +69,8 @@ pub use trace::nested::{gradient_of, hessian_of, jacobian_of};
 #[cfg(feature = "linalg")]
 pub use trace::root::root;
 pub use trace::{Array, Real, Var};
+
+/// Runs the manual's page on other libraries, which this crate's tests have at hand.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/libraries.md")]
+mod libraries {}

@@ -1,6 +1,5 @@
 //! The crate as its users see it. One binary, since each would link the kernels again.
 
-#[cfg(feature = "argmin")]
 mod argmin_solvers;
 mod arrays;
 mod awkward_points;

@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use curvet::prelude::*;
 use curvet::sam::{ConstrainedSolution, InteriorPoint};
-use nalgebra::{DMatrix, DVector};
 use rand::RngExt;
 
 use crate::common::{generator, swing};
@@ -70,18 +69,17 @@ fn random_convex_problems_reach_their_known_minima() -> Outcome {
         let mut generator = generator(seed);
         let (n, m) = (generator.random_range(1..40), generator.random_range(0..50));
         let (answer, centre) = (normals(n, seed), normals(n, seed + 1000));
-        let mut rows = DMatrix::from_vec(m, n, normals(m * n, seed + 2000));
-        rows.apply(|it| {
+        let mut by_columns = normals(m * n, seed + 2000);
+        for it in &mut by_columns {
             *it *=
-                f64::from(generator.random_bool(0.3)) * 10_f64.powi(generator.random_range(-1..2))
-        });
-        for row in (7..m).step_by(7) {
-            rows.set_row(row, &(rows.row(row - 1) + rows.row(row - 2)));
+                f64::from(generator.random_bool(0.3)) * 10_f64.powi(generator.random_range(-1..2));
         }
-        let (levels, mut pull) = (
-            &rows * DVector::from_column_slice(&answer),
-            DVector::zeros(n),
-        );
+        let mut rows = faer::Mat::from_fn(m, n, |row, column| by_columns[column * m + row]);
+        for row in (7..m).step_by(7) {
+            (0..n).for_each(|it| rows[(row, it)] = rows[(row - 1, it)] + rows[(row - 2, it)]);
+        }
+        let at_answer = |row| (0..n).map(|it| rows[(row, it)] * answer[it]).sum();
+        let (levels, mut pull): (Vec<f64>, _) = ((0..m).map(at_answer).collect(), vec![0.0; n]);
         let (mut lower, mut upper) = (Vec::new(), Vec::new());
         for (row, &level) in levels.iter().enumerate() {
             let force = generator.random_range(0.1..2.0);
@@ -93,7 +91,7 @@ fn random_convex_problems_reach_their_known_minima() -> Outcome {
             };
             lower.push(low);
             upper.push(high);
-            pull += multiplier * rows.row(row).transpose();
+            (0..n).for_each(|it| pull[it] += multiplier * rows[(row, it)]);
         }
         let objective = |x: &[Var]| {
             let term = |i: usize| {

@@ -1,7 +1,6 @@
 //! Fits that tempt a solver to stop at a wrong point. The least sums are from mpmath and MINPACK.
 
 use curvet::prelude::*;
-use nalgebra::{Rotation3, Vector3};
 use rand::RngExt;
 
 use crate::common::generator;
@@ -130,27 +129,6 @@ fn a_peak_that_starts_out_of_sight_is_an_error_that_names_a_parameter() {
         fitter.fit(|b| samples.residuals(b), &[1.0, -1e6, 1e-3]),
         "no longer respond to height",
     );
-}
-
-#[test]
-fn a_pose_fit_that_starts_from_no_rotation() -> Outcome {
-    let (turn, shift) = (
-        Rotation3::new(Vector3::new(0.1, -0.2, 0.3)),
-        Vector3::new(1.0, 2.0, 3.0),
-    );
-    let miss = |b: &[Var], point: Vector3<f64>| -> [Var; 3] {
-        let moved = Rotation3::new(Vector3::from_row_slice(&b[..3])) * point.map(Var::constant);
-        (moved + Vector3::from_row_slice(&b[3..]) - (turn * point + shift).map(Var::constant))
-            .into()
-    };
-    let axes = [Vector3::x(), Vector3::y(), Vector3::z()];
-    let pose = fit(
-        |b| axes.iter().flat_map(|&point| miss(b, point)).collect(),
-        &[0.0; 6],
-    )?;
-    assert_close(pose.parameters(), &[0.1, -0.2, 0.3, 1.0, 2.0, 3.0], 1e-10);
-    assert!(pose.sum_of_squares() < 1e-20);
-    Ok(())
 }
 
 #[test]

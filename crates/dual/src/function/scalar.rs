@@ -19,7 +19,7 @@ use crate::trace::{Array, Var};
 /// The first call records the closure and later ones replay the tape, each in time and memory
 /// proportional to one evaluation. Where a comparison comes out differently, it records again.
 /// A product at the point of the last call reuses that call's work, and once warm the `_into`
-/// methods allocate nothing, unless a result is not finite or a matrix product is large.
+/// methods allocate nothing, unless a result is not finite or the work is large enough for threads.
 ///
 /// Every method that takes a point can fail with what the closure ran into: see [`Error`].
 ///

@@ -1,7 +1,7 @@
 //! Code written for other libraries' traits differentiates unchanged.
 
 use dual::{Array, Dual, Function, Var, check, forward};
-use nalgebra::{DMatrix, DVector, RealField};
+use nalgebra::{DMatrix, DVector, RealField, Rotation3, Vector3};
 use ndarray::{Array1, Array2, ShapeBuilder, s};
 
 use crate::{Outcome, assert_close, scattered};
@@ -75,6 +75,29 @@ fn factorizations_with_zero_entries_have_the_determinant_s_slope() -> Outcome {
         &cofactors,
         1e-14,
     );
+    Ok(())
+}
+
+#[test]
+fn a_pose_fit_that_starts_from_no_rotation() -> Outcome {
+    let (turn, shift) = (
+        Rotation3::new(Vector3::new(0.1, -0.2, 0.3)),
+        Vector3::new(1.0, 2.0, 3.0),
+    );
+    let miss = |b: &[Var], point: Vector3<f64>| -> [Var; 3] {
+        let moved = Rotation3::new(Vector3::from_row_slice(&b[..3])) * point.map(Var::constant);
+        (moved + Vector3::from_row_slice(&b[3..]) - (turn * point + shift).map(Var::constant))
+            .into()
+    };
+    let axes = [Vector3::x(), Vector3::y(), Vector3::z()];
+    let mut f = Function::least_squares(|b| axes.iter().flat_map(|&it| miss(b, it)).collect());
+    let pose = sam::minimize(
+        &mut f.gauss_newton()?,
+        &[0.0; 6],
+        sam::LevenbergMarquardt::default(),
+    )?;
+    assert_close(pose.x(), &[0.1, -0.2, 0.3, 1.0, 2.0, 3.0], 1e-10);
+    assert!(pose.converged() && pose.value() < 5e-21);
     Ok(())
 }
 

@@ -22,6 +22,7 @@ struct Buffer(
 
 /// Nearly equal parts of `0..len`, each of at most `most`, and all but the last a multiple of `unit`.
 fn blocks(len: usize, most: usize, unit: usize) -> impl Iterator<Item = Range<usize>> {
+    assert!(most.is_multiple_of(unit));
     let size = match len <= most {
         true => most,
         false => len.div_ceil(len.div_ceil(most)).next_multiple_of(unit),

@@ -21,9 +21,9 @@ const TRIPS_TO_PAY: usize = 512;
 /// One run of a loop. Its state lives in the slots of its outputs.
 pub(super) struct Running<'a, T> {
     pub frame: &'a Frame<'a, T>,
-    step: &'a Step,
+    pub step: &'a Step,
     pub it: &'a Loop,
-    ready: &'a Ready,
+    pub ready: &'a Ready,
 }
 
 #[inline(never)]
@@ -47,13 +47,17 @@ pub(super) fn run<T: Element>(
         ready,
     };
     running.start();
-    for first in (0..it.trips).step_by(TILE) {
-        let trips = first..it.trips.min(first + TILE);
-        let [one_end, other_end] = [trips.start, trips.end - 1].map(|trip| it.row(trip));
-        if !running.take_shortcut(one_end.min(other_end)..one_end.max(other_end) + 1)? {
-            running.one_by_one(trips)?;
+    let mut tiles = 0..it.trips.div_ceil(TILE);
+    match &ready.shortcut {
+        _ if frame.holds_choices && it.chooses && it.has_choices() => {
+            tiles.try_for_each(|tile| running.one_by_one(tile))
         }
-    }
+        Shortcut::Columns(columns) if columns.threads(it) > 1 => running.share_tiles(columns),
+        _ => tiles.try_for_each(|tile| match running.take_shortcut(running.rows(tile)) {
+            true => Ok(()),
+            false => running.one_by_one(tile),
+        }),
+    }?;
     running.finish();
     Ok(())
 }
@@ -99,26 +103,38 @@ impl<T: Element> Running<'_, T> {
     }
 
     /// Runs the trips with these rows at once if it can, and says whether it did.
-    fn take_shortcut(&self, rows: Range<usize>) -> Result<bool, Halt> {
+    fn take_shortcut(&self, rows: Range<usize>) -> bool {
         let (frame, it) = (self.frame, self.it);
         match &self.ready.shortcut {
-            _ if frame.holds_choices && it.chooses && it.has_choices() => Ok(false),
-            Shortcut::None => Ok(false),
-            Shortcut::Columns(columns) => self.run_columns(columns, rows),
+            Shortcut::None => false,
+            Shortcut::Columns(columns) => {
+                let sums = self.run_columns(columns, rows);
+                sums.inspect(|sums| self.add_sums(columns, sums)).is_some()
+            }
             Shortcut::Kernel(kernel) => {
                 let is_due =
                     frame.runs >= WARM_RUNS || frame.runs.saturating_mul(it.trips) >= TRIPS_TO_PAY;
                 let kernel = kernel.get::<T>(is_due, || trips::lower::<T>(it));
-                Ok(kernel.is_some_and(|kernel| {
+                kernel.is_some_and(|kernel| {
                     frame.with_workspace(|workspace| self.run_kernel(kernel, rows, workspace))
-                }))
+                })
             }
         }
     }
 
-    fn one_by_one(&self, trips: Range<usize>) -> Result<(), Halt> {
+    fn trips(&self, tile: usize) -> Range<usize> {
+        tile * TILE..self.it.trips.min((tile + 1) * TILE)
+    }
+
+    pub fn rows(&self, tile: usize) -> Range<usize> {
+        let trips = self.trips(tile);
+        let [one_end, other_end] = [trips.start, trips.end - 1].map(|trip| self.it.row(trip));
+        one_end.min(other_end)..one_end.max(other_end) + 1
+    }
+
+    pub fn one_by_one(&self, tile: usize) -> Result<(), Halt> {
         let choices = self.choices();
-        for row in trips.map(|trip| self.it.row(trip)) {
+        for row in self.trips(tile).map(|trip| self.it.row(trip)) {
             let body = match choices {
                 Some(choices) => self.choose(row, &choices[row])?,
                 None => self.attempt(0, row, self.frame.is_guarded).map(|()| 0)?,

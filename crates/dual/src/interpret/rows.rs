@@ -1,19 +1,26 @@
 //! A loop with no state and a flat body, run as a map with a lane for each trip.
 
+use std::cell::Cell;
 use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::loops::Running;
+use super::memory::Memory;
 use super::pass::TILE;
 use super::select::Signature;
+use super::shared::{self, Lent};
 use super::tiled::Tiled;
 use super::tiles::stride;
 use super::{Frame, Halt};
 use crate::ir::loops::{Loop, Role};
 use crate::ir::{Kind, LINE, Step, View, Write};
-use crate::kernel::Element;
-use crate::kernel::loops::{accumulate, every};
+use crate::kernel::loops::{accumulate, copy, every};
 use crate::kernel::simd::prefetch;
+use crate::kernel::{Cells, Element};
 use crate::optimize::flatten::{Flat, Port, flatten};
+
+/// Threads work in rounds, so that no more of the tiles' sums than this wait to be added.
+const MOST_KEPT_SUMS: usize = 1 << 14;
 
 /// The map reads and writes a part of the scratch, where each entry of a row has a column.
 #[derive(Debug)]
@@ -21,6 +28,8 @@ pub(super) struct Columns {
     flat: Flat,
     step: Step,
     tiled: Tiled,
+    /// The first slots, which hold what is shared by the lanes or summed over them.
+    singles: usize,
     slots: usize,
 }
 
@@ -53,6 +62,7 @@ impl Columns {
             tiled: Tiled::new(&flat.body, &Signature::of(&step), true),
             flat,
             step,
+            singles: single,
             slots,
         }
     }
@@ -64,12 +74,22 @@ impl Columns {
     pub fn totals(&self) -> usize {
         self.step.outputs.len()
     }
+
+    /// Fetching or storing a column counts as a pass.
+    pub fn threads(&self, it: &Loop) -> usize {
+        let columns = self.step.views().count() - self.singles;
+        shared::threads_for(it.trips, self.tiled.lane_work() + columns)
+    }
 }
 
 impl<T: Element> Running<'_, T> {
-    /// Runs the trips with these rows, which fit in a tile. If one is in doubt, it writes nothing
-    /// and returns false.
-    pub(super) fn run_columns(&self, columns: &Columns, rows: Range<usize>) -> Result<bool, Halt> {
+    /// Runs the trips with these rows, which fit in a tile, and returns what [`Self::add_sums`] takes.
+    /// If one is in doubt, it writes nothing.
+    pub(super) fn run_columns(
+        &self,
+        columns: &Columns,
+        rows: Range<usize>,
+    ) -> Option<Cells<'_, T>> {
         let (it, first, len) = (self.it, &self.it.bodies.programs[0], rows.len());
         let (memory, scratch) = self.spare_scratch().split_at(columns.slots);
         let own = |view: &View| &memory[view.start..][..view.extent.min(len)];
@@ -115,30 +135,84 @@ impl<T: Element> Running<'_, T> {
             runs: self.frame.runs.saturating_mul(it.trips.div_ceil(TILE)),
             ..*self.frame
         };
-        columns.tiled.run(&inner, &columns.step, len)?;
+        let outcome = columns.tiled.run(&inner, &columns.step, len);
+        debug_assert!(outcome.is_ok(), "a flat body has no checks");
 
         let outputs = columns.flat.outputs.iter().zip(&columns.step.outputs);
         let outputs = outputs.map(|(port, output)| (*port, own(&output.view)));
         if (outputs.clone()).any(|(port, doubt)| port == Port::Doubt && !doubt[0].get().is_zero()) {
-            return Ok(false);
+            return None;
         }
         for (port, column) in outputs {
             match port {
-                Port::Entry { operand, offset } => {
-                    match (&it.outputs[operand], first.results[operand].lanes) {
-                        (Role::Shared, _) => {
-                            accumulate(&self.totals(operand)[offset], T::widened(column[0].get()));
-                        }
-                        (_, width) => {
-                            let entries = &self.output(operand)[rows.start * width + offset..];
-                            every(column, entries, width, |it, to| to.set(it.get()));
-                        }
-                    }
+                Port::Entry { operand, offset } if !matches!(it.outputs[operand], Role::Shared) => {
+                    let width = first.results[operand].lanes;
+                    let entries = &self.output(operand)[rows.start * width + offset..];
+                    every(column, entries, width, |it, to| to.set(it.get()));
                 }
                 Port::Choice => every(column, choices(), 1, |it, to| to.set(it.get())),
                 _ => {}
             }
         }
-        Ok(true)
+        Some(&memory[..columns.singles])
+    }
+
+    pub(super) fn add_sums(&self, columns: &Columns, sums: Cells<T>) {
+        for (port, output) in columns.flat.outputs.iter().zip(&columns.step.outputs) {
+            if let Port::Entry { operand, offset } = *port
+                && matches!(self.it.outputs[operand], Role::Shared)
+            {
+                let sum = T::widened(sums[output.view.start].get());
+                accumulate(&self.totals(operand)[offset], sum);
+            }
+        }
+    }
+
+    /// Runs all the trips, on threads. Sums are added, and tiles in doubt are run, in order on this
+    /// one, so the result has the bits that one thread gives.
+    #[cold]
+    pub(super) fn share_tiles(&self, columns: &Columns) -> Result<(), Halt> {
+        let (it, step, ready, runs) = (self.it, self.step, self.ready, self.frame.runs);
+        let (tiles, width) = (it.trips.div_ceil(TILE), columns.singles);
+        let round = (MOST_KEPT_SUMS / width.max(1)).clamp(1, tiles);
+        let sums = vec![Cell::new(T::zero()); round * width];
+        let mut are_done: Vec<AtomicBool> = (0..round).map(|_| AtomicBool::default()).collect();
+        let [memory, lent_sums] = [self.frame.memory, &sums].map(Lent);
+        for first in (0..tiles).step_by(round) {
+            let count = round.min(tiles - first);
+            shared::in_jobs(count, columns.threads(it), |numbers| {
+                let mut scratch = Memory::default();
+                scratch.grow_to(ready.scratch);
+                let frame = &Frame {
+                    memory: memory.cells(),
+                    scratch: scratch.cells(),
+                    totals: &vec![Cell::new(0.0); ready.totals],
+                    tally: &Cell::default(),
+                    workspace: &Cell::new(None),
+                    runs,
+                    is_guarded: false,
+                    holds_choices: false,
+                };
+                let own = Running {
+                    frame,
+                    step,
+                    it,
+                    ready,
+                };
+                for number in numbers {
+                    if let Some(sums) = own.run_columns(columns, own.rows(first + number)) {
+                        copy(&lent_sums.cells()[number * width..], sums);
+                        are_done[number].store(true, Ordering::Relaxed);
+                    }
+                }
+            });
+            for (number, is_done) in are_done[..count].iter_mut().enumerate() {
+                match std::mem::take(is_done.get_mut()) {
+                    true => self.add_sums(columns, &sums[number * width..]),
+                    false => self.one_by_one(first + number)?,
+                }
+            }
+        }
+        Ok(())
     }
 }

@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::cell::Cell;
+use std::ops::Range;
 
 use super::lower::Workspace;
 use super::pass::{Pass, Passes, TILE};
@@ -40,17 +41,25 @@ pub(super) fn threads_for(lanes: usize, lane_work: usize) -> usize {
     }
 }
 
-struct Lent<'a, T>(Cells<'a, T>);
+pub(super) struct Lent<'a, T>(pub Cells<'a, T>);
 
 // SAFETY: each tile has one thread, and the owner of the memory waits for them all. A map with some
-// `lane_work` writes only a tile's own lanes of outputs that do not overlap, and a step's outputs
-// share no slot with its inputs.
+// `lane_work` writes only a tile's own lanes of outputs that do not overlap, a loop with no state
+// writes only a tile's own rows, and a step's outputs share no slot with its inputs.
 unsafe impl<T: Send + Sync> Sync for Lent<'_, T> {}
 
 impl<'a, T> Lent<'a, T> {
-    fn cells(&self) -> Cells<'a, T> {
+    pub fn cells(&self) -> Cells<'a, T> {
         self.0
     }
+}
+
+/// Hands out `0..tiles` in ranges.
+pub(super) fn in_jobs(tiles: usize, threads: usize, work: impl Fn(Range<usize>) + Sync) {
+    let share = tiles.div_ceil(JOBS_A_THREAD * threads);
+    threads::for_each(tiles.div_ceil(share), threads, |job| {
+        work(job * share..tiles.min((job + 1) * share))
+    });
 }
 
 /// The map must have some [`lane_work`].
@@ -68,9 +77,8 @@ pub(super) fn run<T: Format>(
     });
     let (tiles, outputs) = (lanes.div_ceil(TILE), step.outputs.len());
     let sums = vec![Cell::new(T::zero()); tiles * outputs];
-    let share = tiles.div_ceil(JOBS_A_THREAD * threads);
     let lent = [Lent(frame.memory), Lent(&sums[..])];
-    threads::for_each(tiles.div_ceil(share), threads, |job| {
+    in_jobs(tiles, threads, |tiles| {
         let Workspace { numbers, room, .. } = &mut Workspace::default();
         numbers.grow_to(passes.spare + passes.tiles * stride(lanes));
         let own = Tiles {
@@ -80,7 +88,7 @@ pub(super) fn run<T: Format>(
             step,
             lanes,
         };
-        let outcome = own.run(passes, job * share..tiles.min((job + 1) * share), room);
+        let outcome = own.run(passes, tiles, room);
         debug_assert!(outcome.is_ok(), "it has no checks");
     });
     for output in summed {

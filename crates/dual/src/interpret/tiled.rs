@@ -49,6 +49,10 @@ impl Tiled {
         self.passes.tiles
     }
 
+    pub fn lane_work(&self) -> usize {
+        self.lane_work
+    }
+
     pub fn serve(&self, step: &Step) {
         (self.lanes).fetch_add(step.lanes() + LANES_TO_START, Ordering::Relaxed);
     }

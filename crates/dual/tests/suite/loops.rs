@@ -7,7 +7,7 @@ use dual::{Array, Error, Function, ScalarPrimitive, Var, iterate, select};
 use num_traits::ToPrimitive;
 
 use crate::twins::{assert_twins, complaint};
-use crate::{Outcome, assert_close, scattered};
+use crate::{Outcome, assert_close, assert_near, scattered};
 
 const ONE: Var = Var::constant(1.0);
 
@@ -270,6 +270,50 @@ fn many_rows_add_up_accurately_in_single_precision() -> Outcome {
     let slope = f.with_precision::<f32>().gradient(&[1.0])?[0];
     assert_close(&[slope.into()], &[30_000.0], 1e-6);
     Ok(())
+}
+
+#[test]
+fn threads_change_no_bit_of_many_rows() {
+    const WEIGHTS: usize = 16;
+    // A zero ties at the branch, which sends its tile through the trips one by one.
+    let point = |seed| {
+        let mut x = scattered(WEIGHTS + 200_001, seed);
+        (x[WEIGHTS..].iter_mut().step_by(49_999)).for_each(|it| *it = 0.0);
+        x
+    };
+    let answers = [1, 2, 5].map(|threads| {
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build();
+        pool.unwrap().install(|| {
+            let mut f = Function::new(|x| {
+                let (w, samples) = x.split_at(WEIGHTS);
+                let term = |row: &[Var]| {
+                    let series = w.iter().rev().fold(ONE, |sum, w| sum * row[0] + w);
+                    vec![if row[0] > 0.0 { series } else { row[0] * w[0] }]
+                };
+                Array::column(samples).map_rows(term).sum()
+            });
+            f.value(&point(2)).unwrap();
+            let gradient = f.gradient(&point(1)).unwrap();
+            assert_eq!(f.recordings(), 1);
+            (gradient, f.hessian_product(&point(3), &point(4)).unwrap())
+        })
+    });
+    assert!(answers[1] == answers[0] && answers[2] == answers[0]);
+
+    let x = point(1);
+    let (w, mut slopes) = (&x[..WEIGHTS], vec![0.0; x.len()]);
+    for (index, &sample) in x.iter().enumerate().skip(WEIGHTS) {
+        if sample <= 0.0 {
+            (slopes[0], slopes[index]) = (slopes[0] + sample, w[0]);
+            continue;
+        }
+        for (power, w) in (0..).zip(w.iter().chain(&[1.0])) {
+            slopes[index] += f64::from(power) * w * sample.powi(power - 1);
+        }
+        (slopes.iter_mut().zip(0..WEIGHTS as i32))
+            .for_each(|(it, power)| *it += sample.powi(power));
+    }
+    assert_near(&answers[0].0, &slopes, 1e-11);
 }
 
 #[test]

@@ -1,26 +1,19 @@
 //! A loop with no state and a flat body, run as a map with a lane for each trip.
 
-use std::cell::Cell;
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::loops::Running;
-use super::memory::Memory;
 use super::pass::TILE;
 use super::select::Signature;
-use super::shared::{self, Lent};
 use super::tiled::Tiled;
 use super::tiles::stride;
-use super::{Frame, Halt};
+use super::{Frame, shared};
 use crate::ir::loops::{Loop, Role};
 use crate::ir::{Kind, LINE, Step, View, Write};
-use crate::kernel::loops::{accumulate, copy, every};
+use crate::kernel::loops::{accumulate, every};
 use crate::kernel::simd::prefetch;
 use crate::kernel::{Cells, Element};
 use crate::optimize::flatten::{Flat, Port, flatten};
-
-/// Threads work in rounds, so that no more of the tiles' sums than this wait to be added.
-const MOST_KEPT_SUMS: usize = 1 << 14;
 
 /// The map reads and writes a part of the scratch, where each entry of a row has a column.
 #[derive(Debug)]
@@ -29,7 +22,7 @@ pub(super) struct Columns {
     step: Step,
     tiled: Tiled,
     /// The first slots, which hold what is shared by the lanes or summed over them.
-    singles: usize,
+    pub singles: usize,
     slots: usize,
 }
 
@@ -135,8 +128,7 @@ impl<T: Element> Running<'_, T> {
             runs: self.frame.runs.saturating_mul(it.trips.div_ceil(TILE)),
             ..*self.frame
         };
-        let outcome = columns.tiled.run(&inner, &columns.step, len);
-        debug_assert!(outcome.is_ok(), "a flat body has no checks");
+        columns.tiled.run(&inner, &columns.step, len).ok()?;
 
         let outputs = columns.flat.outputs.iter().zip(&columns.step.outputs);
         let outputs = outputs.map(|(port, output)| (*port, own(&output.view)));
@@ -166,53 +158,5 @@ impl<T: Element> Running<'_, T> {
                 accumulate(&self.totals(operand)[offset], sum);
             }
         }
-    }
-
-    /// Runs all the trips, on threads. Sums are added, and tiles in doubt are run, in order on this
-    /// one, so the result has the bits that one thread gives.
-    #[cold]
-    pub(super) fn share_tiles(&self, columns: &Columns) -> Result<(), Halt> {
-        let (it, step, ready, runs) = (self.it, self.step, self.ready, self.frame.runs);
-        let (tiles, width) = (it.trips.div_ceil(TILE), columns.singles);
-        let round = (MOST_KEPT_SUMS / width.max(1)).clamp(1, tiles);
-        let sums = vec![Cell::new(T::zero()); round * width];
-        let mut are_done: Vec<AtomicBool> = (0..round).map(|_| AtomicBool::default()).collect();
-        let [memory, lent_sums] = [self.frame.memory, &sums].map(Lent);
-        for first in (0..tiles).step_by(round) {
-            let count = round.min(tiles - first);
-            shared::in_jobs(count, columns.threads(it), |numbers| {
-                let mut scratch = Memory::default();
-                scratch.grow_to(ready.scratch);
-                let frame = &Frame {
-                    memory: memory.cells(),
-                    scratch: scratch.cells(),
-                    totals: &vec![Cell::new(0.0); ready.totals],
-                    tally: &Cell::default(),
-                    workspace: &Cell::new(None),
-                    runs,
-                    is_guarded: false,
-                    holds_choices: false,
-                };
-                let own = Running {
-                    frame,
-                    step,
-                    it,
-                    ready,
-                };
-                for number in numbers {
-                    if let Some(sums) = own.run_columns(columns, own.rows(first + number)) {
-                        copy(&lent_sums.cells()[number * width..], sums);
-                        are_done[number].store(true, Ordering::Relaxed);
-                    }
-                }
-            });
-            for (number, is_done) in are_done[..count].iter_mut().enumerate() {
-                match std::mem::take(is_done.get_mut()) {
-                    true => self.add_sums(columns, &sums[number * width..]),
-                    false => self.one_by_one(first + number)?,
-                }
-            }
-        }
-        Ok(())
     }
 }

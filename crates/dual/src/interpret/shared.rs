@@ -1,15 +1,21 @@
-//! Sharing the tiles of a large map among threads. The result has the bits that one thread gives.
+//! Sharing the tiles of a large map or stateless loop among threads. The result has the bits that
+//! one thread gives.
 #![allow(unsafe_code)]
 
 use std::cell::Cell;
 use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering};
 
+use super::loops::Running;
 use super::lower::Workspace;
+use super::memory::Memory;
 use super::pass::{Pass, Passes, TILE};
+use super::rows::Columns;
 use super::tiles::{Sums, Tiles, add_to_total, stride};
 use super::{Frame, Halt};
 use crate::ir::Step;
-use crate::kernel::{Cells, threads};
+use crate::kernel::loops::copy;
+use crate::kernel::{Cells, Element, threads};
 use crate::math::Format;
 
 /// The least number of passes over a lane that repays waking another thread.
@@ -18,6 +24,8 @@ const WORK_PER_THREAD: usize = 1 << 20;
 const FORMULA: usize = 8;
 /// So that a thread which starts late only does less.
 const JOBS_A_THREAD: usize = 4;
+/// A loop runs in rounds, so that no more of its tiles' sums than this wait to be added.
+const MOST_KEPT_SUMS: usize = 1 << 14;
 
 /// The work of a lane, or 0 if the tiles must run in order.
 pub(super) fn lane_work(passes: &Passes, overlaps: &[bool]) -> usize {
@@ -41,7 +49,7 @@ pub(super) fn threads_for(lanes: usize, lane_work: usize) -> usize {
     }
 }
 
-pub(super) struct Lent<'a, T>(pub Cells<'a, T>);
+struct Lent<'a, T>(Cells<'a, T>);
 
 // SAFETY: each tile has one thread, and the owner of the memory waits for them all. A map with some
 // `lane_work` writes only a tile's own lanes of outputs that do not overlap, a loop with no state
@@ -49,13 +57,13 @@ pub(super) struct Lent<'a, T>(pub Cells<'a, T>);
 unsafe impl<T: Send + Sync> Sync for Lent<'_, T> {}
 
 impl<'a, T> Lent<'a, T> {
-    pub fn cells(&self) -> Cells<'a, T> {
+    fn cells(&self) -> Cells<'a, T> {
         self.0
     }
 }
 
 /// Hands out `0..tiles` in ranges.
-pub(super) fn in_jobs(tiles: usize, threads: usize, work: impl Fn(Range<usize>) + Sync) {
+fn in_jobs(tiles: usize, threads: usize, work: impl Fn(Range<usize>) + Sync) {
     let share = tiles.div_ceil(JOBS_A_THREAD * threads);
     threads::for_each(tiles.div_ceil(share), threads, |job| {
         work(job * share..tiles.min((job + 1) * share))
@@ -104,4 +112,54 @@ pub(super) fn run<T: Format>(
         }
     }
     Ok(())
+}
+
+impl<T: Element> Running<'_, T> {
+    /// Runs all the trips, on threads. Sums are added, and tiles in doubt are run, in order on this
+    /// one, so the result has the bits that one thread gives.
+    #[cold]
+    pub(super) fn share_tiles(&self, columns: &Columns) -> Result<(), Halt> {
+        let (it, step, ready, runs) = (self.it, self.step, self.ready, self.frame.runs);
+        let (tiles, width) = (it.trips.div_ceil(TILE), columns.singles);
+        let round = (MOST_KEPT_SUMS / width.max(1)).clamp(1, tiles);
+        let sums = vec![Cell::new(T::zero()); round * width];
+        let mut are_done: Vec<AtomicBool> = (0..round).map(|_| AtomicBool::default()).collect();
+        let [memory, lent_sums] = [self.frame.memory, &sums].map(Lent);
+        for first in (0..tiles).step_by(round) {
+            let count = round.min(tiles - first);
+            in_jobs(count, columns.threads(it), |numbers| {
+                let mut scratch = Memory::default();
+                scratch.grow_to(ready.scratch);
+                let frame = &Frame {
+                    memory: memory.cells(),
+                    scratch: scratch.cells(),
+                    totals: &vec![Cell::new(0.0); ready.totals],
+                    tally: &Cell::default(),
+                    workspace: &Cell::new(None),
+                    runs,
+                    is_guarded: false,
+                    holds_choices: false,
+                };
+                let own = Running {
+                    frame,
+                    step,
+                    it,
+                    ready,
+                };
+                for number in numbers {
+                    if let Some(sums) = own.run_columns(columns, own.rows(first + number)) {
+                        copy(&lent_sums.cells()[number * width..], sums);
+                        are_done[number].store(true, Ordering::Relaxed);
+                    }
+                }
+            });
+            for (number, is_done) in are_done[..count].iter_mut().enumerate() {
+                match std::mem::take(is_done.get_mut()) {
+                    true => self.add_sums(columns, &sums[number * width..]),
+                    false => self.one_by_one(first + number)?,
+                }
+            }
+        }
+        Ok(())
+    }
 }

@@ -1,7 +1,5 @@
 //! Fits a damped oscillation to noisy samples with an outlier, and plots it with its band.
 
-mod common;
-
 use std::f64::consts::PI;
 use std::path::PathBuf;
 use std::process::ExitCode;

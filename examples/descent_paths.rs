@@ -1,7 +1,5 @@
 //! The paths that the classical methods take across the error contours of a linear fit.
 
-mod common;
-
 use std::ops::ControlFlow;
 use std::path::PathBuf;
 use std::process::ExitCode;

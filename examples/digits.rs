@@ -1,7 +1,5 @@
 //! Classifies handwritten digits. `data/README.md` has their credit.
 
-mod common;
-
 use std::ops::ControlFlow;
 use std::path::PathBuf;
 use std::process::ExitCode;

@@ -5,8 +5,6 @@
 //! mpirun -n 2 target/release/examples/distributed
 //! ```
 
-mod common;
-
 use std::process::ExitCode;
 
 use common::digits::{self, PIXELS};

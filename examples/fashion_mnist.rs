@@ -1,7 +1,5 @@
 //! Trains a network on Fashion-MNIST (Xiao, Rasul and Vollgraf, 2017), in `f32`.
 
-mod common;
-
 use std::fs::File;
 use std::io::Read;
 use std::ops::ControlFlow;

@@ -1,7 +1,5 @@
 //! The SAM paper's Fig. 1: the final height of the stochastic bowl over ρ and λ.
 
-mod common;
-
 use std::path::PathBuf;
 use std::process::ExitCode;
 

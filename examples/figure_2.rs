@@ -1,7 +1,5 @@
 //! The SAM paper's Fig. 2: learning curves on four regions for each λ.
 
-mod common;
-
 use std::path::PathBuf;
 use std::process::ExitCode;
 

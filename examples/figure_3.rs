@@ -1,7 +1,5 @@
 //! The SAM paper's Fig. 3: annealing λ gets both a fast start and a low end.
 
-mod common;
-
 use std::path::PathBuf;
 use std::process::ExitCode;
 

@@ -1,7 +1,5 @@
 //! Trains the SAM paper's 2-10-10-4 network on the four-regions task.
 
-mod common;
-
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 

@@ -1,7 +1,5 @@
 //! Learns the scales of a Gaussian process from its likelihood, and plots its prediction.
 
-mod common;
-
 use std::path::PathBuf;
 use std::process::ExitCode;
 

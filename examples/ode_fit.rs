@@ -1,7 +1,5 @@
 //! Fits the rates and the start of a predator-prey system to noisy counts, and plots the fit.
 
-mod common;
-
 use std::path::PathBuf;
 use std::process::ExitCode;
 

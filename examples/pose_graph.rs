@@ -1,7 +1,5 @@
 //! Corrects a robot's drifting path by the loops that it has closed, and plots both.
 
-mod common;
-
 use std::path::PathBuf;
 use std::process::ExitCode;
 

@@ -1,7 +1,5 @@
 //! Trains a recurrent network of its own making to add the two marked numbers of a sequence.
 
-mod common;
-
 use std::ops::ControlFlow;
 use std::process::ExitCode;
 

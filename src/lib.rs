@@ -20,6 +20,7 @@
 //!
 //! | feature | adds |
 //! |---|---|
+//! | `linalg` (default) | all that factorizes a matrix: [`fit`], [`Constrained`], [`sam::Newton`], [`sam::LevenbergMarquardt`], [`sam::AutoSoap`], [`nn::ExtremeLearningMachine`], [`dual::root`] and linear algebra on [`dual::Array`] |
 //! | `native` (default) | machine code for the bodies of loops, on x86-64 with AVX2 |
 //! | `safetensors` (default) | saved networks and checkpoints |
 //! | `proptest` | strategies and a one-line property test, in [`dual::check`] |
@@ -29,13 +30,17 @@
 //! | `serde` | `Serialize` and `Deserialize` for [`nn::Mlp`] and [`sam::State`] |
 //! | `mpi` | `sam::Distributed`, a problem summed over the ranks of a job |
 
+#[cfg(feature = "linalg")]
 mod constrained;
 mod error;
+#[cfg(feature = "linalg")]
 mod fit;
 mod training;
 
+#[cfg(feature = "linalg")]
 pub use constrained::Constrained;
 pub use error::Error;
+#[cfg(feature = "linalg")]
 pub use fit::{Fit, Fitter, Interval, RobustLoss, fit};
 pub use training::{Ending, FunctionTrainer, Progress, Trainer};
 pub use {dual, nn, sam};
@@ -43,14 +48,20 @@ pub use {dual, nn, sam};
 /// The names that most programs need.
 pub mod prelude {
     pub use dual::{Array, Dual, Function, Real, Var, VectorFunction, check, select};
-    pub use nn::{Activation, BatchLoss, ExtremeLearningMachine, Init, Loss, Mlp};
+    #[cfg(feature = "linalg")]
+    pub use nn::ExtremeLearningMachine;
+    pub use nn::{Activation, BatchLoss, Init, Loss, Mlp};
     pub use sam::{
-        Adam, AutoSam, AutoSoap, Bfgs, ConjugateGradient, Curvature, GradientDescent, Lanczos,
-        Lbfgs, LevenbergMarquardt, LineSearch, Minimizer, Momentum, Newton, NewtonCg, Objective,
-        Optimizer, Sam, Schedule, Status, SteepestDescent, minimize,
+        Adam, AutoSam, Bfgs, ConjugateGradient, Curvature, GradientDescent, Lanczos, Lbfgs,
+        LineSearch, Minimizer, Momentum, NewtonCg, Objective, Optimizer, Sam, Schedule, Status,
+        SteepestDescent, minimize,
     };
+    #[cfg(feature = "linalg")]
+    pub use sam::{AutoSoap, LevenbergMarquardt, Newton};
 
-    pub use crate::{Constrained, Fitter, RobustLoss, Trainer, dual, fit, nn, sam};
+    #[cfg(feature = "linalg")]
+    pub use crate::{Constrained, Fitter, RobustLoss, fit};
+    pub use crate::{Trainer, dual, nn, sam};
 }
 
 /// Compiles and runs the code in the manual.

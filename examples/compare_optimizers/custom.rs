@@ -3,8 +3,8 @@
 
 use curvet::prelude::*;
 
-use crate::common::{Generator, Outcome, generator, normal};
 use crate::tasks::Instance;
+use common::{Generator, Outcome, generator, normal};
 
 type Shapes = &'static [(usize, usize)];
 /// From the weights' matrices, and a row for each sample.

@@ -1,7 +1,5 @@
 //! AutoSoap and AutoSam, untuned, against baselines whose rate is tuned for each task.
 
-#[path = "../common/mod.rs"]
-mod common;
 mod custom;
 mod models;
 mod tasks;

@@ -8,8 +8,8 @@ use curvet::prelude::*;
 use rand::RngExt;
 use rand::seq::SliceRandom;
 
-use crate::common::bowl::{self, Bowl};
-use crate::common::{Generator, Outcome, digits, generator, normal, regions};
+use common::bowl::{self, Bowl};
+use common::{Generator, Outcome, digits, generator, normal, regions};
 
 /// One seeded run's supply of batches.
 pub trait Instance {

@@ -3,9 +3,9 @@
 use curvet::prelude::*;
 use rand::RngExt;
 
-use crate::common::{Generator, Outcome, generator, normal};
 use crate::custom::{Cost, Definition, layer, squared_error, table, two_hidden_layers};
 use crate::tasks::{Instance, Task};
+use common::{Generator, Outcome, generator, normal};
 
 pub const TASKS: [Task; 6] = [
     Task {

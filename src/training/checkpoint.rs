@@ -28,7 +28,7 @@ impl<T: Precision + Scalar, Y: Copy, M: Model<T, Y>> Trainer<'_, T, Y, M> {
 
     pub(super) fn try_checkpoint(&self) -> Result<(), nn::Error> {
         (self.checkpoint.iter())
-            .try_for_each(|path| archive::at(path, || Ok(archive::replacement(path)?.discard()?)))
+            .try_for_each(|path| archive::at(path, || Ok(archive::check_writable(path)?)))
     }
 
     /// Saves the weights, the optimizer's state, the loop's position and the settings, with a checksum.

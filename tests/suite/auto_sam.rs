@@ -3,8 +3,8 @@
 use curvet::prelude::*;
 use rayon::prelude::*;
 
-use crate::common::{generator, median, regions};
 use crate::{Outcome, assert_close};
+use common::{generator, median, regions};
 
 fn average_after<T: dual::Precision + sam::Scalar>(
     steps: usize,

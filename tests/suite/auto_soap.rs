@@ -4,8 +4,8 @@ use curvet::dual::Precision;
 use curvet::prelude::*;
 use curvet::sam::from_gradient;
 
-use crate::common::{generator, median, regions};
 use crate::{Outcome, assert_close, assert_fails, normals};
+use common::{generator, median, regions};
 
 fn estimate_after<T: Precision + sam::Scalar>(
     steps: usize,

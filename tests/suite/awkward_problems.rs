@@ -5,9 +5,9 @@ use std::f64::consts::LN_2;
 use curvet::prelude::*;
 use curvet::sam::{Solution, from_closures};
 
-use crate::common::{generator, normal};
 use crate::methods::Method;
 use crate::{Outcome, assert_close, assert_fails};
+use common::{generator, normal};
 
 pub fn rosenbrock(x: &[Var]) -> Var {
     (1.0 - x[0]).powi(2) + 100.0 * (x[1] - x[0] * x[0]).powi(2)

@@ -5,9 +5,9 @@ use curvet::sam::from_closures;
 use rand::RngExt;
 
 use crate::awkward_problems::rosenbrock;
-use crate::common::generator;
 use crate::methods::Method;
 use crate::{Outcome, assert_close, assert_fails, normals};
+use common::generator;
 
 const INF: f64 = f64::INFINITY;
 

@@ -8,7 +8,9 @@ use curvet::prelude::*;
 use curvet::sam::{ConstrainedSolution, InteriorPoint};
 use rand::RngExt;
 
-use crate::common::{generator, swing};
+use common::generator;
+
+use crate::swing;
 use crate::{Outcome, assert_close, assert_fails, cases, normals};
 
 const INF: f64 = f64::INFINITY;

@@ -3,10 +3,10 @@
 use curvet::prelude::*;
 use rand::RngExt;
 
-use crate::common::generator;
 use crate::methods::Method;
 use crate::samples::{Samples, decay, grid, noise, peak};
 use crate::{Outcome, assert_close, assert_fails};
+use common::generator;
 
 #[track_caller]
 fn assert_fits_or_fails(samples: &Samples, start: &[f64], most: f64) {

@@ -9,9 +9,9 @@ use curvet::dual::Precision;
 use curvet::prelude::*;
 use safetensors::SafeTensors;
 
-use crate::common::{generator, regions};
 use crate::online::every_optimizer;
 use crate::{Outcome, assert_close, assert_fails};
+use common::{generator, regions};
 
 pub fn released(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR"))

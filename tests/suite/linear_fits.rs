@@ -6,8 +6,8 @@ use num_traits::{ToPrimitive, Zero};
 use rand::RngExt;
 use rayon::prelude::*;
 
-use crate::common::{generator, normal};
 use crate::methods::Method;
+use common::{generator, normal};
 
 /// The rows of A, each followed by its entry of y.
 struct Problem {

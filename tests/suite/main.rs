@@ -4,8 +4,6 @@ mod auto_sam;
 mod auto_soap;
 mod awkward_problems;
 mod bounds;
-#[path = "../../examples/common/mod.rs"]
-mod common;
 mod constraints;
 mod curve_fits;
 mod false_successes;
@@ -26,6 +24,9 @@ mod samples;
 mod sparse_fits;
 mod standardizing;
 mod stopping;
+#[allow(dead_code, reason = "the example draws with the rest")]
+#[path = "../../examples/cart_pole/swing.rs"]
+mod swing;
 mod training;
 
 use common::Outcome;

@@ -3,8 +3,8 @@
 use curvet::dual::{forward, logsumexp};
 use curvet::prelude::*;
 
-use crate::common::{digits, median};
 use crate::{Outcome, assert_close, assert_fails, normals};
+use common::{digits, median};
 
 const SIZES: [usize; 4] = [3, 5, 4, 2];
 const ROWS: usize = 7;

@@ -3,9 +3,9 @@
 use curvet::prelude::*;
 use curvet::sam::{from_closures, from_gradient};
 
-use crate::common::bowl::Bowl;
-use crate::common::{generator, regions};
 use crate::{Outcome, assert_close, assert_fails};
+use common::bowl::Bowl;
+use common::{generator, regions};
 
 pub type Boxed<T = f64> = Box<dyn Optimizer<Scalar = T> + Send>;
 

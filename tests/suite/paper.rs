@@ -1,8 +1,8 @@
 //! The SAM paper's qualitative claims, on short seeded runs.
 
 use crate::Outcome;
-use crate::common::bowl::Experiment;
-use crate::common::regions::{STEPS, annealing, median_curve};
+use common::bowl::Experiment;
+use common::regions::{STEPS, annealing, median_curve};
 
 /// The mean log10 height and the log10 mean height of the bowl, at the best gain.
 fn best_depths(experiment: &Experiment, lambda: f64) -> Outcome<[f64; 2]> {

@@ -3,9 +3,9 @@
 use allocation_counter::measure;
 use curvet::prelude::*;
 
-use crate::common::bundle::{self, Bundle};
-use crate::common::poses::Graph;
 use crate::{Outcome, assert_close, assert_fails, normals};
+use common::bundle::{self, Bundle};
+use common::poses::Graph;
 
 const INF: f64 = f64::INFINITY;
 

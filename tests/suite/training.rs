@@ -5,8 +5,8 @@ use std::ops::ControlFlow;
 use curvet::Ending;
 use curvet::prelude::*;
 
-use crate::common::{generator, regions};
 use crate::{Outcome, assert_close, assert_fails};
+use common::{generator, regions};
 
 /// With one-hot inputs, a weight's change counts the visits to its sample, over the batch size.
 fn visits(seed: u64, steps: u64) -> Outcome<Vec<f64>> {

@@ -7,7 +7,7 @@ mod bundle;
 mod poses;
 #[path = "../../../tests/suite/published/registers.rs"]
 mod registers;
-#[path = "../../../examples/common/swing.rs"]
+#[path = "../../../examples/cart_pole/swing.rs"]
 mod swing;
 
 use std::path::Path;

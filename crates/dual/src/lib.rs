@@ -70,7 +70,7 @@ pub use trace::nested::{gradient_of, hessian_of, jacobian_of};
 pub use trace::root::root;
 pub use trace::{Array, Real, Var};
 
-/// Runs the manual's page on other libraries, which this crate's tests have at hand.
-#[cfg(doctest)]
+/// Runs the manual's page on other libraries.
+#[cfg(all(doctest, feature = "argmin", feature = "nalgebra", feature = "ndarray"))]
 #[doc = include_str!("../../../docs/libraries.md")]
 mod libraries {}

@@ -4,24 +4,22 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::fmt::Display;
-use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::io;
+use std::path::Path;
 use std::str::FromStr;
 
-use atomic_write_file::AtomicWriteFile;
 use dual::Precision;
 use safetensors::tensor::{Metadata, TensorView};
 use safetensors::{Dtype, SafeTensorError, SafeTensors};
 
+pub use crate::replace::check_writable;
 pub use crate::saved::{put_standard, stated_loss, stated_sizes, take_standard};
-use crate::{Error, FileFault};
+use crate::{Error, FileFault, replace};
 
 const FORMAT_KEY: &str = "curvet.format";
 pub const VERSION_KEY: &str = "curvet.version";
 /// Every file has one from version 2 on.
 const CHECKSUM_KEY: &str = "curvet.crc32";
-/// As many links as Linux follows.
-const MOST_LINKS: usize = 40;
 
 /// A kind of file, and the version that this release writes.
 #[derive(Clone, Copy, Debug)]
@@ -60,19 +58,6 @@ pub fn at<R>(path: &Path, work: impl FnOnce() -> Result<R, FileFault>) -> Result
         path: path.into(),
         fault,
     })
-}
-
-/// Opens the file that will replace the one at `path`, or the one that it links to. Dropping it
-/// changes nothing.
-pub fn replacement(path: &Path) -> io::Result<AtomicWriteFile> {
-    // A link may lead to a file that is yet to be made, which `canonicalize` refuses.
-    let follow = |link: &PathBuf| Some(link.parent()?.join(link.read_link().ok()?));
-    let chain = std::iter::successors(Some(path.to_owned()), follow);
-    match path.metadata() {
-        Ok(found) if !found.is_file() => Err(io::Error::other("it is not a plain file")),
-        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
-        _ => AtomicWriteFile::open(chain.take(MOST_LINKS + 1).last().unwrap_or_default()),
-    }
 }
 
 /// Covers all texts but its own, and each tensor's name, shape and bytes, as docs/training.md lays out.
@@ -150,10 +135,10 @@ impl<T: Precision> Archive<T> {
         let views: BTreeMap<_, _> = views.collect();
         self.texts
             .insert(CHECKSUM_KEY.into(), checksum(&self.texts, &views));
-        let bytes = safetensors::serialize(views, Some(self.texts)).map_err(io::Error::other)?;
-        let mut file = replacement(path)?;
-        file.write_all(&bytes)?;
-        Ok(file.commit()?)
+        // The library's type of map depends on its features.
+        let texts = self.texts.into_iter().collect();
+        let bytes = safetensors::serialize(views, Some(texts)).map_err(io::Error::other)?;
+        Ok(replace::write(path, &bytes)?)
     }
 
     pub fn load(format: Format, path: &Path) -> Result<Self, FileFault> {
@@ -161,7 +146,7 @@ impl<T: Precision> Archive<T> {
         let (_, header) =
             SafeTensors::read_metadata(&bytes).map_err(|error| unreadable(&bytes, error))?;
         let mut archive = Self {
-            texts: header.metadata().clone().unwrap_or_default(),
+            texts: header.metadata().clone().into_iter().flatten().collect(),
             ..Self::default()
         };
         match archive.texts.get(FORMAT_KEY) {

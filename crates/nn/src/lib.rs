@@ -33,6 +33,12 @@ mod forward;
 mod loss;
 mod mlp;
 #[cfg(feature = "safetensors")]
+#[cfg_attr(
+    all(target_family = "wasm", target_os = "unknown"),
+    path = "replace_absent.rs"
+)]
+mod replace;
+#[cfg(feature = "safetensors")]
 mod saved;
 mod standard;
 mod target;

@@ -4,7 +4,7 @@ use curvet::sam::ConstrainedSolution;
 
 use super::registers::{Operation, Problem, Step};
 use crate::Outcome;
-use crate::common::median;
+use common::median;
 
 /// The gradient of a weighted sum of the outputs, by a reverse sweep in plain floats.
 fn gradient(problem: &Problem, x: &[f64], weights: &[f64]) -> Vec<f64> {

@@ -6,9 +6,9 @@ use curvet::prelude::*;
 use serde::Deserialize;
 
 use super::mgh_residuals::residuals;
-use crate::common::median;
 use crate::methods::Method;
 use crate::{Outcome, assert_close, normals};
+use common::median;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]

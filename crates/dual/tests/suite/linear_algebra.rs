@@ -1,6 +1,7 @@
 //! Factorizations, against textbook algorithms in scalar operations and against nalgebra.
 
 use dual::{Array, Function, Var, VectorFunction, gradient_of, hessian_of};
+#[cfg(feature = "nalgebra")]
 use nalgebra::DMatrix;
 
 use crate::twins::{Closure, assert_twins, complaint, plain};
@@ -208,6 +209,7 @@ fn singular_values_take_any_shape_and_rank() -> Outcome {
     Ok(())
 }
 
+#[cfg(feature = "nalgebra")]
 #[test]
 fn large_matrices_agree_with_nalgebra() -> Outcome {
     let (n, x) = (150, dominant(150, 0));

@@ -1,19 +1,27 @@
 //! The crate as its users see it. One binary, since each would link the kernels again.
+//!
+//! The cross-checks against other libraries take long to build, and need `--all-features`.
 
+#[cfg(feature = "argmin")]
 mod argmin_solvers;
 mod arrays;
 mod awkward_points;
 mod awkward_programs;
 mod checker;
 mod custom_primitives;
+#[cfg(feature = "nalgebra")]
 mod decompositions;
 mod imports;
 mod infinities;
+#[cfg(feature = "nalgebra")]
+mod large_products;
 mod laws;
+#[cfg(all(feature = "nalgebra", feature = "ndarray"))]
 mod libraries;
 mod linear_algebra;
 mod long_loops;
 mod loops;
+#[cfg(feature = "nalgebra")]
 mod matrix_shortcuts;
 mod memory_limit;
 mod modes;

@@ -1,5 +1,4 @@
 //! The tasks and plotting that the examples share. The tests use the tasks too.
-#![allow(dead_code, reason = "each example uses a part")]
 
 pub mod bowl;
 pub mod bundle;
@@ -7,7 +6,6 @@ pub mod digits;
 pub mod plot;
 pub mod poses;
 pub mod regions;
-pub mod swing;
 
 use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;

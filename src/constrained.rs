@@ -131,7 +131,7 @@ impl<'a> Constrained<'a> {
             }
             outputs
         };
-        let mut problem = Problem {
+        let mut problem = TapedProblem {
             outputs: VectorFunction::new(outputs),
             lagrangian: Function::new_with_data(|x, weights| {
                 outputs(x)
@@ -151,7 +151,7 @@ impl<'a> Constrained<'a> {
     }
 }
 
-struct Problem<'a> {
+struct TapedProblem<'a> {
     /// The objective, and then the constraints.
     outputs: VectorFunction<'a>,
     /// Its data are the weight of each output.
@@ -159,7 +159,7 @@ struct Problem<'a> {
     has_values: bool,
 }
 
-impl ConstrainedProblem for Problem<'_> {
+impl ConstrainedProblem for TapedProblem<'_> {
     fn values_into(&mut self, x: &[f64], constraints: &mut [f64]) -> Result<f64, sam::Error> {
         let outputs = match self.outputs.value(x) {
             // A step too far may leave the region where equations have a root.

@@ -107,7 +107,7 @@ struct Climber {
 
 impl Climber {
     /// Takes f at plus and minus `step`, and says whether the estimate improved.
-    fn climb(&mut self, [ahead, behind]: [f64; 2], step: f64, ladder: &Ladder) -> bool {
+    fn climb(&mut self, [ahead, behind]: [f64; 2], step: f64, ladder: &StepRange) -> bool {
         let (rise, fall) = (ahead - self.center, self.center - behind);
         let (quotient, bend) = (0.5 * (rise + fall) / step, 0.5 * (rise - fall) / step);
         self.is_done |= !(quotient.is_finite() && bend.is_finite());
@@ -167,7 +167,7 @@ impl Climber {
         improves
     }
 
-    fn finish(mut self, ladder: &Ladder) -> Slope {
+    fn finish(mut self, ladder: &StepRange) -> Slope {
         if let [first, ref later @ ..] = self.first_moves[..]
             && first > ladder.epsilon.sqrt() * self.center.abs()
             && later.len() == 3
@@ -184,7 +184,7 @@ impl Climber {
 }
 
 /// The steps that suit a point and a direction.
-struct Ladder {
+struct StepRange {
     /// The steps that double the first and the last coordinate.
     finest: f64,
     coarsest: f64,
@@ -194,7 +194,7 @@ struct Ladder {
     underflow: f64,
 }
 
-impl Ladder {
+impl StepRange {
     fn new(x: &[f64], v: &[f64], [epsilon, underflow]: [f64; 2]) -> Self {
         let size = |x: &f64| x.abs();
         let of_zero = x
@@ -242,14 +242,14 @@ pub(super) fn slopes<T: Precision>(
         widened(&f(&x.iter().zip(v).map(moved).collect::<Vec<T>>()))
     };
     let format = [T::epsilon(), T::min_positive_value()].map(T::widen);
-    let ladder = Ladder::new(&widened(x), &widened(v), format);
+    let ladder = StepRange::new(&widened(x), &widened(v), format);
     climb_all(&mut at, &ladder, &centers, &widened(claims))
 }
 
 /// Not generic, so that it is compiled once. `at` gives the outputs a step away.
 fn climb_all(
     at: &mut dyn FnMut(f64) -> Vec<f64>,
-    ladder: &Ladder,
+    ladder: &StepRange,
     centers: &[f64],
     claims: &[f64],
 ) -> Result<Vec<Slope>, Error> {

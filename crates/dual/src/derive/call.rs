@@ -19,20 +19,20 @@ pub(crate) fn rule<P: Clone>(
     direction: Direction,
     derivative: P,
 ) -> Result<(Call, SmallVec<[P; 3]>), Error> {
-    use Call::{Along, Back, Forward, Second, Value};
+    use Call::{Along, Jvp, Second, Value, Vjp};
     /// Among the operands' numbers, this stands for the derivative.
     const D: usize = 3;
     let (call, chosen): (Call, &[usize]) = match (call, side, direction) {
         (Value, _, Direction::Forward)
-        | (Forward, 1, Direction::Forward)
-        | (Back, 1, Direction::Reverse) => (Forward, &[0, D]),
+        | (Jvp, 1, Direction::Forward)
+        | (Vjp, 1, Direction::Reverse) => (Jvp, &[0, D]),
         (Value, _, Direction::Reverse)
-        | (Forward, 1, Direction::Reverse)
-        | (Back, 1, Direction::Forward) => (Back, &[0, D]),
-        (Back, 0, _) | (Second, 2, _) => (Second, &[0, 1, D]),
-        (Forward, 0, Direction::Reverse) | (Along, 2, Direction::Reverse) => (Second, &[0, D, 1]),
+        | (Jvp, 1, Direction::Reverse)
+        | (Vjp, 1, Direction::Forward) => (Vjp, &[0, D]),
+        (Vjp, 0, _) | (Second, 2, _) => (Second, &[0, 1, D]),
+        (Jvp, 0, Direction::Reverse) | (Along, 2, Direction::Reverse) => (Second, &[0, D, 1]),
         (Second, 1, Direction::Forward) | (Along, 1, Direction::Reverse) => (Second, &[0, D, 2]),
-        (Forward, 0, Direction::Forward) | (Along, 2, Direction::Forward) => (Along, &[0, 1, D]),
+        (Jvp, 0, Direction::Forward) | (Along, 2, Direction::Forward) => (Along, &[0, 1, D]),
         (Second, 1, Direction::Reverse) | (Along, 1, Direction::Forward) => (Along, &[0, 2, D]),
         _ => return Err(primitive.missing()),
     };

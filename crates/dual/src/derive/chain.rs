@@ -13,13 +13,13 @@ pub(crate) trait Calculus: Number {
 
 /// An operation, with its operands and its result.
 #[derive(Clone, Copy)]
-pub(crate) struct Point<N> {
+pub(crate) struct Evaluation<N> {
     pub formula: Formula,
     pub operands: [N; 4],
     pub result: N,
 }
 
-impl<N: Calculus> Point<N> {
+impl<N: Calculus> Evaluation<N> {
     /// The derivative of the result in one operand. The table has none for a second partial, which
     /// must be [`expanded`] first.
     #[cfg_attr(optimized, inline(always))]
@@ -117,7 +117,7 @@ impl<N: Calculus> Jet<N> {
     #[cfg_attr(optimized, inline(always))]
     fn of(formula: Formula, [a, b, c, d]: [Self; 4], evaluate: impl FnOnce([N; 4]) -> N) -> Self {
         let operands = [a.value, b.value, c.value, d.value];
-        let point = Point {
+        let point = Evaluation {
             formula,
             operands,
             result: evaluate(operands),

@@ -6,13 +6,13 @@ use rustc_hash::FxHashMap;
 
 use super::Direction;
 use super::shadows::Shadows;
-use crate::ir::stretch::{Effect, Instruction, KeptSlopes, Location, Operand, Stretch};
+use crate::ir::block::{BasicBlock, Effect, Instruction, Location, Operand, SavedPartials};
 use crate::ir::{Kind, MOVABLE, Program, Slot, Step, View, Write, terms};
 use crate::op::Op;
 
 /// A slope times a derivative.
 #[derive(Clone, Copy)]
-struct Term {
+struct LinkTerm {
     factors: [Operand; 2],
     is_negated: bool,
 }
@@ -25,7 +25,7 @@ pub(super) struct Links {
     one: Slot,
     list: Vec<Instruction>,
     /// Each slot's odd term, held back until another joins it or the slot is read.
-    waiting: FxHashMap<Slot, Term>,
+    waiting: FxHashMap<Slot, LinkTerm>,
     /// Whether anything has been written to each shadow so far, from `first_shadow` on. A slot past
     /// the end counts as written.
     is_written: Vec<bool>,
@@ -86,7 +86,7 @@ impl Links {
         }
     }
 
-    fn push(&mut self, out: Slot, first: Term, second: Term) {
+    fn push(&mut self, out: Slot, first: LinkTerm, second: LinkTerm) {
         let (op, [a, b], [c, d]) = match (first.is_negated, second.is_negated) {
             (false, false) => (Op::SumOfProducts, first.factors, second.factors),
             (false, true) => (Op::DifferenceOfProducts, first.factors, second.factors),
@@ -104,16 +104,16 @@ impl Links {
         });
     }
 
-    fn push_alone(&mut self, out: Slot, term: Term) {
+    fn push_alone(&mut self, out: Slot, term: LinkTerm) {
         // A derivative that is zero has no sign, so this adds +0.
-        let nothing = Term {
+        let nothing = LinkTerm {
             factors: [(self.one + 1, false); 2],
             is_negated: false,
         };
         self.push(out, term, nothing);
     }
 
-    fn add(&mut self, out: Slot, term: Term) {
+    fn add(&mut self, out: Slot, term: LinkTerm) {
         match self.waiting.remove(&out) {
             Some(earlier) => self.push(out, term, earlier),
             None => _ = self.waiting.insert(out, term),
@@ -140,11 +140,11 @@ impl Links {
     pub fn carry(
         &mut self,
         step: &Step,
-        stretch: &Stretch,
+        block: &BasicBlock,
         direction: Direction,
         shadows: &Shadows,
     ) -> Option<Step> {
-        let classes = stretch.slopes.as_deref().expect("its slopes were kept");
+        let classes = block.partials.as_deref().expect("its slopes were kept");
         let turned = |index: usize, len: usize| {
             if direction == Direction::Forward {
                 index
@@ -160,12 +160,12 @@ impl Links {
             ))
         };
         let has_one_writer_each = step.outputs.iter().all(|output| output.write == Write::Set);
-        let (instructions, mut seen) = (stretch.instructions(), vec![0; classes.len()]);
+        let (instructions, mut seen) = (block.instructions(), vec![0; classes.len()]);
         for at in
             (0..instructions.len()).map(|index| &instructions[turned(index, instructions.len())])
         {
             let is_like =
-                |class: &KeptSlopes| (class.formula, class.active) == (at.formula, at.active);
+                |class: &SavedPartials| (class.formula, class.active) == (at.formula, at.active);
             let Some(class) = classes.iter().position(is_like) else {
                 continue;
             };
@@ -202,14 +202,15 @@ impl Links {
                 );
                 self.add(
                     target.0,
-                    Term {
+                    LinkTerm {
                         factors,
                         is_negated,
                     },
                 );
             }
         }
-        let mut rest: Vec<(Slot, Term)> = std::mem::take(&mut self.waiting).into_iter().collect();
+        let mut rest: Vec<(Slot, LinkTerm)> =
+            std::mem::take(&mut self.waiting).into_iter().collect();
         rest.sort_unstable_by_key(|&(out, _)| out);
         rest.into_iter()
             .for_each(|(out, term)| self.push_alone(out, term));
@@ -219,7 +220,7 @@ impl Links {
 }
 
 /// The slots at which the links' operands pass from one kind of buffer to another, in order.
-fn zones(step: &Step, classes: &[KeptSlopes], shadows: &Shadows, one: Slot) -> Vec<usize> {
+fn zones(step: &Step, classes: &[SavedPartials], shadows: &Shadows, one: Slot) -> Vec<usize> {
     let views = step
         .views()
         .flat_map(|view| [Some(view.span()), shadows.of(view).as_ref().map(View::span)]);
@@ -255,5 +256,5 @@ fn declared(links: Vec<Instruction>, borders: Vec<usize>) -> Step {
         include(&mut writes, (link.out, true));
     }
     let writes = writes.into_iter().flatten().map(|(span, _)| span);
-    Stretch::step(links, Write::Add, reads.into_iter().flatten(), writes)
+    BasicBlock::step(links, Write::Add, reads.into_iter().flatten(), writes)
 }

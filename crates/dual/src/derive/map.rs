@@ -2,19 +2,19 @@
 
 use std::sync::Arc;
 
-use super::chain::{Point, expanded, sum};
+use super::chain::{Evaluation, expanded, sum};
 use super::shadows::Shadows;
-use crate::ir::body::{Body, Check, Id, Node};
-use crate::ir::builder::{Builder, Graph, Symbol};
+use crate::ir::body::{Body, Check, Node, NodeId};
+use crate::ir::builder::{BodyGraph, Builder, Symbol};
 use crate::ir::recipe::{Memo, Port, Recipe};
 use crate::ir::{Input, Output, Pattern, Program, Slots, Step, View, Write};
 use crate::op::{Op, Partial};
 
 /// All that a transformed body depends on, besides the old one.
 #[derive(PartialEq, Eq, Hash)]
-struct Signature {
+struct DerivativeSignature {
     active_inputs: Vec<bool>,
-    outputs: Vec<Role>,
+    outputs: Vec<OutputUse>,
     /// Whether a linearized map computes its values too, rather than read them.
     is_joint: bool,
     /// For a map so long that it is bound by memory, what it costs to read each input again.
@@ -26,7 +26,7 @@ const LONG: usize = 256;
 const MOST_REDONE: u8 = 3;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
-struct Role {
+struct OutputUse {
     is_loadable: bool,
     /// Whether its shadow takes part, and if so whether that is active.
     shadow: Option<bool>,
@@ -34,10 +34,10 @@ struct Role {
 
 /// The maps of one run of one transform.
 #[derive(Default)]
-pub(super) struct Maps(Memo<Signature, Recipe>);
+pub(super) struct Maps(Memo<DerivativeSignature, Recipe>);
 
 impl Maps {
-    pub fn keep_slopes(&mut self, step: &Step, body: &Arc<Body>, program: &mut Program) -> Step {
+    pub fn save_partials(&mut self, step: &Step, body: &Arc<Body>, program: &mut Program) -> Step {
         let cost = |input: &Input| match input.view.pattern {
             Pattern::Dense | Pattern::Uniform => 0,
             _ => u8::MAX,
@@ -47,15 +47,15 @@ impl Maps {
             .iter()
             .filter(|_| step.lanes() >= LONG)
             .map(cost);
-        let signature = Signature {
+        let signature = DerivativeSignature {
             input_costs: costs.collect(),
-            ..Signature::of(step, step.inputs.iter().map(|input| input.active), |_| None)
+            ..DerivativeSignature::of(step, step.inputs.iter().map(|input| input.active), |_| None)
         };
         let output = |port| match port {
             Port::Output(index) if index < step.outputs.len() => step.outputs[index].clone(),
             _ => View::dense(program.allocate(step.lanes())).written(Write::Set),
         };
-        (self.0.get(body, signature, with_slopes)).step(
+        (self.0.get(body, signature, with_partials)).step(
             step,
             |port| step.view(port).clone(),
             output,
@@ -74,9 +74,9 @@ impl Maps {
             .inputs
             .iter()
             .map(|input| tangents.of_input(input).is_some());
-        let signature = Signature {
+        let signature = DerivativeSignature {
             is_joint,
-            ..Signature::of(step, active, |view| tangents.of(view).map(|_| true))
+            ..DerivativeSignature::of(step, active, |view| tangents.of(view).map(|_| true))
         };
         let view = |port| locate(step, port, tangents);
         let output = |port| match port {
@@ -102,7 +102,8 @@ impl Maps {
                 .overlaps(&view.span())
                 .then(|| adjoints.varies(view.span()))
         };
-        let signature = Signature::of(step, step.inputs.iter().map(|input| input.active), shadow);
+        let signature =
+            DerivativeSignature::of(step, step.inputs.iter().map(|input| input.active), shadow);
         let (recipe, view) = (self.0.get(body, signature, transposed), |port| {
             locate(step, port, adjoints)
         });
@@ -118,13 +119,13 @@ fn locate(step: &Step, port: Port, shadows: &Shadows) -> View {
     }
 }
 
-impl Signature {
+impl DerivativeSignature {
     fn of(
         step: &Step,
         active: impl Iterator<Item = bool>,
         shadow: impl Fn(&View) -> Option<bool>,
     ) -> Self {
-        let role = |output: &Output| Role {
+        let role = |output: &Output| OutputUse {
             is_loadable: output.is_loadable(),
             shadow: shadow(&output.view),
         };
@@ -137,7 +138,7 @@ impl Signature {
     }
 
     /// Starts a new body with the nodes of the old. Returns its outputs and checks.
-    fn import(&self, body: &Body, builder: &Builder<Port>) -> (Vec<Id>, Vec<Check>) {
+    fn import(&self, body: &Body, builder: &Builder<Port>) -> (Vec<NodeId>, Vec<Check>) {
         builder.import(body, |index| self.input(builder, index), expanded)
     }
 
@@ -146,7 +147,7 @@ impl Signature {
     }
 
     /// The nodes that can be read back from the map's outputs.
-    fn stored(&self, outputs: &[Id]) -> Vec<(Id, Port)> {
+    fn stored(&self, outputs: &[NodeId]) -> Vec<(NodeId, Port)> {
         let loadable = (0..outputs.len()).filter(|&index| self.outputs[index].is_loadable);
         loadable
             .map(|index| (outputs[index], Port::Output(index)))
@@ -155,14 +156,17 @@ impl Signature {
 }
 
 /// A node that is an active operation, with the sides that its derivative flows in through.
-fn operation(graph: &Graph, id: Id) -> Option<(Point<Symbol<'_>>, [Option<Id>; 4])> {
+fn operation(
+    graph: &BodyGraph,
+    id: NodeId,
+) -> Option<(Evaluation<Symbol<'_>>, [Option<NodeId>; 4])> {
     let Node::Apply(formula, ids) = graph.node(id) else {
         return None;
     };
     let flows = |side: usize| {
         Some(ids[side]).filter(|&id| formula.varies_with(side) && graph.is_active(id))
     };
-    let point = Point {
+    let point = Evaluation {
         formula,
         operands: ids.map(|id| graph.symbol(id)),
         result: graph.symbol(id),
@@ -174,9 +178,9 @@ fn operation(graph: &Graph, id: Id) -> Option<(Point<Symbol<'_>>, [Option<Id>; 4
 
 /// The tangent of each of the first `len` nodes, given those of the inputs among them.
 pub(super) fn push_forward<'g>(
-    graph: &'g Graph,
-    len: Id,
-    of_input: impl Fn(Id) -> Option<Symbol<'g>>,
+    graph: &'g BodyGraph,
+    len: NodeId,
+    of_input: impl Fn(NodeId) -> Option<Symbol<'g>>,
 ) -> Vec<Option<Symbol<'g>>> {
     let mut tangents = Vec::with_capacity(len as usize);
     for id in 0..len {
@@ -190,11 +194,13 @@ pub(super) fn push_forward<'g>(
 
 /// The adjoint of each node, given those that come from outside.
 fn pull_back<'g>(
-    graph: &'g Graph,
+    graph: &'g BodyGraph,
     mut adjoints: Vec<Option<Symbol<'g>>>,
 ) -> Vec<Option<Symbol<'g>>> {
     for id in (0..adjoints.len()).rev() {
-        if let (Some((point, sides)), Some(adjoint)) = (operation(graph, id as Id), adjoints[id]) {
+        if let (Some((point, sides)), Some(adjoint)) =
+            (operation(graph, id as NodeId), adjoints[id])
+        {
             for (side, operand) in (0..4).filter_map(|side| Some((side, sides[side]? as usize))) {
                 adjoints[operand] = sum(adjoints[operand], Some(point.carry(side, adjoint)));
             }
@@ -203,7 +209,7 @@ fn pull_back<'g>(
     adjoints
 }
 
-fn with_slopes(body: &Body, signature: &Signature) -> Recipe {
+fn with_partials(body: &Body, signature: &DerivativeSignature) -> Recipe {
     let builder = Builder::new();
     let (graph, (mut outputs, checks)) = (builder.graph(), signature.import(body, &builder));
     let mut wanted = Vec::new();
@@ -252,7 +258,7 @@ fn bends_with_result(op: Op) -> bool {
 }
 
 /// The node to store so as to have this one. A sign or a doubling costs nothing to redo.
-fn worth_storing(graph: &Graph, id: Id) -> Option<Id> {
+fn worth_storing(graph: &BodyGraph, id: NodeId) -> Option<NodeId> {
     match graph.node(id) {
         Node::Apply(formula, [a, b, ..])
             if formula == Op::Neg.into() || (formula == Op::Add.into() && a == b) =>
@@ -264,7 +270,7 @@ fn worth_storing(graph: &Graph, id: Id) -> Option<Id> {
     }
 }
 
-fn linearized(body: &Body, signature: &Signature) -> Recipe {
+fn linearized(body: &Body, signature: &DerivativeSignature) -> Recipe {
     let builder = Builder::new();
     let (graph, (outputs, checks)) = (builder.graph(), signature.import(body, &builder));
     let tangents = push_forward(graph, graph.len(), |id| match builder.name(id)? {
@@ -282,7 +288,7 @@ fn linearized(body: &Body, signature: &Signature) -> Recipe {
             Port::OutputShadow(index),
         ))
     };
-    let (written, ports): (Vec<Id>, _) = values.chain(wanted.filter_map(tangent)).unzip();
+    let (written, ports): (Vec<NodeId>, _) = values.chain(wanted.filter_map(tangent)).unzip();
     let built = match signature.is_joint {
         true => builder.finish(&written, &checks, &[]),
         false => builder.finish(&written, &[], &signature.stored(&outputs)),
@@ -293,7 +299,7 @@ fn linearized(body: &Body, signature: &Signature) -> Recipe {
     }
 }
 
-fn transposed(body: &Body, signature: &Signature) -> Recipe {
+fn transposed(body: &Body, signature: &DerivativeSignature) -> Recipe {
     let builder = Builder::new();
     let (graph, (outputs, _)) = (builder.graph(), signature.import(body, &builder));
     let mut seeds = vec![None; graph.len() as usize];
@@ -305,11 +311,11 @@ fn transposed(body: &Body, signature: &Signature) -> Recipe {
             );
         }
     }
-    let of_input = |(id, adjoint): (Id, Option<Symbol>)| match builder.name(id)? {
+    let of_input = |(id, adjoint): (NodeId, Option<Symbol>)| match builder.name(id)? {
         Port::Input(index) => Some((graph.id(adjoint?), Port::InputShadow(index))),
         _ => None,
     };
-    let (adjoints, ports): (Vec<Id>, _) = (0..)
+    let (adjoints, ports): (Vec<NodeId>, _) = (0..)
         .zip(pull_back(graph, seeds))
         .filter_map(of_input)
         .unzip();

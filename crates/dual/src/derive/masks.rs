@@ -7,7 +7,7 @@
 
 use super::chain::Calculus;
 use crate::ir::Program;
-use crate::ir::stretch::Instruction;
+use crate::ir::block::Instruction;
 use crate::ir::terms::{self, Piece};
 use crate::math::Format;
 use crate::math::elementary::Library;

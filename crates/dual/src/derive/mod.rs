@@ -2,19 +2,20 @@
 //!
 //! | transform | adds to a program |
 //! |---|---|
-//! | [`keep_slopes`] | the slopes of its operations, stored beside their values |
+//! | [`save_partials`] | the slopes of its operations, stored beside their values |
 //! | [`transpose`] | those slopes in reverse, which carry adjoints from its outputs to its inputs |
 //! | [`linearize`] | a tangent for everything, carried forward by the same slopes |
 //!
-//! A gradient is `transpose(keep_slopes(f))`, and H v is `linearize` of that: Pearlmutter's R{·}.
+//! A gradient is `transpose(save_partials(f))`, and H v is `linearize` of that: Pearlmutter's R{·}.
 //! G v is the same with the model's slopes held still. Each result is an ordinary program, so the
 //! transforms compose to any order.
 //!
-//! [`chain`] is the chain rule. [`map`], [`stretch`] with [`links`], [`matmul`] and [`call`] carry it
+//! [`chain`] is the chain rule. [`map`], [`block`] with [`links`], [`matmul`] and [`call`] carry it
 //! through each kind of step, and [`masks`] takes out the terms that are absent at a point.
 //! [`draft`] writes derivatives as recordings, which is how [`whole`] gets those of loops and
 //! factorizations. [`sparsity`] finds their patterns.
 
+mod block;
 pub(crate) mod call;
 pub(crate) mod chain;
 pub(crate) mod draft;
@@ -25,15 +26,14 @@ mod matmul;
 mod request;
 mod shadows;
 pub(crate) mod sparsity;
-mod stretch;
 mod whole;
 
-pub use request::{Matrix, Request};
+pub use request::{CurvatureMatrix, Request};
 
+use self::block::PartialsTemplates;
 use self::links::Links;
 use self::map::Maps;
 use self::shadows::{Lifetime, Shadows};
-use self::stretch::Templates;
 use crate::ir::{Kind, Program, Slots, Step, View};
 use crate::math::Error;
 
@@ -65,23 +65,23 @@ impl Direction {
 }
 
 /// The same program, which also stores what its first derivatives will read.
-pub(crate) fn keep_slopes(program: &Program) -> Result<Program, Error> {
+pub(crate) fn save_partials(program: &Program) -> Result<Program, Error> {
     let (mut kept, mut maps, mut templates) = (
         program.without_steps(),
         Maps::default(),
-        Templates::default(),
+        PartialsTemplates::default(),
     );
     for step in &program.steps {
         match &step.kind {
             Kind::Map(body) => {
-                let step = maps.keep_slopes(step, body, &mut kept);
+                let step = maps.save_partials(step, body, &mut kept);
                 kept.steps.push(step);
             }
-            Kind::Scalars(stretch) if stretch.slopes.is_none() => {
-                let (step, slopes) = templates.keep_slopes(step, &mut kept);
+            Kind::Scalars(block) if block.partials.is_none() => {
+                let (step, slopes) = templates.save_partials(step, &mut kept);
                 kept.steps.push(step);
                 kept.steps.extend(slopes.into_iter().map(|step| Step {
-                    is_slopes: true,
+                    saves_partials: true,
                     ..step
                 }));
             }
@@ -129,7 +129,7 @@ pub(crate) fn transpose(program: &Program, keeps_adjoints: bool) -> Result<Progr
         links.note_steps(&whole.steps[first..]);
         whole.steps[first..]
             .iter_mut()
-            .for_each(|new| (new.in_model, new.is_slopes) = (step.in_model, false));
+            .for_each(|new| (new.in_model, new.saves_partials) = (step.in_model, false));
         for input in step.inputs.iter().filter(|input| input.active) {
             reached.insert(input.view.span());
         }
@@ -157,10 +157,10 @@ pub(crate) fn linearize(
         .results
         .extend(program.results.iter().map(|result| tangents.always(result)));
     let mut links = Links::new(program, &joint);
-    let (mut maps, mut templates) = (Maps::default(), Templates::default());
+    let (mut maps, mut templates) = (Maps::default(), PartialsTemplates::default());
     // A stretch's tangents read its slopes, and their tangents read the stretch's. So such a group
     // has all its values first, where a lone map has values and tangents in one.
-    for group in program.steps.chunk_by(|_, next| next.is_slopes) {
+    for group in program.steps.chunk_by(|_, next| next.saves_partials) {
         let is_joint = matches!(
             group,
             [Step {
@@ -182,8 +182,8 @@ pub(crate) fn linearize(
                     .outputs
                     .iter()
                     .all(|output| tangents.of(&output.view).is_none()) => {}
-                Kind::Scalars(stretch) if stretch.slopes.is_none() => {
-                    let (step, slopes) = templates.keep_slopes(step, &mut joint);
+                Kind::Scalars(block) if block.partials.is_none() => {
+                    let (step, slopes) = templates.save_partials(step, &mut joint);
                     joint.steps.extend(slopes);
                     push_linear(&step, Direction::Forward, &tangents, &mut links, &mut joint)?;
                 }
@@ -191,7 +191,7 @@ pub(crate) fn linearize(
             }
             links.note_steps(&joint.steps[first..]);
             for new in &mut joint.steps[first..] {
-                (new.in_model, new.is_slopes) = (step.in_model, false);
+                (new.in_model, new.saves_partials) = (step.in_model, false);
             }
         }
     }
@@ -208,7 +208,7 @@ fn push_linear(
 ) -> Result<(), Error> {
     let (steps, one) = (&mut program.steps, program.one);
     match &step.kind {
-        Kind::Scalars(stretch) => steps.extend(links.carry(step, stretch, direction, shadows)),
+        Kind::Scalars(block) => steps.extend(links.carry(step, block, direction, shadows)),
         Kind::Matmul(shapes) => matmul::carry(step, shapes, direction, shadows, one, steps),
         Kind::Call(primitive, kind) => {
             call::carry(step, primitive, *kind, direction, shadows, steps)?
@@ -216,7 +216,7 @@ fn push_linear(
         Kind::Linalg(_) | Kind::Loop(_) | Kind::Root(_) => {
             whole::carry(step, direction, shadows, program)?
         }
-        Kind::Map(_) | Kind::Peaks | Kind::Zero => {}
+        Kind::Map(_) | Kind::RowMaximum | Kind::Zero => {}
     }
     Ok(())
 }

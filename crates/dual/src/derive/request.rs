@@ -2,7 +2,7 @@
 
 /// Which matrix a second-order product multiplies by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Matrix {
+pub enum CurvatureMatrix {
     Hessian,
     GaussNewton,
 }
@@ -11,25 +11,25 @@ pub enum Matrix {
 #[derive(Clone, Copy, Debug)]
 pub enum Request<'r, T> {
     /// J v.
-    Forward(&'r [T]),
+    Jvp(&'r [T]),
     /// J' u, or with no u the gradient.
-    Back(Option<&'r [T]>),
+    Vjp(Option<&'r [T]>),
     /// H v or G v.
-    Curvature(Matrix, &'r [T]),
+    Curvature(CurvatureMatrix, &'r [T]),
 }
 
 impl<'r, T> Request<'r, T> {
     pub(crate) fn vector(self) -> &'r [T] {
         match self {
-            Self::Forward(v) | Self::Curvature(_, v) => v,
-            Self::Back(u) => u.unwrap_or_default(),
+            Self::Jvp(v) | Self::Curvature(_, v) => v,
+            Self::Vjp(u) => u.unwrap_or_default(),
         }
     }
 
     pub(crate) fn with_vector<U>(self, vector: &[U]) -> Request<'_, U> {
         match self {
-            Self::Forward(_) => Request::Forward(vector),
-            Self::Back(u) => Request::Back(u.map(|_| vector)),
+            Self::Jvp(_) => Request::Jvp(vector),
+            Self::Vjp(u) => Request::Vjp(u.map(|_| vector)),
             Self::Curvature(matrix, _) => Request::Curvature(matrix, vector),
         }
     }
@@ -38,7 +38,7 @@ impl<'r, T> Request<'r, T> {
 impl Request<'_, f64> {
     /// What the answer's entries are derivatives of, given the outputs: one each, or one for all.
     pub(crate) fn subjects(self, outputs: Vec<f64>) -> Vec<f64> {
-        let Self::Back(Some(u)) = self else {
+        let Self::Vjp(Some(u)) = self else {
             return outputs;
         };
         let terms = u.iter().zip(outputs).filter(|(u, _)| **u != 0.0);

@@ -1,8 +1,8 @@
 //! Carrying shadows through a step whose rule is drafted.
 
 use super::Direction;
-use super::draft::rules::{self, Ledger};
-use super::draft::{self, Block, Care, Draft};
+use super::draft::rules::{self, DerivativeStore};
+use super::draft::{self, Care, Draft, DraftMatrix};
 use super::shadows::Shadows;
 use crate::ir::loops::Loop;
 use crate::ir::{Allowance, Grid, Program, Step, View, Write};
@@ -15,24 +15,24 @@ struct Shadowed<'d> {
 }
 
 impl<'d> Shadowed<'d> {
-    fn shadow(&self, of: Block) -> Option<Block<'d>> {
+    fn shadow(&self, of: DraftMatrix) -> Option<DraftMatrix<'d>> {
         let view = View::around(of.grid);
         let start = self.shadows.of(&view).filter(|_| of.active)?.start;
         let varies = self.shadows.varies(view.span());
-        Some(self.draft.block(Grid { start, ..of.grid }, varies))
+        Some(self.draft.matrix(Grid { start, ..of.grid }, varies))
     }
 }
 
-impl<'d> Ledger<'d> for Shadowed<'d> {
-    fn get(&mut self, of: Block) -> Option<Block<'d>> {
+impl<'d> DerivativeStore<'d> for Shadowed<'d> {
+    fn get(&mut self, of: DraftMatrix) -> Option<DraftMatrix<'d>> {
         self.shadow(of)
     }
 
-    fn wants(&self, of: Block) -> bool {
+    fn wants(&self, of: DraftMatrix) -> bool {
         self.shadow(of).is_some()
     }
 
-    fn add(&mut self, of: Block, term: Block<'d>) {
+    fn add(&mut self, of: DraftMatrix, term: DraftMatrix<'d>) {
         if let Some(shadow) = self.shadow(of) {
             let sum = shadow.input().view.written(Write::Add);
             (self.draft).push(Step::operation(Op::Copy, vec![term.input()], sum));
@@ -64,11 +64,11 @@ pub(super) fn carry(
     let taken = std::mem::replace(program, Program::taking(&[]));
     // Whoever compiles a program checks its size before it takes any memory for values.
     let draft = Draft::new(taken, Care::Plain, Allowance::UNLIMITED);
-    let mut ledger = Shadowed {
+    let mut derivatives = Shadowed {
         draft: &draft,
         shadows,
     };
-    rules::carry(&draft, step, direction, &mut ledger)?;
+    rules::carry(&draft, step, direction, &mut derivatives)?;
     *program = draft.finish_with_arrays()?.0;
     Ok(())
 }

@@ -10,8 +10,8 @@ use crate::op::custom::VectorPrimitive;
 use crate::op::structure::{Inspect, Quality};
 use crate::op::{Op, Partial};
 use crate::trace::Real;
+use crate::trace::current::fail;
 use crate::trace::real::{Lifted, Primitives};
-use crate::trace::recorder::fail;
 
 /// A value and its derivative along one direction: x + tε with ε² = 0.
 ///

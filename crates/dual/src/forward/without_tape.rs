@@ -7,14 +7,14 @@ use crate::special::{attempt, direction, largest_of, moved, sizes_of};
 use crate::trace::Real;
 
 /// A value, with its gradient and its Hessian as far as they were asked for.
-pub(crate) type Jet<T> = (T, [Vec<T>; 2]);
+pub(crate) type Expansion<T> = (T, [Vec<T>; 2]);
 
 /// The derivative of this order. `jet` takes a point and the highest order wanted.
 #[inline]
 pub(crate) fn derivative<T: Real>(
     x: &[T],
     order: usize,
-    mut jet: impl FnMut(&[T], usize) -> Jet<T>,
+    mut jet: impl FnMut(&[T], usize) -> Expansion<T>,
 ) -> Vec<T> {
     let (mut own, signs) = match T::IS_PLAIN {
         true => signs::watch(|| jet(x, order)),
@@ -30,9 +30,9 @@ pub(crate) fn derivative<T: Real>(
 fn mend<T: Real>(
     x: &[T],
     order: usize,
-    own: &mut Jet<T>,
+    own: &mut Expansion<T>,
     signs: Signs,
-    jet: &mut dyn FnMut(&[T], usize) -> Jet<T>,
+    jet: &mut dyn FnMut(&[T], usize) -> Expansion<T>,
 ) {
     let plain =
         |entries: &[T]| -> Vec<f64> { entries.iter().map(|&entry| T::peek(entry)).collect() };
@@ -47,7 +47,8 @@ fn mend<T: Real>(
     };
     let mut must_exist = false;
     for order in (1..=order).filter(|_| signs.has_ties) {
-        let sample = |jet: &Jet<T>| Sample::new(plain(&jet.1[order - 1]), vec![T::peek(jet.0)]);
+        let sample =
+            |jet: &Expansion<T>| Sample::new(plain(&jet.1[order - 1]), vec![T::peek(jet.0)]);
         let ladder = Ladder {
             own: &sample(own),
             epsilon,

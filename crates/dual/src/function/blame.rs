@@ -4,7 +4,7 @@ use super::Precision;
 use crate::derive::Request;
 use crate::derive::masks::Masks;
 use crate::interpret::masked;
-use crate::ir::stretch::Instruction;
+use crate::ir::block::Instruction;
 use crate::ir::terms::{self, Piece};
 use crate::ir::{Kind, Program};
 use crate::math::Error;
@@ -54,8 +54,8 @@ fn name(op: Op) -> String {
         Op::Pow | Op::PowFixed => "powf".into(),
         Op::Copy => "sum".into(),
         Op::Ln1p => "ln_1p".into(),
-        Op::Accrue => "add".into(),
-        Op::Deduct => "sub".into(),
+        Op::CompensatedAdd => "add".into(),
+        Op::CompensatedSub => "sub".into(),
         Op::LogAddExp | Op::Gap => "logsumexp".into(),
         Op::AtLeast | Op::AtMost => "clamp".into(),
         Op::Keep => "select".into(),
@@ -101,7 +101,7 @@ impl<T: Precision> Inquiry<'_, T> {
     /// direction `v` may be zero.
     pub fn blame_derivative(&self, order: usize, v: &[T]) -> Result<Option<Culprit>, Error> {
         let masks = Masks::new(self.program, self.values);
-        let layers = masked(&masks, self.program, self.values, Request::Forward(v))?;
+        let layers = masked(&masks, self.program, self.values, Request::Jvp(v))?;
         let (mut first, mut steepest) = (None, (0.0, None));
         let outputs = self.program.outputs().slots();
         terms::trace_back(self.program, outputs, |piece, is_marked| {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::derive::{self, Matrix, Request};
+use crate::derive::{self, CurvatureMatrix, Request};
 use crate::interpret::Executable;
 use crate::ir::body::Body;
 use crate::ir::{Kind, MOVABLE, Pattern, Program, Slot, Step, View, Write, terms};
@@ -50,8 +50,8 @@ impl Progress {
 pub(super) enum Goal {
     Values,
     Slopes,
-    Forward,
-    Back,
+    Jvp,
+    Vjp,
     Hessian,
     GaussNewton,
 }
@@ -59,10 +59,10 @@ pub(super) enum Goal {
 impl Goal {
     pub fn of<T>(request: Request<T>) -> Self {
         match request {
-            Request::Forward(_) => Self::Forward,
-            Request::Back(_) => Self::Back,
-            Request::Curvature(Matrix::Hessian, _) => Self::Hessian,
-            Request::Curvature(Matrix::GaussNewton, _) => Self::GaussNewton,
+            Request::Jvp(_) => Self::Jvp,
+            Request::Vjp(_) => Self::Vjp,
+            Request::Curvature(CurvatureMatrix::Hessian, _) => Self::Hessian,
+            Request::Curvature(CurvatureMatrix::GaussNewton, _) => Self::GaussNewton,
         }
     }
 }
@@ -172,7 +172,7 @@ impl Compiled {
     pub fn start(&self, goal: Goal, progress: Progress) -> Progress {
         let is_lasting = match goal {
             Goal::Hessian | Goal::GaussNewton => self.keeps_adjoints,
-            _ => goal != Goal::Forward,
+            _ => goal != Goal::Jvp,
         };
         if is_lasting {
             progress
@@ -184,7 +184,7 @@ impl Compiled {
     /// Whether a run leaves only the [answers](Progress::Answers).
     #[inline]
     pub fn is_fused(&self, goal: Goal, start: Progress) -> bool {
-        self.fusion.is_on && (goal, start) == (Goal::Back, Progress::Inputs)
+        self.fusion.is_on && (goal, start) == (Goal::Vjp, Progress::Inputs)
     }
 
     /// Hears that a derivative is about to be taken, and whether it is the gradient.
@@ -199,7 +199,7 @@ impl Compiled {
             };
             if fusion.is_on != (fusion.lone_gradients >= LONE_GRADIENTS) {
                 fusion.is_on ^= true;
-                let own = &mut self.executables[Goal::Back as usize][Progress::Inputs.index()];
+                let own = &mut self.executables[Goal::Vjp as usize][Progress::Inputs.index()];
                 std::mem::swap(own, &mut fusion.other);
             }
         }
@@ -216,8 +216,8 @@ impl Compiled {
             self.keeps_adjoints = true;
             self.fusion.other = None;
             let has_shared_slots = |back: &Program| back.movable_end > MOVABLE;
-            self.programs[Goal::Back as usize].take_if(|back| has_shared_slots(back));
-            self.executables[Goal::Back as usize] = Default::default();
+            self.programs[Goal::Vjp as usize].take_if(|back| has_shared_slots(back));
+            self.executables[Goal::Vjp as usize] = Default::default();
         }
         let ceiling = self.bytes().saturating_add(room);
         if !self.derive(goal, ceiling)? {
@@ -249,7 +249,7 @@ impl Compiled {
         let known = match start {
             Progress::Values => slots_of(Goal::Values),
             Progress::Slopes => slots_of(Goal::Slopes),
-            Progress::Gradient => slots_of(Goal::Back),
+            Progress::Gradient => slots_of(Goal::Vjp),
             _ => 0,
         };
         let settled = slots_of(if goal == Goal::Values {
@@ -257,9 +257,9 @@ impl Compiled {
         } else {
             Goal::Slopes
         });
-        let keeps_gradient = self.keeps_adjoints && matches!(goal, Goal::Back | Goal::Hessian);
+        let keeps_gradient = self.keeps_adjoints && matches!(goal, Goal::Vjp | Goal::Hessian);
         let lasting = if keeps_gradient {
-            slots_of(Goal::Back)
+            slots_of(Goal::Vjp)
         } else {
             settled
         };
@@ -284,7 +284,7 @@ impl Compiled {
                 .for_each(|by_start| by_start[Progress::Values.index()] = None);
         }
         // Nothing derives from these. One that has many instructions stays, so that its slices share them.
-        if matches!(goal, Goal::Forward | Goal::Hessian | Goal::GaussNewton) {
+        if matches!(goal, Goal::Jvp | Goal::Hessian | Goal::GaussNewton) {
             self.programs[goal as usize]
                 .take_if(|program| terms::count(program).0 < 16 * program.steps.len());
         }
@@ -295,17 +295,17 @@ impl Compiled {
         let source = match goal {
             _ if self.programs[goal as usize].is_some() => return Ok(true),
             Goal::Values | Goal::Slopes => Goal::Values,
-            Goal::Forward | Goal::Back => Goal::Slopes,
-            Goal::Hessian | Goal::GaussNewton => Goal::Back,
+            Goal::Jvp | Goal::Vjp => Goal::Slopes,
+            Goal::Hessian | Goal::GaussNewton => Goal::Vjp,
         };
         if !self.derive(source, ceiling)? || self.bytes().saturating_mul(1 + GROWTH) > ceiling {
             return Ok(false);
         }
         let source = self.made(source);
         let program = match goal {
-            Goal::Values | Goal::Slopes => derive::keep_slopes(source)?,
-            Goal::Back => derive::transpose(source, self.keeps_adjoints)?,
-            Goal::Forward | Goal::Hessian => derive::linearize(source, |_| 0)?,
+            Goal::Values | Goal::Slopes => derive::save_partials(source)?,
+            Goal::Vjp => derive::transpose(source, self.keeps_adjoints)?,
+            Goal::Jvp | Goal::Hessian => derive::linearize(source, |_| 0)?,
             Goal::GaussNewton => {
                 let primal = self.made(Goal::Slopes).slots;
                 let carries_adjoints = |step: &Step| {

@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 
 use super::Precision;
 use super::engine::Engine;
-use crate::derive::{Matrix, Request};
+use crate::derive::{CurvatureMatrix, Request};
 use crate::math::Error;
 
 const MOST_ENTRIES: usize = 1 << 30;
@@ -54,7 +54,7 @@ impl<T: Precision> Engine<'_, T> {
         if rows < columns {
             for (row, value) in values.iter().enumerate() {
                 unit[row] = T::one();
-                self.derive(Request::Back(Some(&unit)), x, &mut line)?;
+                self.derive(Request::Vjp(Some(&unit)), x, &mut line)?;
                 unit[row] = T::zero();
                 if take(&[*value], &line).is_break() {
                     break;
@@ -68,7 +68,7 @@ impl<T: Precision> Engine<'_, T> {
         for (first, values) in (0..).step_by(height).zip(values.chunks(height)) {
             for column in 0..columns {
                 unit[column] = T::one();
-                self.derive(Request::Forward(&unit), x, &mut line)?;
+                self.derive(Request::Jvp(&unit), x, &mut line)?;
                 unit[column] = T::zero();
                 for (row, &entry) in block.chunks_mut(columns).zip(&line[first..]) {
                     row[column] = entry;
@@ -101,11 +101,13 @@ impl<T: Precision> Engine<'_, T> {
         for line in 0..lines {
             unit[line] = T::one();
             match product {
-                Product::Forward => self.derive(Request::Forward(&unit), x, &mut result)?,
-                Product::Transposed => self.derive(Request::Back(Some(&unit)), x, &mut result)?,
-                Product::Hessian => {
-                    self.derive(Request::Curvature(Matrix::Hessian, &unit), x, &mut result)?
-                }
+                Product::Forward => self.derive(Request::Jvp(&unit), x, &mut result)?,
+                Product::Transposed => self.derive(Request::Vjp(Some(&unit)), x, &mut result)?,
+                Product::Hessian => self.derive(
+                    Request::Curvature(CurvatureMatrix::Hessian, &unit),
+                    x,
+                    &mut result,
+                )?,
             }
             unit[line] = T::zero();
             result

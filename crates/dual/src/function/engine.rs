@@ -7,7 +7,7 @@ use super::compiled::Goal;
 use super::runner::Arguments;
 use super::special::Surroundings;
 use super::tapes::{Closure, Settings, Tapes};
-use crate::derive::{Matrix, Request};
+use crate::derive::{CurvatureMatrix, Request};
 use crate::math::Error;
 use crate::math::error::expect_length;
 
@@ -165,29 +165,31 @@ impl<'a, T: Precision> Engine<'a, T> {
     /// The derivative of the path that the closure takes at x. It is taken in plain arithmetic, and
     /// only if that is not finite, again with masks.
     pub fn on_path(&mut self, request: Request<T>, x: &[T], out: &mut [T]) -> Result<(), Error> {
-        if matches!(request, Request::Curvature(Matrix::GaussNewton, _)) && self.split.is_none() {
+        if matches!(request, Request::Curvature(CurvatureMatrix::GaussNewton, _))
+            && self.split.is_none()
+        {
             return Err(Error::NotComposed);
         }
-        if let Request::Forward(v) | Request::Curvature(_, v) = request {
+        if let Request::Jvp(v) | Request::Curvature(_, v) = request {
             expect_length("v", v.len(), x.len())?;
         }
-        if !matches!(request, Request::Forward(_)) {
+        if !matches!(request, Request::Jvp(_)) {
             expect_length("out", out.len(), x.len())?;
         }
         let at = arguments(x, &self.data)?;
         let is_run = match request {
             // Only the path knows how many outputs there are to weigh.
-            Request::Back(Some(u)) => {
+            Request::Vjp(Some(u)) => {
                 self.tapes.go_to(at, Goal::Slopes, None)?;
                 expect_length("u", u.len(), self.tapes.outputs().len())?;
                 false
             }
-            Request::Back(None) => self.tapes.go_to(at, Goal::Back, None)?,
+            Request::Vjp(None) => self.tapes.go_to(at, Goal::Vjp, None)?,
             _ => self
                 .tapes
                 .go_to(at, Goal::of(request), Some(request.vector()))?,
         };
-        if let Request::Forward(_) = request {
+        if let Request::Jvp(_) = request {
             expect_length("out", out.len(), self.tapes.outputs().len())?;
         }
         if self.undifferentiated.take() == Some(self.tapes.visit) {

@@ -6,11 +6,11 @@ use std::panic::Location;
 use super::Precision;
 use super::blame::Inquiry;
 use super::engine::{Engine, arguments};
-use crate::derive::{Matrix, Request};
+use crate::derive::{CurvatureMatrix, Request};
 use crate::interpret::{Extent, Halt, Machine};
 use crate::math::Error;
 use crate::special::irregular;
-use crate::trace::recorder::Tracer;
+use crate::trace::current::Tracer;
 
 /// The operation that first made a value or derivative infinite or NaN.
 ///
@@ -140,9 +140,9 @@ impl<T: Precision> Engine<'_, T> {
         }
         let (v, u) = (mixture(x.len()), mixture(values.len()));
         let requests = [
-            (1, Request::Back(Some(&u)), x.len()),
-            (1, Request::Forward(&v), values.len()),
-            (2, Request::Curvature(Matrix::Hessian, &v), x.len()),
+            (1, Request::Vjp(Some(&u)), x.len()),
+            (1, Request::Jvp(&v), values.len()),
+            (2, Request::Curvature(CurvatureMatrix::Hessian, &v), x.len()),
         ];
         for (order, request, len) in requests
             .into_iter()

@@ -59,7 +59,7 @@ pub enum Planning {
 /// # Panics
 /// Outside a closure being recorded.
 pub fn fail(error: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> ! {
-    crate::trace::recorder::fail(crate::math::Error::Closure(error.into()))
+    crate::trace::current::fail(crate::math::Error::Closure(error.into()))
 }
 
 /// The settings and housekeeping that both kinds of function have.

@@ -5,7 +5,7 @@ use super::sparse::{Order, SparseMatrix};
 use crate::derive::Request;
 use crate::math::Error;
 use crate::trace::Real;
-use crate::trace::recording::Recordable;
+use crate::trace::recorder::Recordable;
 
 /// A format that a [`Function`](crate::Function) can compute in: `f64` or `f32`. Sealed.
 pub trait Precision: Real + Recordable + Precompiled {

@@ -57,7 +57,7 @@ impl<T: Precision> Tapes<'_, T> {
             return Err(self.left(at).exceeded());
         }
         self.tapes.retain(|tape| !tape.is_rolled());
-        (self.progress, self.follows_loops) = (Progress::Nothing, false);
+        (self.progress, self.rerolls_online) = (Progress::Nothing, false);
         self.record(at)
     }
 }

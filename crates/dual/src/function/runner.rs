@@ -9,7 +9,7 @@ use crate::interpret::{Executable, Extent, Halt, Machine, Stream};
 use crate::ir::Allowance;
 use crate::kernel::loops::{copy_checked, copy_slice};
 use crate::math::Error;
-use crate::optimize::group::bytes_to_group;
+use crate::optimize::slp::bytes_to_vectorize;
 
 /// The limit leaves out this much, and this many copies of the inputs and data.
 const SUNDRY_BYTES: usize = 1 << 14;
@@ -90,15 +90,15 @@ impl<T: Precision> Tapes<'_, T> {
     pub(super) fn plan(&mut self, at: Arguments<T>, is_forced: bool) {
         (self.stream, self.machine, self.progress) =
             (Stream::default(), Machine::default(), Progress::Nothing);
-        let can_roll = self.make_room(self.tapes[0].bytes_to_roll(), at);
-        let rolled = match self.tapes[0].roll(is_forced, can_roll) {
+        let can_reroll = self.make_room(self.tapes[0].bytes_to_reroll(), at);
+        let rolled = match self.tapes[0].reroll(is_forced, can_reroll) {
             Ok(rolled) => rolled,
             Err(passes) => return self.tapes[0].wait_for(passes),
         };
         let bytes = match &rolled {
-            Some(rolled) => rolled.bytes() + bytes_to_group(rolled),
+            Some(rolled) => rolled.bytes() + bytes_to_vectorize(rolled),
             None if self.tapes[0].is_rolled() => return,
-            None => bytes_to_group(self.tapes[0].recorded()),
+            None => bytes_to_vectorize(self.tapes[0].recorded()),
         };
         if self.make_room(bytes, at) {
             self.tapes[0].plan(rolled);
@@ -196,14 +196,14 @@ impl<T: Precision> Tapes<'_, T> {
         at: Arguments<T>,
         extent: Extent,
     ) -> Result<(), Halt> {
-        let has_own_seed = goal == Goal::Back && vector.is_some();
+        let has_own_seed = goal == Goal::Vjp && vector.is_some();
         if self.progress == Progress::Answers {
             self.progress = Progress::Data;
         }
         if let Some(compiled) = &mut self.tapes[0].compiled
             && !matches!(goal, Goal::Values | Goal::Slopes)
         {
-            compiled.note_derivative(goal == Goal::Back && !has_own_seed);
+            compiled.note_derivative(goal == Goal::Vjp && !has_own_seed);
         }
         let start = self.prepare(goal, at)?;
         self.load(at);
@@ -220,7 +220,7 @@ impl<T: Precision> Tapes<'_, T> {
             .executable(goal, start)
             .expect("it was just prepared");
         let arguments = &executable.program.arguments;
-        if matches!(goal, Goal::Back | Goal::Hessian | Goal::GaussNewton) && !has_own_seed {
+        if matches!(goal, Goal::Vjp | Goal::Hessian | Goal::GaussNewton) && !has_own_seed {
             self.machine.write(arguments[2].start, &[T::one()]);
         }
         if let (Some(vector), Some(span)) = (vector, arguments.last()) {
@@ -233,7 +233,7 @@ impl<T: Precision> Tapes<'_, T> {
             _ if compiled.is_fused(goal, start) && has_own_seed => Progress::Inputs,
             _ if compiled.is_fused(goal, start) => Progress::Answers,
             Goal::Values => Progress::Values,
-            Goal::Back | Goal::Hessian if !has_own_seed => Progress::Gradient,
+            Goal::Vjp | Goal::Hessian if !has_own_seed => Progress::Gradient,
             _ => Progress::Slopes,
         });
         Ok(())
@@ -249,8 +249,8 @@ impl<T: Precision> Tapes<'_, T> {
         at: Arguments<T>,
         out: &mut [T],
     ) -> Result<bool, Error> {
-        let (goal, is_gradient) = (Goal::of(request), matches!(request, Request::Back(None)));
-        if goal == Goal::Back && !is_gradient {
+        let (goal, is_gradient) = (Goal::of(request), matches!(request, Request::Vjp(None)));
+        if goal == Goal::Vjp && !is_gradient {
             self.progress = self.progress.min(Progress::Slopes);
         }
         let is_known = is_run || (is_gradient && self.progress.has_gradient());
@@ -282,7 +282,7 @@ impl<T: Precision> Tapes<'_, T> {
         if self.needs_care() || self.tapes[0].tier == Tier::Streamed {
             return Ok(None);
         }
-        if goal == Goal::Back {
+        if goal == Goal::Vjp {
             self.progress = self.progress.min(Progress::Slopes);
         }
         (self.advance(goal, Some(vector), at, Extent::Trusted)).map_err(Halt::into_error)?;
@@ -307,7 +307,7 @@ impl<T: Precision> Tapes<'_, T> {
         )?;
         let goal = Goal::of(request);
         tape.passes = tape.passes.saturating_add(1);
-        if matches!(request, Request::Back(None)) || goal == Goal::Hessian {
+        if matches!(request, Request::Vjp(None)) || goal == Goal::Hessian {
             self.progress = Progress::Gradient;
         }
         Ok(())

@@ -7,11 +7,11 @@ use super::engine::Engine;
 use super::explain::NonFinite;
 use super::sparse::{Order, SparseMatrix};
 use super::{Planning, Precision, common_methods, fail};
-use crate::derive::{Matrix, Request};
+use crate::derive::{CurvatureMatrix, Request};
 use crate::math::Error;
 use crate::trace::composite::squared_norm;
-use crate::trace::recorder::with_recording;
-use crate::trace::recording::Recording;
+use crate::trace::current::with_recorder;
+use crate::trace::recorder::Recorder;
 use crate::trace::{Array, Var};
 
 /// An objective written as a closure, with its exact gradient and second-order products.
@@ -200,7 +200,7 @@ impl<'a> Function<'a> {
         };
         let closure = move |x, data| {
             let outputs = model(x, data);
-            with_recording(Recording::cut);
+            with_recorder(Recorder::cut);
             vec![loss(&outputs, data)]
         };
         Self {
@@ -221,13 +221,13 @@ impl<'a, T: Precision> Function<'a, T> {
     /// The gradient at `x`.
     pub fn gradient(&mut self, x: &[T]) -> Result<Vec<T>, Error> {
         filled(x.len(), |out| {
-            self.engine.derive(Request::Back(None), x, out)
+            self.engine.derive(Request::Vjp(None), x, out)
         })
     }
 
     /// Writes the gradient at `x` to `out`, and returns f(x).
     pub fn gradient_into(&mut self, x: &[T], out: &mut [T]) -> Result<T, Error> {
-        self.engine.derive(Request::Back(None), x, out)?;
+        self.engine.derive(Request::Vjp(None), x, out)?;
         Ok(self.engine.first_output())
     }
 
@@ -239,7 +239,7 @@ impl<'a, T: Precision> Function<'a, T> {
     /// Writes the Hessian at `x` times `v` to `out`. The gradient at `x` is then free.
     pub fn hessian_product_into(&mut self, x: &[T], v: &[T], out: &mut [T]) -> Result<(), Error> {
         self.engine
-            .derive(Request::Curvature(Matrix::Hessian, v), x, out)
+            .derive(Request::Curvature(CurvatureMatrix::Hessian, v), x, out)
     }
 
     /// The Gauss-Newton matrix at `x` times `v`.
@@ -261,7 +261,7 @@ impl<'a, T: Precision> Function<'a, T> {
         out: &mut [T],
     ) -> Result<(), Error> {
         self.engine
-            .derive(Request::Curvature(Matrix::GaussNewton, v), x, out)
+            .derive(Request::Curvature(CurvatureMatrix::GaussNewton, v), x, out)
     }
 
     /// The dense Hessian at `x`, row by row.

@@ -8,7 +8,7 @@ use super::engine::{Engine, arguments};
 use super::runner::Vector;
 use crate::derive::draft::Segment;
 use crate::derive::sparsity::{Colouring, Pick, Sparsity, dependence, second_dependence};
-use crate::derive::{Direction, Matrix, Request};
+use crate::derive::{CurvatureMatrix, Direction, Request};
 use crate::math::Error;
 
 /// A matrix in compressed columns.
@@ -101,7 +101,7 @@ impl<T: Precision> Engine<'_, T> {
 
     /// That of the path at x, which keeps it.
     fn colouring(&mut self, order: Order, x: &[T]) -> Result<Arc<Colouring>, Error> {
-        self.tapes.follows_loops = false;
+        self.tapes.rerolls_online = false;
         self.go_to_slopes(x)?;
         self.tapes.unroll(arguments(x, &self.data)?)?;
         if let Some(known) = &self.tapes.tapes[0].colouring {
@@ -143,9 +143,9 @@ impl<T: Precision> Engine<'_, T> {
         let (mut seed, mut image) = (Vec::new(), Vec::new());
         for product in &colouring.products {
             let request = |seed| match (order, product.direction) {
-                (Order::Hessian, _) => Request::Curvature(Matrix::Hessian, seed),
-                (_, Direction::Forward) => Request::Forward(seed),
-                (_, Direction::Reverse) => Request::Back(Some(seed)),
+                (Order::Hessian, _) => Request::Curvature(CurvatureMatrix::Hessian, seed),
+                (_, Direction::Forward) => Request::Jvp(seed),
+                (_, Direction::Reverse) => Request::Vjp(Some(seed)),
             };
             let (ones, at) = (Vector::Ones(&product.seeds), arguments(x, &self.data)?);
             let quick = (self.tapes).product_in_place(Goal::of(request(&[])), ones, at)?;

@@ -3,9 +3,9 @@
 use super::Precision;
 use super::engine::{Engine, arguments};
 use super::runner::Arguments;
-use crate::derive::{Matrix, Request};
+use crate::derive::{CurvatureMatrix, Request};
 use crate::math::Error;
-use crate::special::ladder::{ACCURACY, Ladder, Sample, Verdict, are_smooth};
+use crate::special::ladder::{ACCURACY, Ladder, LimitVerdict, Sample, are_smooth};
 use crate::special::quotients::contradicts;
 use crate::special::ties::{Place, Scout, Site};
 use crate::special::{attempt, direction, irregular, largest_of, moved, sizes_of};
@@ -52,7 +52,7 @@ impl<'a, T: Precision> Engine<'a, T> {
     /// Corrects `out`, the path's own answer, if the path is thin at x.
     #[cold]
     pub fn mend(&mut self, request: Request<T>, x: &[T], out: &mut [T]) -> Result<(), Error> {
-        let is_hessian = matches!(request, Request::Curvature(Matrix::Hessian, _));
+        let is_hessian = matches!(request, Request::Curvature(CurvatureMatrix::Hessian, _));
         if self.tapes.tapes[0].is_rolled() {
             let needs_neighbours = self.tapes.tapes[0].trace.has_conversions
                 || (is_hessian && self.tapes.tally().has_near_miss);
@@ -147,7 +147,7 @@ impl<'a, T: Precision> Engine<'a, T> {
         let ample = (self.tapes.recorded().slots.saturating_mul(1 << 12)).max(1 << 28);
         settings.recording_limit = settings.recording_limit.min(ample);
         neighbour.follow(settings, self.data.as_deref());
-        neighbour.tapes.follows_loops = false;
+        neighbour.tapes.rerolls_online = false;
         self.surroundings.neighbour.insert(neighbour)
     }
 
@@ -159,8 +159,8 @@ impl<'a, T: Precision> Engine<'a, T> {
         if matches!(request, Request::Curvature(..)) {
             // Unless f has a kink, a second derivative that cannot be found is not the path's own.
             let mut gradient = vec![T::zero(); x.len()];
-            self.on_path(Request::Back(None), x, &mut gradient)?;
-            must_exist = are_smooth(&self.verdicts(Request::Back(None), x, &gradient, None));
+            self.on_path(Request::Vjp(None), x, &mut gradient)?;
+            must_exist = are_smooth(&self.verdicts(Request::Vjp(None), x, &gradient, None));
         }
         let verdicts = self.verdicts(request, x, out, None);
         let mut answers: Vec<_> = verdicts
@@ -168,13 +168,14 @@ impl<'a, T: Precision> Engine<'a, T> {
             .map(|verdict| verdict.replacement(must_exist))
             .collect();
         let recorded = self.tapes.recorded();
-        if verdicts.contains(&Verdict::Kink) && !recorded.can_fail() && !recorded.has_choices() {
+        if verdicts.contains(&LimitVerdict::Kink) && !recorded.can_fail() && !recorded.has_choices()
+        {
             // The kink may be an `abs` or `max` on the path, beside a shortcut that is smooth.
             let mut path = self.with_precision();
             path.tapes.hold_to(self.tapes.trace());
             let errors = self.verdicts(request, x, &vec![T::zero(); out.len()], Some(&mut path));
-            for index in (0..out.len()).filter(|&index| verdicts[index] == Verdict::Kink) {
-                if let Verdict::Limit { value, scale } = errors[index]
+            for index in (0..out.len()).filter(|&index| verdicts[index] == LimitVerdict::Kink) {
+                if let LimitVerdict::Limit { value, scale } = errors[index]
                     && value.abs() > ACCURACY[0] * scale.max(out[index].widen().abs())
                 {
                     answers[index] = Some(out[index].widen() + value);
@@ -195,7 +196,7 @@ impl<'a, T: Precision> Engine<'a, T> {
         x: &[T],
         own: &[T],
         mut path: Option<&mut Engine<'a, f64>>,
-    ) -> Vec<Verdict> {
+    ) -> Vec<LimitVerdict> {
         let (point, vector) = (widened(x), widened(request.vector()));
         let (request, count) = (request.with_vector(&vector), own.len());
         let outputs: Vec<f64> = self.tapes.outputs().map(T::widen).collect();
@@ -229,15 +230,15 @@ impl<'a, T: Precision> Engine<'a, T> {
         };
         let largest = |entries: &[f64]| largest_of(entries.iter().copied());
         let (order, reach) = match request {
-            Request::Forward(v) => (1, largest(v)),
-            Request::Back(_) => (1, 1.0),
+            Request::Jvp(v) => (1, largest(v)),
+            Request::Vjp(_) => (1, 1.0),
             Request::Curvature(_, v) => (2, largest(v)),
         };
         let ladder = Ladder {
             own: &own,
             epsilon: T::epsilon().widen(),
             accuracy: ACCURACY[order - 1],
-            moving: if matches!(request, Request::Forward(_)) {
+            moving: if matches!(request, Request::Jvp(_)) {
                 &[]
             } else {
                 &site.sizes
@@ -314,9 +315,9 @@ impl Engine<'_, f64> {
             self.on_path(request, x, &mut out)?;
             self.take_limits(request, x, &mut out).map(|()| out)
         };
-        let mut claimed = vec![along_line(Request::Forward(line), values.len())?];
+        let mut claimed = vec![along_line(Request::Jvp(line), values.len())?];
         if order == 2 {
-            let image = along_line(Request::Curvature(Matrix::Hessian, line), x.len())?;
+            let image = along_line(Request::Curvature(CurvatureMatrix::Hessian, line), x.len())?;
             claimed.push(vec![image.iter().zip(line).map(|(a, b)| a * b).sum()]);
         }
         let claimed: Vec<&[f64]> = claimed.iter().map(Vec::as_slice).collect();

@@ -8,15 +8,15 @@ use crate::derive::sparsity::Colouring;
 use crate::interpret::{Executable, WARM_RUNS};
 use crate::ir::{Program, terms};
 use crate::native;
-use crate::optimize::group::group;
 use crate::optimize::peel;
-use crate::optimize::roll::{Coverage, Followed, Survey, bytes_to_roll};
-use crate::trace::recording::Trace;
+use crate::optimize::reroll::{Coverage, ElidedLoops, FoundLoops, bytes_to_reroll};
+use crate::optimize::slp::vectorize;
+use crate::trace::recorder::Trace;
 
 /// What planning costs, in passes over one operation: for each that is grouped, for each that is
 /// rolled, for each in the body of a loop, and for any plan.
-const COST_TO_GROUP: usize = 64;
-const COST_TO_ROLL: usize = 12;
+const COST_TO_VECTORIZE: usize = 64;
+const COST_TO_REROLL: usize = 12;
 const COST_OF_A_BODY: usize = 1000;
 const COST_OF_A_PLAN: usize = 40_000;
 /// What recording an operation costs, in the same unit.
@@ -40,7 +40,7 @@ pub(super) enum Tier {
 pub(super) struct Tape {
     pub trace: Trace,
     /// The loops that the trace leaves out, until they are planned.
-    followed: Followed,
+    elided: ElidedLoops,
     /// How many operations it has, if the trace left some out. Such a tape is only a plan.
     pub rolled_operations: Option<usize>,
     pub tier: Tier,
@@ -54,7 +54,7 @@ pub(super) struct Tape {
 }
 
 impl Tape {
-    pub fn new(trace: Trace, followed: Followed) -> Self {
+    pub fn new(trace: Trace, elided: ElidedLoops) -> Self {
         let (scalars, array_terms) = terms::count(&trace.executable.program);
         let (tier, plannable) = match array_terms <= 2 * scalars + FEW_TERMS {
             true => (Tier::Streamed, scalars + array_terms),
@@ -62,8 +62,8 @@ impl Tape {
         };
         Self {
             trace,
-            rolled_operations: (followed.count() > 0).then(|| scalars + followed.operations()),
-            followed,
+            rolled_operations: (elided.count() > 0).then(|| scalars + elided.operations()),
+            elided,
             tier,
             compiled: None,
             colouring: None,
@@ -71,7 +71,7 @@ impl Tape {
             patience: Some(match plannable {
                 ..LEAST_WORTH_PLANNING => u32::MAX,
                 // At best, all of it rolls.
-                _ => COST_TO_GROUP.min(COST_TO_ROLL + COST_OF_A_PLAN / scalars.max(1)) as u32,
+                _ => COST_TO_VECTORIZE.min(COST_TO_REROLL + COST_OF_A_PLAN / scalars.max(1)) as u32,
             }),
         }
     }
@@ -106,7 +106,7 @@ impl Tape {
 
     pub fn bytes(&self) -> usize {
         self.recorded().bytes()
-            + self.followed.bytes()
+            + self.elided.bytes()
             + self.compiled.as_deref().map_or(0, Compiled::bytes)
             + self.colouring.as_deref().map_or(0, Colouring::bytes)
     }
@@ -131,35 +131,36 @@ impl Tape {
         least.max(self.passes as usize)
     }
 
-    pub fn bytes_to_roll(&self) -> usize {
-        bytes_to_roll(self.recorded(), &self.followed)
+    pub fn bytes_to_reroll(&self) -> usize {
+        bytes_to_reroll(self.recorded(), &self.elided)
     }
 
-    /// The recording with its loops rolled, if it has any and `can_roll`. Unless `is_forced`, it is
+    /// The recording with its loops rolled, if it has any and `can_reroll`. Unless `is_forced`, it is
     /// an error if the passes so far have cost less than planning would, and then says how many will
     /// have.
-    pub fn roll(&mut self, is_forced: bool, can_roll: bool) -> Result<Option<Program>, u32> {
-        let (recorded, mut followed) = (
+    pub fn reroll(&mut self, is_forced: bool, can_reroll: bool) -> Result<Option<Program>, u32> {
+        let (recorded, mut elided) = (
             &self.trace.executable.program,
-            std::mem::take(&mut self.followed),
+            std::mem::take(&mut self.elided),
         );
-        let (left_out, has_kernels) = (followed.operations(), native::is_available());
-        let survey = can_roll.then(|| Survey::of(recorded, &mut followed, has_kernels));
-        let passes = match survey.as_ref().map(Survey::coverage) {
+        let (left_out, has_kernels) = (elided.operations(), native::is_available());
+        let survey = can_reroll.then(|| FoundLoops::of(recorded, &mut elided, has_kernels));
+        let passes = match survey.as_ref().map(FoundLoops::coverage) {
             Some(Coverage {
                 rolled: rolled @ 1..,
                 bodies,
                 left,
             }) => {
-                let cost = COST_TO_GROUP * left + COST_TO_ROLL * rolled + COST_OF_A_BODY * bodies;
-                COST_TO_GROUP.min((cost + COST_OF_A_PLAN) / (rolled + left + left_out)) as u32
+                let cost =
+                    COST_TO_VECTORIZE * left + COST_TO_REROLL * rolled + COST_OF_A_BODY * bodies;
+                COST_TO_VECTORIZE.min((cost + COST_OF_A_PLAN) / (rolled + left + left_out)) as u32
             }
-            _ => COST_TO_GROUP as u32,
+            _ => COST_TO_VECTORIZE as u32,
         };
         // A second survey would cost more than waiting a little saves, and a second recording more still.
         let spared = if left_out > 0 { COST_TO_RECORD } else { 0 };
-        match is_forced || self.passes.saturating_add(COST_TO_ROLL as u32 + spared) >= passes {
-            true => Ok(survey.and_then(Survey::roll)),
+        match is_forced || self.passes.saturating_add(COST_TO_REROLL as u32 + spared) >= passes {
+            true => Ok(survey.and_then(FoundLoops::reroll)),
             false => Err(passes),
         }
     }
@@ -174,7 +175,7 @@ impl Tape {
             let (inputs, data) = (self.recorded().inputs(), self.recorded().data());
             self.trace.executable = Executable::new(Program::new(inputs.len(), data.len()));
         }
-        let grouped = group(rolled.as_ref().unwrap_or(self.recorded()));
+        let grouped = vectorize(rolled.as_ref().unwrap_or(self.recorded()));
         drop(rolled);
         (self.compiled, self.tier) = (
             Some(Box::new(Compiled::new(peel(grouped), true))),

@@ -11,9 +11,9 @@ use crate::ir::{Allowance, Program};
 use crate::kernel::loops::same_bits;
 use crate::math::Error;
 use crate::op::Tally;
-use crate::optimize::roll::Followed;
-use crate::trace::recorder::{record, with_recording};
-use crate::trace::recording::{Recording, Trace};
+use crate::optimize::reroll::ElidedLoops;
+use crate::trace::current::{record, with_recorder};
+use crate::trace::recorder::{Recorder, Trace};
 use crate::trace::{Array, Var};
 
 /// A closure from inputs and data to outputs.
@@ -46,7 +46,7 @@ pub(super) struct Tapes<'a, T> {
     pub recordings: u64,
     /// Whether a recording may leave out the trips of very long loops. It stops once some call has
     /// needed them all.
-    pub follows_loops: bool,
+    pub rerolls_online: bool,
     /// Changes whenever the point or the data does.
     pub visit: u64,
     /// It is lowered before any work that spoils what it vouches for, so that an error or a panic
@@ -64,7 +64,7 @@ impl<'a, T: Precision> Tapes<'a, T> {
             closure,
             settings,
             recordings: 0,
-            follows_loops: true,
+            rerolls_online: true,
             visit: 0,
             progress: Progress::Nothing,
             tapes: Vec::new(),
@@ -76,7 +76,7 @@ impl<'a, T: Precision> Tapes<'a, T> {
 
     pub fn forget(&mut self) {
         self.tapes.clear();
-        (self.progress, self.follows_loops) = (Progress::Nothing, true);
+        (self.progress, self.rerolls_online) = (Progress::Nothing, true);
     }
 
     pub fn forget_data(&mut self) {
@@ -120,7 +120,7 @@ impl<'a, T: Precision> Tapes<'a, T> {
     pub fn hold_to(&mut self, path: &Trace) {
         self.forget();
         self.tapes
-            .push(Tape::new(path.clone(), Followed::default()));
+            .push(Tape::new(path.clone(), ElidedLoops::default()));
         self.tapes[0].forgo_planning();
         self.extent = Extent::Trusted;
     }
@@ -232,29 +232,29 @@ impl<'a, T: Precision> Tapes<'a, T> {
             bytes,
             limit: self.settings.recording_limit,
         };
-        let mut recording =
-            Recording::new(std::mem::take(&mut self.machine), at.x, at.data, allowance)?;
-        recording.trace.locations = self.settings.keeps_locations.then(Vec::new);
-        if self.follows_loops && self.settings.planning != Planning::Never {
-            recording.following.start();
+        let mut recorder =
+            Recorder::new(std::mem::take(&mut self.machine), at.x, at.data, allowance)?;
+        recorder.trace.locations = self.settings.keeps_locations.then(Vec::new);
+        if self.rerolls_online && self.settings.planning != Planning::Never {
+            recorder.rerolling.start();
         }
         if let Some(last) = self.tapes.first() {
-            recording.tables.others.clone_from(&last.trace.tables);
+            recorder.tables.others.clone_from(&last.trace.tables);
         }
-        let (inputs, data) = Array::arguments(&recording);
-        let recording = record(recording, || {
+        let (inputs, data) = Array::arguments(&recorder);
+        let recorder = record(recorder, || {
             let outputs = (self.closure)(inputs, data);
-            with_recording(|recording| recording.finish(&outputs));
+            with_recorder(|recorder| recorder.finish(&outputs));
         });
-        if recording.following.is_void {
-            drop(recording);
-            self.follows_loops = false;
+        if recorder.rerolling.is_void {
+            drop(recorder);
+            self.rerolls_online = false;
             return self.run_closure(at);
         }
-        if let Some(error) = recording.failure {
+        if let Some(error) = recorder.failure {
             return Err(error);
         }
-        self.machine = T::restore(recording.machine).expect("a recording keeps its precision");
-        Ok(Tape::new(recording.trace, recording.following.followed))
+        self.machine = T::restore(recorder.machine).expect("a recording keeps its precision");
+        Ok(Tape::new(recorder.trace, recorder.rerolling.elided))
     }
 }

@@ -2,12 +2,12 @@
 
 use super::compiled::{Compiled, Goal, Progress};
 use super::scalar::Function;
-use crate::derive::{keep_slopes, linearize, transpose};
+use crate::derive::{linearize, save_partials, transpose};
 use crate::forward::dual::Dual;
 use crate::interpret::{Executable, Extent, Machine};
 use crate::ir::{Kind, Program, Write};
-use crate::optimize::group::group;
-use crate::optimize::roll::{Followed, Survey};
+use crate::optimize::reroll::{ElidedLoops, FoundLoops};
+use crate::optimize::slp::vectorize;
 use crate::optimize::{clear_sums, share_buffers};
 use crate::trace::composite::logsumexp;
 use crate::trace::{Array, Real, Var};
@@ -44,11 +44,11 @@ fn the_manual_shows_the_programs_that_run() {
         "/../../docs/architecture.md"
     ));
     let manual = manual.unwrap().replace("\r\n", "\n");
-    let loops = group(&traced(waves, &[0.5; 100]));
+    let loops = vectorize(&traced(waves, &[0.5; 100]));
     for program in [
         traced(waves, &[0.5; 2]),
         loops.clone(),
-        compiled(loops, Goal::Back),
+        compiled(loops, Goal::Vjp),
     ] {
         assert!(
             manual.contains(&format!("```text\n{program}```")),
@@ -61,10 +61,10 @@ fn the_manual_shows_the_programs_that_run() {
 fn a_call_computes_only_what_it_needs() {
     let text = |goal| {
         let unused = |x: &[Var]| (Array::row(x).tanh(), waves(x)).1;
-        compiled(group(&traced(unused, &[0.5; 100])), goal).to_string()
+        compiled(vectorize(&traced(unused, &[0.5; 100])), goal).to_string()
     };
     assert!(!text(Goal::Values).contains("sin'a") && !text(Goal::Hessian).contains("tanh"));
-    assert!(text(Goal::Back).contains("sin'a(") && !text(Goal::Back).contains("sin'aa"));
+    assert!(text(Goal::Vjp).contains("sin'a(") && !text(Goal::Vjp).contains("sin'aa"));
     assert!(text(Goal::Hessian).contains("sin'aa"));
 }
 
@@ -78,10 +78,10 @@ fn a_loop_rolls_into_maps_around_its_state() {
         }
         total
     };
-    let (recorded, mut followed) = (traced(filter, &[0.5; 500]), Followed::default());
-    let survey = Survey::of(&recorded, &mut followed, true);
+    let (recorded, mut elided) = (traced(filter, &[0.5; 500]), ElidedLoops::default());
+    let survey = FoundLoops::of(&recorded, &mut elided, true);
     assert!(survey.coverage().left <= 10);
-    let steps = survey.roll().unwrap().steps;
+    let steps = survey.reroll().unwrap().steps;
     let texts = steps
         .iter()
         .filter(|step| !matches!(step.kind, Kind::Scalars(_)));
@@ -91,7 +91,7 @@ fn a_loop_rolls_into_maps_around_its_state() {
     assert!(parts.len() == 3 && parts[0].contains("Exp") && parts[2].contains("Ln"));
     assert!(parts[1].starts_with("Loop") && !parts[1].contains("Exp") && !parts[1].contains("Ln"));
     assert_eq!(
-        Survey::of(&recorded, &mut followed, false)
+        FoundLoops::of(&recorded, &mut elided, false)
             .coverage()
             .rolled,
         0
@@ -107,7 +107,7 @@ fn the_adjoints_of_a_deep_chain_share_two_buffers() {
             .sum()
     };
     let recorded = traced(deep, &[0.5; 256]);
-    let growth = compiled(recorded.clone(), Goal::Back).slots - recorded.slots;
+    let growth = compiled(recorded.clone(), Goal::Vjp).slots - recorded.slots;
     // The third is the gradient itself.
     assert!((3 * 256..4 * 256).contains(&growth), "{growth}");
 }
@@ -142,7 +142,7 @@ fn the_verifier_names_what_is_broken() {
         "step 0 reaches past the last slot with %5..8"
     );
     let as_kernel = |program: &mut Program| {
-        (program.steps[2].kind, program.steps[2].outputs[0].write) = (Kind::Peaks, Write::Add);
+        (program.steps[2].kind, program.steps[2].outputs[0].write) = (Kind::RowMaximum, Write::Add);
     };
     assert_eq!(broken(as_kernel), "step 2 needs dense views");
 }
@@ -211,8 +211,8 @@ fn transforms_compose_past_second_order() {
     };
 
     let recorded = traced(tangle, &x);
-    for program in [group(&recorded), recorded] {
-        let gradient = transpose(&keep_slopes(&program).unwrap(), true).unwrap();
+    for program in [vectorize(&recorded), recorded] {
+        let gradient = transpose(&save_partials(&program).unwrap(), true).unwrap();
         let hessian = linearize(&gradient, |_| 0).unwrap();
         assert_along_u(
             run(
@@ -229,7 +229,7 @@ fn transforms_compose_past_second_order() {
             results: gradient.results[1..].to_vec(),
             ..gradient
         };
-        let twice = transpose(&keep_slopes(&of_gradient).unwrap(), true).unwrap();
+        let twice = transpose(&save_partials(&of_gradient).unwrap(), true).unwrap();
         assert_along_u(run(twice.clone(), program.slots, &x, &[&[1.0], &v]), second);
         assert_along_u(
             run(

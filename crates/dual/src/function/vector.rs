@@ -101,7 +101,7 @@ impl<'a, T: Precision> VectorFunction<'a, T> {
 
     /// Writes J v to `out`.
     pub fn jacobian_product_into(&mut self, x: &[T], v: &[T], out: &mut [T]) -> Result<(), Error> {
-        self.engine.derive(Request::Forward(v), x, out)
+        self.engine.derive(Request::Jvp(v), x, out)
     }
 
     /// J' u, with an entry for each input.
@@ -116,7 +116,7 @@ impl<'a, T: Precision> VectorFunction<'a, T> {
         u: &[T],
         out: &mut [T],
     ) -> Result<(), Error> {
-        self.engine.derive(Request::Back(Some(u)), x, out)
+        self.engine.derive(Request::Vjp(Some(u)), x, out)
     }
 
     /// The dense Jacobian at `x`, with a row for each output.

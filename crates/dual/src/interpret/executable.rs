@@ -4,16 +4,16 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::lower::products::{Shape, SmallProduct};
-use super::lower::stretches::Stretches;
-use super::ready::{Form, Ready};
-use super::select::Signature;
-use super::tiled::Tiled;
+use super::lower::blocks::BlockKernels;
+use super::lower::products::{ProductShape, SmallProduct};
+use super::ready::{CompiledLoop, LoopSignature};
+use super::select::MapSignature;
+use super::tiled::CompiledMap;
 use super::tiles::stride;
 use crate::ir::loops::{Bodies, Loop};
 use crate::ir::recipe::Memo;
 use crate::ir::{Kind, Program, Step, View};
-use crate::optimize::group::group;
+use crate::optimize::slp::vectorize;
 use crate::optimize::{fuse, slice};
 
 /// So many of a program's bodies are compiled once it is warm. The rest wait until they pay.
@@ -24,7 +24,7 @@ const FAVOURED_BODIES: usize = 48;
 pub struct Executable {
     pub(crate) program: Program,
     pub(super) actions: Vec<Action>,
-    pub(super) stretches: Arc<Stretches>,
+    pub(super) blocks: Arc<BlockKernels>,
     pub(super) scratch: usize,
     /// The most running sums that a step keeps.
     pub(super) totals: usize,
@@ -33,12 +33,12 @@ pub struct Executable {
 #[derive(Clone, Debug)]
 pub(super) enum Action {
     Alone,
-    Tiles(Arc<Tiled>),
+    Tiles(Arc<CompiledMap>),
     Product(Arc<SmallProduct>),
-    Trips(Arc<Ready>),
+    Trips(Arc<CompiledLoop>),
     /// The residuals and the Jacobian of a root.
     #[cfg(feature = "linalg")]
-    Search([Arc<Ready>; 2]),
+    Search([Arc<CompiledLoop>; 2]),
     /// The first and the second of two stretches that run by turns.
     WithNext,
     WithPrevious,
@@ -47,20 +47,20 @@ pub(super) enum Action {
 /// What has been made ready so far, for the steps of one executable to share.
 #[derive(Default)]
 pub(crate) struct Selections {
-    maps: Memo<Signature, Arc<Tiled>>,
+    maps: Memo<MapSignature, Arc<CompiledMap>>,
     bodies: usize,
-    products: FxHashMap<Shape, Arc<SmallProduct>>,
+    products: FxHashMap<ProductShape, Arc<SmallProduct>>,
     /// By address, which each entry keeps taken.
-    loops: FxHashMap<(usize, Form), (Arc<Bodies>, Arc<Ready>)>,
+    loops: FxHashMap<(usize, LoopSignature), (Arc<Bodies>, Arc<CompiledLoop>)>,
 }
 
 impl Executable {
     pub(crate) fn new(mut program: Program) -> Self {
-        let stretches = Arc::new(Stretches::new(&program));
+        let blocks = Arc::new(BlockKernels::new(&program));
         let (steps, mut selections) = (std::mem::take(&mut program.steps), Selections::default());
         let mut executable = Self {
             program,
-            stretches,
+            blocks,
             actions: Vec::with_capacity(steps.len()),
             scratch: 0,
             totals: 0,
@@ -82,7 +82,7 @@ impl Executable {
 
     /// A recording made as quick as it can be, with its arguments where they were.
     pub(crate) fn planned(recorded: &Program) -> Self {
-        let program = fuse(group(recorded));
+        let program = fuse(vectorize(recorded));
         let results: Vec<_> = program.results.iter().map(View::span).collect();
         Self::new(slice(&program, 0, &results))
     }
@@ -102,9 +102,9 @@ impl Executable {
             Kind::Map(body) => {
                 let tiled = selections
                     .maps
-                    .get(body, Signature::of(step), |body, signature| {
+                    .get(body, MapSignature::of(step), |body, signature| {
                         selections.bodies += 1;
-                        Arc::new(Tiled::new(
+                        Arc::new(CompiledMap::new(
                             body,
                             signature,
                             selections.bodies <= FAVOURED_BODIES,
@@ -114,7 +114,7 @@ impl Executable {
                 self.require(tiled.tiles() * stride(step.lanes()), step.outputs.len());
                 Action::Tiles(tiled.clone())
             }
-            Kind::Matmul(grids) => match Shape::of(step, **grids) {
+            Kind::Matmul(grids) => match ProductShape::of(step, **grids) {
                 Some(shape) if selections.products.len() < FAVOURED_BODIES => {
                     let make = || Arc::new(SmallProduct::new(shape));
                     Action::Product(
@@ -138,11 +138,11 @@ impl Executable {
         self.actions.push(action);
     }
 
-    fn ready(&mut self, it: &Loop, selections: &mut Selections) -> Arc<Ready> {
+    fn ready(&mut self, it: &Loop, selections: &mut Selections) -> Arc<CompiledLoop> {
         let (_, ready) = (selections
             .loops
-            .entry((Arc::as_ptr(&it.bodies).addr(), Form::of(it))))
-        .or_insert_with(|| (it.bodies.clone(), Arc::new(Ready::new(it))));
+            .entry((Arc::as_ptr(&it.bodies).addr(), LoopSignature::of(it))))
+        .or_insert_with(|| (it.bodies.clone(), Arc::new(CompiledLoop::new(it))));
         self.require(ready.scratch, ready.totals);
         ready.clone()
     }

@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::lower::{WARM_RUNS, trips};
 use super::machine::load_constants;
 use super::pass::TILE;
-use super::ready::{Ready, Shortcut};
+use super::ready::{CompiledLoop, Shortcut};
 use super::{Frame, Halt};
 use crate::ir::Step;
 use crate::ir::loops::{Loop, Role};
@@ -23,7 +23,7 @@ pub(super) struct Running<'a, T> {
     pub frame: &'a Frame<'a, T>,
     pub step: &'a Step,
     pub it: &'a Loop,
-    pub ready: &'a Ready,
+    pub ready: &'a CompiledLoop,
 }
 
 #[inline(never)]
@@ -31,7 +31,7 @@ pub(super) fn run<T: Element>(
     frame: &Frame<T>,
     step: &Step,
     it: &Loop,
-    ready: &Ready,
+    ready: &CompiledLoop,
 ) -> Result<(), Halt> {
     // A derivative meets the ties of the value again, and must not count them.
     let unheard = Cell::new(Tally::default());

@@ -7,11 +7,11 @@ use super::lower::Workspace;
 use super::memory::Memory;
 use super::scalars::Bound;
 use super::{Backend, Executable, Frame, Halt, loops, scalars};
-use crate::ir::stretch::Instruction;
+use crate::ir::block::Instruction;
 use crate::ir::{Kind, Program, Step, Write};
 use crate::kernel::gemm::{Onto, multiply};
 use crate::kernel::loops::{accumulate, copy_slice, fill};
-use crate::kernel::{Cells, Element, custom, peaks};
+use crate::kernel::{Cells, Element, custom, softmax};
 use crate::math::{Error, Format};
 use crate::op::Tally;
 
@@ -181,7 +181,7 @@ fn run_steps<T: Element>(
     first: usize,
 ) -> Result<(), Halt> {
     let (steps, program) = (&executable.program.steps, &executable.program);
-    let kernels = executable.stretches.get::<T>(program, frame.runs);
+    let kernels = executable.blocks.get::<T>(program, frame.runs);
     for (index, (step, action)) in steps
         .iter()
         .zip(&executable.actions)
@@ -190,16 +190,16 @@ fn run_steps<T: Element>(
     {
         match (action, &step.kind) {
             (Action::Tiles(tiled), _) => tiled.run(frame, step, step.lanes())?,
-            (_, Kind::Scalars(stretch)) if !kernels.is_empty() => match &kernels[index] {
+            (_, Kind::Scalars(block)) if !kernels.is_empty() => match &kernels[index] {
                 Some(kernel) => kernel.run(frame)?,
-                None => scalars::run(frame, stretch)?,
+                None => scalars::run(frame, block)?,
             },
-            (Action::Alone, Kind::Scalars(stretch)) => scalars::run(frame, stretch)?,
+            (Action::Alone, Kind::Scalars(block)) => scalars::run(frame, block)?,
             (Action::Product(product), _) if product.run(frame, step) => {}
             (Action::Alone | Action::Product(_), _) => run_kernel(frame, step)?,
-            (Action::WithPrevious, Kind::Scalars(stretch)) => {
+            (Action::WithPrevious, Kind::Scalars(block)) => {
                 if let Kind::Scalars(previous) = &steps[index - 1].kind {
-                    scalars::run_together(frame, [previous, stretch])?;
+                    scalars::run_together(frame, [previous, block])?;
                 }
             }
             (Action::Trips(ready), Kind::Loop(it)) => loops::run(frame, step, it, ready)?,
@@ -229,10 +229,10 @@ fn run_kernel<T: Element>(frame: &Frame<T>, step: &Step) -> Result<(), Error> {
             let [a, b, out] = step.matrices(shapes);
             multiply((memory, out), (memory, a), (memory, b), onto);
         }
-        Kind::Peaks => {
-            peaks::row_maxima(input(0), output(0));
+        Kind::RowMaximum => {
+            softmax::row_maxima(input(0), output(0));
             if step.inputs.len() > 1 {
-                peaks::mark_classes(input(1), output(1))?;
+                softmax::mark_classes(input(1), output(1))?;
             }
         }
         Kind::Call(primitive, call) => {

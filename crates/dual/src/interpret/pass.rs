@@ -10,7 +10,7 @@ pub(super) const TILE: usize = 512;
 
 /// A vector with an entry for each lane of the tile.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Place {
+pub(super) enum TileRef {
     Scratch(u32),
     /// A dense operand of the step.
     Input(u32),
@@ -19,11 +19,11 @@ pub(super) enum Place {
 
 /// `scale * uniforms[0] * uniforms[1] * vectors[0] * vectors[1]`, in that order. Only the scale need be present.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Product {
+pub(super) struct Monomial {
     pub scale: f64,
     /// Inputs that are the same in every lane.
     pub uniforms: [Option<u32>; 2],
-    pub vectors: [Option<Place>; 2],
+    pub vectors: [Option<TileRef>; 2],
     /// Whether it may take on more factors in any order, and so round otherwise than it would alone.
     pub is_loose: bool,
 }
@@ -32,56 +32,56 @@ pub(super) struct Product {
 pub(super) enum Pass {
     /// The sum of two products, of which the first has the more vectors.
     Combine {
-        out: Place,
-        terms: [Product; 2],
+        out: TileRef,
+        terms: [Monomial; 2],
         is_added: bool,
     },
     /// The sum of a product over all lanes.
     Reduce {
         output: usize,
-        product: Product,
+        product: Monomial,
     },
     Gather {
-        out: Place,
+        out: TileRef,
         input: usize,
     },
     /// Adds a product of one vector to the slots of an output.
     Scatter {
         output: usize,
-        product: Product,
+        product: Monomial,
     },
     /// With `partial`, the formula's partial in a too.
     Evaluate {
         formula: Formula,
-        out: Place,
-        partial: Option<Place>,
-        operands: [Place; 4],
+        out: TileRef,
+        partial: Option<TileRef>,
+        operands: [TileRef; 4],
     },
     /// Tallies the ties of a comparison and tests its outcome, given that and its two sides.
     Check {
         op: Op,
         expected: Option<bool>,
-        places: [Place; 3],
+        places: [TileRef; 3],
     },
     /// Several passes in one loop of machine code, which reads and writes these places.
     Native {
-        segment: Arc<Segment>,
-        places: Vec<Place>,
+        segment: Arc<KernelCall>,
+        places: Vec<TileRef>,
     },
     /// The end of a `Reduce` whose partial sums a kernel has left at this place in the spare scratch.
     Total {
         output: usize,
-        product: Product,
+        product: Monomial,
         parts: usize,
     },
 }
 
 /// A kernel, and what it needs in the spare scratch.
 #[derive(Debug)]
-pub(super) struct Segment {
+pub(super) struct KernelCall {
     pub kernel: Kernel,
     /// The products whose uniform factors it reads, from this place on.
-    pub factors: Vec<Product>,
+    pub factors: Vec<Monomial>,
     pub first_factor: usize,
     /// Where each of its partial sums starts.
     pub sums: Vec<usize>,
@@ -97,7 +97,7 @@ pub(super) struct Passes {
     pub spare: usize,
 }
 
-impl Product {
+impl Monomial {
     /// Adding it changes no number.
     pub const NOTHING: Self = Self::literal(-0.0);
 
@@ -110,7 +110,7 @@ impl Product {
         }
     }
 
-    pub fn vector(place: Place) -> Self {
+    pub fn vector(place: TileRef) -> Self {
         Self {
             vectors: [Some(place), None],
             ..Self::literal(1.0)
@@ -148,7 +148,7 @@ impl Product {
 }
 
 impl Pass {
-    pub fn combine(out: Place, terms: [Product; 2], is_added: bool) -> Self {
+    pub fn combine(out: TileRef, terms: [Monomial; 2], is_added: bool) -> Self {
         Self::Combine {
             out,
             terms,
@@ -160,7 +160,7 @@ impl Pass {
     pub fn output(&self) -> Option<usize> {
         match *self {
             Self::Combine {
-                out: Place::Output(index),
+                out: TileRef::Output(index),
                 ..
             } => Some(index as usize),
             Self::Reduce { output, .. }
@@ -172,8 +172,8 @@ impl Pass {
 
     /// Visits the vectors that the pass reads, and then with `true` those that it writes. All of a
     /// kernel's count as read.
-    pub fn visit_places(&mut self, mut visit: impl FnMut(&mut Place, bool)) {
-        let mut read = |place: &mut Place| visit(place, false);
+    pub fn visit_places(&mut self, mut visit: impl FnMut(&mut TileRef, bool)) {
+        let mut read = |place: &mut TileRef| visit(place, false);
         let written = match self {
             Self::Combine { out, terms, .. } => {
                 let vectors = terms.iter_mut().flat_map(|term| &mut term.vectors);
@@ -203,7 +203,7 @@ impl Pass {
 
     fn visit_scratch(&mut self, mut visit: impl FnMut(&mut u32)) {
         self.visit_places(|place, _| {
-            if let Place::Scratch(index) = place {
+            if let TileRef::Scratch(index) = place {
                 visit(index);
             }
         });

@@ -8,7 +8,7 @@ use crate::ir::loops::{Loop, Offsets, Role};
 use crate::ir::{FEWEST_LANES, Kind, LINE, Program, Slot, View, terms};
 use crate::kernel::{Cells, Element};
 use crate::native::Kernel;
-use crate::optimize::flatten::can_flatten;
+use crate::optimize::if_convert::can_if_convert;
 
 /// A body stays scalar, so that its loop can be one kernel, unless each map of its plan would take
 /// the place of this many instructions.
@@ -16,8 +16,8 @@ const INSTRUCTIONS_A_MAP: usize = 64;
 
 /// The bodies of a loop, planned.
 #[derive(Debug)]
-pub(super) struct Ready {
-    pub bodies: Vec<Body>,
+pub(super) struct CompiledLoop {
+    pub bodies: Vec<CompiledBody>,
     pub shortcut: Shortcut,
     /// The scratch that holds the slots of all of them.
     pub slots: usize,
@@ -38,14 +38,14 @@ pub(super) enum Shortcut {
 
 /// All that making a loop ready depends on, besides its bodies.
 #[derive(PartialEq, Eq, Hash)]
-pub(super) struct Form {
+pub(super) struct LoopSignature {
     is_long: bool,
     is_reversed: bool,
     chooses: bool,
     roles: Vec<std::mem::Discriminant<Role>>,
 }
 
-impl Form {
+impl LoopSignature {
     pub fn of(it: &Loop) -> Self {
         let roles = it.inputs.iter().chain(&it.outputs);
         Self {
@@ -58,7 +58,7 @@ impl Form {
 }
 
 #[derive(Debug)]
-pub(super) struct Body {
+pub(super) struct CompiledBody {
     pub executable: Executable,
     start: usize,
     pub results: Vec<Vec<Slot>>,
@@ -76,7 +76,7 @@ fn count_maps(executable: &Executable) -> usize {
 fn plan(it: &Loop) -> (Vec<Executable>, Shortcut) {
     let programs = &it.bodies.programs;
     let mut plans: Vec<Executable> = programs.iter().map(Executable::planned).collect();
-    if !Form::of(it).is_long || !can_flatten(it) {
+    if !LoopSignature::of(it).is_long || !can_if_convert(it) {
         return (plans, Shortcut::None);
     }
     if it.states().next().is_none() {
@@ -98,26 +98,26 @@ fn plan(it: &Loop) -> (Vec<Executable>, Shortcut) {
     (plans, Shortcut::Kernel(Lazy::default()))
 }
 
-impl Ready {
+impl CompiledLoop {
     pub fn new(it: &Loop) -> Self {
         let ((plans, shortcut), mut slots) = (plan(it), 0);
         let place = |(executable, offsets): (Executable, Offsets)| {
             let start = slots;
             slots += executable.program.slots.next_multiple_of(LINE);
             let list = |view: &View| view.slots().map(|slot| slot as Slot).collect();
-            Body {
+            CompiledBody {
                 results: executable.program.results.iter().map(list).collect(),
                 executable,
                 start,
                 offsets,
             }
         };
-        let bodies: Vec<Body> = plans.into_iter().zip(it.offsets()).map(place).collect();
+        let bodies: Vec<CompiledBody> = plans.into_iter().zip(it.offsets()).map(place).collect();
         let (mut scratch, mut totals) = match &shortcut {
             Shortcut::Columns(columns) => (columns.scratch(), columns.totals()),
             _ => (0, 0),
         };
-        for Body { executable, .. } in &bodies {
+        for CompiledBody { executable, .. } in &bodies {
             (scratch, totals) = (
                 scratch.max(executable.scratch),
                 totals.max(executable.totals),

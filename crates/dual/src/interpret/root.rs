@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use super::ready::Ready;
+use super::ready::CompiledLoop;
 use super::{Frame, Halt};
 use crate::ir::Step;
 use crate::kernel::Element;
@@ -14,11 +14,11 @@ use crate::op::Tally;
 pub(super) fn run<T: Element>(
     frame: &Frame<T>,
     step: &Step,
-    [residuals, jacobian]: [&Ready; 2],
+    [residuals, jacobian]: [&CompiledLoop; 2],
 ) -> Result<(), Halt> {
     let [guess, active, passive] = [0, 1, 2].map(|it| &frame.memory[step.inputs[it].view.span()]);
     let unknowns = &frame.memory[step.outputs[0].view.span()];
-    let evaluate = |frame: &Frame<T>, ready: &Ready, u: &[f64], out: &mut [f64]| {
+    let evaluate = |frame: &Frame<T>, ready: &CompiledLoop, u: &[f64], out: &mut [f64]| {
         (unknowns.iter().zip(u)).for_each(|(slot, &entry)| slot.set(T::narrowed(entry)));
         ready.call(frame, &[unknowns, active, passive], out)
     };

@@ -45,7 +45,7 @@ impl<T: Backend> Routine<T> {
 }
 
 /// A loop that has run, with its bodies as they were recorded, so that all their values show.
-pub(crate) struct Trips<'a, T> {
+pub(crate) struct LoopReplay<'a, T> {
     pub step: &'a Step,
     pub it: &'a Loop,
     values: &'a [T],
@@ -54,17 +54,17 @@ pub(crate) struct Trips<'a, T> {
 }
 
 /// A number for each entry of a loop's state, by the index of its input. Other inputs have none.
-pub(crate) type State<N> = Vec<Vec<N>>;
+pub(crate) type LoopState<N> = Vec<Vec<N>>;
 
 /// A trip that has just run again.
 pub(crate) struct Trip<'a, T> {
     pub body: usize,
     pub routine: &'a Routine<T>,
     row: usize,
-    trips: &'a Trips<'a, T>,
+    trips: &'a LoopReplay<'a, T>,
 }
 
-impl<'a, T: Backend> Trips<'a, T> {
+impl<'a, T: Backend> LoopReplay<'a, T> {
     pub fn new(step: &'a Step, it: &'a Loop, values: &'a [T]) -> Self {
         Self {
             offsets: it.offsets(),
@@ -76,7 +76,7 @@ impl<'a, T: Backend> Trips<'a, T> {
     }
 
     /// The state, with `entry` of each slot of its inputs.
-    pub fn state<N>(&self, entry: impl Fn(usize, usize) -> N) -> State<N> {
+    pub fn state<N>(&self, entry: impl Fn(usize, usize) -> N) -> LoopState<N> {
         let of_input = |(index, role): (usize, &Role)| {
             let slots = self.step.inputs[index]
                 .view
@@ -87,12 +87,12 @@ impl<'a, T: Backend> Trips<'a, T> {
         self.it.inputs.iter().enumerate().map(of_input).collect()
     }
 
-    pub fn first_state(&self) -> State<T> {
+    pub fn first_state(&self) -> LoopState<T> {
         self.state(|_, slot| self.values[slot])
     }
 
     /// Runs a trip from the state before it, which becomes the state after.
-    pub fn run(&mut self, trip: usize, state: &mut State<T>) -> Result<Trip<'_, T>, Error> {
+    pub fn run(&mut self, trip: usize, state: &mut LoopState<T>) -> Result<Trip<'_, T>, Error> {
         let (step, it, row) = (self.step, self.it, self.it.row(trip));
         let choices = match it.chooses {
             true => step.outputs.get(it.outputs.len()).map(|it| &it.view),

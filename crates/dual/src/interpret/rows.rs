@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use super::loops::Running;
 use super::pass::TILE;
-use super::select::Signature;
-use super::tiled::Tiled;
+use super::select::MapSignature;
+use super::tiled::CompiledMap;
 use super::tiles::stride;
 use super::{Frame, shared};
 use crate::ir::loops::{Loop, Role};
@@ -13,14 +13,14 @@ use crate::ir::{Kind, LINE, Step, View, Write};
 use crate::kernel::loops::{accumulate, every};
 use crate::kernel::simd::prefetch;
 use crate::kernel::{Cells, Element};
-use crate::optimize::flatten::{Flat, Port, flatten};
+use crate::optimize::if_convert::{IfConverted, TripPort, if_convert};
 
 /// The map reads and writes a part of the scratch, where each entry of a row has a column.
 #[derive(Debug)]
 pub(super) struct Columns {
-    flat: Flat,
+    flat: IfConverted,
     step: Step,
-    tiled: Tiled,
+    tiled: CompiledMap,
     /// The first slots, which hold what is shared by the lanes or summed over them.
     pub singles: usize,
     slots: usize,
@@ -28,10 +28,10 @@ pub(super) struct Columns {
 
 impl Columns {
     pub fn new(it: &Loop) -> Self {
-        let flat = flatten(it);
-        let is_column = |roles: &[Role], port: &Port| match *port {
-            Port::Entry { operand, .. } => !matches!(roles[operand], Role::Shared),
-            _ => *port == Port::Choice,
+        let flat = if_convert(it);
+        let is_column = |roles: &[Role], port: &TripPort| match *port {
+            TripPort::Entry { operand, .. } => !matches!(roles[operand], Role::Shared),
+            _ => *port == TripPort::Choice,
         };
         let inputs = flat.inputs.iter().map(|port| is_column(&it.inputs, port));
         let outputs = flat.outputs.iter().map(|port| is_column(&it.outputs, port));
@@ -52,7 +52,7 @@ impl Columns {
         let outputs = views.map(|view| view.written(Write::Set)).collect();
         let step = Step::new(Kind::Map(flat.body.clone()), inputs, outputs);
         Self {
-            tiled: Tiled::new(&flat.body, &Signature::of(&step), true),
+            tiled: CompiledMap::new(&flat.body, &MapSignature::of(&step), true),
             flat,
             step,
             singles: single,
@@ -90,7 +90,7 @@ impl<T: Element> Running<'_, T> {
         for (port, input) in columns.flat.inputs.iter().zip(&columns.step.inputs) {
             let column = own(&input.view);
             match *port {
-                Port::Entry { operand, offset } => {
+                TripPort::Entry { operand, offset } => {
                     let (role, width) = (&it.inputs[operand], first.arguments[operand].len());
                     let start = role.start(rows.start, width, 0) + offset;
                     // Each column sends for its share of the next tile, which arrives during this one's work.
@@ -117,7 +117,7 @@ impl<T: Element> Running<'_, T> {
                         }
                     }
                 }
-                Port::Choice => every(column, choices(), 1, |to, it| to.set(it.get())),
+                TripPort::Choice => every(column, choices(), 1, |to, it| to.set(it.get())),
                 _ => column[0].set(T::epsilon()),
             }
         }
@@ -132,17 +132,21 @@ impl<T: Element> Running<'_, T> {
 
         let outputs = columns.flat.outputs.iter().zip(&columns.step.outputs);
         let outputs = outputs.map(|(port, output)| (*port, own(&output.view)));
-        if (outputs.clone()).any(|(port, doubt)| port == Port::Doubt && !doubt[0].get().is_zero()) {
+        if (outputs.clone())
+            .any(|(port, doubt)| port == TripPort::Doubt && !doubt[0].get().is_zero())
+        {
             return None;
         }
         for (port, column) in outputs {
             match port {
-                Port::Entry { operand, offset } if !matches!(it.outputs[operand], Role::Shared) => {
+                TripPort::Entry { operand, offset }
+                    if !matches!(it.outputs[operand], Role::Shared) =>
+                {
                     let width = first.results[operand].lanes;
                     let entries = &self.output(operand)[rows.start * width + offset..];
                     every(column, entries, width, |it, to| to.set(it.get()));
                 }
-                Port::Choice => every(column, choices(), 1, |it, to| to.set(it.get())),
+                TripPort::Choice => every(column, choices(), 1, |it, to| to.set(it.get())),
                 _ => {}
             }
         }
@@ -151,7 +155,7 @@ impl<T: Element> Running<'_, T> {
 
     pub(super) fn add_sums(&self, columns: &Columns, sums: Cells<T>) {
         for (port, output) in columns.flat.outputs.iter().zip(&columns.step.outputs) {
-            if let Port::Entry { operand, offset } = *port
+            if let TripPort::Entry { operand, offset } = *port
                 && matches!(self.it.outputs[operand], Role::Shared)
             {
                 let sum = T::widened(sums[output.view.start].get());

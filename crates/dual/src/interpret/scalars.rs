@@ -4,7 +4,7 @@
 use std::cell::Cell;
 
 use super::{Frame, Halt};
-use crate::ir::stretch::{Effect, Instruction, Stretch};
+use crate::ir::block::{BasicBlock, Effect, Instruction};
 use crate::kernel::Cells;
 use crate::math::Format;
 use crate::op::{Op, Tally};
@@ -87,8 +87,8 @@ impl<'a, T: Format> Bound<'a, T> {
             Op::Mul | Op::Square => a * b,
             Op::Neg => -a,
             Op::NegatedProducts => -(a * b + self.operand(2).get() * self.operand(3).get()),
-            Op::Accrue => self.carried_sum(a, b),
-            Op::Deduct => self.carried_sum(a, -b),
+            Op::CompensatedAdd => self.compensated_sum(a, b),
+            Op::CompensatedSub => self.compensated_sum(a, -b),
             _ => {
                 let result = formula.look_up([a, b, self.operand(2).get(), self.operand(3).get()]);
                 self.out().set(result);
@@ -104,7 +104,7 @@ impl<'a, T: Format> Bound<'a, T> {
 
     /// `total + term`, with what earlier steps lost to rounding put back, and this step's loss kept.
     #[inline(always)]
-    fn carried_sum(self, total: T, term: T) -> T {
+    fn compensated_sum(self, total: T, term: T) -> T {
         let term = term + self.operand(2).get();
         let sum = total + term;
         let taken = sum - total;
@@ -133,9 +133,9 @@ impl<'a, T: Format> Bound<'a, T> {
 }
 
 #[inline(never)]
-pub(super) fn run<T: Format>(frame: &Frame<T>, stretch: &Stretch) -> Result<(), Halt> {
-    let memory = &frame.memory[..stretch.reach()];
-    stretch
+pub(super) fn run<T: Format>(frame: &Frame<T>, block: &BasicBlock) -> Result<(), Halt> {
+    let memory = &frame.memory[..block.reach()];
+    block
         .instructions()
         .iter()
         .try_for_each(|at| Bound { at, memory }.run(frame))
@@ -146,10 +146,10 @@ pub(super) fn run<T: Format>(frame: &Frame<T>, stretch: &Stretch) -> Result<(), 
 #[inline(never)]
 pub(super) fn run_together<T: Format>(
     frame: &Frame<T>,
-    stretches: [&Stretch; 2],
+    blocks: [&BasicBlock; 2],
 ) -> Result<(), Halt> {
-    let memory = &frame.memory[..stretches[0].reach().max(stretches[1].reach())];
-    let [mut short, mut long] = stretches.map(Stretch::instructions);
+    let memory = &frame.memory[..blocks[0].reach().max(blocks[1].reach())];
+    let [mut short, mut long] = blocks.map(BasicBlock::instructions);
     if short.len() > long.len() {
         (short, long) = (long, short);
     }

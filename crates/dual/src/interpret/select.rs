@@ -6,13 +6,13 @@
 
 use smallvec::SmallVec;
 
-use super::pass::{Pass, Passes, Place, Product};
-use crate::ir::body::{Body, Id, Node};
+use super::pass::{Monomial, Pass, Passes, TileRef};
+use crate::ir::body::{Body, Node, NodeId};
 use crate::ir::{Output, Pattern, Step, View, Write, merged};
 use crate::op::{Formula, Op, Partial};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Access {
+enum ViewKind {
     Dense,
     Uniform,
     Scattered,
@@ -20,10 +20,10 @@ enum Access {
 
 /// All that the passes of a body depend on in its step.
 #[derive(PartialEq, Eq, Hash)]
-pub(super) struct Signature {
-    inputs: Vec<Access>,
+pub(super) struct MapSignature {
+    inputs: Vec<ViewKind>,
     /// Each with whether it is added to.
-    outputs: Vec<(Access, bool)>,
+    outputs: Vec<(ViewKind, bool)>,
     /// Whether each output may share slots with another, if there are several.
     pub overlaps: Vec<bool>,
 }
@@ -36,12 +36,12 @@ fn overlaps(outputs: &[Output]) -> Vec<bool> {
     outputs.iter().map(|it| members[group(it)] > 1).collect()
 }
 
-impl Signature {
+impl MapSignature {
     pub fn of(step: &Step) -> Self {
         let access = |view: &View| match view.pattern {
-            Pattern::Dense => Access::Dense,
-            Pattern::Uniform => Access::Uniform,
-            _ => Access::Scattered,
+            Pattern::Dense => ViewKind::Dense,
+            Pattern::Uniform => ViewKind::Uniform,
+            _ => ViewKind::Scattered,
         };
         let outputs = step
             .outputs
@@ -64,20 +64,20 @@ impl Signature {
 
 struct Selection<'a> {
     body: &'a Body,
-    signature: &'a Signature,
+    signature: &'a MapSignature,
     /// How often each node is read. One that never is gets no pass.
     reads: Vec<u32>,
     /// The outputs of each node.
     outputs: Vec<SmallVec<[u32; 2]>>,
     /// What each node is so far.
-    values: Vec<Option<Product>>,
+    values: Vec<Option<Monomial>>,
     /// Where each node has been evaluated.
-    places: Vec<Option<Place>>,
+    places: Vec<Option<TileRef>>,
     passes: Vec<Pass>,
     temporaries: u32,
 }
 
-pub(super) fn select(body: &Body, signature: &Signature) -> Passes {
+pub(super) fn select(body: &Body, signature: &MapSignature) -> Passes {
     let mut outputs = vec![SmallVec::new(); body.nodes.len()];
     (body.outputs.iter().zip(0..)).for_each(|(&id, index)| outputs[id as usize].push(index));
     let mut selection = Selection {
@@ -124,21 +124,21 @@ fn count_reads(body: &Body) -> Vec<u32> {
 
 impl Selection<'_> {
     /// The dense output that this node sets or adds to.
-    fn dense_output(&self, id: Id, is_added: bool) -> Option<Place> {
+    fn dense_output(&self, id: NodeId, is_added: bool) -> Option<TileRef> {
         let is_wanted =
-            |&index: &u32| self.signature.outputs[index as usize] == (Access::Dense, is_added);
-        (self.outputs[id as usize].iter().copied().find(is_wanted)).map(Place::Output)
+            |&index: &u32| self.signature.outputs[index as usize] == (ViewKind::Dense, is_added);
+        (self.outputs[id as usize].iter().copied().find(is_wanted)).map(TileRef::Output)
     }
 
     /// Where to evaluate a node: straight into its output if it has one.
-    fn destination(&mut self, id: Id) -> Place {
+    fn destination(&mut self, id: NodeId) -> TileRef {
         self.dense_output(id, false).unwrap_or_else(|| {
             self.temporaries += 1;
-            Place::Scratch(self.temporaries - 1)
+            TileRef::Scratch(self.temporaries - 1)
         })
     }
 
-    fn combine(&mut self, out: Place, [a, b]: [Product; 2], is_added: bool) {
+    fn combine(&mut self, out: TileRef, [a, b]: [Monomial; 2], is_added: bool) {
         let terms = if a.vector_count() >= b.vector_count() {
             [a, b]
         } else {
@@ -148,20 +148,20 @@ impl Selection<'_> {
     }
 
     /// A node that has been computed. An input is fetched when it is first needed.
-    fn product(&mut self, id: Id) -> Product {
+    fn product(&mut self, id: NodeId) -> Monomial {
         let product =
             self.values[id as usize].unwrap_or_else(|| match self.body.nodes[id as usize] {
-                Node::Literal(bits) => Product::literal(f64::from_bits(bits)),
+                Node::Literal(bits) => Monomial::literal(f64::from_bits(bits)),
                 Node::Input(input) => match self.signature.inputs[input] {
-                    Access::Dense => Product::vector(Place::Input(input as u32)),
-                    Access::Uniform => Product {
+                    ViewKind::Dense => Monomial::vector(TileRef::Input(input as u32)),
+                    ViewKind::Uniform => Monomial {
                         uniforms: [Some(input as u32), None],
-                        ..Product::literal(1.0)
+                        ..Monomial::literal(1.0)
                     },
-                    Access::Scattered => {
+                    ViewKind::Scattered => {
                         let out = self.destination(id);
                         self.passes.push(Pass::Gather { out, input });
-                        Product::vector(out)
+                        Monomial::vector(out)
                     }
                 },
                 Node::Apply(..) => unreachable!("operands come first"),
@@ -170,7 +170,7 @@ impl Selection<'_> {
     }
 
     /// A node as a vector.
-    fn vector(&mut self, id: Id) -> Place {
+    fn vector(&mut self, id: NodeId) -> TileRef {
         let product = self.product(id);
         if let Some(place) = product.vectors[0].filter(|_| product.is_bare() && product.scale > 0.0)
         {
@@ -178,19 +178,19 @@ impl Selection<'_> {
         }
         let place = self.places[id as usize].unwrap_or_else(|| {
             let out = self.destination(id);
-            self.combine(out, [product, Product::NOTHING], false);
+            self.combine(out, [product, Monomial::NOTHING], false);
             out
         });
         self.places[id as usize] = Some(place);
         if !product.is_loose {
-            self.values[id as usize] = Some(Product::vector(place));
+            self.values[id as usize] = Some(Monomial::vector(place));
         }
         place
     }
 
     /// Evaluates factors until the rest fit in one product. Unless that `is_loose`, the second must
     /// be a bare vector.
-    fn multiply(&mut self, ids: [Id; 2], is_loose: bool) -> Product {
+    fn multiply(&mut self, ids: [NodeId; 2], is_loose: bool) -> Monomial {
         let mut factors = ids.map(|id| self.product(id));
         loop {
             let [a, b] = factors;
@@ -198,12 +198,12 @@ impl Selection<'_> {
                 .into_iter()
                 .filter(|(_, last)| is_loose || last.is_bare());
             if let Some(product) = orders.find_map(|(first, last)| first.times(last)) {
-                return Product {
+                return Monomial {
                     is_loose,
                     ..product
                 };
             }
-            let size = |it: Product| {
+            let size = |it: Monomial| {
                 (
                     !it.is_bare(),
                     it.vector_count(),
@@ -213,13 +213,13 @@ impl Selection<'_> {
             let larger = ids[usize::from(size(b) > size(a))];
             let place = self.vector(larger);
             for side in (0..2).filter(|&side| ids[side] == larger) {
-                factors[side] = Product::vector(place);
+                factors[side] = Monomial::vector(place);
             }
         }
     }
 
     /// `None` if the node went straight into its only use.
-    fn apply(&mut self, id: Id, formula: Formula, operands: [Id; 4]) -> Option<Product> {
+    fn apply(&mut self, id: NodeId, formula: Formula, operands: [NodeId; 4]) -> Option<Monomial> {
         let [a, b, ..] = operands;
         Some(match (formula.op, formula.partial) {
             (Op::Copy, None) => self.product(a),
@@ -237,13 +237,13 @@ impl Selection<'_> {
                 }
                 let out = self.destination(id);
                 self.combine(out, terms, false);
-                Product::vector(out)
+                Monomial::vector(out)
             }
-            _ => Product::vector(self.evaluate(id, formula, operands)),
+            _ => Monomial::vector(self.evaluate(id, formula, operands)),
         })
     }
 
-    fn evaluate(&mut self, id: Id, formula: Formula, operands: [Id; 4]) -> Place {
+    fn evaluate(&mut self, id: NodeId, formula: Formula, operands: [NodeId; 4]) -> TileRef {
         let places =
             [0, 1, 2, 3].map(|side| formula.reads(side).then(|| self.vector(operands[side])));
         let (out, filler) = (self.destination(id), places.into_iter().flatten().next());
@@ -257,8 +257,8 @@ impl Selection<'_> {
             .find(is_partial)
             .filter(|_| formula.partial.is_none());
         let partial = partial.map(|other| {
-            let place = self.destination(other as Id);
-            self.values[other] = Some(Product::vector(place));
+            let place = self.destination(other as NodeId);
+            self.values[other] = Some(Monomial::vector(place));
             place
         });
         let operands = places.map(|place| place.or(filler).unwrap_or(out));
@@ -271,7 +271,7 @@ impl Selection<'_> {
         out
     }
 
-    fn check(&mut self, id: Id) {
+    fn check(&mut self, id: NodeId) {
         for check in self.body.checks.iter().filter(|check| check.node == id) {
             if let Node::Apply(formula, [a, b, ..]) = self.body.nodes[id as usize] {
                 let places = [id, a, b].map(|id| self.vector(id));
@@ -285,7 +285,7 @@ impl Selection<'_> {
     }
 
     /// Writes a node to the outputs that it has not reached yet.
-    fn deliver(&mut self, id: Id) {
+    fn deliver(&mut self, id: NodeId) {
         let node = self.body.nodes[id as usize];
         if matches!(node, Node::Apply(..)) && self.values[id as usize].is_none() {
             return;
@@ -298,20 +298,20 @@ impl Selection<'_> {
             let ((access, is_added), mut product) =
                 (self.signature.outputs[output], self.product(id));
             let is_evaluated_first = match access {
-                Access::Dense => !is_added && !product.is_bare(),
+                ViewKind::Dense => !is_added && !product.is_bare(),
                 // A value's common factor stays inside, since without it the sum might overflow.
-                Access::Uniform => product.uniforms[0].is_some() && !product.is_loose,
-                Access::Scattered => product.vector_count() != 1,
+                ViewKind::Uniform => product.uniforms[0].is_some() && !product.is_loose,
+                ViewKind::Scattered => product.vector_count() != 1,
             };
             if is_evaluated_first {
-                product = Product::vector(self.vector(id));
+                product = Monomial::vector(self.vector(id));
             }
-            let out = Place::Output(output as u32);
+            let out = TileRef::Output(output as u32);
             match access {
-                Access::Dense if product.vectors[0] == Some(out) => {}
-                Access::Dense => self.combine(out, [product, Product::NOTHING], is_added),
-                Access::Uniform => self.passes.push(Pass::Reduce { output, product }),
-                Access::Scattered => self.passes.push(Pass::Scatter { output, product }),
+                ViewKind::Dense if product.vectors[0] == Some(out) => {}
+                ViewKind::Dense => self.combine(out, [product, Monomial::NOTHING], is_added),
+                ViewKind::Uniform => self.passes.push(Pass::Reduce { output, product }),
+                ViewKind::Scattered => self.passes.push(Pass::Scatter { output, product }),
             }
         }
     }

@@ -11,7 +11,7 @@ use super::lower::Workspace;
 use super::memory::Memory;
 use super::pass::{Pass, Passes, TILE};
 use super::rows::Columns;
-use super::tiles::{Sums, Tiles, add_to_total, stride};
+use super::tiles::{TileSums, Tiles, add_to_total, stride};
 use super::{Frame, Halt};
 use crate::ir::Step;
 use crate::kernel::loops::copy;
@@ -92,7 +92,7 @@ pub(super) fn run<T: Format>(
         let own = Tiles {
             memory: lent[0].cells(),
             scratch: numbers.cells(),
-            sums: Sums::ByTile(lent[1].cells()),
+            sums: TileSums::ByTile(lent[1].cells()),
             step,
             lanes,
         };

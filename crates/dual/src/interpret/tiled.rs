@@ -5,8 +5,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use super::lower::maps::lower;
 use super::lower::{Lazy, WARM_RUNS, Workspace};
 use super::pass::{Passes, TILE};
-use super::select::{Signature, select};
-use super::tiles::{Sums, Tiles, stride};
+use super::select::{MapSignature, select};
+use super::tiles::{TileSums, Tiles, stride};
 use super::{Frame, Halt, shared};
 use crate::ir::Step;
 use crate::ir::body::Body;
@@ -21,7 +21,7 @@ const LANES_TO_START: usize = 32;
 
 /// The ways to run a body.
 #[derive(Debug)]
-pub(super) struct Tiled {
+pub(super) struct CompiledMap {
     passes: Passes,
     overlaps: Vec<bool>,
     lane_work: usize,
@@ -32,8 +32,8 @@ pub(super) struct Tiled {
     is_favoured: bool,
 }
 
-impl Tiled {
-    pub fn new(body: &Body, signature: &Signature, is_favoured: bool) -> Self {
+impl CompiledMap {
+    pub fn new(body: &Body, signature: &MapSignature, is_favoured: bool) -> Self {
         let passes = select(body, signature);
         Self {
             lane_work: shared::lane_work(&passes, &signature.overlaps),
@@ -77,7 +77,7 @@ impl Tiled {
             let tiles = Tiles {
                 memory: frame.memory,
                 scratch,
-                sums: Sums::InOrder(frame),
+                sums: TileSums::InOrder(frame),
                 step,
                 lanes,
             };

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::lower::maps::SPARE_AREAS;
-use super::pass::{Pass, Passes, Place, Product, Segment, TILE};
+use super::pass::{KernelCall, Monomial, Pass, Passes, TILE, TileRef};
 use super::{Frame, Halt};
 use crate::ir::{LINE, Step, Write};
 use crate::kernel::loops::{self, PARTIAL_SUMS, map};
@@ -24,13 +24,13 @@ pub(super) fn stride(lanes: usize) -> usize {
 pub(super) struct Tiles<'a, 'f, T> {
     pub memory: Cells<'a, T>,
     pub scratch: Cells<'a, T>,
-    pub sums: Sums<'a, 'f, T>,
+    pub sums: TileSums<'a, 'f, T>,
     pub step: &'a Step,
     pub lanes: usize,
 }
 
 /// Where the sum of each tile goes.
-pub(super) enum Sums<'a, 'f, T> {
+pub(super) enum TileSums<'a, 'f, T> {
     /// To the totals of the frame, which also hears of guards and ties.
     InOrder(&'a Frame<'f, T>),
     /// To a row for each tile, with an entry for each output.
@@ -89,7 +89,7 @@ pub(super) fn add_to_total<T: Format>(
 
 struct Tile<'a, 'f, T> {
     memory: Cells<'a, T>,
-    sums: &'a Sums<'a, 'f, T>,
+    sums: &'a TileSums<'a, 'f, T>,
     step: &'a Step,
     spare: Cells<'a, T>,
     scratch: Cells<'a, T>,
@@ -101,14 +101,14 @@ struct Tile<'a, 'f, T> {
 
 impl<'a, T: Format> Tile<'a, '_, T> {
     #[inline(always)]
-    fn lanes(&self, place: Place) -> Cells<'a, T> {
+    fn lanes(&self, place: TileRef) -> Cells<'a, T> {
         let (cells, start) = match place {
-            Place::Scratch(tile) => (self.scratch, tile as usize * self.stride),
-            Place::Input(index) => (
+            TileRef::Scratch(tile) => (self.scratch, tile as usize * self.stride),
+            TileRef::Input(index) => (
                 self.memory,
                 self.step.inputs[index as usize].view.start + self.first,
             ),
-            Place::Output(index) => (
+            TileRef::Output(index) => (
                 self.memory,
                 self.step.outputs[index as usize].view.start + self.first,
             ),
@@ -117,7 +117,7 @@ impl<'a, T: Format> Tile<'a, '_, T> {
     }
 
     #[inline(always)]
-    fn vectors(&self, product: &Product) -> (Option<Cells<'a, T>>, Option<Cells<'a, T>>) {
+    fn vectors(&self, product: &Monomial) -> (Option<Cells<'a, T>>, Option<Cells<'a, T>>) {
         match product.vectors {
             [Some(x), Some(y)] => (Some(self.lanes(x)), Some(self.lanes(y))),
             [Some(x), None] => (Some(self.lanes(x)), None),
@@ -126,7 +126,7 @@ impl<'a, T: Format> Tile<'a, '_, T> {
     }
 
     #[inline(always)]
-    fn factor(&self, product: &Product) -> T {
+    fn factor(&self, product: &Monomial) -> T {
         let scale = T::narrowed(product.scale);
         let value = |input: u32| self.memory[self.step.inputs[input as usize].view.start].get();
         match product.uniforms {
@@ -214,7 +214,7 @@ impl<'a, T: Format> Tile<'a, '_, T> {
                 expected,
                 places: [outcomes, a, b],
             } => {
-                let (outcomes, Sums::InOrder(frame)) = (self.lanes(outcomes), self.sums) else {
+                let (outcomes, TileSums::InOrder(frame)) = (self.lanes(outcomes), self.sums) else {
                     unreachable!("checks run in order");
                 };
                 if let Some(expected) = expected.filter(|_| frame.is_guarded)
@@ -233,7 +233,7 @@ impl<'a, T: Format> Tile<'a, '_, T> {
     }
 
     #[inline(always)]
-    fn combine(&self, out: Cells<T>, [first, second]: &[Product; 2], is_added: bool) {
+    fn combine(&self, out: Cells<T>, [first, second]: &[Monomial; 2], is_added: bool) {
         let (j, k) = (self.factor(first), self.factor(second));
         // Adding has a loop of its own, since the compiler's overlap check must see that `out` is `out`.
         macro_rules! each_lane {
@@ -258,7 +258,7 @@ impl<'a, T: Format> Tile<'a, '_, T> {
     }
 
     #[inline(always)]
-    fn run_kernel(&self, segment: &Segment, places: &[Place], room: &mut Room) {
+    fn run_kernel(&self, segment: &KernelCall, places: &[TileRef], room: &mut Room) {
         for (entry, product) in self.spare[segment.first_factor..]
             .iter()
             .zip(&segment.factors)
@@ -284,7 +284,7 @@ impl<'a, T: Format> Tile<'a, '_, T> {
     #[inline(always)]
     fn add_to_total(&self, output: usize, sum: T) {
         match self.sums {
-            Sums::InOrder(frame) => {
+            TileSums::InOrder(frame) => {
                 add_to_total(
                     frame,
                     self.step,
@@ -293,7 +293,7 @@ impl<'a, T: Format> Tile<'a, '_, T> {
                     [self.first == 0, self.is_last],
                 );
             }
-            Sums::ByTile(rows) => {
+            TileSums::ByTile(rows) => {
                 rows[self.first / TILE * self.step.outputs.len() + output].set(sum)
             }
         }

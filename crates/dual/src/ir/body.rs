@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::op::{Formula, Op};
 
 /// The number of a node in its body.
-pub(crate) type Id = u32;
+pub(crate) type NodeId = u32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Node {
@@ -14,13 +14,13 @@ pub(crate) enum Node {
     /// The bits of an `f64` from the table. A closure's own constants are inputs.
     Literal(u64),
     /// Operands are earlier nodes. Those past the formula's arity repeat the first.
-    Apply(Formula, [Id; 4]),
+    Apply(Formula, [NodeId; 4]),
 }
 
 /// A comparison whose ties are tallied if it is watched.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Check {
-    pub node: Id,
+    pub node: NodeId,
     /// For a guard, the outcome that every lane must have.
     pub expected: Option<bool>,
 }
@@ -30,14 +30,14 @@ pub(crate) struct Check {
 pub(crate) struct Body {
     pub nodes: Vec<Node>,
     /// The node for each of the step's outputs.
-    pub outputs: Vec<Id>,
+    pub outputs: Vec<NodeId>,
     pub checks: Vec<Check>,
 }
 
 impl Body {
     /// One operation on as many inputs as it takes.
     pub fn of(op: Op) -> Arc<Self> {
-        let result = op.arity() as Id;
+        let result = op.arity() as NodeId;
         let operands = [0, 1, 2, 3].map(|side| if side < result { side } else { 0 });
         let inputs = (0..op.arity()).map(Node::Input);
         let check = op.is_watched().then_some(Check {

@@ -5,27 +5,27 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::body::{Body, Check, Id, Node};
+use super::body::{Body, Check, Node, NodeId};
 use crate::op::{Formula, Number, Op};
 
 /// Collects nodes, and makes each only once. Inputs are known by names of the caller's choosing.
 pub(crate) struct Builder<Name> {
-    graph: Graph,
+    graph: BodyGraph,
     names: RefCell<Vec<Name>>,
 }
 
 #[derive(Default)]
-pub(crate) struct Graph {
+pub(crate) struct BodyGraph {
     /// Each node, and whether it is active.
     nodes: RefCell<Vec<(Node, bool)>>,
-    ids: RefCell<FxHashMap<Node, Id>>,
+    ids: RefCell<FxHashMap<Node, NodeId>>,
 }
 
 /// A number whose operations add nodes to a graph.
 #[derive(Clone, Copy)]
 pub(crate) enum Symbol<'g> {
     Literal(f64),
-    Node(&'g Graph, Id),
+    Node(&'g BodyGraph, NodeId),
 }
 
 /// A finished body, with the name of each input and whether it is active.
@@ -34,35 +34,35 @@ pub(crate) struct Built<Name> {
     pub inputs: Vec<(Name, bool)>,
 }
 
-impl Graph {
-    fn add(&self, node: Node, active: bool) -> Id {
+impl BodyGraph {
+    fn add(&self, node: Node, active: bool) -> NodeId {
         let mut nodes = self.nodes.borrow_mut();
         *self.ids.borrow_mut().entry(node).or_insert_with(|| {
             nodes.push((node, active));
-            nodes.len() as Id - 1
+            nodes.len() as NodeId - 1
         })
     }
 
-    pub fn id(&self, symbol: Symbol) -> Id {
+    pub fn id(&self, symbol: Symbol) -> NodeId {
         match symbol {
             Symbol::Literal(value) => self.add(Node::Literal(value.to_bits()), false),
             Symbol::Node(_, id) => id,
         }
     }
 
-    pub fn len(&self) -> Id {
-        self.nodes.borrow().len() as Id
+    pub fn len(&self) -> NodeId {
+        self.nodes.borrow().len() as NodeId
     }
 
-    pub fn node(&self, id: Id) -> Node {
+    pub fn node(&self, id: NodeId) -> Node {
         self.nodes.borrow()[id as usize].0
     }
 
-    pub fn is_active(&self, id: Id) -> bool {
+    pub fn is_active(&self, id: NodeId) -> bool {
         self.nodes.borrow()[id as usize].1
     }
 
-    pub fn symbol(&self, id: Id) -> Symbol<'_> {
+    pub fn symbol(&self, id: NodeId) -> Symbol<'_> {
         match self.node(id) {
             Node::Literal(bits) => Symbol::Literal(f64::from_bits(bits)),
             _ => Symbol::Node(self, id),
@@ -102,7 +102,7 @@ impl Symbol<'_> {
 }
 
 impl<'g> Symbol<'g> {
-    fn graph(self) -> Option<&'g Graph> {
+    fn graph(self) -> Option<&'g BodyGraph> {
         match self {
             Self::Literal(_) => None,
             Self::Node(graph, _) => Some(graph),
@@ -127,12 +127,12 @@ impl Number for Symbol<'_> {
 impl<Name: Clone + PartialEq> Builder<Name> {
     pub fn new() -> Self {
         Self {
-            graph: Graph::default(),
+            graph: BodyGraph::default(),
             names: RefCell::default(),
         }
     }
 
-    pub fn graph(&self) -> &Graph {
+    pub fn graph(&self) -> &BodyGraph {
         &self.graph
     }
 
@@ -149,7 +149,7 @@ impl<Name: Clone + PartialEq> Builder<Name> {
     }
 
     /// The name of a node that is an input.
-    pub fn name(&self, id: Id) -> Option<Name> {
+    pub fn name(&self, id: NodeId) -> Option<Name> {
         match self.graph.node(id) {
             Node::Input(index) => Some(self.names.borrow()[index].clone()),
             _ => None,
@@ -162,7 +162,7 @@ impl<Name: Clone + PartialEq> Builder<Name> {
         body: &Body,
         mut input: impl FnMut(usize) -> Symbol<'g>,
         apply: fn(Formula, [Symbol<'g>; 4]) -> Symbol<'g>,
-    ) -> (Vec<Id>, Vec<Check>) {
+    ) -> (Vec<NodeId>, Vec<Check>) {
         let mut symbols: Vec<Symbol> = Vec::with_capacity(body.nodes.len());
         for node in &body.nodes {
             symbols.push(match *node {
@@ -171,7 +171,7 @@ impl<Name: Clone + PartialEq> Builder<Name> {
                 Node::Apply(formula, ids) => apply(formula, ids.map(|id| symbols[id as usize])),
             });
         }
-        let moved = |id: Id| self.graph.id(symbols[id as usize]);
+        let moved = |id: NodeId| self.graph.id(symbols[id as usize]);
         let checks = body.checks.iter().map(|check| Check {
             node: moved(check.node),
             ..*check
@@ -183,7 +183,12 @@ impl<Name: Clone + PartialEq> Builder<Name> {
     }
 
     /// The body for these outputs and checks, and no more. Nodes that are `stored` become inputs.
-    pub fn finish(&self, outputs: &[Id], checks: &[Check], stored: &[(Id, Name)]) -> Built<Name> {
+    pub fn finish(
+        &self,
+        outputs: &[NodeId],
+        checks: &[Check],
+        stored: &[(NodeId, Name)],
+    ) -> Built<Name> {
         let (nodes, names) = (self.graph.nodes.borrow(), self.names.borrow());
         let mut loads = vec![None; nodes.len()];
         for (id, name) in stored {
@@ -210,7 +215,7 @@ impl<Name: Clone + PartialEq> Builder<Name> {
                 inputs.push((name.clone(), active));
                 Node::Input(inputs.len() - 1)
             };
-            moved[id] = body.nodes.len() as Id;
+            moved[id] = body.nodes.len() as NodeId;
             body.nodes.push(match (loads[id], node) {
                 (_, Node::Input(index)) => input(&names[index]),
                 (_, Node::Literal(_)) => node,

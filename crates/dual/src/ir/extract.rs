@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::stretch::{Instruction, Sequence};
+use super::block::{BlockBuilder, Instruction};
 use super::{Kind, LINE, Pattern, Program, Slot, Step, View, merged};
 
 /// A part of a recording, with the slots that the whole gave it.
@@ -34,9 +34,9 @@ impl Excerpt {
         };
         let one = |slot: usize| slot..slot + 1;
         for step in &self.part.steps {
-            if let Kind::Scalars(stretch) = &step.kind {
+            if let Kind::Scalars(block) = &step.kind {
                 // The side of a comparison may part from the other, which makes a special point.
-                for (at, side) in (stretch.instructions().iter())
+                for (at, side) in (block.instructions().iter())
                     .flat_map(|at| (0..at.formula.arity()).map(move |side| (at, side)))
                 {
                     let active = at.is_active(side) || at.formula.op.is_watched();
@@ -115,16 +115,16 @@ impl Excerpt {
 
 /// The step with its slots moved. Views that are not lists move whole.
 pub(crate) fn relocated(step: &Step, moved: impl Fn(Slot) -> Slot) -> Option<Step> {
-    if let Kind::Scalars(stretch) = &step.kind {
-        let mut sequence = Sequence::default();
-        for at in stretch.instructions() {
-            sequence.push(Instruction {
+    if let Kind::Scalars(block) = &step.kind {
+        let mut open_block = BlockBuilder::default();
+        for at in block.instructions() {
+            open_block.push(Instruction {
                 out: moved(at.out),
                 operands: at.operands.map(&moved),
                 ..*at
             });
         }
-        return sequence.finish();
+        return open_block.finish();
     }
     let mut step = Step::new(step.kind.clone(), step.inputs.clone(), step.outputs.clone());
     let inputs = step.inputs.len();

@@ -7,7 +7,7 @@ pub(crate) enum Operation {
     /// The lower factor, from the lower triangle.
     Cholesky,
     /// X in A X = B, for a part of A.
-    Solve(Part),
+    Solve(MatrixPart),
     Inverse,
     Determinant,
     LnDeterminant,
@@ -19,13 +19,13 @@ pub(crate) enum Operation {
     /// Of a matrix that is not wide: the singular values in descending order, U and V.
     Singular,
     /// A part of a matrix, among zeros.
-    Take(Part),
+    Take(MatrixPart),
     /// 1 where an entry of a column is too near an entry of a row to tell apart. It is flat.
     Ties,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Part {
+pub(crate) enum MatrixPart {
     Whole,
     Lower,
     Upper,
@@ -41,7 +41,7 @@ pub(crate) struct Linalg {
     pub shapes: Vec<Grid>,
 }
 
-impl Part {
+impl MatrixPart {
     pub fn transposed(self) -> Self {
         match self {
             Self::Lower => Self::Upper,
@@ -75,8 +75,8 @@ impl Linalg {
     pub fn name(&self) -> &'static str {
         match self.operation {
             Operation::Cholesky => "cholesky",
-            Operation::Solve(Part::Lower) => "solve_lower",
-            Operation::Solve(Part::Upper) => "solve_upper",
+            Operation::Solve(MatrixPart::Lower) => "solve_lower",
+            Operation::Solve(MatrixPart::Upper) => "solve_upper",
             Operation::Solve(_) => "solve",
             Operation::Inverse => "inverse",
             Operation::Determinant => "determinant",

@@ -7,6 +7,7 @@
 //! Linearizing keeps that true, and so does transposing, which swaps reads and writes.
 
 mod allowance;
+pub(crate) mod block;
 pub(crate) mod body;
 pub(crate) mod builder;
 pub(crate) mod extract;
@@ -19,7 +20,6 @@ mod program;
 pub(crate) mod recipe;
 mod slots;
 mod step;
-pub(crate) mod stretch;
 pub(crate) mod terms;
 mod verify;
 mod view;

@@ -2,8 +2,8 @@
 
 use std::fmt::{self, Display, Formatter};
 
+use super::block::Instruction;
 use super::body::{Body, Node};
-use super::stretch::Instruction;
 use super::{Input, Kind, MOVABLE, Pattern, Program, Step, View, Write};
 
 /// Items with commas between them.
@@ -98,16 +98,16 @@ impl Display for Step {
             f.write_str("model: ")?;
         }
         let operation = match &self.kind {
-            Kind::Scalars(stretch) => {
+            Kind::Scalars(block) => {
                 writeln!(f, "scalars")?;
-                return (stretch.instructions().iter()).try_for_each(|at| print_instruction(f, at));
+                return (block.instructions().iter()).try_for_each(|at| print_instruction(f, at));
             }
             Kind::Map(body) => return print_map(f, self, body),
             Kind::Matmul(shapes) => format!(
                 "matmul {}x{}x{}",
                 shapes[0].rows, shapes[0].columns, shapes[1].columns
             ),
-            Kind::Peaks => "peaks".into(),
+            Kind::RowMaximum => "peaks".into(),
             Kind::Call(primitive, call) => {
                 format!("{call:?} of {:?}", primitive.name).to_lowercase()
             }

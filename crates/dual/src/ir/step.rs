@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
+use super::block::BasicBlock;
 use super::body::Body;
 use super::linalg::{Linalg, Operation};
 use super::loops::{Loop, Root};
-use super::stretch::Stretch;
 use super::{Grid, Pattern, View};
 use crate::op::Op;
 use crate::op::custom::{Call, VectorPrimitive};
@@ -18,13 +18,13 @@ pub(crate) struct Step {
     /// Whether it belongs to the model of a composed function, and not to the loss.
     pub in_model: bool,
     /// Whether it only stores slopes of the stretch before it.
-    pub is_slopes: bool,
+    pub saves_partials: bool,
 }
 
 #[derive(Clone, Debug)]
 pub(crate) enum Kind {
     /// Scalar instructions, one after another. The views only bound the slots that they name.
-    Scalars(Stretch),
+    Scalars(BasicBlock),
     /// One body for each lane of the views. Lanes that share an output slot add up in it.
     Map(Arc<Body>),
     /// The product of the first two inputs. A third is added to every row. These are the shapes of
@@ -32,7 +32,7 @@ pub(crate) enum Kind {
     Matmul(Box<[Grid; 3]>),
     /// The largest entry in each row of the first input. A second input gives a class for each row,
     /// and a second output marks the class with 1 among zeros. None carries a derivative.
-    Peaks,
+    RowMaximum,
     /// A user's closure.
     Call(Arc<VectorPrimitive>, Call),
     Linalg(Arc<Linalg>),
@@ -79,7 +79,7 @@ impl Step {
             inputs,
             outputs,
             in_model: false,
-            is_slopes: false,
+            saves_partials: false,
         }
     }
 
@@ -122,7 +122,7 @@ impl Step {
         }
     }
 
-    pub fn is_stretch(&self) -> bool {
+    pub fn is_block(&self) -> bool {
         matches!(self.kind, Kind::Scalars(_))
     }
 
@@ -141,7 +141,7 @@ impl Step {
         match &self.kind {
             Kind::Call(..) | Kind::Root(_) => true,
             Kind::Loop(it) => it.bodies.can_fail,
-            Kind::Peaks => self.inputs.len() > 1,
+            Kind::RowMaximum => self.inputs.len() > 1,
             _ => false,
         }
     }
@@ -149,7 +149,7 @@ impl Step {
     /// Whether the step must run even if nothing reads its results.
     pub fn has_effects(&self) -> bool {
         match &self.kind {
-            Kind::Scalars(stretch) => stretch.has_checks,
+            Kind::Scalars(block) => block.has_checks,
             Kind::Map(body) => !body.checks.is_empty(),
             Kind::Call(_, call) => *call == Call::Value,
             Kind::Loop(it) => it.chooses && it.bodies.has_effects,
@@ -215,7 +215,7 @@ impl Step {
         /// An estimate for a body, its kernel, and what the allocator adds.
         const SUNDRIES: usize = 256;
         let own = match &self.kind {
-            Kind::Scalars(stretch) => stretch.bytes(),
+            Kind::Scalars(block) => block.bytes(),
             Kind::Loop(it) => it.bytes(),
             Kind::Root(root) => root.residuals.bytes() + root.jacobian.bytes(),
             _ => 0,

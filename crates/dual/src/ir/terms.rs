@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
+use super::block::{Instruction, Operand};
 use super::body::Node;
-use super::stretch::{Instruction, Operand};
 use super::{Input, Kind, Program, Slot, Step};
 use crate::math::Format;
 use crate::op::Op;
@@ -80,11 +80,11 @@ pub(crate) fn visit<'a, const BACKWARD: bool>(steps: &'a [Step], mut visit: impl
     let turned = |index: usize, len: usize| if BACKWARD { len - 1 - index } else { index };
     for index in 0..steps.len() {
         let step = &steps[turned(index, steps.len())];
-        let Kind::Scalars(stretch) = &step.kind else {
+        let Kind::Scalars(block) = &step.kind else {
             unroll(step, &mut visit);
             continue;
         };
-        let instructions = stretch.instructions();
+        let instructions = block.instructions();
         for index in 0..instructions.len() {
             let instruction = &instructions[turned(index, instructions.len())];
             if instruction.formula.op == Op::MulAdd {
@@ -140,7 +140,7 @@ fn unroll<'a>(step: &'a Step, visit: &mut dyn FnMut(Piece<'a>)) {
         Kind::Call(..) | Kind::Linalg(_) | Kind::Loop(_) | Kind::Root(_) => {
             visit(Piece::Whole(step))
         }
-        Kind::Scalars(_) | Kind::Peaks | Kind::Zero => {}
+        Kind::Scalars(_) | Kind::RowMaximum | Kind::Zero => {}
     }
 }
 
@@ -149,7 +149,7 @@ pub(crate) fn count(program: &Program) -> (usize, usize) {
     program.steps.iter().fold(
         (0, 0),
         |(scalars, others): (usize, usize), step| match &step.kind {
-            Kind::Scalars(stretch) => (scalars + stretch.instructions().len(), others),
+            Kind::Scalars(block) => (scalars + block.instructions().len(), others),
             Kind::Matmul(shapes) => (
                 scalars,
                 others.saturating_add(shapes[2].len().saturating_mul(shapes[0].columns + 1)),

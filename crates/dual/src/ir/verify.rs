@@ -11,9 +11,9 @@ use super::{Kind, MOVABLE, Pattern, Program, Step, View, Write};
 /// The check goes slot by slot, so debug builds spare larger programs.
 const MOST_SLOTS: usize = 1 << 12;
 
-type Verdict = Result<(), String>;
+type Validity = Result<(), String>;
 
-fn require(holds: bool, complaint: impl FnOnce() -> String) -> Verdict {
+fn require(holds: bool, complaint: impl FnOnce() -> String) -> Validity {
     if holds { Ok(()) } else { Err(complaint()) }
 }
 
@@ -37,7 +37,7 @@ impl Program {
         self
     }
 
-    pub(crate) fn verify(&self) -> Verdict {
+    pub(crate) fn verify(&self) -> Validity {
         let mut histories = FxHashMap::default();
         for (index, step) in self.steps.iter().enumerate() {
             (step.views().try_for_each(|view| self.verify_view(view)))
@@ -50,7 +50,7 @@ impl Program {
             .try_for_each(|view| self.verify_view(view))
     }
 
-    fn verify_view(&self, view: &View) -> Verdict {
+    fn verify_view(&self, view: &View) -> Validity {
         let (span, end) = (
             view.span(),
             if view.start < MOVABLE {
@@ -68,10 +68,10 @@ impl Program {
     }
 }
 
-fn verify_shape(step: &Step) -> Verdict {
+fn verify_shape(step: &Step) -> Validity {
     let counts = (step.inputs.len(), step.outputs.len());
     match &step.kind {
-        Kind::Scalars(stretch) => stretch.instructions().iter().try_for_each(|at| {
+        Kind::Scalars(block) => block.instructions().iter().try_for_each(|at| {
             let is_in = |view: &View, slot: u32| view.span().contains(&(slot as usize));
             let is_read = |side: usize| {
                 let mut inputs = step
@@ -119,7 +119,7 @@ fn verify_shape(step: &Step) -> Verdict {
     }
 }
 
-fn verify_loop(step: &Step, it: &Loop) -> Verdict {
+fn verify_loop(step: &Step, it: &Loop) -> Validity {
     let (bodies, outputs) = (&it.bodies.programs, step.outputs.iter());
     let len = |(index, role): (usize, &Role)| match role {
         Role::State => bodies[0].arguments[index].len(),
@@ -140,7 +140,7 @@ fn verify_loop(step: &Step, it: &Loop) -> Verdict {
     )
 }
 
-fn verify_body(body: &Body, (inputs, outputs): (usize, usize)) -> Verdict {
+fn verify_body(body: &Body, (inputs, outputs): (usize, usize)) -> Validity {
     for (id, node) in body.nodes.iter().enumerate() {
         let is_defined = match node {
             Node::Input(index) => *index < inputs,
@@ -161,7 +161,7 @@ fn verify_body(body: &Body, (inputs, outputs): (usize, usize)) -> Verdict {
 }
 
 /// No slot is set after a write, or written after a read.
-fn verify_order(step: &Step, histories: &mut FxHashMap<usize, History>) -> Verdict {
+fn verify_order(step: &Step, histories: &mut FxHashMap<usize, History>) -> Validity {
     let mut access = |slots: &mut dyn Iterator<Item = usize>, write: Option<Write>| {
         for slot in slots {
             let history = histories.insert(slot, write.map_or(History::Read, |_| History::Written));
@@ -180,7 +180,7 @@ fn verify_order(step: &Step, histories: &mut FxHashMap<usize, History>) -> Verdi
     };
     let one = |slot: u32| -> Range<usize> { slot as usize..slot as usize + 1 };
     match &step.kind {
-        Kind::Scalars(stretch) => stretch.instructions().iter().try_for_each(|at| {
+        Kind::Scalars(block) => block.instructions().iter().try_for_each(|at| {
             access(
                 &mut at.operands[..at.formula.arity()]
                     .iter()

@@ -46,14 +46,14 @@ trait Rule<const IN: usize, const OUT: usize> {
     fn apply<T: Format, M: Elementary<T>>(point: [T; IN]) -> [T; OUT];
 }
 
-struct Loop<'a, R, T, const IN: usize, const OUT: usize> {
+struct LaneJob<'a, R, T, const IN: usize, const OUT: usize> {
     outputs: [Cells<'a, T>; OUT],
     inputs: [Cells<'a, T>; IN],
     rule: PhantomData<R>,
 }
 
 impl<R: Rule<IN, OUT>, T: Format, const IN: usize, const OUT: usize> WithSimd
-    for Loop<'_, R, T, IN, OUT>
+    for LaneJob<'_, R, T, IN, OUT>
 {
     type Output = ();
 
@@ -81,7 +81,7 @@ fn run<R: Rule<IN, OUT>, T: Format, const IN: usize, const OUT: usize>(
     outputs: [Cells<T>; OUT],
     inputs: [Cells<T>; IN],
 ) {
-    dispatch(Loop::<R, T, IN, OUT> {
+    dispatch(LaneJob::<R, T, IN, OUT> {
         outputs,
         inputs,
         rule: PhantomData,

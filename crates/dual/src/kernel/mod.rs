@@ -8,8 +8,8 @@ pub(crate) mod linalg;
 pub(crate) mod loops;
 #[cfg(feature = "linalg")]
 pub(crate) mod newton;
-pub(crate) mod peaks;
 pub(crate) mod simd;
+pub(crate) mod softmax;
 pub(crate) mod threads;
 
 use std::cell::Cell;

@@ -45,14 +45,14 @@ struct Search<'a, E> {
     least_normal: f64,
 }
 
-struct Point {
+struct Iterate {
     u: Vec<f64>,
     residuals: Vec<f64>,
 }
 
 enum Outcome {
     Solved(Vec<f64>),
-    Moved(Point),
+    Moved(Iterate),
     Stuck,
 }
 
@@ -84,12 +84,12 @@ impl<E: From<Error>> Search<'_, E> {
         u.iter().zip(step).map(entry).collect()
     }
 
-    fn visit(&mut self, u: Vec<f64>) -> Result<Point, E> {
+    fn visit(&mut self, u: Vec<f64>) -> Result<Iterate, E> {
         let mut residuals = vec![f64::NAN; u.len()];
         if length(&u).is_finite() {
             (self.equations)(Wanted::Residuals, &u, &mut residuals)?;
         }
-        Ok(Point { u, residuals })
+        Ok(Iterate { u, residuals })
     }
 
     fn run(&mut self, guess: Vec<f64>) -> Result<Vec<f64>, E> {
@@ -136,7 +136,7 @@ impl<E: From<Error>> Search<'_, E> {
 
     fn newton_step(
         &mut self,
-        at: &Point,
+        at: &Iterate,
         jacobian: MatRef<f64>,
         is_bold: bool,
     ) -> Result<Outcome, E> {
@@ -189,7 +189,7 @@ impl<E: From<Error>> Search<'_, E> {
 
     /// Whether the equations are linear well past a step that gained nothing. They then cross zero
     /// on the way, and only rounding hides where.
-    fn is_at_noise(&mut self, at: &Point, lu: &Lu, step: &[f64]) -> Result<bool, E> {
+    fn is_at_noise(&mut self, at: &Iterate, lu: &Lu, step: &[f64]) -> Result<bool, E> {
         const BEYOND: f64 = 64.0;
         let far = self.visit(self.moved(&at.u, BEYOND, step))?;
         let back = correction(lu, &far.residuals);
@@ -201,7 +201,7 @@ impl<E: From<Error>> Search<'_, E> {
     }
 
     /// A step towards least squares, for a Jacobian that is singular or nearly so.
-    fn damped_step(&mut self, at: &Point, jacobian: MatRef<f64>) -> Result<Outcome, E> {
+    fn damped_step(&mut self, at: &Iterate, jacobian: MatRef<f64>) -> Result<Outcome, E> {
         let (n, normal) = (at.u.len(), product(jacobian.transpose(), jacobian));
         let residuals = MatRef::from_column_major_slice(&at.residuals, n, 1);
         let gradient = product(jacobian.transpose(), residuals);
@@ -221,7 +221,7 @@ impl<E: From<Error>> Search<'_, E> {
     }
 
     /// A point nearby, where the slopes may be of more use.
-    fn nudged(&mut self, at: &Point, share: f64) -> Result<Point, E> {
+    fn nudged(&mut self, at: &Iterate, share: f64) -> Result<Iterate, E> {
         let size = |(index, u): (usize, &f64)| u.abs().max(1.0) * (2.0 + (index as f64).sin());
         let step: Vec<f64> = at.u.iter().enumerate().map(size).collect();
         match self.visit(self.moved(&at.u, share, &step))? {

@@ -1,6 +1,6 @@
 //! The table of primitives in machine operations. A test holds each to the table's own bits.
 
-use super::graph::{Access, Address, Form, Graph, Node};
+use super::graph::{Access, Address, Form, Graph, MachineOp};
 use super::value::Value;
 use crate::kernel::formulas::has_polynomials;
 use crate::math::arithmetic::Arithmetic;
@@ -19,7 +19,7 @@ pub(crate) fn evaluate<'g, T: Format>(
     match formula.partial {
         None => value(formula.op, operands, by_polynomials),
         Some(partial) => {
-            let point = operands.map(|value| Term::Value(value, by_polynomials));
+            let point = operands.map(|value| Folded::Value(value, by_polynomials));
             formula.op.formula(partial, point).in_graph(graph)
         }
     }
@@ -38,13 +38,13 @@ pub(crate) fn is_inline(formula: Formula) -> bool {
 
 /// What the table's partials are written out in.
 #[derive(Clone, Copy)]
-enum Term<'g, T> {
+enum Folded<'g, T> {
     Literal(T),
     /// With whether its functions are polynomials.
     Value(Value<'g, T>, bool),
 }
 
-impl<'g, T: Format> Term<'g, T> {
+impl<'g, T: Format> Folded<'g, T> {
     fn in_graph(self, graph: &'g Graph<T>) -> Value<'g, T> {
         match self {
             Self::Literal(literal) => graph.constant(T::widened(literal)),
@@ -53,7 +53,7 @@ impl<'g, T: Format> Term<'g, T> {
     }
 }
 
-impl<T: Format> Number for Term<'_, T> {
+impl<T: Format> Number for Folded<'_, T> {
     fn constant(value: f64) -> Self {
         Self::Literal(T::narrowed(value))
     }
@@ -88,8 +88,8 @@ fn value<'g, T: Format>(op: Op, operands: [Value<'g, T>; 4], by_polynomials: boo
         Op::SumOfProducts => a * b + c * d,
         Op::DifferenceOfProducts => a * b - c * d,
         Op::NegatedProducts => -(a * b + c * d),
-        Op::Add | Op::Accrue => a + b,
-        Op::Sub | Op::Deduct => a - b,
+        Op::Add | Op::CompensatedAdd => a + b,
+        Op::Sub | Op::CompensatedSub => a - b,
         Op::Mul | Op::Scale => a * b,
         Op::Neg => -a,
         Op::Square => a * a,
@@ -143,7 +143,7 @@ fn value<'g, T: Format>(op: Op, operands: [Value<'g, T>; 4], by_polynomials: boo
 
         _ => {
             let read = |side: usize| operands[if side < op.arity() { side } else { 0 }].id;
-            graph.add(Node::Call(op.into(), [0, 1, 2, 3].map(read)))
+            graph.add(MachineOp::Call(op.into(), [0, 1, 2, 3].map(read)))
         }
     }
 }

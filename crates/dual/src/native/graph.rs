@@ -11,7 +11,7 @@ use crate::math::Format;
 use crate::math::arithmetic::Test;
 use crate::op::Formula;
 
-pub(super) type Id = u32;
+pub(super) type ValueId = u32;
 
 /// How the trips of a kernel run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -89,29 +89,29 @@ pub(super) enum Binary {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Node {
+pub(super) enum MachineOp {
     /// Bits in the kernel's format.
     Constant(u64),
     /// What the entry held when the trip began.
     Load(Address),
     /// The same for an `f64` that is rounded to `f32`.
     Narrow(Address),
-    Binary(Binary, [Id; 2]),
-    Sqrt(Id),
+    Binary(Binary, [ValueId; 2]),
+    Sqrt(ValueId),
     /// Moves the bits left, or right by a negative count.
-    Shift(Id, i32),
-    MulAdd([Id; 3]),
+    Shift(ValueId, i32),
+    MulAdd([ValueId; 3]),
     /// The third if the first two pass the test, and otherwise the fourth.
-    Choose(Test, [Id; 4]),
+    Choose(Test, [ValueId; 4]),
     /// The table's own code for a formula.
-    Call(Formula, [Id; 4]),
-    Store(Address, Id),
+    Call(Formula, [ValueId; 4]),
+    Store(Address, ValueId),
     /// Adds an `f32` to an `f64`.
-    AddWide(Address, Id),
+    AddWide(Address, ValueId),
 }
 
-impl Node {
-    pub fn operands(&self) -> &[Id] {
+impl MachineOp {
+    pub fn operands(&self) -> &[ValueId] {
         match self {
             Self::Constant(_) | Self::Load(_) | Self::Narrow(_) => &[],
             Self::Sqrt(id) | Self::Shift(id, _) | Self::Store(_, id) | Self::AddWide(_, id) => {
@@ -134,18 +134,18 @@ pub(crate) struct Graph<T> {
 #[derive(Default)]
 struct Parts {
     areas: Vec<Area>,
-    nodes: Vec<Node>,
-    ids: FxHashMap<Node, Id>,
+    nodes: Vec<MachineOp>,
+    ids: FxHashMap<MachineOp, ValueId>,
     /// The last store to each address, and the value that it stores.
-    stores: FxHashMap<Address, (Id, Id)>,
+    stores: FxHashMap<Address, (ValueId, ValueId)>,
 }
 
 /// A finished body. It stores to no address twice.
-pub(super) struct Listing {
+pub(super) struct FinishedGraph {
     pub form: Form,
     pub areas: Vec<Area>,
     /// `None` for those that nothing needs.
-    pub nodes: Vec<Option<Node>>,
+    pub nodes: Vec<Option<MachineOp>>,
 }
 
 impl<T: Format> Graph<T> {
@@ -174,26 +174,26 @@ impl<T: Format> Graph<T> {
     }
 
     #[inline(never)]
-    pub(super) fn add(&self, node: Node) -> Value<'_, T> {
+    pub(super) fn add(&self, node: MachineOp) -> Value<'_, T> {
         let Parts { nodes, ids, .. } = &mut *self.parts.borrow_mut();
         let id = *ids.entry(node).or_insert_with(|| {
             nodes.push(node);
-            nodes.len() as Id - 1
+            nodes.len() as ValueId - 1
         });
         Value { graph: self, id }
     }
 
-    pub(super) fn node(&self, id: Id) -> Node {
+    pub(super) fn node(&self, id: ValueId) -> MachineOp {
         self.parts.borrow().nodes[id as usize]
     }
 
     pub(super) fn has_calls(&self) -> bool {
-        (self.parts.borrow().nodes.iter()).any(|node| matches!(node, Node::Call(..)))
+        (self.parts.borrow().nodes.iter()).any(|node| matches!(node, MachineOp::Call(..)))
     }
 
     #[inline(never)]
     pub fn constant(&self, value: f64) -> Value<'_, T> {
-        self.add(Node::Constant(match size_of::<T>() {
+        self.add(MachineOp::Constant(match size_of::<T>() {
             8 => value.to_bits(),
             _ => (value as f32).to_bits().into(),
         }))
@@ -211,31 +211,31 @@ impl<T: Format> Graph<T> {
         let stored = self.parts.borrow().stores.get(&at).copied();
         match (stored, self.touch(at, false)) {
             (Some((_, id)), _) => Value { graph: self, id },
-            (None, true) => self.add(Node::Narrow(at)),
-            (None, false) => self.add(Node::Load(at)),
+            (None, true) => self.add(MachineOp::Narrow(at)),
+            (None, false) => self.add(MachineOp::Load(at)),
         }
     }
 
     pub fn store(&self, at: Address, value: Value<T>) {
         assert!(!self.touch(at, true), "a wide entry is only added to");
         let Parts { nodes, stores, .. } = &mut *self.parts.borrow_mut();
-        stores.insert(at, (nodes.len() as Id, value.id));
-        nodes.push(Node::Store(at, value.id));
+        stores.insert(at, (nodes.len() as ValueId, value.id));
+        nodes.push(MachineOp::Store(at, value.id));
     }
 
     /// Adds to an entry, in its own precision.
     pub fn accumulate(&self, at: Address, term: Value<T>) {
         if self.touch(at, true) {
-            (self.parts.borrow_mut().nodes).push(Node::AddWide(at, term.id));
+            (self.parts.borrow_mut().nodes).push(MachineOp::AddWide(at, term.id));
         } else {
             self.store(at, self.load(at) + term);
         }
     }
 
-    pub(super) fn finish(self) -> Listing {
+    pub(super) fn finish(self) -> FinishedGraph {
         let parts = self.parts.into_inner();
         let mut is_live: Vec<bool> = (parts.nodes.iter())
-            .map(|node| matches!(node, Node::AddWide(..)))
+            .map(|node| matches!(node, MachineOp::AddWide(..)))
             .collect();
         (parts.stores.values()).for_each(|&(store, _)| is_live[store as usize] = true);
         for (id, node) in parts.nodes.iter().enumerate().rev() {
@@ -244,7 +244,7 @@ impl<T: Format> Graph<T> {
             }
         }
         let nodes = parts.nodes.into_iter().zip(is_live);
-        Listing {
+        FinishedGraph {
             form: self.form,
             areas: parts.areas,
             nodes: nodes.map(|(node, live)| live.then_some(node)).collect(),

@@ -2,14 +2,14 @@
 
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
-use super::graph::{Binary, Graph, Id, Node};
+use super::graph::{Binary, Graph, MachineOp, ValueId};
 use crate::math::Format;
 use crate::math::arithmetic::{Arithmetic, Test};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Value<'g, T> {
     pub(super) graph: &'g Graph<T>,
-    pub(super) id: Id,
+    pub(super) id: ValueId,
 }
 
 impl<T: Format> Value<'_, T> {
@@ -19,20 +19,20 @@ impl<T: Format> Value<'_, T> {
     const CARRIER: f64 = (1_u64 << T::FRACTION_BITS) as f64;
 
     fn binary(self, op: Binary, other: Self) -> Self {
-        self.graph.add(Node::Binary(op, [self.id, other.id]))
+        self.graph.add(MachineOp::Binary(op, [self.id, other.id]))
     }
 
     fn with_bits(self, op: Binary, bits: u64) -> Self {
-        self.binary(op, self.graph.add(Node::Constant(bits)))
+        self.binary(op, self.graph.add(MachineOp::Constant(bits)))
     }
 
     fn shifted(self, count: i32) -> Self {
-        self.graph.add(Node::Shift(self.id, count))
+        self.graph.add(MachineOp::Shift(self.id, count))
     }
 
     fn bits(self) -> Option<u64> {
         match self.graph.node(self.id) {
-            Node::Constant(bits) => Some(bits),
+            MachineOp::Constant(bits) => Some(bits),
             _ => None,
         }
     }
@@ -44,13 +44,13 @@ impl<T: Format> Value<'_, T> {
     /// What this is the negative of, if it was made so.
     fn negated(self) -> Option<Self> {
         match self.graph.node(self.id) {
-            Node::Binary(Binary::Xor, [id, _]) => Some(Self { id, ..self }),
+            MachineOp::Binary(Binary::Xor, [id, _]) => Some(Self { id, ..self }),
             _ => None,
         }
     }
 
     pub(super) fn sqrt(self) -> Self {
-        self.graph.add(Node::Sqrt(self.id))
+        self.graph.add(MachineOp::Sqrt(self.id))
     }
 }
 
@@ -60,7 +60,7 @@ impl<T: Format> Neg for Value<'_, T> {
     #[inline(never)]
     fn neg(self) -> Self {
         match (self.bits(), self.negated()) {
-            (Some(bits), _) => self.graph.add(Node::Constant(bits ^ Self::SIGN)),
+            (Some(bits), _) => self.graph.add(MachineOp::Constant(bits ^ Self::SIGN)),
             (_, Some(original)) => original,
             _ => self.with_bits(Binary::Xor, Self::SIGN),
         }
@@ -128,7 +128,8 @@ impl<T: Format> Arithmetic for Value<'_, T> {
     }
 
     fn multiply_add(self, factor: Self, term: Self) -> Self {
-        self.graph.add(Node::MulAdd([self.id, factor.id, term.id]))
+        self.graph
+            .add(MachineOp::MulAdd([self.id, factor.id, term.id]))
     }
 
     fn abs(self) -> Self {
@@ -145,7 +146,7 @@ impl<T: Format> Arithmetic for Value<'_, T> {
         match test {
             Test::Less if outcomes == sides => self.binary(Binary::Smaller, other),
             Test::Less if outcomes == [other.id, self.id] => other.binary(Binary::Larger, self),
-            _ => (self.graph).add(Node::Choose(
+            _ => (self.graph).add(MachineOp::Choose(
                 test,
                 [self.id, other.id, passed.id, failed.id],
             )),

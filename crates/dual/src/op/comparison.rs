@@ -1,6 +1,6 @@
 //! Comparisons of numbers that move with x, whose near ties mark the special points.
 
-use super::number::Term;
+use super::number::Expr;
 use super::{Number, Op};
 use crate::math::Format;
 
@@ -63,7 +63,7 @@ impl Op {
 
     /// Not zero where [`is_tied`](Self::is_tied), and a little beyond. It is written in primitives.
     pub(crate) fn may_be_tied<N: Number>(self, a: N, b: N, epsilon: N) -> N {
-        let ([a, b, epsilon, _], k) = (Term::each([a, b, epsilon, a]), Term::<N>::constant);
+        let ([a, b, epsilon, _], k) = (Expr::each([a, b, epsilon, a]), Expr::<N>::constant);
         let (gap, size) = ((a - b).abs(), a.abs() + b.abs());
         let noise = k(2.0 * NOISE) + k(32.0) * epsilon;
         let tied = match self {

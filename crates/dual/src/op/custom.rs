@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use crate::math::Error;
 
-type Scalar = Arc<dyn Fn(f64) -> f64 + Send + Sync>;
-type Value = Arc<dyn Fn(&[f64], &mut [f64]) + Send + Sync>;
-type Product = Arc<dyn Fn(&[f64], &[f64], &mut [f64]) + Send + Sync>;
-type SecondOrder = Arc<dyn Fn(&[f64], &[f64], &[f64], &mut [f64]) + Send + Sync>;
+type ScalarClosure = Arc<dyn Fn(f64) -> f64 + Send + Sync>;
+type ValueClosure = Arc<dyn Fn(&[f64], &mut [f64]) + Send + Sync>;
+type ProductClosure = Arc<dyn Fn(&[f64], &[f64], &mut [f64]) + Send + Sync>;
+type SecondOrderClosure = Arc<dyn Fn(&[f64], &[f64], &[f64], &mut [f64]) + Send + Sync>;
 
 /// Which of a primitive's closures to call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -16,9 +16,9 @@ pub(crate) enum Call {
     /// f(x).
     Value,
     /// J(x) v.
-    Forward,
+    Jvp,
     /// J(x)' u.
-    Back,
+    Vjp,
     /// The Hessian of u·f at x, times v.
     Second,
     /// The second derivative of each output along v and w. It takes a [`Second`](Self::Second) for each.
@@ -49,10 +49,10 @@ impl ScalarPrimitive {
         value: impl Fn(f64) -> f64 + Send + Sync + 'static,
         slope: impl Fn(f64) -> f64 + Send + Sync + 'static,
     ) -> Self {
-        let scaled_by = |slope: Scalar| {
+        let scaled_by = |slope: ScalarClosure| {
             move |x: &[f64], v: &[f64], out: &mut [f64]| out[0] = slope(x[0]) * v[0]
         };
-        let slope: Scalar = Arc::new(slope);
+        let slope: ScalarClosure = Arc::new(slope);
         let value = move |x: &[f64], y: &mut [f64]| y[0] = value(x[0]);
         Self(VectorPrimitive::new(
             name,
@@ -97,10 +97,10 @@ pub struct VectorPrimitive {
     pub(crate) name: Arc<str>,
     pub(crate) inputs: usize,
     pub(crate) outputs: usize,
-    value: Value,
+    value: ValueClosure,
     /// J v and J' u. Only the derivative of a primitive with no second order lacks them.
-    first_order: Option<(Product, Product)>,
-    second_order: Option<SecondOrder>,
+    first_order: Option<(ProductClosure, ProductClosure)>,
+    second_order: Option<SecondOrderClosure>,
 }
 
 impl VectorPrimitive {
@@ -143,8 +143,8 @@ impl VectorPrimitive {
     ) -> Result<(), Error> {
         match call {
             Call::Value => (self.value)(x, out),
-            Call::Forward => self.first_order()?.0(x, p, out),
-            Call::Back => self.first_order()?.1(x, p, out),
+            Call::Jvp => self.first_order()?.0(x, p, out),
+            Call::Vjp => self.first_order()?.1(x, p, out),
             Call::Second => self.second_order()?(x, p, q, out),
             Call::Along => add_second_derivatives(self.second_order()?, [x, p, q], out),
         }
@@ -160,11 +160,11 @@ impl VectorPrimitive {
         ]
     }
 
-    fn first_order(&self) -> Result<&(Product, Product), Error> {
+    fn first_order(&self) -> Result<&(ProductClosure, ProductClosure), Error> {
         self.first_order.as_ref().ok_or_else(|| self.missing())
     }
 
-    fn second_order(&self) -> Result<&SecondOrder, Error> {
+    fn second_order(&self) -> Result<&SecondOrderClosure, Error> {
         self.second_order.as_ref().ok_or_else(|| self.missing())
     }
 
@@ -180,12 +180,12 @@ impl VectorPrimitive {
         let (forward, backward) = self.first_order()?.clone();
         let first_order = self.second_order.clone().map(|second| {
             let (forward, second_too) = (forward.clone(), second.clone());
-            let push: Product = Arc::new(move |point, step, out| {
+            let push: ProductClosure = Arc::new(move |point, step, out| {
                 let ((x, v), (dx, dv)) = (point.split_at(n), step.split_at(n));
                 forward(x, dv, out);
                 add_second_derivatives(&second, [x, v, dx], out);
             });
-            let pull: Product = Arc::new(move |point, u, out| {
+            let pull: ProductClosure = Arc::new(move |point, u, out| {
                 let ((x, v), (by_x, by_v)) = (point.split_at(n), out.split_at_mut(n));
                 second_too(x, u, v, by_x);
                 backward(x, u, by_v);
@@ -203,7 +203,7 @@ impl VectorPrimitive {
     }
 }
 
-fn add_second_derivatives(second: &SecondOrder, [x, v, w]: [&[f64]; 3], out: &mut [f64]) {
+fn add_second_derivatives(second: &SecondOrderClosure, [x, v, w]: [&[f64]; 3], out: &mut [f64]) {
     for row in 0..out.len() {
         let (mut unit, mut bent) = (vec![0.0; out.len()], vec![0.0; x.len()]);
         unit[row] = 1.0;

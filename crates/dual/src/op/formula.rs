@@ -88,7 +88,7 @@ impl Formula {
 
     /// Whether evaluating the formula looks at this operand.
     pub fn reads(self, side: usize) -> bool {
-        let each = [1, 2, 4, 8].map(Operands);
+        let each = [1, 2, 4, 8].map(ReadSet);
         match self.partial {
             None => side < self.op.arity(),
             Some(partial) => self.op.formula(partial, each).0 >> side & 1 == 1,
@@ -98,9 +98,9 @@ impl Formula {
 
 /// The operands that a result was computed from, as bits.
 #[derive(Clone, Copy)]
-struct Operands(u8);
+struct ReadSet(u8);
 
-impl Number for Operands {
+impl Number for ReadSet {
     fn constant(_: f64) -> Self {
         Self(0)
     }

@@ -71,7 +71,7 @@ impl<T: Format> Inspect for Plain<T> {
 
 /// A number with operators and methods, so that formulas read as mathematics.
 #[derive(Clone, Copy)]
-pub(super) struct Term<N>(pub N);
+pub(super) struct Expr<N>(pub N);
 
 macro_rules! methods {
     (unary: $($unary:ident $unary_op:ident),*; binary: $($binary:ident $binary_op:ident),*) => {
@@ -90,7 +90,7 @@ macro_rules! methods {
     };
 }
 
-impl<N: Number> Term<N> {
+impl<N: Number> Expr<N> {
     #[inline(always)]
     pub fn constant(value: f64) -> Self {
         Self(N::constant(value))
@@ -111,7 +111,7 @@ impl<N: Number> Term<N> {
 
 macro_rules! operators {
     ($($op:ident $method:ident),*) => {$(
-        impl<N: Number> $op for Term<N> {
+        impl<N: Number> $op for Expr<N> {
             type Output = Self;
 
             #[inline(always)]
@@ -124,7 +124,7 @@ macro_rules! operators {
 
 operators!(Add add, Sub sub, Mul mul, Div div);
 
-impl<N: Number> Neg for Term<N> {
+impl<N: Number> Neg for Expr<N> {
     type Output = Self;
 
     #[inline(always)]

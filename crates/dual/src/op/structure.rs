@@ -103,7 +103,7 @@ impl Op {
                 && !own.is(Quality::Zero)
         };
         match (self, partial) {
-            (Op::Add | Op::Sub | Op::Accrue | Op::Deduct | Op::Hypot, _) => {
+            (Op::Add | Op::Sub | Op::CompensatedAdd | Op::CompensatedSub | Op::Hypot, _) => {
                 other.is(Quality::Infinite) && own.is(Quality::Finite)
             }
             (Op::Mul, _) | (Op::Div, Partial::B) | (Op::PowFixed | Op::Pow, Partial::A) => {

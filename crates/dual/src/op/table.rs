@@ -8,7 +8,7 @@
 
 use std::f64::consts::{FRAC_2_SQRT_PI, LN_2, LN_10};
 
-use super::number::{Number, Term};
+use super::number::{Expr, Number};
 use super::values::{cosine, gap, is_absent, logistic, softplus_excess, step};
 use crate::math::Format;
 use crate::math::elementary::Elementary;
@@ -80,8 +80,8 @@ macro_rules! table {
 
                     #[cfg_attr(optimized, inline(always))]
                     fn formula<N: Number>(partial: Partial, operands: [N; 4], y: N, da: N) -> N {
-                        let ($y, $da, $k) = (Term(y), Term(da), Term::<N>::constant);
-                        let [$($operand,)* ..] = Term::each(operands);
+                        let ($y, $da, $k) = (Expr(y), Expr(da), Expr::<N>::constant);
+                        let [$($operand,)* ..] = Expr::each(operands);
                         match partial {
                             $(Partial::$partial => ($formula).0,)*
                             _ => N::constant(0.0),
@@ -147,8 +147,8 @@ table! {
         Copy(a) { value: a, A: k(1.0) }
         MulAdd(a, b, c) { value: a.mul_add(b, c), A: b, B: a, C: k(1.0) }
         // Steps of a long sum. An instruction names a third slot, for what rounding has lost so far.
-        Accrue(a, b) { value: a + b, A: k(1.0), B: k(1.0) }
-        Deduct(a, b) { value: a - b, A: k(1.0), B: k(-1.0) }
+        CompensatedAdd(a, b) { value: a + b, A: k(1.0), B: k(1.0) }
+        CompensatedSub(a, b) { value: a - b, A: k(1.0), B: k(-1.0) }
         // A slope times a derivative. A back end may take the factors of these in any order.
         Scale(a, b) { value: a * b, A: b, B: a }
 

@@ -2,12 +2,12 @@
 
 mod buffers;
 mod clear;
-pub(crate) mod flatten;
 mod fuse;
-pub(crate) mod group;
+pub(crate) mod if_convert;
 mod peel;
-pub(crate) mod roll;
+pub(crate) mod reroll;
 mod slice;
+pub(crate) mod slp;
 
 pub(crate) use buffers::share_buffers;
 pub(crate) use clear::clear_sums;

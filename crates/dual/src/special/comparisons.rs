@@ -5,7 +5,7 @@ use std::hash::BuildHasher;
 use rustc_hash::FxBuildHasher;
 
 use super::attempt;
-use crate::interpret::routine::{Routine, Trips};
+use crate::interpret::routine::{LoopReplay, Routine};
 use crate::interpret::{Backend, Executable, Extent};
 use crate::ir::terms::{self, Piece};
 use crate::ir::{Kind, Program, Step};
@@ -64,7 +64,7 @@ fn rerun<T: Backend>(
 ) -> Option<()> {
     match &step.kind {
         Kind::Loop(it) => {
-            let mut trips = Trips::new(step, it, values);
+            let mut trips = LoopReplay::new(step, it, values);
             let mut state = trips.first_state();
             for number in 0..it.trips {
                 let trip = trips.run(number, &mut state).ok()?;

@@ -51,7 +51,7 @@ impl Sample {
 pub(crate) type Rung = [Option<Sample>; 2];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Verdict {
+pub(crate) enum LimitVerdict {
     /// The path's own derivative is right.
     Own,
     /// The path's own is wrong. This is the limit, and the size that it is accurate next to.
@@ -114,12 +114,12 @@ impl Estimate {
 
 impl Ladder<'_> {
     /// `rung` gives the neighbours at a step, or `None` if that is too short to leave the path.
-    pub fn verdicts(&self, rung: &mut dyn FnMut(f64) -> Option<Rung>) -> Vec<Verdict> {
+    pub fn verdicts(&self, rung: &mut dyn FnMut(f64) -> Option<Rung>) -> Vec<LimitVerdict> {
         let count = self.own.derivatives.len();
         let mut at = |level: i32| rung(step_at(level));
         let first = at(0);
         if first.as_ref().is_some_and(|rung| self.confirms_own(rung)) {
-            return vec![Verdict::Own; count];
+            return vec![LimitVerdict::Own; count];
         }
         let [middle, top] = [1, 2].map(|level| at(level).unwrap_or_default());
         let mut best = vec![None; count];
@@ -292,30 +292,30 @@ impl Ladder<'_> {
         })
     }
 
-    fn verdict(&self, own: f64, best: Option<Estimate>) -> Verdict {
+    fn verdict(&self, own: f64, best: Option<Estimate>) -> LimitVerdict {
         let Some(best) = best else {
-            return Verdict::Unknown;
+            return LimitVerdict::Unknown;
         };
         let slack = (1e-2 * best.size + 1e-5 * best.scale) * self.accuracy
             + 16.0 * self.epsilon * best.scale;
         let (miss, share) = ((own - best.value).abs(), best.share());
         if share > SIGN_OF_A_LIMIT || best.is_kink() {
             match miss > 1e3 * (best.error + best.scale) {
-                true => Verdict::Rough,
-                false if best.is_kink() => Verdict::Kink,
-                false => Verdict::Unknown,
+                true => LimitVerdict::Rough,
+                false if best.is_kink() => LimitVerdict::Kink,
+                false => LimitVerdict::Unknown,
             }
         } else if miss <= 4.0 * best.error + slack
             && (share <= 10.0 * self.accuracy || best.has_steady_jump)
         {
-            Verdict::Own
+            LimitVerdict::Own
         } else if share <= 0.5 * self.accuracy {
-            Verdict::Limit {
+            LimitVerdict::Limit {
                 value: best.value,
                 scale: best.scale,
             }
         } else {
-            Verdict::Rough
+            LimitVerdict::Rough
         }
     }
 
@@ -325,11 +325,11 @@ impl Ladder<'_> {
     pub fn confirmed_verdicts(
         &self,
         rung: &mut dyn FnMut(u32, f64) -> Option<Rung>,
-    ) -> Vec<Verdict> {
+    ) -> Vec<LimitVerdict> {
         let mut votes = vec![self.verdicts(&mut |step| rung(0, step))];
         let mut agreed: Vec<_> = votes[0]
             .iter()
-            .map(|&first| (first == Verdict::Own).then_some(first))
+            .map(|&first| (first == LimitVerdict::Own).then_some(first))
             .collect();
         for line in 1..LINES {
             if !agreed.contains(&None) {
@@ -346,12 +346,12 @@ impl Ladder<'_> {
         let undecided = |entry: usize| {
             let votes = || votes.iter().map(|votes| votes[entry]);
             let limits: Vec<_> = votes()
-                .filter(|vote| matches!(vote, Verdict::Limit { .. } | Verdict::Own))
+                .filter(|vote| matches!(vote, LimitVerdict::Limit { .. } | LimitVerdict::Own))
                 .collect();
             match limits[..] {
-                [only] if votes().all(|vote| vote != Verdict::Kink) => only,
-                [_, _, _, _, ..] => Verdict::Kink,
-                _ => Verdict::Rough,
+                [only] if votes().all(|vote| vote != LimitVerdict::Kink) => only,
+                [_, _, _, _, ..] => LimitVerdict::Kink,
+                _ => LimitVerdict::Rough,
             }
         };
         (agreed.into_iter().enumerate())
@@ -359,21 +359,21 @@ impl Ladder<'_> {
             .collect()
     }
 
-    fn agree(&self, first: Verdict, second: Verdict) -> bool {
+    fn agree(&self, first: LimitVerdict, second: LimitVerdict) -> bool {
         match (first, second) {
             (
-                Verdict::Limit { value, scale },
-                Verdict::Limit {
+                LimitVerdict::Limit { value, scale },
+                LimitVerdict::Limit {
                     value: other,
                     scale: other_scale,
                 },
             ) => (value - other).abs() <= self.accuracy * scale.max(other_scale),
-            _ => first == second && first != Verdict::Rough,
+            _ => first == second && first != LimitVerdict::Rough,
         }
     }
 }
 
-impl Verdict {
+impl LimitVerdict {
     /// The derivative to report in place of `own`. One that `must_exist` is never left in doubt.
     pub fn replacement(self, must_exist: bool) -> Option<f64> {
         match self {
@@ -385,10 +385,10 @@ impl Verdict {
     }
 }
 
-pub(crate) fn are_smooth(verdicts: &[Verdict]) -> bool {
+pub(crate) fn are_smooth(verdicts: &[LimitVerdict]) -> bool {
     !verdicts
         .iter()
-        .any(|verdict| matches!(verdict, Verdict::Kink | Verdict::Unknown))
+        .any(|verdict| matches!(verdict, LimitVerdict::Kink | LimitVerdict::Unknown))
 }
 
 /// The relative error allowed in a first and in a second derivative.

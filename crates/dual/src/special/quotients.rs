@@ -1,6 +1,6 @@
 //! Checking derivatives against the values beside a point.
 
-use super::ladder::{ACCURACY, Ladder, Sample, Verdict};
+use super::ladder::{ACCURACY, Ladder, LimitVerdict, Sample};
 
 /// Whether values along a line contradict the derivatives that were computed along it, as they do
 /// if part of one was dropped. `values_at` takes a step, and the derivatives of orders 1 and
@@ -41,8 +41,8 @@ pub(crate) fn contradicts(
         .iter()
         .zip(&own.derivatives)
         .any(|(verdict, own)| match verdict {
-            Verdict::Limit { value, scale } => (value - own).abs() > accuracy * scale,
-            Verdict::Rough => own.is_finite(),
+            LimitVerdict::Limit { value, scale } => (value - own).abs() > accuracy * scale,
+            LimitVerdict::Rough => own.is_finite(),
             _ => false,
         })
 }

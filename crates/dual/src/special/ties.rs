@@ -21,7 +21,7 @@ struct Tie {
 
 /// What a step does to a tie.
 #[derive(Clone, Copy, PartialEq)]
-enum Effect {
+enum TieChange {
     Stays,
     Flips,
     /// The point had just missed a shortcut, so its formula may have cancelled all its digits.
@@ -148,7 +148,7 @@ impl<T: Backend> Scout<T> {
         ties: &[Tie],
         step: f64,
         line: &[f64],
-    ) -> Vec<(Effect, f64)> {
+    ) -> Vec<(TieChange, f64)> {
         self.run(place, Extent::Held, |index| step * line[index]);
         let mut sides: FxHashMap<u64, [T; 2]> =
             ties.iter().map(|it| (it.id, [T::nan(); 2])).collect();
@@ -164,11 +164,11 @@ impl<T: Backend> Scout<T> {
             let has_flipped =
                 !is_angle && Formula::from(tie.op).look_up([a, b, a, a]).is_zero() == tie.outcome;
             if has_flipped || change.is_nan() {
-                (Effect::Flips, change)
+                (TieChange::Flips, change)
             } else if (is_angle || tie.gap != 0.0) && change > OPENING * tie.gap.abs() {
-                (Effect::Opens, change)
+                (TieChange::Opens, change)
             } else {
-                (Effect::Stays, change)
+                (TieChange::Stays, change)
             }
         };
         ties.iter().map(effect).collect()
@@ -178,11 +178,11 @@ impl<T: Backend> Scout<T> {
     /// watch the same gap, as `x > 0` and `x < 0` do. A tie with no partner is at most a kink.
     fn enclosing(&mut self, place: Place<T>, ties: &[Tie], step: f64, line: &[f64]) -> Vec<Tie> {
         let [ahead, behind] = [step, -step].map(|step| self.effects(place, ties, step, line));
-        let changes_of = |side: &[(Effect, f64)]| {
+        let changes_of = |side: &[(TieChange, f64)]| {
             let flipped = side
                 .iter()
                 .zip(&ahead)
-                .filter(|(effect, _)| effect.0 == Effect::Flips);
+                .filter(|(effect, _)| effect.0 == TieChange::Flips);
             let mut changes: Vec<f64> = flipped
                 .map(|(_, ahead)| ahead.1)
                 .filter(|x| !x.is_nan())
@@ -199,9 +199,9 @@ impl<T: Backend> Scout<T> {
                 .is_some_and(|&other| other <= change * (1.0 + tolerance))
         };
         let encloses = |&index: &usize| match (ahead[index].0, behind[index].0) {
-            (ahead, behind) if ahead == behind => ahead != Effect::Stays,
-            (Effect::Flips, _) => has_partner(&changes_behind, ahead[index].1),
-            (_, Effect::Flips) => has_partner(&changes_ahead, ahead[index].1),
+            (ahead, behind) if ahead == behind => ahead != TieChange::Stays,
+            (TieChange::Flips, _) => has_partner(&changes_behind, ahead[index].1),
+            (_, TieChange::Flips) => has_partner(&changes_ahead, ahead[index].1),
             _ => false,
         };
         (0..ties.len())
@@ -235,7 +235,7 @@ impl<T: Backend> Scout<T> {
         let mut flips = |step| {
             self.effects(place, &site.ties, step, line)
                 .iter()
-                .any(|effect| effect.0 != Effect::Stays)
+                .any(|effect| effect.0 != TieChange::Stays)
         };
         flips(step) && flips(-step)
     }

@@ -1,7 +1,7 @@
 //! Tracing a closure into a program of its own, which captures what it reads from outside.
 
-use super::recorder::{fail, try_with_recording, with_recording};
-use super::recording::Mark;
+use super::current::{fail, try_with_recorder, with_recorder};
+use super::recorder::Mark;
 use super::{Array, Var};
 use crate::ir::extract::Extracted;
 use crate::math::Error;
@@ -11,7 +11,7 @@ struct Open(Mark);
 
 impl Drop for Open {
     fn drop(&mut self) {
-        try_with_recording(|recording| recording.rewind(self.0));
+        try_with_recorder(|recorder| recorder.rewind(self.0));
     }
 }
 
@@ -20,15 +20,15 @@ pub(super) fn trace(
     arguments: &[(&[f64], bool)],
     closure: impl FnOnce(&[Vec<Var>]) -> Vec<Vec<Var>>,
 ) -> Extracted {
-    let open = Open(with_recording(|recording| recording.mark()));
-    let (spans, vars): (Vec<_>, Vec<_>) = with_recording(|recording| {
-        recording.enter_body();
-        let made = (arguments.iter()).map(|&(values, active)| recording.argument(values, active));
+    let open = Open(with_recorder(|recorder| recorder.mark()));
+    let (spans, vars): (Vec<_>, Vec<_>) = with_recorder(|recorder| {
+        recorder.enter_body();
+        let made = (arguments.iter()).map(|&(values, active)| recorder.argument(values, active));
         made.collect::<Result<_, _>>()
     });
     let results = closure(&vars);
     let results: Vec<&[Var]> = results.iter().map(Vec::as_slice).collect();
-    with_recording(|recording| recording.extract(open.0, spans, &results))
+    with_recorder(|recorder| recorder.extract(open.0, spans, &results))
 }
 
 /// What some paths capture, one after another: the active numbers, and the others.
@@ -40,7 +40,7 @@ pub(super) fn captures<'a>(paths: impl Iterator<Item = &'a Extracted> + Clone) -
             .copied()
             .collect();
         let (len, active) = (slots.len(), kind == 0 && !slots.is_empty());
-        with_recording(|recording| Array::collect(recording, slots, 1, len, active))
+        with_recorder(|recorder| Array::collect(recorder, slots, 1, len, active))
     })
 }
 

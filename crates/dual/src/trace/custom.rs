@@ -1,7 +1,7 @@
 //! Applying a user-defined primitive to any kind of number.
 
+use super::current::fail;
 use super::real::Real;
-use super::recorder::fail;
 use crate::math::Error;
 use crate::op::custom::{ScalarPrimitive, VectorPrimitive};
 

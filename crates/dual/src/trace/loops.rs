@@ -7,7 +7,7 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHasher};
 
 use super::body::{captures, expect_width, trace};
-use super::recorder::{fail, is_single_precision, try_with_recording, with_recording};
+use super::current::{fail, is_single_precision, try_with_recorder, with_recorder};
 use super::{Array, Var};
 use crate::interpret::routine::Routine;
 use crate::interpret::{Backend, Executable, Extent, Halt};
@@ -82,7 +82,7 @@ impl Array {
 }
 
 /// From a state and a row to the next state and a row of results.
-type Closure<'a> = dyn Fn(&[Var], &[Var]) -> (Vec<Var>, Vec<Var>) + 'a;
+type TripClosure<'a> = dyn Fn(&[Var], &[Var]) -> (Vec<Var>, Vec<Var>) + 'a;
 
 /// A trip tries this many of the paths that others took before it is traced.
 const RECENT_PATHS: usize = 16;
@@ -91,21 +91,26 @@ struct Repetition<'a> {
     trips: usize,
     rows: Option<Array>,
     start: &'a [Var],
-    closure: &'a Closure<'a>,
+    closure: &'a TripClosure<'a>,
     /// How many results a trip gives, once one has.
     width: Option<usize>,
 }
 
 /// The paths that the trips take at the point of the recording.
 #[derive(Default)]
-struct Survey {
+struct TripPaths {
     paths: Vec<Extracted>,
     /// The path of each trip in turn, and how many in a row took it.
     runs: Vec<(u32, u32)>,
 }
 
 impl<'a> Repetition<'a> {
-    fn new(trips: usize, rows: Option<Array>, start: &'a [Var], closure: &'a Closure<'a>) -> Self {
+    fn new(
+        trips: usize,
+        rows: Option<Array>,
+        start: &'a [Var],
+        closure: &'a TripClosure<'a>,
+    ) -> Self {
         Self {
             trips,
             rows,
@@ -118,7 +123,7 @@ impl<'a> Repetition<'a> {
     /// The last state, and the rows of results if there are any.
     fn run(mut self) -> (Vec<Var>, Option<Array>) {
         // Whoever asks where a NaN came from needs every operation on the tape.
-        let is_rolled = try_with_recording(|recording| recording.trace.locations.is_none());
+        let is_rolled = try_with_recorder(|recorder| recorder.trace.locations.is_none());
         if is_rolled != Some(true) || self.trips == 0 {
             return self.unrolled();
         }
@@ -191,8 +196,8 @@ impl<'a> Repetition<'a> {
     }
 
     /// Runs the trips on the paths that are known, and traces those that fit none.
-    fn survey<T: Backend>(&mut self) -> Survey {
-        let (mut survey, mut routines) = (Survey::default(), Vec::<Routine<T>>::new());
+    fn survey<T: Backend>(&mut self) -> TripPaths {
+        let (mut survey, mut routines) = (TripPaths::default(), Vec::<Routine<T>>::new());
         let (mut recent, mut by_signature, mut bytes) = (Vec::new(), FxHashMap::default(), 0);
         let mut state: Vec<f64> = (self
             .start
@@ -228,7 +233,7 @@ impl<'a> Repetition<'a> {
                         .filter(fits)
                         .unwrap_or_else(|| {
                             bytes += Bodies::bytes_for(&new.program);
-                            with_recording(|recording| recording.require(bytes));
+                            with_recorder(|recorder| recorder.require(bytes));
                             routines.push(routine_for(&new));
                             survey.paths.push(new);
                             let path = routines.len() - 1;
@@ -246,7 +251,7 @@ impl<'a> Repetition<'a> {
                     survey.runs.push((path as u32, 1));
                     if survey.runs.len().is_power_of_two() {
                         let growth = 3 * size_of_val(&survey.runs[..]);
-                        with_recording(|recording| recording.require(bytes + growth));
+                        with_recorder(|recorder| recorder.require(bytes + growth));
                     }
                 }
             }
@@ -258,7 +263,7 @@ impl<'a> Repetition<'a> {
         survey
     }
 
-    fn record(self, survey: Survey) -> (Vec<Var>, Option<Array>) {
+    fn record(self, survey: TripPaths) -> (Vec<Var>, Option<Array>) {
         let [has_state, has_rows, has_results] = self.has();
         let state = has_state.then(|| (Role::State, Array::row(self.start).placed()));
         let rows = self.rows.filter(|_| has_rows).map(Array::into_rows);
@@ -286,12 +291,12 @@ impl<'a> Repetition<'a> {
             Kind::Loop(Arc::new(it)),
             &arrays,
             &shapes,
-            |recording, grids| {
+            |recorder, grids| {
                 // Each trip tries first the path that it has just taken.
                 let runs = survey.runs.into_iter().filter(|_| has_choices);
                 let paths = runs.flat_map(|(path, len)| repeat_n(path, len as usize));
                 for (trip, path) in paths.enumerate() {
-                    recording.write(grids[grids.len() - 1].start + trip, &[path.into()]);
+                    recorder.write(grids[grids.len() - 1].start + trip, &[path.into()]);
                 }
             },
         );
@@ -311,9 +316,9 @@ impl<'a> Repetition<'a> {
 fn routine_for<T: Backend>(path: &Extracted) -> Routine<T> {
     let mut routine = Routine::new(Executable::planned(&path.program));
     let first = path.program.arguments.len() - path.captures.len();
-    with_recording(|recording| {
+    with_recorder(|recorder| {
         for (index, slots) in (first..).zip(&path.captures) {
-            routine.set(index, recording.values(slots).map(T::narrowed));
+            routine.set(index, recorder.values(slots).map(T::narrowed));
         }
         Ok(routine)
     })
@@ -325,8 +330,8 @@ fn signature(path: &Extracted) -> u64 {
     (&path.captures, program.slots).hash(&mut hasher);
     (program.scalar_constants.iter()).for_each(|it| it.1.to_bits().hash(&mut hasher));
     for step in &program.steps {
-        if let Kind::Scalars(stretch) = &step.kind {
-            (stretch.instructions().iter()).for_each(|at| at.expected().hash(&mut hasher));
+        if let Kind::Scalars(block) = &step.kind {
+            (block.instructions().iter()).for_each(|at| at.expected().hash(&mut hasher));
         }
     }
     hasher.finish()

@@ -4,6 +4,7 @@ pub(crate) mod array;
 mod body;
 pub(crate) mod composite;
 pub(crate) mod condition;
+pub(crate) mod current;
 mod custom;
 pub(crate) mod loops;
 pub(crate) mod methods;
@@ -13,7 +14,6 @@ pub(crate) mod nested;
 pub(crate) mod operators;
 pub(crate) mod real;
 pub(crate) mod recorder;
-pub(crate) mod recording;
 #[cfg(feature = "linalg")]
 pub(crate) mod root;
 mod sums;

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use num_traits::Float;
 
+use super::current::{is_single_precision, with_recorder};
 use super::real::Primitives;
-use super::recorder::{is_single_precision, with_recording};
-use super::recording::Mark;
+use super::recorder::Mark;
 use super::{Array, Var};
 use crate::derive::draft::{Care, Jacobian};
 use crate::interpret::{Backend, Executable};
@@ -48,11 +48,11 @@ pub fn hessian_of(f: impl Fn(&[Var]) -> Var, at: &[Var]) -> Array {
     jacobian_of(|u| gradient_of(&f, u), at)
 }
 
-type Closure<'a> = dyn Fn(&[Var]) -> Vec<Var> + 'a;
+type InnerClosure<'a> = dyn Fn(&[Var]) -> Vec<Var> + 'a;
 
 /// The number of outputs, and the entries of the Jacobian row by row.
-fn derivatives(f: &Closure, at: &[Var]) -> (usize, Vec<Var>) {
-    let path = Path::of(f, at);
+fn derivatives(f: &InnerClosure, at: &[Var]) -> (usize, Vec<Var>) {
+    let path = InnerPath::of(f, at);
     let has_ties = path.marks[0].tally != path.marks[1].tally;
     let sizes = match is_single_precision() {
         _ if !has_ties => None,
@@ -84,12 +84,12 @@ fn beside(at: &[Var], step: f64, line: &[f64]) -> Vec<Var> {
 
 /// Records work at a point that the user did not ask for, and takes it back if that is refused.
 fn tentatively<R>(work: impl FnOnce() -> R) -> Option<R> {
-    let mark = with_recording(|recording| recording.mark());
+    let mark = with_recorder(|recorder| recorder.mark());
     attempt(|| Some(work())).or_else(|| {
-        with_recording(|recording| match recording.failure.take() {
+        with_recorder(|recorder| match recorder.failure.take() {
             Some(error @ Error::RecordingLimit { .. }) => Err(error),
             _ => {
-                recording.rewind(mark);
+                recorder.rewind(mark);
                 Ok(None)
             }
         })
@@ -97,22 +97,22 @@ fn tentatively<R>(work: impl FnOnce() -> R) -> Option<R> {
 }
 
 /// What a closure has recorded from its own copies of some inputs.
-struct Path {
+struct InnerPath {
     marks: [Mark; 2],
     inputs: usize,
     outputs: Vec<Var>,
     slots: Vec<usize>,
 }
 
-impl Path {
-    fn of(f: &Closure, at: &[Var]) -> Self {
-        let (first, inputs) = with_recording(|recording| recording.variables(at));
+impl InnerPath {
+    fn of(f: &InnerClosure, at: &[Var]) -> Self {
+        let (first, inputs) = with_recorder(|recorder| recorder.variables(at));
         let outputs = f(&inputs);
-        with_recording(|recording| {
-            let slots = recording.operands(&outputs)?.into_iter();
+        with_recorder(|recorder| {
+            let slots = recorder.operands(&outputs)?.into_iter();
             Ok(Self {
                 slots: slots.map(|(slot, _)| slot as usize).collect(),
-                marks: [first, recording.mark()?],
+                marks: [first, recorder.mark()?],
                 inputs: at.len(),
                 outputs,
             })
@@ -126,12 +126,12 @@ impl Path {
     /// In plain arithmetic under a guard that it is finite, and otherwise with masks.
     fn jacobian(&self) -> Vec<Var> {
         let record = |care| {
-            with_recording(|recording| {
-                let (segment, draft) = (recording.segment(self.marks), recording.draft(care)?);
-                let plan = Jacobian::new(segment, self.inputs(), &self.slots, recording.left()?)?;
+            with_recorder(|recorder| {
+                let (segment, draft) = (recorder.segment(self.marks), recorder.draft(care)?);
+                let plan = Jacobian::new(segment, self.inputs(), &self.slots, recorder.left()?)?;
                 let entries = plan.entries(&draft)?;
-                recording.adopt(draft)?;
-                let var = |(slot, active)| recording.var_at(slot as usize, active);
+                recorder.adopt(draft)?;
+                let var = |(slot, active)| recorder.var_at(slot as usize, active);
                 Ok(entries
                     .into_iter()
                     .map(|it| it.map_or(Var::constant(0.0), var))
@@ -145,8 +145,8 @@ impl Path {
         if recorded.sum::<Var>().is_finite() {
             return plain;
         }
-        with_recording(|recording| {
-            recording.rewind(self.marks[1]);
+        with_recorder(|recorder| {
+            recorder.rewind(self.marks[1]);
             Ok(())
         });
         record(Care::Masked)
@@ -154,11 +154,11 @@ impl Path {
 
     /// If the path holds only on a thin set of inputs, how far each moves in a unit step off it.
     fn thin_sizes<T: Backend>(&self, at: &[Var]) -> Option<Vec<f64>> {
-        let program = with_recording(|recording| {
-            let path = recording.extract(self.marks[0], vec![self.inputs()], &[&self.outputs])?;
+        let program = with_recorder(|recorder| {
+            let path = recorder.extract(self.marks[0], vec![self.inputs()], &[&self.outputs])?;
             let mut program = path.program;
             for (span, slots) in program.arguments.split_off(1).iter().zip(&path.captures) {
-                let values = Arc::new(recording.values(slots).collect());
+                let values = Arc::new(recorder.values(slots).collect());
                 program.array_constants.push((span.start, values));
             }
             program.arguments.push(0..0);
@@ -171,10 +171,11 @@ impl Path {
 }
 
 /// The limit of the Jacobian from both sides along a line, unless it has none.
-fn limit(f: &Closure, at: &[Var], line: &[f64], len: usize) -> Option<Vec<Var>> {
+fn limit(f: &InnerClosure, at: &[Var], line: &[f64], len: usize) -> Option<Vec<Var>> {
     const AGREEMENT: f64 = 1e-3;
     let jacobian = |step: f64| {
-        tentatively(|| Path::of(f, &beside(at, step, line)).jacobian()).filter(|it| it.len() == len)
+        tentatively(|| InnerPath::of(f, &beside(at, step, line)).jacobian())
+            .filter(|it| it.len() == len)
     };
     steps().into_iter().find_map(|step| {
         let [a, b, c, d] = [1.0, -1.0, 2.0, -2.0].map(|times| jacobian(times * step));

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::body::{captures, expect_width, trace};
-use super::recorder::{fail, is_single_precision, with_recording};
+use super::current::{fail, is_single_precision, with_recorder};
 use super::{Array, Var};
 use crate::derive::draft::root::search;
 use crate::interpret::routine::Routine;
@@ -36,9 +36,9 @@ pub fn root(equations: impl Fn(&[Var]) -> Vec<Var>, guess: &[Var]) -> Vec<Var> {
     solve(&equations, guess)
 }
 
-type Equations<'a> = dyn Fn(&[Var]) -> Vec<Var> + 'a;
+type EquationsClosure<'a> = dyn Fn(&[Var]) -> Vec<Var> + 'a;
 
-fn solve(equations: &Equations, guess: &[Var]) -> Vec<Var> {
+fn solve(equations: &EquationsClosure, guess: &[Var]) -> Vec<Var> {
     let (paths, root) = match is_single_precision() {
         true => survey::<f32>(equations, guess),
         false => survey::<f64>(equations, guess),
@@ -49,7 +49,7 @@ fn solve(equations: &Equations, guess: &[Var]) -> Vec<Var> {
 }
 
 /// Searches, and starts again with one more path whenever it gets to a point that none fits.
-fn survey<T: Backend>(equations: &Equations, guess: &[Var]) -> (Vec<Extracted>, Arc<Root>) {
+fn survey<T: Backend>(equations: &EquationsClosure, guess: &[Var]) -> (Vec<Extracted>, Arc<Root>) {
     let guess: Vec<T> = guess.iter().map(|it| T::narrowed(it.value)).collect();
     let (mut paths, mut points) = (Vec::new(), vec![guess.clone()]);
     loop {
@@ -65,9 +65,7 @@ fn survey<T: Backend>(equations: &Equations, guess: &[Var]) -> (Vec<Extracted>, 
             vec![residuals]
         }));
         let programs = paths.iter().map(|path| path.program.clone()).collect();
-        let root = Arc::new(with_recording(|recording| {
-            search(programs, recording.left()?)
-        }));
+        let root = Arc::new(with_recorder(|recorder| search(programs, recorder.left()?)));
         let mut routine = routine_for::<T>(&root, &paths);
         routine.set(0, guess.iter().copied());
         // Rounding in a plan can turn a guard against the very point that it was traced at.
@@ -101,11 +99,11 @@ fn routine_for<T: Backend>(root: &Arc<Root>, paths: &[Extracted]) -> Routine<T> 
     program.steps = vec![Step::whole(Kind::Root(root.clone()), inputs, outputs)];
     program.results = vec![View::dense(solution)];
     let mut routine = Routine::new(Executable::new(program));
-    with_recording(|recording| {
+    with_recorder(|recorder| {
         for kind in 0..2 {
             let values = paths
                 .iter()
-                .flat_map(|it| recording.values(&it.captures[kind]));
+                .flat_map(|it| recorder.values(&it.captures[kind]));
             routine.set(1 + kind, values.map(T::narrowed));
         }
         Ok(routine)

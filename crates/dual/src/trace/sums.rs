@@ -12,7 +12,7 @@ use crate::ir::Slot;
 const LONG: u8 = u8::MAX;
 
 #[derive(Default)]
-pub(super) struct Sums {
+pub(super) struct LongSums {
     /// By slot: how many additions in a row it ends, until something reads it.
     lengths: Vec<u8>,
     /// The slot that holds a long sum, and the slot of its carry. Most closures have one at a time.
@@ -20,7 +20,7 @@ pub(super) struct Sums {
     others: FxHashMap<Slot, Slot>,
 }
 
-impl Sums {
+impl LongSums {
     /// One byte, in a list that doubles and for a moment has its old memory too.
     pub const BYTES_A_SLOT: usize = 3;
 

@@ -5,8 +5,8 @@ use std::num::FpCategory;
 
 use num_traits::{Float, ToPrimitive};
 
+use super::current::{self, Tag};
 use super::real::{Lifted, Primitives};
-use super::recorder::{self, Tag};
 use super::{Array, Real};
 use crate::op::custom::VectorPrimitive;
 use crate::op::{Op, Partial};
@@ -47,7 +47,7 @@ impl Var {
     /// Evaluates a comparison, and has every replay check that it comes out the same.
     #[inline]
     fn holds(comparison: Op, a: Self, b: Self) -> bool {
-        recorder::guard(comparison, a, b)
+        current::guard(comparison, a, b)
     }
 
     /// The value as a plain float. The function checks that the derivative so lost does not matter.
@@ -55,8 +55,8 @@ impl Var {
     fn converted(self) -> Option<f64> {
         let value = self.pinned();
         if self.tag.is_active() {
-            recorder::with_recording(|recording| {
-                recording.trace.has_conversions = true;
+            current::with_recorder(|recorder| {
+                recorder.trace.has_conversions = true;
                 Ok(())
             });
         }
@@ -65,7 +65,7 @@ impl Var {
 
     /// A limit of the format that the current recording runs in.
     fn limit(of_f64: f64, of_f32: f32) -> Self {
-        Self::constant(if recorder::is_single_precision() {
+        Self::constant(if current::is_single_precision() {
             of_f32.into()
         } else {
             of_f64
@@ -89,7 +89,7 @@ impl Var {
 
     fn decoded(self) -> (u64, i16, i8) {
         match self.pinned() {
-            value if recorder::is_single_precision() => (value as f32).integer_decode(),
+            value if current::is_single_precision() => (value as f32).integer_decode(),
             value => value.integer_decode(),
         }
     }
@@ -128,16 +128,16 @@ impl Primitives for Var {
     #[track_caller]
     fn apply_op(op: Op, a: Self, b: Self) -> Self {
         let op = if op.is_comparison() {
-            recorder::watched(op, a, b)
+            current::watched(op, a, b)
         } else {
             op
         };
-        recorder::apply(op, a, b)
+        current::apply(op, a, b)
     }
 
     #[track_caller]
     fn apply_fused(a: Self, b: Self, c: Self) -> Self {
-        recorder::multiply_add([a, b, c])
+        current::multiply_add([a, b, c])
     }
 
     fn partial_of(op: Op, partial: Partial, a: Self, b: Self, y: Self) -> Self {

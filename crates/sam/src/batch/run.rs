@@ -34,8 +34,8 @@ impl<P: Objective + ?Sized> Run<'_, '_, P> {
             self.check_horizon(&history)?;
             self.advance(&mut history, &mut next)?;
             let bounds = self.evaluator.bounds();
-            let face = bounds.face_between(&self.point.x, &next.x);
-            self.stepper.learn(&self.point, &next, &face);
+            let active_set = bounds.active_set_between(&self.point.x, &next.x);
+            self.stepper.learn(&self.point, &next, &active_set);
             history.note_step(bounds, &self.point, &next);
             std::mem::swap(&mut self.point, &mut next);
             self.iterations += 1;

@@ -10,7 +10,7 @@ use super::model::{Factored, Model, Models, Root, Sparse};
 use crate::linalg::dense::matrix;
 use crate::linalg::vector::{dot, norm, or_one, times};
 use crate::linalg::zeros;
-use crate::problem::bounds::{Bounds, Face};
+use crate::problem::bounds::{ActiveSet, Bounds};
 use crate::problem::evaluator::{Calls, Evaluator, Metered, Point};
 use crate::status::Halt;
 use crate::{Curvature, Error};
@@ -56,8 +56,8 @@ impl Uncertainty {
         held: &[usize],
     ) -> Result<Option<Self>, Error> {
         let evaluator = &mut Metered::new(problem, Calls::OF_CURVATURE, Bounds::default());
-        let (x, gradient, mut face) = (x.to_vec(), Vec::new(), Face::default());
-        face.hold(held);
+        let (x, gradient, mut active_set) = (x.to_vec(), Vec::new(), ActiveSet::default());
+        active_set.hold(held);
         let point = Point {
             x,
             value: f64::NAN,
@@ -65,8 +65,8 @@ impl Uncertainty {
         };
         let found = Models::default().of_jacobian(evaluator, &point);
         let found = found.and_then(|model| match model {
-            Some(Model::Root(root)) => Self::of_root(evaluator, &root, &face).map(Some),
-            Some(Model::Sparse(sparse)) => Self::of_sparse(evaluator, &sparse, &face),
+            Some(Model::Root(root)) => Self::of_root(evaluator, &root, &active_set).map(Some),
+            Some(Model::Sparse(sparse)) => Self::of_sparse(evaluator, &sparse, &active_set),
             _ => Ok(None),
         });
         match found {
@@ -75,8 +75,15 @@ impl Uncertainty {
         }
     }
 
-    fn of_root(evaluator: &mut dyn Evaluator, root: &Root, face: &Face) -> Result<Self, Halt> {
-        let (echelon, count) = (root.echelon(evaluator, root.z(), face)?, root.z().len());
+    fn of_root(
+        evaluator: &mut dyn Evaluator,
+        root: &Root,
+        active_set: &ActiveSet,
+    ) -> Result<Self, Halt> {
+        let (echelon, count) = (
+            root.echelon(evaluator, root.z(), active_set)?,
+            root.z().len(),
+        );
         let (rank, mut lengths) = (echelon.rank, vec![0.0; count]);
         for (&variable, &length) in echelon.variables.iter().zip(&echelon.lengths) {
             lengths[variable] = or_one(length);
@@ -104,9 +111,9 @@ impl Uncertainty {
     fn of_sparse(
         evaluator: &mut dyn Evaluator,
         sparse: &Arc<Sparse>,
-        face: &Face,
+        active_set: &ActiveSet,
     ) -> Result<Option<Self>, Halt> {
-        let Some(factored) = sparse.balanced(evaluator, face)? else {
+        let Some(factored) = sparse.balanced(evaluator, active_set)? else {
             return Ok(None);
         };
         let (units, flats) = (factored.units(), factored.flat_mixtures(2));
@@ -117,7 +124,7 @@ impl Uncertainty {
         };
         let length = |&unit: &f64| if unit > 0.0 { unit.recip() } else { 0.0 };
         Ok(Some(Self {
-            rank: (units.len() - face.held().len()).saturating_sub(flat),
+            rank: (units.len() - active_set.held().len()).saturating_sub(flat),
             lengths: units.iter().map(length).collect(),
             flats: flats.iter().map(|flat| times(flat, units)).collect(),
             inverse: Inverse::Sparse(Arc::new(factored)),

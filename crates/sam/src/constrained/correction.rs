@@ -3,8 +3,8 @@
 //! Without it, a full Newton step near the solution can raise both θ and φ, and be refused.
 
 use super::filter::{Origin, Verdict};
-use super::phase::{Direction, Phase, State, Tools};
-use super::stage::Point;
+use super::phase::{NewtonStep, Phase, PhaseState, Tools};
+use super::stage::PrimalPoint;
 use crate::linalg::vector::{add_scaled, scale};
 use crate::status::Halt;
 
@@ -19,9 +19,9 @@ impl Phase {
         &self,
         tools: &mut Tools,
         origin: Origin,
-        mut refused: Point,
+        mut refused: PrimalPoint,
         length: f64,
-    ) -> Result<Option<State>, Halt> {
+    ) -> Result<Option<PhaseState>, Halt> {
         let (mut residuals, mut share) = (self.stage.residuals(&self.state.point), length);
         let (gradient, mut violation) =
             (self.lagrangian_gradient(), self.stage.violation(&refused));
@@ -40,7 +40,7 @@ impl Phase {
             };
             let standing = self.standing(&point);
             if self.filter.judge(origin, standing, length) == Verdict::Accepted {
-                return self.arrival(tools, point, &Direction { v, y }, share);
+                return self.arrival(tools, point, &NewtonStep { v, y }, share);
             } else if standing.violation > PROGRESS * violation {
                 break;
             }

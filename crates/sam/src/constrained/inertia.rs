@@ -1,6 +1,6 @@
 //! Shifting Newton's equations until their step leads downhill along the constraints.
 
-use super::kkt::{Kkt, Shifts, System};
+use super::kkt::{Kkt, KktBlocks, Shifts};
 use crate::linalg::dense::Clock;
 use crate::linalg::sparse::frontal::Flaw;
 use crate::status::Halt;
@@ -23,7 +23,7 @@ impl Inertia {
     pub fn solve(
         &mut self,
         kkt: &mut Kkt,
-        system: System,
+        system: KktBlocks,
         [gradient, residuals]: [&[f64]; 2],
         [least, most]: [f64; 2],
         clock: &mut Clock,

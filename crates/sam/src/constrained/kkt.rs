@@ -25,7 +25,7 @@ pub(super) struct Shifts {
 
 /// The pieces of the matrix. W is the Hessian in x, plus `diagonal` in all of v.
 #[derive(Clone, Copy)]
-pub(super) struct System<'a> {
+pub(super) struct KktBlocks<'a> {
     pub hessian: &'a Columns,
     pub diagonal: &'a [f64],
     pub jacobian: &'a Columns,
@@ -43,7 +43,7 @@ pub(super) struct Kkt {
     is_careful: bool,
 }
 
-impl System<'_> {
+impl KktBlocks<'_> {
     fn lower(&self, shifts: Shifts, extras: &[(Extra, f64)]) -> Columns {
         let (variables, rows) = (self.hessian.width(), self.jacobian.height);
         let mut lower = Columns::new(variables + rows);
@@ -69,7 +69,7 @@ impl Kkt {
     /// It is an `Ok(Err(_))` unless W is positive definite along the constraints, and J has full rank.
     pub fn factor(
         &mut self,
-        system: System,
+        system: KktBlocks,
         shifts: Shifts,
         clock: &mut Clock,
     ) -> Result<Result<(), Flaw>, Halt> {

@@ -2,9 +2,9 @@
 
 use super::filter::{Filter, Standing};
 use super::inertia::Inertia;
-use super::kkt::{Kkt, Shifts, System};
+use super::kkt::{Kkt, KktBlocks, Shifts};
 use super::scaling::{Scaled, Slopes};
-use super::stage::{Point, Stage, Wall};
+use super::stage::{PrimalPoint, Stage, Wall};
 use super::watchdog::Watchdog;
 use crate::linalg::sparse::Columns;
 use crate::linalg::vector::{add_scaled, largest};
@@ -30,8 +30,8 @@ pub(super) struct Tools<'a> {
 }
 
 #[derive(Clone)]
-pub(super) struct State {
-    pub point: Point,
+pub(super) struct PhaseState {
+    pub point: PrimalPoint,
     pub slopes: Slopes,
     /// The multipliers of the equalities, and of the walls.
     pub y: Vec<f64>,
@@ -39,14 +39,14 @@ pub(super) struct State {
 }
 
 #[derive(Clone)]
-pub(super) struct Direction {
+pub(super) struct NewtonStep {
     pub v: Vec<f64>,
     pub y: Vec<f64>,
 }
 
 pub(super) struct Phase {
     pub stage: Stage,
-    pub state: State,
+    pub state: PhaseState,
     /// μ.
     pub barrier: f64,
     pub filter: Filter,
@@ -65,7 +65,7 @@ pub(super) struct Errors {
 }
 
 impl Phase {
-    pub fn new(stage: Stage, state: State, barrier: f64) -> Self {
+    pub fn new(stage: Stage, state: PhaseState, barrier: f64) -> Self {
         Self {
             filter: Filter::new(stage.violation(&state.point)),
             stage,
@@ -82,7 +82,7 @@ impl Phase {
         &self.state.point.v[..self.stage.variables]
     }
 
-    pub fn standing(&self, point: &Point) -> Standing {
+    pub fn standing(&self, point: &PrimalPoint) -> Standing {
         Standing {
             violation: self.stage.violation(point),
             merit: self.stage.merit(point, self.barrier),
@@ -91,7 +91,7 @@ impl Phase {
 
     /// Sets y to the least-squares solution of stationarity, unless that is wild.
     pub fn estimate_multipliers(&mut self, tools: &mut Tools) -> Result<(), Halt> {
-        let State {
+        let PhaseState {
             point,
             slopes,
             y,
@@ -99,7 +99,7 @@ impl Phase {
         } = &mut self.state;
         let mut hessian = tools.hessian.clone();
         hessian.values.fill(0.0);
-        let system = System {
+        let system = KktBlocks {
             hessian: &hessian,
             diagonal: &vec![1.0; point.v.len()],
             jacobian: &slopes.jacobian,
@@ -119,7 +119,7 @@ impl Phase {
 
     /// Forgets whatever may have led it to a point with no step.
     pub fn renew(&mut self, tools: &mut Tools) -> Result<(), Halt> {
-        let State { point, z, .. } = &mut self.state;
+        let PhaseState { point, z, .. } = &mut self.state;
         for (z, wall) in z.iter_mut().zip(&self.stage.walls) {
             *z = self.barrier / wall.gap(&point.v);
         }
@@ -134,7 +134,7 @@ impl Phase {
         (self.idle_steps, self.unfiltered_steps, self.watchdog) = Default::default();
     }
 
-    pub fn errors(&self, state: &State, barrier: f64) -> Errors {
+    pub fn errors(&self, state: &PhaseState, barrier: f64) -> Errors {
         let (stage, v) = (&self.stage, &state.point.v);
         let mut stationarity = stage.gradient(v, &state.slopes, barrier, |wall| state.z[wall]);
         stage.add_forces(&mut stationarity, &state.slopes, &state.y);
@@ -150,7 +150,7 @@ impl Phase {
 
     /// The largest of the errors under this barrier.
     pub fn error(&self, barrier: f64) -> f64 {
-        let (errors, State { y, z, .. }) = (self.errors(&self.state, barrier), &self.state);
+        let (errors, PhaseState { y, z, .. }) = (self.errors(&self.state, barrier), &self.state);
         let size = |y: &[f64]| {
             let sum: f64 = y.iter().chain(z).map(|it| it.abs()).sum();
             (sum / (y.len() + z.len()) as f64 / LARGE_MULTIPLIER).max(1.0)
@@ -191,11 +191,11 @@ impl Phase {
         gradient
     }
 
-    pub fn direction(&mut self, tools: &mut Tools) -> Result<Option<Direction>, Halt> {
+    pub fn direction(&mut self, tools: &mut Tools) -> Result<Option<NewtonStep>, Halt> {
         let (stage, state) = (&self.stage, &self.state);
         let weight = if stage.anchor.is_some() { 0.0 } else { 1.0 };
         tools.hessian = tools.problem.hessian(self.x(), weight, &state.y)?;
-        let system = System {
+        let system = KktBlocks {
             hessian: &tools.hessian,
             diagonal: &stage.diagonal(&state.point.v, &state.z, self.barrier),
             jacobian: &state.slopes.jacobian,
@@ -210,7 +210,7 @@ impl Phase {
         let most = 1e-8 * self.barrier.powf(0.25);
         let range = [most / largest(&state.y).clamp(1.0, 1e4), most];
         let step = (self.inertia).solve(&mut tools.kkt, system, sides, range, clock)?;
-        Ok(step.map(|[v, y]| Direction { v, y }))
+        Ok(step.map(|[v, y]| NewtonStep { v, y }))
     }
 
     /// The longest share of a step, up to 1, that leaves each positive number a little of itself.
@@ -245,20 +245,20 @@ impl Phase {
         tools: &mut Tools,
         step: &[f64],
         length: f64,
-    ) -> Result<Option<Point>, Halt> {
+    ) -> Result<Option<PrimalPoint>, Halt> {
         let v = self.stage.moved(&self.state.point.v, length, step);
         let values = tools.problem.values(&v[..self.stage.variables])?;
-        Ok(values.are_finite().then_some(Point { v, values }))
+        Ok(values.are_finite().then_some(PrimalPoint { v, values }))
     }
 
     /// The iterate at a trial point, unless the slopes there are not finite.
     pub fn arrival(
         &self,
         tools: &mut Tools,
-        point: Point,
-        direction: &Direction,
+        point: PrimalPoint,
+        direction: &NewtonStep,
         length: f64,
-    ) -> Result<Option<State>, Halt> {
+    ) -> Result<Option<PhaseState>, Halt> {
         let slopes = tools.problem.slopes(&point.v[..self.stage.variables])?;
         let (mut y, mut z) = (self.state.y.clone(), self.state.z.clone());
         let (changes, share) = self.wall_step(&direction.v);
@@ -268,7 +268,7 @@ impl Phase {
             let centred = self.barrier / wall.gap(&point.v);
             *z = z.max(centred / DRIFT).min(centred * DRIFT);
         }
-        Ok(slopes.are_finite().then_some(State {
+        Ok(slopes.are_finite().then_some(PhaseState {
             point,
             slopes,
             y,

@@ -3,9 +3,9 @@
 //! It is the same method on another stage. Each equality gets two positive extras, one to make up a
 //! shortfall and one to take off an excess, and their sum is what is minimized.
 
-use super::phase::{Phase, State, Tools, WILD_MULTIPLIER};
-use super::run::{MOST_IDLE_STEPS, Run};
-use super::stage::{Anchor, Extra, Point};
+use super::phase::{Phase, PhaseState, Tools, WILD_MULTIPLIER};
+use super::run::{ConstrainedRun, MOST_IDLE_STEPS};
+use super::stage::{Anchor, Extra, PrimalPoint};
 use crate::Status;
 use crate::linalg::vector::{add_scaled, largest, minus, scattered};
 use crate::status::Halt;
@@ -19,7 +19,7 @@ const ENOUGH: f64 = 0.9;
 const NUDGES: [f64; 2] = [1e-3, 0.1];
 
 /// Sets the extras that close each equality, at the least cost with their barriers.
-fn close_equalities(main: &Phase, point: &mut Point, barrier: f64) {
+fn close_equalities(main: &Phase, point: &mut PrimalPoint, barrier: f64) {
     point.v.truncate(main.state.point.v.len());
     let half = 0.5 * barrier / PENALTY;
     for residual in main.stage.residuals(point) {
@@ -30,7 +30,7 @@ fn close_equalities(main: &Phase, point: &mut Point, barrier: f64) {
 }
 
 /// The phase that looks for a feasible point near a state of the main one.
-fn begin(main: &Phase, mut state: State) -> Phase {
+fn begin(main: &Phase, mut state: PhaseState) -> Phase {
     let (mut stage, own) = (main.stage.clone(), state.point.v.len());
     let barrier = main.barrier.max(largest(&stage.residuals(&state.point)));
     stage.anchor = Some(Anchor {
@@ -50,7 +50,7 @@ fn begin(main: &Phase, mut state: State) -> Phase {
 }
 
 /// Moves the main phase to the point of the search, with multipliers to suit.
-fn hand_back(main: &mut Phase, search: &State) {
+fn hand_back(main: &mut Phase, search: &PhaseState) {
     let v = search.point.v[..main.state.point.v.len()].to_vec();
     let (changes, share) = main.wall_step(&minus(&v, &main.state.point.v));
     let state = &mut main.state;
@@ -60,12 +60,12 @@ fn hand_back(main: &mut Phase, search: &State) {
     }
     state.y.fill(0.0);
     let values = search.point.values.clone();
-    (state.point, state.slopes) = (Point { v, values }, search.slopes.clone());
+    (state.point, state.slopes) = (PrimalPoint { v, values }, search.slopes.clone());
     main.forget_steps();
 }
 
 /// The state of the main phase with x moved a little, if it can be evaluated there.
-fn nudged(main: &Phase, tools: &mut Tools, distance: f64) -> Result<Option<State>, Halt> {
+fn nudged(main: &Phase, tools: &mut Tools, distance: f64) -> Result<Option<PhaseState>, Halt> {
     let (x, mut step) = (main.x(), vec![0.0; main.state.point.v.len()]);
     for ((step, x), share) in step.iter_mut().zip(x).zip(scattered(distance.to_bits())) {
         *step = distance * share * x.abs().max(1.0);
@@ -79,7 +79,7 @@ fn nudged(main: &Phase, tools: &mut Tools, distance: f64) -> Result<Option<State
         return Ok(None);
     };
     let slopes = tools.problem.slopes(&point.v[..x.len()])?;
-    Ok(slopes.are_finite().then(|| State {
+    Ok(slopes.are_finite().then(|| PhaseState {
         point,
         slopes,
         ..main.state.clone()
@@ -94,7 +94,7 @@ enum Ending {
     Stuck,
 }
 
-impl Run<'_, '_> {
+impl ConstrainedRun<'_, '_> {
     /// Leaves the main phase at a point that its filter accepts, or else ends the run.
     pub fn restore(&mut self, main: &mut Phase) -> Result<(), Halt> {
         let standing = main.standing(&main.state.point);
@@ -120,7 +120,12 @@ impl Run<'_, '_> {
     }
 
     /// However it ends, the main phase has its last point.
-    fn search_from(&mut self, main: &mut Phase, start: State, goal: f64) -> Result<Ending, Halt> {
+    fn search_from(
+        &mut self,
+        main: &mut Phase,
+        start: PhaseState,
+        goal: f64,
+    ) -> Result<Ending, Halt> {
         let mut search = begin(main, start);
         let ending = self.follow(main, &mut search, goal);
         hand_back(main, &search.state);

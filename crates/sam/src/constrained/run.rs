@@ -2,10 +2,10 @@
 
 use super::kkt::Kkt;
 use super::optimality::{Conditions, excess};
-use super::phase::{Phase, State, Tools};
+use super::phase::{Phase, PhaseState, Tools};
 use super::scaling::{Scaled, Values};
 use super::solution::ConstrainedSolution;
-use super::stage::{HORIZON, Point, Stage, pushed_inside};
+use super::stage::{HORIZON, PrimalPoint, Stage, pushed_inside};
 use crate::batch::run::Observer;
 use crate::linalg::sparse::Columns;
 use crate::linalg::vector::{add_scaled, largest};
@@ -18,7 +18,7 @@ pub(super) const MOST_IDLE_STEPS: u32 = 8;
 /// How often a feasible point with no step may have its filter and multipliers renewed.
 const MOST_RENEWALS: u32 = 3;
 
-pub(super) struct Run<'p, 'o> {
+pub(super) struct ConstrainedRun<'p, 'o> {
     pub tools: Tools<'p>,
     pub observer: Option<Observer<'o, f64>>,
     pub tolerance: f64,
@@ -44,7 +44,7 @@ fn failure(halt: Halt) -> Error {
     }
 }
 
-impl<'p> Run<'p, '_> {
+impl<'p> ConstrainedRun<'p, '_> {
     pub fn solve(&mut self, start: &[f64]) -> Result<ConstrainedSolution, Error> {
         let mut x = start.to_vec();
         loop {
@@ -74,7 +74,7 @@ impl<'p> Run<'p, '_> {
         problem.choose_scales(&mut values, &mut slopes, &self.tools.hessian);
         (self.tools.hessian).update(|_, _, entry| entry * problem.objective.factor);
         let v = x.to_vec();
-        let (stage, point) = Stage::of(problem, self.tolerance, Point { v, values });
+        let (stage, point) = Stage::of(problem, self.tolerance, PrimalPoint { v, values });
         // A wall that stands for no limit at all would swamp the rest.
         let first = |gap: f64| (1e10 * FIRST_BARRIER / gap).min(1.0);
         let z = stage
@@ -82,7 +82,7 @@ impl<'p> Run<'p, '_> {
             .iter()
             .map(|it| first(it.gap(&point.v)))
             .collect();
-        let state = State {
+        let state = PhaseState {
             point,
             slopes,
             y,

@@ -15,7 +15,7 @@ const STEEPEST: f64 = 100.0;
 const SMALL: f64 = 1e-3;
 
 /// The lower and the upper limit of each variable, or of each constraint.
-pub(super) type Limits = Vec<[f64; 2]>;
+pub(super) type Intervals = Vec<[f64; 2]>;
 
 #[derive(Clone)]
 pub(super) struct Values {
@@ -65,10 +65,10 @@ impl Scale {
 
 pub(super) struct Scaled<'a> {
     problem: &'a mut dyn ConstrainedProblem,
-    pub bounds: Limits,
+    pub bounds: Intervals,
     /// Those of the constraints, scaled and as they were given.
-    pub limits: Limits,
-    pub given_limits: Limits,
+    pub limits: Intervals,
+    pub given_limits: Intervals,
     pub objective: Scale,
     pub scales: Vec<Scale>,
     pub evaluations: u64,
@@ -79,7 +79,11 @@ pub(super) struct Scaled<'a> {
 
 impl<'a> Scaled<'a> {
     /// With no scaling yet, and no budget.
-    pub fn new(problem: &'a mut dyn ConstrainedProblem, bounds: Limits, limits: Limits) -> Self {
+    pub fn new(
+        problem: &'a mut dyn ConstrainedProblem,
+        bounds: Intervals,
+        limits: Intervals,
+    ) -> Self {
         Self {
             problem,
             bounds,

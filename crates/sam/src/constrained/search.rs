@@ -1,7 +1,7 @@
 //! The line search: backtracking until the filter accepts a point.
 
 use super::filter::{Origin, Verdict};
-use super::phase::{Direction, Errors, Phase, State, Tools};
+use super::phase::{Errors, NewtonStep, Phase, PhaseState, Tools};
 use super::watchdog::Course;
 use crate::linalg::vector::dot;
 use crate::status::Halt;
@@ -34,7 +34,7 @@ impl Phase {
         Ok(next.map(|next| self.state = next).is_some())
     }
 
-    pub fn origin(&self, direction: &Direction) -> Origin {
+    pub fn origin(&self, direction: &NewtonStep) -> Origin {
         Origin {
             standing: self.standing(&self.state.point),
             slope: dot(&self.merit_gradient(), &direction.v),
@@ -50,9 +50,9 @@ impl Phase {
     pub fn longest_step(
         &self,
         tools: &mut Tools,
-        direction: &Direction,
+        direction: &NewtonStep,
         length: f64,
-    ) -> Result<Option<State>, Halt> {
+    ) -> Result<Option<PhaseState>, Halt> {
         match self.trial(tools, &direction.v, length)? {
             Some(point) => self.arrival(tools, point, direction, length),
             None => Ok(None),
@@ -64,9 +64,9 @@ impl Phase {
         &mut self,
         tools: &mut Tools,
         origin: Origin,
-        direction: &Direction,
+        direction: &NewtonStep,
         is_retry: bool,
-    ) -> Result<Option<State>, Halt> {
+    ) -> Result<Option<PhaseState>, Halt> {
         let (longest, least) = (self.room(&direction.v), self.filter.least_length(origin));
         let (mut length, mut was_blocked) = (if is_retry { 0.5 * longest } else { longest }, false);
         while length == longest || (length > least && !self.is_swallowed(&direction.v, length)) {
@@ -99,13 +99,13 @@ impl Phase {
     fn step_by_errors(
         &mut self,
         tools: &mut Tools,
-        direction: &Direction,
-    ) -> Result<Option<State>, Halt> {
+        direction: &NewtonStep,
+    ) -> Result<Option<PhaseState>, Halt> {
         self.unfiltered_steps += 1;
         if self.unfiltered_steps > MOST_UNFILTERED {
             return Ok(None);
         }
-        let total = |state: &State| {
+        let total = |state: &PhaseState| {
             let Errors {
                 stationarity,
                 residuals,

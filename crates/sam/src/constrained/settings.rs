@@ -4,8 +4,8 @@ use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
 use super::phase::Tools;
-use super::run::Run;
-use super::scaling::{Limits, Scaled};
+use super::run::ConstrainedRun;
+use super::scaling::{Intervals, Scaled};
 use crate::error::Range;
 use crate::{Bounds, ConstrainedProblem, ConstrainedSolution, Error, Iterate, Minimizer};
 
@@ -122,7 +122,7 @@ impl<'a> InteriorPoint<'a> {
             .settings
             .max_time
             .and_then(|time| began.checked_add(time));
-        let mut run = Run {
+        let mut run = ConstrainedRun {
             tools: Tools::new(problem),
             observer: self.settings.observer,
             tolerance,
@@ -143,7 +143,7 @@ fn checked(
     [lower, upper]: [Vec<f64>; 2],
     count: usize,
     name: impl Fn(usize) -> String,
-) -> Result<Limits, Error> {
+) -> Result<Intervals, Error> {
     let pair = |(_, low, high): (usize, f64, f64)| {
         let is_shut = high - low <= 1e3 * f64::EPSILON * low.abs().min(high.abs())
             && (high - low).is_finite();

@@ -15,7 +15,7 @@ const DAMPING: f64 = 1e-5;
 pub(super) const HORIZON: f64 = 1e20;
 
 #[derive(Clone)]
-pub(super) struct Point {
+pub(super) struct PrimalPoint {
     pub v: Vec<f64>,
     pub values: Values,
 }
@@ -91,7 +91,7 @@ pub(super) fn pushed_inside(value: f64, [low, high]: [f64; 2]) -> f64 {
 
 impl Stage {
     /// The problem itself, and its point with these x and values.
-    pub fn of(problem: &Scaled, tolerance: f64, mut point: Point) -> (Self, Point) {
+    pub fn of(problem: &Scaled, tolerance: f64, mut point: PrimalPoint) -> (Self, PrimalPoint) {
         let variables = point.v.len();
         let mut stage = Self {
             variables,
@@ -138,7 +138,7 @@ impl Stage {
     }
 
     /// By how much each equality fails.
-    pub fn residuals(&self, point: &Point) -> Vec<f64> {
+    pub fn residuals(&self, point: &PrimalPoint) -> Vec<f64> {
         let mut residuals = point.values.constraints.clone();
         add_scaled(&mut residuals, -1.0, &self.targets);
         for (extra, value) in self.extras.iter().zip(&point.v[self.variables..]) {
@@ -148,12 +148,12 @@ impl Stage {
     }
 
     /// θ, the sum of their sizes.
-    pub fn violation(&self, point: &Point) -> f64 {
+    pub fn violation(&self, point: &PrimalPoint) -> f64 {
         self.residuals(point).iter().map(|it| it.abs()).sum()
     }
 
     /// φ, the objective with a barrier of this weight at each wall.
-    pub fn merit(&self, point: &Point, barrier: f64) -> f64 {
+    pub fn merit(&self, point: &PrimalPoint, barrier: f64) -> f64 {
         let of_wall = |wall: &Wall| wall.damping() * wall.gap(&point.v) - wall.gap(&point.v).ln();
         let objective = self
             .anchor

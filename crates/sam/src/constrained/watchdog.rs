@@ -4,7 +4,7 @@
 //! back to where it was (Chamberlain and others, 1982), and if that is infeasible on to restoration.
 
 use super::filter::{Origin, Verdict};
-use super::phase::{Direction, Phase, State, Tools};
+use super::phase::{NewtonStep, Phase, PhaseState, Tools};
 use crate::status::Halt;
 
 /// So many short steps in a row start it.
@@ -19,8 +19,8 @@ pub(super) struct Watchdog {
 
 /// The iterate to go back to, and what a point must beat.
 struct Mark {
-    state: State,
-    direction: Direction,
+    state: PhaseState,
+    direction: NewtonStep,
     origin: Origin,
     length: f64,
     steps: u32,
@@ -30,9 +30,9 @@ struct Mark {
 pub(super) enum Course {
     Moved,
     Stuck,
-    Search(Direction),
+    Search(NewtonStep),
     /// A search from the mark, whose full step has failed.
-    Retry(Direction),
+    Retry(NewtonStep),
 }
 
 impl Watchdog {

@@ -90,12 +90,12 @@ impl Bounds {
     }
 
     /// The variables that are fixed, or on a bound that this gradient presses them against.
-    pub(crate) fn face(&self, x: &[f64], gradient: &[f64]) -> Face {
+    pub(crate) fn active_set(&self, x: &[f64], gradient: &[f64]) -> ActiveSet {
         let is_held = |&(index, low, high): &(usize, f64, f64)| {
             let (x, slope) = (x[index], gradient[index]);
             low == high || (x == low && slope > 0.0) || (x == high && slope < 0.0)
         };
-        Face(
+        ActiveSet(
             self.limits()
                 .filter(is_held)
                 .map(|(index, ..)| index)
@@ -104,11 +104,11 @@ impl Bounds {
     }
 
     /// The variables that a step left on the same bound.
-    pub(crate) fn face_between(&self, from: &[f64], to: &[f64]) -> Face {
+    pub(crate) fn active_set_between(&self, from: &[f64], to: &[f64]) -> ActiveSet {
         let stayed = |&(index, low, high): &(usize, f64, f64)| {
             from[index] == to[index] && [low, high].contains(&to[index])
         };
-        Face(
+        ActiveSet(
             self.limits()
                 .filter(stayed)
                 .map(|(index, ..)| index)
@@ -145,11 +145,11 @@ impl Bounds {
 
 /// The variables that a step leaves where they are, in ascending order.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Face(Vec<usize>);
+pub struct ActiveSet(Vec<usize>);
 
-impl Face {
+impl ActiveSet {
     /// Whether every variable may move.
-    pub fn is_whole(&self) -> bool {
+    pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 

@@ -105,16 +105,16 @@ pub trait Evaluator {
 #[allow(missing_debug_implementations, reason = "it cannot be named outside")]
 #[cfg_attr(not(feature = "dense"), allow(dead_code))]
 pub struct Calls<P: ?Sized, T> {
-    product: Product<P, T>,
-    rows: Rows<P, T>,
-    jacobian: Jacobian<P, T>,
-    curvature: Matrix<P, T>,
+    product: ProductCall<P, T>,
+    rows: RowsCall<P, T>,
+    jacobian: JacobianCall<P, T>,
+    curvature: CurvatureCall<P, T>,
 }
 
-type Product<P, T> = fn(&mut P, &[T], &[T], &mut [T]) -> Result<(), Error>;
-type Rows<P, T> = fn(&mut P, &[T], &mut TakeRows<T>) -> Result<bool, Error>;
-type Jacobian<P, T> = fn(&mut P, &[T], &mut Vec<T>, &mut Entries<T>) -> Result<bool, Error>;
-type Matrix<P, T> = fn(&mut P, &[T], &mut Entries<T>) -> Result<bool, Error>;
+type ProductCall<P, T> = fn(&mut P, &[T], &[T], &mut [T]) -> Result<(), Error>;
+type RowsCall<P, T> = fn(&mut P, &[T], &mut TakeRows<T>) -> Result<bool, Error>;
+type JacobianCall<P, T> = fn(&mut P, &[T], &mut Vec<T>, &mut Entries<T>) -> Result<bool, Error>;
+type CurvatureCall<P, T> = fn(&mut P, &[T], &mut Entries<T>) -> Result<bool, Error>;
 
 impl<P: Curvature + ?Sized> Calls<P, P::Scalar> {
     pub const OF_CURVATURE: Option<Self> = Some(Self {

@@ -7,7 +7,7 @@ const ACCURACY: f64 = 1e-4;
 const GOLDEN_SECTION: f64 = 0.381_966_011_250_105;
 
 /// A length and the rise of f there, which is infinite where f is unusable.
-type Probe = (f64, f64);
+type Trial = (f64, f64);
 
 pub(super) fn search(line: &mut Line) -> Result<bool, Halt> {
     let length = match bracket(line)? {
@@ -29,13 +29,13 @@ pub(super) fn search(line: &mut Line) -> Result<bool, Halt> {
 
 enum Bracket {
     /// Three points in order, of which the middle is lowest.
-    Around([Probe; 3]),
+    Around([Trial; 3]),
     /// f was still falling at this length.
     Open(f64),
     NothingLower,
 }
 
-fn probe(line: &mut Line, length: f64) -> Result<Probe, Halt> {
+fn probe(line: &mut Line, length: f64) -> Result<Trial, Halt> {
     let length = length.min(line.reach);
     let rise = if line.place(length) {
         line.evaluator.value(&line.trial.x)? - line.from.value
@@ -81,7 +81,7 @@ fn bracket(line: &mut Line) -> Result<Bracket, Halt> {
 }
 
 /// Shrinks a bracket around its minimum. The lowest point always stays in the middle.
-fn narrow(line: &mut Line, [mut near, mut middle, mut far]: [Probe; 3]) -> Result<f64, Halt> {
+fn narrow(line: &mut Line, [mut near, mut middle, mut far]: [Trial; 3]) -> Result<f64, Halt> {
     let mut earlier_widths = [f64::INFINITY; 2];
     for _ in 0..MOST_TRIALS {
         let (left, right, width) = (middle.0 - near.0, far.0 - middle.0, far.0 - near.0);

@@ -8,7 +8,7 @@ use super::forecast::{Flat, Forecast, Source, full_size};
 use super::gauge::{Gauge, Pair};
 use crate::linalg::flatness;
 use crate::linalg::vector::{add_scaled, dot, largest, norm, times};
-use crate::problem::bounds::Face;
+use crate::problem::bounds::ActiveSet;
 use crate::status::Halt;
 
 /// Each round leaves at most a small fraction of the earlier directions in the new one.
@@ -72,10 +72,10 @@ impl Basis {
     }
 }
 
-pub(super) fn forecast(mut gauge: Gauge, face: &Face) -> Result<Option<Forecast>, Halt> {
+pub(super) fn forecast(mut gauge: Gauge, active_set: &ActiveSet) -> Result<Option<Forecast>, Halt> {
     let (point, epsilon) = (gauge.point, gauge.evaluator.epsilon());
     let (count, residual) = (point.x.len(), point.residual());
-    let free = face.free(count);
+    let free = active_set.free(count);
     let (mut basis, mut forecast) = (
         Basis::default(),
         Forecast {

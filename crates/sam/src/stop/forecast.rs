@@ -4,7 +4,7 @@ use super::criteria::{NOISE_MARGIN, SLIGHT_FALL, largest_ratio};
 use super::gauge::Gauge;
 use super::{conjugate, krylov};
 use crate::linalg::vector::{add_scaled, all_finite, norm, or_one, scale, times};
-use crate::problem::bounds::Face;
+use crate::problem::bounds::ActiveSet;
 use crate::problem::evaluator::{Evaluator, Point};
 use crate::status::Halt;
 
@@ -29,7 +29,7 @@ pub trait Forecaster {
         &mut self,
         _: &mut dyn Evaluator,
         _: &Point,
-        _: &Face,
+        _: &ActiveSet,
     ) -> Result<Option<Forecast>, Halt> {
         Ok(None)
     }
@@ -76,14 +76,15 @@ impl Forecast {
             if source == Source::Products && !evaluator.has_products() {
                 continue;
             }
-            let forecast = Self::within_bounds(evaluator, point, |evaluator, face| {
+            let forecast = Self::within_bounds(evaluator, point, |evaluator, active_set| {
                 if source == Source::Jacobian {
-                    return method.forecast(evaluator, point, face);
+                    return method.forecast(evaluator, point, active_set);
                 }
-                let (free, epsilon) = (point.x.len() - face.held().len(), evaluator.epsilon());
+                let (free, epsilon) =
+                    (point.x.len() - active_set.held().len(), evaluator.epsilon());
                 if free > ALWAYS_SPANNED {
                     let gauge = Gauge::new(evaluator, source, point, extents, probe);
-                    let Some((forecast, is_finished)) = krylov::forecast(gauge, face)? else {
+                    let Some((forecast, is_finished)) = krylov::forecast(gauge, active_set)? else {
                         return Ok(None);
                     };
                     if free > MOST_SPANNED
@@ -92,7 +93,10 @@ impl Forecast {
                         return Ok(Some(forecast));
                     }
                 }
-                conjugate::forecast(Gauge::new(evaluator, source, point, extents, probe), face)
+                conjugate::forecast(
+                    Gauge::new(evaluator, source, point, extents, probe),
+                    active_set,
+                )
             })?;
             if forecast.is_some() {
                 return Ok(forecast);
@@ -106,14 +110,15 @@ impl Forecast {
     fn within_bounds(
         evaluator: &mut dyn Evaluator,
         point: &Point,
-        mut on_face: impl FnMut(&mut dyn Evaluator, &Face) -> Result<Option<Self>, Halt>,
+        mut projected: impl FnMut(&mut dyn Evaluator, &ActiveSet) -> Result<Option<Self>, Halt>,
     ) -> Result<Option<Self>, Halt> {
         let (x, gradient) = (&point.x, &point.gradient);
-        let mut face = evaluator.bounds().face(x, gradient);
+        let mut active_set = evaluator.bounds().active_set(x, gradient);
         let (mut refused, mut for_good) = (Vec::<(usize, f64)>::new(), Vec::new());
         let mut rounds = 0;
         loop {
-            let Some(mut forecast) = on_face(evaluator, &face)?.filter(Self::is_usable) else {
+            let Some(mut forecast) = projected(evaluator, &active_set)?.filter(Self::is_usable)
+            else {
                 return Ok(None);
             };
             let bounds = evaluator.bounds();
@@ -126,19 +131,19 @@ impl Forecast {
                         false => refused.push((index, forecast.step[index])),
                     }
                 }
-                face.hold(&blocked);
+                active_set.hold(&blocked);
                 continue;
             }
-            if rounds + 1 < MOST_FACES && !face.is_whole() {
+            if rounds + 1 < MOST_FACES && !active_set.is_empty() {
                 let mut after = gradient.clone();
                 add_scaled(&mut after, 1.0, &forecast.bend);
-                let mut pressed = bounds.face(x, &after);
+                let mut pressed = bounds.active_set(x, &after);
                 pressed.hold(&for_good);
-                if face.narrow_to(&pressed) {
+                if active_set.narrow_to(&pressed) {
                     continue;
                 }
             }
-            refused.retain(|(index, _)| face.held().binary_search(index).is_ok());
+            refused.retain(|(index, _)| active_set.held().binary_search(index).is_ok());
             bounds.land(x, gradient, &refused, &mut forecast.step);
             return Ok(Some(forecast));
         }

@@ -181,11 +181,11 @@ impl History {
 }
 
 fn steepness(point: &Point, bounds: &Bounds) -> f64 {
-    let face = bounds.face(&point.x, &point.gradient);
-    if face.is_whole() {
+    let active_set = bounds.active_set(&point.x, &point.gradient);
+    if active_set.is_empty() {
         return largest(&point.gradient);
     }
     let mut gradient = point.gradient.clone();
-    face.clear(&mut gradient);
+    active_set.clear(&mut gradient);
     largest(&gradient)
 }

@@ -7,7 +7,7 @@ use super::forecast::Forecast;
 use super::gauge::Gauge;
 use crate::linalg::steihaug::{Limits, Steihaug};
 use crate::linalg::vector::{combine, dot, largest, norm, or_one, scale, scattered, times};
-use crate::problem::bounds::Face;
+use crate::problem::bounds::ActiveSet;
 use crate::status::Halt;
 
 /// Each round of balancing halves the logarithm of the imbalance.
@@ -22,7 +22,7 @@ const LEAST_PRODUCTS: u64 = 60;
 /// U C U on the free variables, where U is the diagonal of their units.
 struct Balanced<'a, 'g> {
     gauge: Gauge<'g>,
-    face: &'a Face,
+    active_set: &'a ActiveSet,
     units: Vec<f64>,
     buffer: Vec<f64>,
 }
@@ -30,14 +30,14 @@ struct Balanced<'a, 'g> {
 impl Balanced<'_, '_> {
     fn product(&mut self, v: &[f64], out: &mut [f64]) -> Result<bool, Halt> {
         combine(&mut self.buffer, v, &self.units, |v, unit| v * unit);
-        self.face.clear(&mut self.buffer);
+        self.active_set.clear(&mut self.buffer);
         let span = or_one(largest_ratio(&self.gauge.point.x, &self.units));
         let length = self.gauge.evaluator.epsilon().sqrt() * span / largest(v);
         let is_usable = self.gauge.product(&self.buffer, length, out)?;
         out.iter_mut()
             .zip(&self.units)
             .for_each(|(out, unit)| *out *= unit);
-        self.face.clear(out);
+        self.active_set.clear(out);
         Ok(is_usable)
     }
 
@@ -57,7 +57,7 @@ impl Balanced<'_, '_> {
                 }
             }
             let matters = |&index: &usize| {
-                gradient[index] != 0.0 && self.face.held().binary_search(&index).is_err()
+                gradient[index] != 0.0 && self.active_set.held().binary_search(&index).is_err()
             };
             let longest = or_one(largest(&rows));
             let is_balanced = (0..count)
@@ -78,7 +78,10 @@ impl Balanced<'_, '_> {
 }
 
 /// The forecast, and whether its solve was finished.
-pub(super) fn forecast(gauge: Gauge, face: &Face) -> Result<Option<(Forecast, bool)>, Halt> {
+pub(super) fn forecast(
+    gauge: Gauge,
+    active_set: &ActiveSet,
+) -> Result<Option<(Forecast, bool)>, Halt> {
     let (point, source, count) = (gauge.point, gauge.source, gauge.point.x.len());
     let products = LEAST_PRODUCTS
         .max(gauge.evaluator.calls() / 2)
@@ -87,13 +90,13 @@ pub(super) fn forecast(gauge: Gauge, face: &Face) -> Result<Option<(Forecast, bo
         units: vec![or_one(largest(&point.x)); count],
         buffer: vec![0.0; count],
         gauge,
-        face,
+        active_set,
     };
     let Some(scales) = matrix.balance()? else {
         return Ok(None);
     };
     let (mut gradient, mut step) = (times(&point.gradient, &matrix.units), vec![0.0; count]);
-    face.clear(&mut gradient);
+    active_set.clear(&mut gradient);
     let stiffness = or_one(largest(&times(&scales, &matrix.units)));
     let span = norm(&times(&point.x, &scales)) + point.residual();
     let limits = Limits {

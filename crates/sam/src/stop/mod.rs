@@ -90,8 +90,11 @@ impl Examination<'_> {
 
     /// The gradient is zero. Only a Jacobian can show that this says nothing about some variables.
     fn examine_level_point(&mut self) -> Result<Finding, Halt> {
-        let face = (self.evaluator.bounds()).face(&self.point.x, &self.point.gradient);
-        match self.method.forecast(self.evaluator, self.point, &face)? {
+        let active_set = (self.evaluator.bounds()).active_set(&self.point.x, &self.point.gradient);
+        match self
+            .method
+            .forecast(self.evaluator, self.point, &active_set)?
+        {
             Some(forecast) => self.confirm(&forecast, Criterion::ZeroGradient),
             None => Ok(Finding::Converged(Criterion::ZeroGradient)),
         }

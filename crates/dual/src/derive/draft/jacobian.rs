@@ -6,7 +6,7 @@ use super::{Draft, Segment, Sweep};
 use crate::derive::Direction;
 use crate::derive::sparsity::{Colouring, dependence};
 use crate::ir::Allowance;
-use crate::ir::stretch::Operand;
+use crate::ir::block::Operand;
 use crate::math::Error;
 
 pub(crate) struct Jacobian<'s> {

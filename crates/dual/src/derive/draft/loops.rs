@@ -9,8 +9,8 @@ use std::sync::Arc;
 
 use super::programs::chosen;
 use super::prune::pruned;
-use super::rules::Passage;
-use super::{Block, Care, Draft, extended};
+use super::rules::RuleContext;
+use super::{Care, Draft, DraftMatrix, extended};
 use crate::derive::Direction;
 use crate::ir::loops::{Bodies, Loop, Role};
 use crate::ir::{Grid, Kind, Program, Step, View, Write};
@@ -20,31 +20,31 @@ use crate::op::Op;
 /// A reverse loop keeps at most about this many numbers of state, unless it has few trips, or rows
 /// that take as much memory already.
 pub(crate) const MOST_KEPT: usize = 1 << 19;
-const FEWEST_TRIPS_IN_BLOCKS: usize = 16;
+const FEWEST_TRIPS_IN_CHUNKS: usize = 16;
 
 /// Something for each input or each output of a loop, where there is anything.
-type Operands<'d> = Vec<Option<Block<'d>>>;
+type OptionalMatrices<'d> = Vec<Option<DraftMatrix<'d>>>;
 
 /// A loop that makes no choices, with its inputs as dense rows.
 #[derive(Clone)]
-pub(super) struct Run<'d> {
+pub(super) struct DraftLoop<'d> {
     draft: &'d Draft,
     it: Loop,
-    inputs: Vec<Block<'d>>,
-    choices: Option<Block<'d>>,
+    inputs: Vec<DraftMatrix<'d>>,
+    choices: Option<DraftMatrix<'d>>,
     /// Rows of each part of the state before each trip, if the loop that computed values kept them.
-    kept: Vec<Block<'d>>,
+    kept: Vec<DraftMatrix<'d>>,
 }
 
 /// Adds a loop that also keeps what its reverse will read, so that it need not run again for that.
 /// Returns false, and adds nothing, where that would not be simple.
 pub(crate) fn keep_states(draft: &Draft, step: &Step, it: &Loop) -> Result<bool, Error> {
-    let row = |view: &View, active| draft.block(Grid::of_span(view.span()), active);
+    let row = |view: &View, active| draft.matrix(Grid::of_span(view.span()), active);
     let inputs = step
         .inputs
         .iter()
         .map(|input| row(&input.view, input.active));
-    let mut run = Run::new(it.clone(), inputs.collect());
+    let mut run = DraftLoop::new(it.clone(), inputs.collect());
     run.it.chooses = true;
     if !it.chooses
         || !step.is_active()
@@ -53,7 +53,7 @@ pub(crate) fn keep_states(draft: &Draft, step: &Step, it: &Loop) -> Result<bool,
     {
         return Ok(false);
     }
-    let Some(size) = run.block_size() else {
+    let Some(size) = run.chunk_size() else {
         let (mut step, keeping) = (step.clone(), run.with_states(true, true)?.it);
         let own = it.outputs.len();
         let lengths = &keeping.output_lengths()[own..keeping.outputs.len()];
@@ -72,7 +72,7 @@ pub(crate) fn keep_states(draft: &Draft, step: &Step, it: &Loop) -> Result<bool,
     for ((input, _), state) in it.states().zip(first.with_states(true, true)?.emit()) {
         later.inputs[input] = state;
     }
-    let last = later.in_blocks(size)?.with_states(true, true)?.emit();
+    let last = later.in_chunks(size)?.with_states(true, true)?.emit();
     for (state, output) in last.into_iter().zip(&step.outputs) {
         draft.push(Step::operation(
             Op::Copy,
@@ -83,37 +83,38 @@ pub(crate) fn keep_states(draft: &Draft, step: &Step, it: &Loop) -> Result<bool,
     Ok(true)
 }
 
-pub(super) fn carry(passage: Passage, it: &Loop) -> Result<(), Error> {
-    let (mut inputs, mut outputs, ledger) = (passage.inputs, passage.outputs, passage.ledger);
+pub(super) fn carry(context: RuleContext, it: &Loop) -> Result<(), Error> {
+    let (mut inputs, mut outputs, derivatives) =
+        (context.inputs, context.outputs, context.derivatives);
     let choices = match (it.has_choices(), it.chooses) {
         (false, _) => None,
         (true, true) => outputs.pop(),
         (true, false) => inputs.pop(),
     };
-    let [from, to] = passage.direction.ends(&inputs, &outputs);
-    let wanted: Vec<bool> = to.iter().map(|&block| ledger.wants(block)).collect();
+    let [from, to] = context.direction.ends(&inputs, &outputs);
+    let wanted: Vec<bool> = to.iter().map(|&matrix| derivatives.wants(matrix)).collect();
     if !wanted.contains(&true) {
         return Ok(());
     }
-    let seeds: Operands = from.iter().map(|&block| ledger.get(block)).collect();
+    let seeds: OptionalMatrices = from.iter().map(|&matrix| derivatives.get(matrix)).collect();
     if seeds.iter().all(Option::is_none) {
         return Ok(());
     }
-    let run = Run {
-        choices: choices.map(|it| it.draft.block(it.grid, false)),
+    let run = DraftLoop {
+        choices: choices.map(|it| it.draft.matrix(it.grid, false)),
         kept: it
             .kept_states()
             .map_or(Vec::new(), |first| outputs[first..].to_vec()),
-        ..Run::new(it.clone(), inputs.clone())
+        ..DraftLoop::new(it.clone(), inputs.clone())
     };
-    let mut give = |index: usize, first: usize, term: Block<'_>| {
+    let mut give = |index: usize, first: usize, term: DraftMatrix<'_>| {
         if wanted[index] && term.grid.len() > 0 {
-            let term = run.draft.block(term.grid, term.active);
-            ledger.add(to[index].entries(first, term.grid.len()), term);
+            let term = run.draft.matrix(term.grid, term.active);
+            derivatives.add(to[index].entries(first, term.grid.len()), term);
         }
     };
-    if passage.direction == Direction::Reverse {
-        return run.reverse_in_little_memory(&seeds, &wanted, &mut give);
+    if context.direction == Direction::Reverse {
+        return run.reverse_with_checkpoints(&seeds, &wanted, &mut give);
     }
     for (index, tangent) in run.forward(&seeds, &wanted)?.into_iter().enumerate() {
         tangent.into_iter().for_each(|it| give(index, 0, it));
@@ -127,8 +128,8 @@ fn with_state(roles: &[Role], flags: impl Iterator<Item = bool>) -> Vec<bool> {
     pairs.map(|(role, flag)| flag || role.is_state()).collect()
 }
 
-impl<'d> Run<'d> {
-    pub fn new(it: Loop, inputs: Vec<Block<'d>>) -> Self {
+impl<'d> DraftLoop<'d> {
+    pub fn new(it: Loop, inputs: Vec<DraftMatrix<'d>>) -> Self {
         Self {
             draft: inputs[0].draft,
             it: Loop {
@@ -142,8 +143,8 @@ impl<'d> Run<'d> {
     }
 
     /// Adds the loop to the draft, and returns its outputs.
-    pub fn emit(&self) -> Vec<Block<'d>> {
-        let inputs: Vec<Block> = self.inputs.iter().copied().chain(self.choices).collect();
+    pub fn emit(&self) -> Vec<DraftMatrix<'d>> {
+        let inputs: Vec<DraftMatrix> = self.inputs.iter().copied().chain(self.choices).collect();
         let shapes = self.it.output_lengths().into_iter().map(|len| (1, len));
         (self.draft).whole(Kind::Loop(Arc::new(self.it.clone())), &inputs, shapes)
     }
@@ -156,9 +157,9 @@ impl<'d> Run<'d> {
     fn derive(
         &self,
         direction: Direction,
-        seeds: &[Option<Block<'d>>],
+        seeds: &[Option<DraftMatrix<'d>>],
         wanted: &[bool],
-    ) -> Result<Operands<'d>, Error> {
+    ) -> Result<OptionalMatrices<'d>, Error> {
         let (draft, it) = (self.draft, &self.it);
         let [from, to] = direction.ends(&it.inputs, &it.outputs);
         let seeded = with_state(from, seeds.iter().map(Option::is_some));
@@ -204,17 +205,17 @@ impl<'d> Run<'d> {
 
     pub fn forward(
         &self,
-        tangents: &[Option<Block<'d>>],
+        tangents: &[Option<DraftMatrix<'d>>],
         wanted: &[bool],
-    ) -> Result<Operands<'d>, Error> {
+    ) -> Result<OptionalMatrices<'d>, Error> {
         self.derive(Direction::Forward, tangents, wanted)
     }
 
     pub fn reverse(
         &self,
-        adjoints: &[Option<Block<'d>>],
+        adjoints: &[Option<DraftMatrix<'d>>],
         wanted: &[bool],
-    ) -> Result<Operands<'d>, Error> {
+    ) -> Result<OptionalMatrices<'d>, Error> {
         self.derive(Direction::Reverse, adjoints, wanted)
     }
 
@@ -259,12 +260,12 @@ impl<'d> Run<'d> {
     }
 
     /// The size of its blocks, if it has too many states to keep.
-    fn block_size(&self) -> Option<usize> {
+    fn chunk_size(&self) -> Option<usize> {
         let trips = self.it.trips;
         let width: usize = (self.it.states())
             .map(|(it, _)| self.inputs[it].grid.len())
             .sum();
-        let is_long = trips >= FEWEST_TRIPS_IN_BLOCKS && trips.saturating_mul(width) > MOST_KEPT;
+        let is_long = trips >= FEWEST_TRIPS_IN_CHUNKS && trips.saturating_mul(width) > MOST_KEPT;
         let rows = (self.it.inputs.iter().zip(&self.body().arguments))
             .filter(|(role, _)| matches!(role, Role::Rows | Role::Table(..)));
         let is_narrow = width <= rows.map(|(_, span)| span.len()).sum();
@@ -297,7 +298,7 @@ impl<'d> Run<'d> {
     }
 
     /// The same loop as one over blocks of `size` trips, which must divide their number.
-    fn in_blocks(&self, size: usize) -> Result<Self, Error> {
+    fn in_chunks(&self, size: usize) -> Result<Self, Error> {
         let mut outer = self.clone();
         outer.inputs.extend(outer.choices.take());
         outer.it.inputs.resize(outer.inputs.len(), Role::Rows);
@@ -309,13 +310,13 @@ impl<'d> Run<'d> {
         let program = Program::taking(&lengths);
         let spans = program.arguments.clone().into_iter();
         let draft = Draft::new(program, self.draft.care, self.draft.spare()?);
-        let mut inputs: Vec<Block> = (spans.zip(&outer.inputs))
-            .map(|(span, outside)| draft.block(Grid::of_span(span), outside.active))
+        let mut inputs: Vec<DraftMatrix> = (spans.zip(&outer.inputs))
+            .map(|(span, outside)| draft.matrix(Grid::of_span(span), outside.active))
             .collect();
         let choices = self.choices.and_then(|_| inputs.pop());
-        let mut inner = Run {
+        let mut inner = DraftLoop {
             choices,
-            ..Run::new(self.it.clone(), inputs)
+            ..DraftLoop::new(self.it.clone(), inputs)
         };
         (inner.it.trips, inner.it.chooses) = (size, self.it.chooses);
         for role in (inner.it.inputs.iter_mut()).filter(|role| matches!(role, Role::Table(..))) {
@@ -328,32 +329,32 @@ impl<'d> Run<'d> {
     }
 
     /// Passes `give` the terms of each input's adjoint, with the entry that they start at.
-    fn reverse_in_little_memory(
+    fn reverse_with_checkpoints(
         &self,
-        adjoints: &[Option<Block<'d>>],
+        adjoints: &[Option<DraftMatrix<'d>>],
         wanted: &[bool],
-        give: &mut dyn FnMut(usize, usize, Block<'d>),
+        give: &mut dyn FnMut(usize, usize, DraftMatrix<'d>),
     ) -> Result<(), Error> {
         let (it, trips) = (&self.it, self.it.trips);
         let mut parts = vec![(self.clone(), 0..trips)];
-        if let Some(size) = self.block_size() {
+        if let Some(size) = self.chunk_size() {
             let [head, rest] = self.split(size);
             let (first, mut later) = (self.part(&head), self.part(&rest));
             for ((input, _), state) in it.states().zip(first.with_states(false, false)?.emit()) {
                 later.inputs[input] = state;
             }
-            parts = vec![(later.in_blocks(size)?, rest), (first, head)];
+            parts = vec![(later.in_chunks(size)?, rest), (first, head)];
         }
         let (mut carried, last) = (adjoints.to_vec(), parts.len() - 1);
         for (turn, (run, rows)) in parts.into_iter().enumerate() {
-            let own = |(index, adjoint): (usize, &Option<Block<'d>>)| {
+            let own = |(index, adjoint): (usize, &Option<DraftMatrix<'d>>)| {
                 let width = self.body().results[index].lanes;
                 adjoint.map(|all| match it.outputs[index] {
                     Role::Rows => all.entries(rows.start * width, rows.len() * width),
                     _ => all,
                 })
             };
-            let seeds: Operands = carried.iter().enumerate().map(own).collect();
+            let seeds: OptionalMatrices = carried.iter().enumerate().map(own).collect();
             let terms = run.reverse(&seeds, &[wanted, &[false]].concat())?;
             (it.states()).for_each(|(input, output)| carried[output] = terms[input]);
             for (index, role) in it.inputs.iter().enumerate() {

@@ -7,13 +7,13 @@
 //! that comes whole.
 //!
 //! [`Sweep`] carries derivatives through a list of steps, and [`rules`] through one that comes
-//! whole. They compute in [`Entry`](entry::Entry)s and [`Block`]s.
+//! whole. They compute in [`DraftNumber`](number::DraftNumber)s and [`DraftMatrix`]s.
 
-mod block;
-mod entry;
 mod jacobian;
 mod linalg;
 mod loops;
+mod matrix;
+mod number;
 mod programs;
 mod prune;
 #[cfg(feature = "linalg")]
@@ -27,12 +27,12 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-pub(crate) use self::block::Block;
 pub(crate) use self::jacobian::Jacobian;
 pub(crate) use self::loops::{MOST_KEPT, keep_states};
+pub(crate) use self::matrix::DraftMatrix;
 pub(crate) use self::programs::{extended, rule_of};
 pub(crate) use self::sweep::{Segment, Sweep};
-use crate::ir::stretch::{Instruction, Operand, Sequence};
+use crate::ir::block::{BlockBuilder, Instruction, Operand};
 use crate::ir::{Allowance, Grid, Input, Program, Slot, Step, View, Write};
 use crate::math::Error;
 use crate::op::Op;
@@ -48,14 +48,14 @@ pub(crate) enum Care {
 
 /// A program that steps are being added to. Nothing is evaluated.
 pub(crate) struct Draft {
-    state: RefCell<State>,
+    state: RefCell<DraftState>,
     care: Care,
     allowance: Allowance,
 }
 
-struct State {
+struct DraftState {
     program: Program,
-    sequence: Sequence,
+    open_block: BlockBuilder,
     /// Ascending spans that a plan will not move.
     arrays: Vec<Range<usize>>,
     /// By their bits, and whether they are for maps.
@@ -64,9 +64,9 @@ struct State {
     step_bytes: usize,
 }
 
-impl State {
-    fn end_stretch(&mut self) {
-        if let Some(step) = self.sequence.finish() {
+impl DraftState {
+    fn end_block(&mut self) {
+        if let Some(step) = self.open_block.finish() {
             self.append(step);
         }
     }
@@ -77,7 +77,7 @@ impl State {
     }
 
     fn array(&mut self, len: usize) -> Range<usize> {
-        self.end_stretch();
+        self.end_block();
         let span = self.program.allocate(len);
         self.arrays.push(span.clone());
         span
@@ -88,10 +88,10 @@ impl Draft {
     pub fn new(program: Program, care: Care, allowance: Allowance) -> Self {
         let mut arrays = program.arguments.clone();
         arrays.sort_by_key(|span| (span.start, span.end));
-        let state = State {
+        let state = DraftState {
             first_slot: program.slots,
             program,
-            sequence: Sequence::default(),
+            open_block: BlockBuilder::default(),
             arrays,
             constants: FxHashMap::default(),
             step_bytes: 0,
@@ -118,7 +118,7 @@ impl Draft {
     pub fn finish_with_arrays(self) -> Result<(Program, Vec<Range<usize>>), Error> {
         self.spare()?;
         let mut state = self.state.into_inner();
-        state.end_stretch();
+        state.end_block();
         state.arrays.retain(|span| span.start >= state.first_slot);
         Ok((state.program, state.arrays))
     }
@@ -130,14 +130,14 @@ impl Draft {
     }
 
     /// One more argument for the caller to fill in.
-    pub fn argument(&self, len: usize) -> Block<'_> {
+    pub fn argument(&self, len: usize) -> DraftMatrix<'_> {
         let grid = self.array(1, len);
         (self.state.borrow_mut().program.arguments).push(grid.start..grid.start + len);
-        self.block(grid, true)
+        self.matrix(grid, true)
     }
 
-    pub fn block(&self, grid: Grid, active: bool) -> Block<'_> {
-        Block {
+    pub fn matrix(&self, grid: Grid, active: bool) -> DraftMatrix<'_> {
+        DraftMatrix {
             draft: self,
             grid,
             active,
@@ -160,7 +160,7 @@ impl Draft {
 
     pub fn push(&self, step: Step) {
         let mut state = self.state.borrow_mut();
-        state.end_stretch();
+        state.end_block();
         state.append(step);
     }
 
@@ -191,15 +191,15 @@ impl Draft {
         let mut state = self.state.borrow_mut();
         let out = state.program.allocate(1).start as Slot;
         let instruction = Instruction::new(op, out, operands);
-        state.sequence.push(instruction);
-        if state.sequence.is_full() {
-            state.end_stretch();
+        state.open_block.push(instruction);
+        if state.open_block.is_full() {
+            state.end_block();
         }
         (out, instruction.active != 0)
     }
 
     /// A row with the result of each lane.
-    fn map(&self, op: Op, inputs: Vec<Input>) -> Block<'_> {
+    fn map(&self, op: Op, inputs: Vec<Input>) -> DraftMatrix<'_> {
         let out = self.array(1, inputs[0].view.lanes);
         let flows = |(side, input): (usize, &Input)| {
             input.active && crate::op::Formula::from(op).varies_with(side)
@@ -209,7 +209,7 @@ impl Draft {
             let out = View::of_grid(out).written(Write::Set);
             self.push(Step::operation(op, inputs, out));
         }
-        self.block(out, active)
+        self.matrix(out, active)
     }
 
     /// These slots as the operand of a map.

@@ -1,6 +1,6 @@
 //! Dropping from a recording whatever its results do not need, guards included.
 
-use crate::ir::stretch::Sequence;
+use crate::ir::block::BlockBuilder;
 use crate::ir::{Kind, Program, View};
 
 pub(super) fn pruned(mut program: Program) -> Program {
@@ -9,16 +9,16 @@ pub(super) fn pruned(mut program: Program) -> Program {
         is_live[slot] = true;
     }
     for step in std::mem::take(&mut program.steps).into_iter().rev() {
-        if let Kind::Scalars(stretch) = &step.kind {
-            let (instructions, mut sequence) = (stretch.instructions(), Sequence::default());
+        if let Kind::Scalars(block) = &step.kind {
+            let (instructions, mut open_block) = (block.instructions(), BlockBuilder::default());
             for at in instructions.iter().rev() {
                 if is_live[at.out as usize] {
                     (at.operands.iter()).for_each(|&slot| is_live[slot as usize] = true);
                 }
             }
             let live = instructions.iter().filter(|at| is_live[at.out as usize]);
-            live.for_each(|&at| sequence.push(at));
-            program.steps.extend(sequence.finish());
+            live.for_each(|&at| open_block.push(at));
+            program.steps.extend(open_block.finish());
         } else if (step.outputs.iter()).any(|output| is_live[output.view.span()].contains(&true)) {
             let read = step.inputs.iter().flat_map(|input| input.view.touched());
             read.for_each(|slot| is_live[slot] = true);

@@ -1,11 +1,11 @@
 //! The solution u of F(u, p) = 0 moves as -J⁻¹ ∂F/∂p, where J is ∂F/∂u at the solution.
 
-use super::loops::Run;
+use super::loops::DraftLoop;
 use super::prune::pruned;
-use super::rules::Passage;
+use super::rules::RuleContext;
 use super::{Care, Draft, Jacobian, Segment};
 use crate::derive::Direction;
-use crate::ir::linalg::Part;
+use crate::ir::linalg::MatrixPart;
 use crate::ir::loops::{Bodies, Loop, Role, Root};
 use crate::ir::{Allowance, Grid, Kind, Program};
 use crate::math::Error;
@@ -21,7 +21,7 @@ pub(crate) fn search(paths: Vec<Program>, allowance: Allowance) -> Result<Root, 
 
     let draft = Draft::new(program.clone(), Care::Plain, allowance);
     let inputs = [0, 1, 2]
-        .map(|index| draft.block(Grid::of_span(program.arguments[index].clone()), index < 2));
+        .map(|index| draft.matrix(Grid::of_span(program.arguments[index].clone()), index < 2));
     let shapes: Vec<_> = call.output_lengths().iter().map(|&len| (1, len)).collect();
     let result = draft.whole(Kind::Loop(call.into()), &inputs, shapes)[0];
     let result = result.input().view;
@@ -46,30 +46,30 @@ pub(crate) fn search(paths: Vec<Program>, allowance: Allowance) -> Result<Root, 
     })
 }
 
-pub(super) fn carry(mut passage: Passage, root: &Root) -> Result<(), Error> {
-    let (solution, shared) = (passage.outputs[0], passage.inputs[1]);
-    let [from, to] = passage.direction.ends(shared, solution);
-    let Some(derivative) = passage
-        .ledger
+pub(super) fn carry(mut context: RuleContext, root: &Root) -> Result<(), Error> {
+    let (solution, shared) = (context.outputs[0], context.inputs[1]);
+    let [from, to] = context.direction.ends(shared, solution);
+    let Some(derivative) = context
+        .derivatives
         .get(from)
-        .filter(|_| passage.ledger.wants(to))
+        .filter(|_| context.derivatives.wants(to))
     else {
         return Ok(());
     };
     let [residuals, jacobian] = [&root.residuals, &root.jacobian].map(|bodies| {
-        let inputs = vec![solution, shared, passage.inputs[2]];
-        Run::new(Loop::once(bodies.clone(), false), inputs)
+        let inputs = vec![solution, shared, context.inputs[2]];
+        DraftLoop::new(Loop::once(bodies.clone(), false), inputs)
     });
     let unknowns = solution.grid.len();
     let jacobian = jacobian.emit()[0].shaped(Grid::dense(0, unknowns, unknowns));
-    let term = match passage.direction {
+    let term = match context.direction {
         Direction::Forward => residuals.forward(&[None, Some(derivative), None], &[true])?[0]
-            .map(|change| -jacobian.solve(Part::Whole, change.t()).t()),
+            .map(|change| -jacobian.solve(MatrixPart::Whole, change.t()).t()),
         Direction::Reverse => {
-            let weights = -jacobian.t().solve(Part::Whole, derivative.t());
+            let weights = -jacobian.t().solve(MatrixPart::Whole, derivative.t());
             residuals.reverse(&[Some(weights.present())], &[false, true, false])?[1]
         }
     };
-    term.into_iter().for_each(|term| passage.give(to, || term));
+    term.into_iter().for_each(|term| context.give(to, || term));
     Ok(())
 }

@@ -2,33 +2,33 @@
 
 use std::sync::Arc;
 
-use super::{Block, Draft, linalg, loops};
+use super::{Draft, DraftMatrix, linalg, loops};
 use crate::derive::{Direction, call};
 use crate::ir::{Grid, Kind, Step};
 use crate::math::Error;
 use crate::op::custom::{Call, VectorPrimitive};
 
 /// Where the derivatives of a step's operands are kept.
-pub(crate) trait Ledger<'d> {
+pub(crate) trait DerivativeStore<'d> {
     /// The derivative of a matrix, in its shape, unless it has none.
-    fn get(&mut self, of: Block) -> Option<Block<'d>>;
-    fn wants(&self, of: Block) -> bool;
-    fn add(&mut self, of: Block, term: Block<'d>);
+    fn get(&mut self, of: DraftMatrix) -> Option<DraftMatrix<'d>>;
+    fn wants(&self, of: DraftMatrix) -> bool;
+    fn add(&mut self, of: DraftMatrix, term: DraftMatrix<'d>);
 }
 
 /// A step on its way through a rule.
-pub(super) struct Passage<'a, 'd> {
-    pub inputs: Vec<Block<'d>>,
-    pub outputs: Vec<Block<'d>>,
+pub(super) struct RuleContext<'a, 'd> {
+    pub inputs: Vec<DraftMatrix<'d>>,
+    pub outputs: Vec<DraftMatrix<'d>>,
     pub direction: Direction,
-    pub ledger: &'a mut dyn Ledger<'d>,
+    pub derivatives: &'a mut dyn DerivativeStore<'d>,
 }
 
-impl<'d> Passage<'_, 'd> {
+impl<'d> RuleContext<'_, 'd> {
     /// Adds to the derivative of a matrix, if that is wanted.
-    pub fn give(&mut self, to: Block, term: impl FnOnce() -> Block<'d>) {
-        if self.ledger.wants(to) {
-            self.ledger.add(to, term().present());
+    pub fn give(&mut self, to: DraftMatrix, term: impl FnOnce() -> DraftMatrix<'d>) {
+        if self.derivatives.wants(to) {
+            self.derivatives.add(to, term().present());
         }
     }
 
@@ -36,12 +36,12 @@ impl<'d> Passage<'_, 'd> {
     pub fn linear(
         &mut self,
         input: usize,
-        forward: impl FnOnce(Block<'d>) -> Block<'d>,
-        reverse: impl FnOnce(Block<'d>) -> Block<'d>,
+        forward: impl FnOnce(DraftMatrix<'d>) -> DraftMatrix<'d>,
+        reverse: impl FnOnce(DraftMatrix<'d>) -> DraftMatrix<'d>,
     ) {
         let [from, to] = self.direction.ends(self.inputs[input], self.outputs[0]);
-        if self.ledger.wants(to)
-            && let Some(derivative) = self.ledger.get(from)
+        if self.derivatives.wants(to)
+            && let Some(derivative) = self.derivatives.get(from)
         {
             match self.direction {
                 Direction::Forward => self.give(to, || forward(derivative)),
@@ -56,64 +56,64 @@ pub(crate) fn carry<'d>(
     draft: &'d Draft,
     step: &Step,
     direction: Direction,
-    ledger: &mut dyn Ledger<'d>,
+    derivatives: &mut dyn DerivativeStore<'d>,
 ) -> Result<(), Error> {
     if !step.is_active() {
         return Ok(());
     }
     let [inputs, outputs] = step.grids();
     let inputs = inputs.into_iter().zip(&step.inputs);
-    let passage = Passage {
+    let context = RuleContext {
         inputs: inputs
-            .map(|(grid, it)| draft.block(grid, it.active))
+            .map(|(grid, it)| draft.matrix(grid, it.active))
             .collect(),
         outputs: outputs
             .iter()
-            .map(|&grid| draft.block(grid, true))
+            .map(|&grid| draft.matrix(grid, true))
             .collect(),
         direction,
-        ledger,
+        derivatives,
     };
     match &step.kind {
-        Kind::Matmul(_) => through_product(passage),
-        Kind::Call(primitive, call) => through_call(passage, primitive, *call)?,
-        Kind::Linalg(it) => linalg::carry(passage, it.operation),
-        Kind::Loop(it) => loops::carry(passage, it)?,
+        Kind::Matmul(_) => through_product(context),
+        Kind::Call(primitive, call) => through_call(context, primitive, *call)?,
+        Kind::Linalg(it) => linalg::carry(context, it.operation),
+        Kind::Loop(it) => loops::carry(context, it)?,
         #[cfg(feature = "linalg")]
-        Kind::Root(root) => super::root::carry(passage, root)?,
+        Kind::Root(root) => super::root::carry(context, root)?,
         _ => {}
     }
     Ok(())
 }
 
-fn through_product(mut passage: Passage) {
-    let (a, b, out) = (passage.inputs[0], passage.inputs[1], passage.outputs[0]);
-    passage.linear(0, |da| da.matmul(b), |dy| dy.matmul(b.t()));
-    passage.linear(1, |db| a.matmul(db), |dy| a.t().matmul(dy));
-    if passage.inputs.len() > 2 {
+fn through_product(mut context: RuleContext) {
+    let (a, b, out) = (context.inputs[0], context.inputs[1], context.outputs[0]);
+    context.linear(0, |da| da.matmul(b), |dy| dy.matmul(b.t()));
+    context.linear(1, |db| a.matmul(db), |dy| a.t().matmul(dy));
+    if context.inputs.len() > 2 {
         // The bias is the product of a column of ones and its row.
         let ones = out.one().with(out.one().grid.broadcast(out.grid.rows, 1));
-        passage.linear(2, |row| ones.matmul(row), |dy| ones.t().matmul(dy));
+        context.linear(2, |row| ones.matmul(row), |dy| ones.t().matmul(dy));
     }
 }
 
 fn through_call(
-    mut passage: Passage,
+    mut context: RuleContext,
     primitive: &Arc<VectorPrimitive>,
     call: Call,
 ) -> Result<(), Error> {
-    for side in 0..passage.inputs.len() {
-        let [from, to] = passage
+    for side in 0..context.inputs.len() {
+        let [from, to] = context
             .direction
-            .ends(passage.inputs[side], passage.outputs[0]);
-        if passage.ledger.wants(to)
-            && let Some(derivative) = passage.ledger.get(from)
+            .ends(context.inputs[side], context.outputs[0]);
+        if context.derivatives.wants(to)
+            && let Some(derivative) = context.derivatives.get(from)
         {
-            let of_step = (call, &passage.inputs[..]);
+            let of_step = (call, &context.inputs[..]);
             let (call, operands) =
-                call::rule(primitive, of_step, side, passage.direction, derivative)?;
+                call::rule(primitive, of_step, side, context.direction, derivative)?;
             let (kind, Grid { columns, .. }) = (Kind::Call(primitive.clone(), call), to.grid);
-            passage.give(to, || to.draft.whole(kind, &operands, [(1, columns)])[0]);
+            context.give(to, || to.draft.whole(kind, &operands, [(1, columns)])[0]);
         }
     }
     Ok(())

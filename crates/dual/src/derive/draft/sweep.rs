@@ -4,13 +4,13 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use super::entry::{Entry, Operands};
-use super::rules::{self, Ledger};
-use super::{Block, Draft};
+use super::number::{DraftNumber, LaneViews};
+use super::rules::{self, DerivativeStore};
+use super::{Draft, DraftMatrix};
 use crate::derive::Direction;
-use crate::derive::chain::Point;
+use crate::derive::chain::Evaluation;
+use crate::ir::block::{Instruction, Operand};
 use crate::ir::body::{Body, Node};
-use crate::ir::stretch::{Instruction, Operand};
 use crate::ir::{Grid, Input, Kind, Pattern, Program, Slot, Step, View, Write};
 use crate::math::Error;
 use crate::op::Op;
@@ -38,8 +38,8 @@ impl<'s> Segment<'s> {
         let mark = |marks: &mut [bool], slot| marks.get_mut(place(slot)).map(|it| *it = true);
         from.for_each(|slot| _ = mark(&mut marks, slot));
         for step in direction.along(self.steps) {
-            if let Kind::Scalars(stretch) = &step.kind {
-                for at in direction.along(stretch.instructions()) {
+            if let Kind::Scalars(block) = &step.kind {
+                for at in direction.along(block.instructions()) {
                     for side in (0..4).filter(|&side| at.is_active(side)) {
                         let [from, to] = direction.ends(at.operands[side], at.out);
                         if is_marked(&marks, from as usize) {
@@ -72,7 +72,7 @@ pub(crate) struct Sweep<'d> {
     /// By slot, whether its derivative leads to one that was asked for.
     is_wanted: Vec<bool>,
     /// By result and side, for the next sweep to use again.
-    slopes: FxHashMap<(Slot, usize), Entry<'d>>,
+    slopes: FxHashMap<(Slot, usize), DraftNumber<'d>>,
     map_slopes: FxHashMap<(usize, usize), Input>,
 }
 
@@ -142,7 +142,7 @@ impl<'d> Sweep<'d> {
         if distinct.len() < slots.len() {
             let sums = self
                 .draft
-                .block(self.draft.array(1, distinct.len()), term.active);
+                .matrix(self.draft.array(1, distinct.len()), term.active);
             let place = |slot: &usize| sums.grid.start + distinct.partition_point(|it| it < slot);
             let out = match view.is_solid() {
                 true => view.moved_to(sums.grid.start),
@@ -168,7 +168,7 @@ impl<'d> Sweep<'d> {
         let (draft, direction) = (self.draft, self.direction);
         for step in direction.along(self.segment.steps) {
             match &step.kind {
-                Kind::Scalars(stretch) => (direction.along(stretch.instructions()))
+                Kind::Scalars(block) => (direction.along(block.instructions()))
                     .for_each(|at| self.through_instruction(at)),
                 Kind::Map(body) => self.through_map(step, body),
                 _ => rules::carry(draft, step, direction, self)?,
@@ -180,10 +180,10 @@ impl<'d> Sweep<'d> {
 
     fn through_instruction(&mut self, at: &Instruction) {
         let draft = self.draft;
-        let point = Point {
+        let point = Evaluation {
             formula: at.formula,
-            operands: [0, 1, 2, 3].map(|side| Entry::of(draft, at.operand(side))),
-            result: Entry::Scalar(draft, (at.out, true)),
+            operands: [0, 1, 2, 3].map(|side| DraftNumber::of(draft, at.operand(side))),
+            result: DraftNumber::Scalar(draft, (at.out, true)),
         };
         for side in (0..4).filter(|&side| at.is_active(side)) {
             let [from, to] = self
@@ -196,7 +196,7 @@ impl<'d> Sweep<'d> {
                 true => point.slope(side),
                 false => *(self.slopes.entry((at.out, side))).or_insert_with(|| point.slope(side)),
             };
-            let term = point.drafted(side, slope, Entry::of(draft, derivative), draft.care);
+            let term = point.drafted(side, slope, DraftNumber::of(draft, derivative), draft.care);
             self.seed(to, term.operand(draft));
         }
     }
@@ -205,9 +205,9 @@ impl<'d> Sweep<'d> {
         let Some(&Node::Apply(formula, _)) = body.nodes.last() else {
             unreachable!("a recorded map is one operation on its inputs");
         };
-        let (operands, out) = (Operands::new(self.draft), &step.outputs[0].view);
+        let (operands, out) = (LaneViews::new(self.draft), &step.outputs[0].view);
         let input = |side: usize| step.inputs.get(side).unwrap_or(&step.inputs[0]);
-        let point = Point {
+        let point = Evaluation {
             formula,
             operands: [0, 1, 2, 3].map(|side| operands.entry(input(side).clone())),
             result: operands.entry(out.clone().read(true)),
@@ -233,21 +233,21 @@ impl<'d> Sweep<'d> {
     }
 }
 
-impl<'d> Ledger<'d> for Sweep<'d> {
-    fn get(&mut self, of: Block) -> Option<Block<'d>> {
+impl<'d> DerivativeStore<'d> for Sweep<'d> {
+    fn get(&mut self, of: DraftMatrix) -> Option<DraftMatrix<'d>> {
         let lanes = self.lanes(of.grid.slots()).filter(|_| of.active)?;
         let row = match lanes.view.pattern {
-            Pattern::Dense => (self.draft).block(Grid::of_span(lanes.view.span()), lanes.active),
+            Pattern::Dense => (self.draft).matrix(Grid::of_span(lanes.view.span()), lanes.active),
             _ => self.draft.map(Op::Copy, vec![lanes]),
         };
         Some(row.shaped(of.grid))
     }
 
-    fn wants(&self, of: Block) -> bool {
+    fn wants(&self, of: DraftMatrix) -> bool {
         of.active && of.grid.slots().any(|slot| self.wants_slot(slot))
     }
 
-    fn add(&mut self, of: Block, term: Block<'d>) {
+    fn add(&mut self, of: DraftMatrix, term: DraftMatrix<'d>) {
         self.add_lanes(&View::of_grid(of.grid), term.input());
     }
 }

@@ -13,12 +13,12 @@ use crate::derive::Direction;
 pub(crate) struct Colouring {
     /// By columns.
     pub pattern: Arc<Sparsity>,
-    pub products: Vec<Product>,
+    pub products: Vec<ColourProduct>,
 }
 
 /// A product with a vector that is 1 at the seeds, and 0 elsewhere.
 #[derive(Debug)]
-pub(crate) struct Product {
+pub(crate) struct ColourProduct {
     pub direction: Direction,
     pub seeds: Vec<u32>,
     pub picks: Vec<Pick>,
@@ -67,9 +67,9 @@ impl Colouring {
         source: impl Fn(usize, usize) -> (usize, usize, usize),
     ) -> Self {
         let mut products = sides.each_ref().map(|(direction, colours)| {
-            let mut products: Vec<Product> = Vec::new();
+            let mut products: Vec<ColourProduct> = Vec::new();
             for (line, &colour) in (0..).zip(colours).filter(|it| *it.1 != NO_COLOUR) {
-                let new = || Product {
+                let new = || ColourProduct {
                     direction: *direction,
                     seeds: Vec::new(),
                     picks: Vec::new(),
@@ -92,7 +92,7 @@ impl Colouring {
     }
 
     pub fn bytes(&self) -> usize {
-        let of_product = |it: &Product| {
+        let of_product = |it: &ColourProduct| {
             it.seeds.capacity() * size_of::<u32>() + it.picks.capacity() * size_of::<Pick>()
         };
         self.pattern.bytes() + self.products.iter().map(of_product).sum::<usize>()

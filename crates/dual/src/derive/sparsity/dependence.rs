@@ -26,7 +26,7 @@ pub(crate) fn dependence(
     let mut longest = 16;
     'attempt: loop {
         let mut sets = Sets::new(inputs.len(), longest);
-        let mut flow = Flow::new(segment.slots.clone(), allowance);
+        let mut flow = SlotSets::new(segment.slots.clone(), allowance);
         (inputs.clone().zip(1..)).for_each(|(slot, set)| flow.add(&mut sets, slot, set));
         flow.run(&mut sets, segment.steps)?;
         let (mut rows, mut row) = (Sparsity::new(inputs.len()), Vec::new());
@@ -67,13 +67,13 @@ pub(crate) fn second_dependence(
 }
 
 /// The set of each slot of one program.
-struct Flow {
+struct SlotSets {
     first: usize,
     sets: Vec<Set>,
     allowance: Allowance,
 }
 
-impl Flow {
+impl SlotSets {
     fn new(slots: Range<usize>, allowance: Allowance) -> Self {
         Self {
             first: slots.start,

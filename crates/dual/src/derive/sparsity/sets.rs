@@ -6,7 +6,7 @@ pub(super) type Set = u32;
 pub(super) const EMPTY: Set = 0;
 
 #[derive(Clone, Copy)]
-enum Node {
+enum SetNode {
     Listed { start: u32, len: u32 },
     Union(Set, Set),
 }
@@ -16,7 +16,7 @@ pub(super) struct Sets {
     /// The most members that are listed.
     longest: usize,
     /// From set `inputs + 1` on.
-    nodes: Vec<Node>,
+    nodes: Vec<SetNode>,
     /// It starts with each input alone.
     members: Vec<u32>,
     /// The last search to visit each node, and to find each input.
@@ -47,13 +47,13 @@ impl Sets {
     }
 
     pub fn bytes(&self) -> usize {
-        size_of::<Node>() * self.nodes.capacity() + size_of::<u32>() * self.members.capacity()
+        size_of::<SetNode>() * self.nodes.capacity() + size_of::<u32>() * self.members.capacity()
     }
 
-    fn node(&self, set: Set) -> Node {
+    fn node(&self, set: Set) -> SetNode {
         match (set as usize).checked_sub(self.inputs + 1) {
             Some(index) => self.nodes[index],
-            None => Node::Listed {
+            None => SetNode::Listed {
                 start: set.saturating_sub(1),
                 len: set.min(1),
             },
@@ -65,25 +65,25 @@ impl Sets {
             return a.max(b);
         }
         let node = match (self.node(a), self.node(b)) {
-            (Node::Listed { start: i, len: m }, Node::Listed { start: j, len: n }) => {
+            (SetNode::Listed { start: i, len: m }, SetNode::Listed { start: j, len: n }) => {
                 let start = self.members.len();
                 self.merge(i as usize..(i + m) as usize, j as usize..(j + n) as usize);
                 let len = (self.members.len() - start) as u32;
                 if len > m.max(n) && len as usize <= self.longest {
                     let start = start as u32;
-                    Node::Listed { start, len }
+                    SetNode::Listed { start, len }
                 } else {
                     self.members.truncate(start);
                     match len {
                         _ if len == m => return a,
                         _ if len == n => return b,
-                        _ => Node::Union(a, b),
+                        _ => SetNode::Union(a, b),
                     }
                 }
             }
-            (Node::Union(c, d), _) if b == c || b == d => return a,
-            (_, Node::Union(c, d)) if a == c || a == d => return b,
-            _ => Node::Union(a, b),
+            (SetNode::Union(c, d), _) if b == c || b == d => return a,
+            (_, SetNode::Union(c, d)) if a == c || a == d => return b,
+            _ => SetNode::Union(a, b),
         };
         self.nodes.push(node);
         (self.inputs + self.nodes.len()) as Set
@@ -117,8 +117,8 @@ impl Sets {
             }
             self.work += 1;
             match self.node(set) {
-                Node::Union(a, b) => pending.extend([a, b]),
-                Node::Listed { start, len } => {
+                SetNode::Union(a, b) => pending.extend([a, b]),
+                SetNode::Listed { start, len } => {
                     self.work += len as usize;
                     for &member in &self.members[start as usize..][..len as usize] {
                         let found = &mut self.found[member as usize];

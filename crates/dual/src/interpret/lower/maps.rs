@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use crate::interpret::pass::{Pass, Passes, Place, Product, Segment};
+use crate::interpret::pass::{KernelCall, Monomial, Pass, Passes, TileRef};
 use crate::kernel::loops::PARTIAL_SUMS;
 use crate::math::Format;
 use crate::native::{self, Access, Address, Form, Graph, Kernel, Value};
@@ -35,9 +35,9 @@ struct Schedule {
     passes: Vec<(usize, Pass)>,
     temporaries: u32,
     /// The phase that writes each place.
-    written: FxHashMap<Place, usize>,
+    written: FxHashMap<TileRef, usize>,
     /// The last phase that reads it.
-    read: FxHashMap<Place, usize>,
+    read: FxHashMap<TileRef, usize>,
     sums: usize,
 }
 
@@ -54,7 +54,7 @@ impl Schedule {
         let mut has_overlapped = false;
         for mut pass in passes.list.iter().cloned() {
             pass.visit_places(|place, is_written| {
-                if let Place::Scratch(tile) = place {
+                if let TileRef::Scratch(tile) = place {
                     if is_written {
                         current[*tile as usize] = schedule.temporaries;
                         schedule.temporaries += 1;
@@ -68,14 +68,14 @@ impl Schedule {
                 .is_some_and(|it| overlaps.get(it) == Some(&true));
             match pass {
                 Pass::Combine {
-                    out: out @ Place::Output(index),
+                    out: out @ TileRef::Output(index),
                     terms,
                     is_added,
                 } if overlaps.get(index as usize) == Some(&true) && !is_first_to_overlap => {
-                    let term = Place::Scratch(schedule.temporaries);
+                    let term = TileRef::Scratch(schedule.temporaries);
                     schedule.temporaries += 1;
                     schedule.push(Pass::combine(term, terms, false), 1);
-                    let terms = [Product::vector(term), Product::NOTHING];
+                    let terms = [Monomial::vector(term), Monomial::NOTHING];
                     schedule.push(Pass::combine(out, terms, is_added), LAST_PHASE);
                 }
                 Pass::Combine { .. } => schedule.push(pass, 1),
@@ -89,7 +89,7 @@ impl Schedule {
                         },
                         1,
                     );
-                    let product = Product {
+                    let product = Monomial {
                         vectors: [None; 2],
                         ..product
                     };
@@ -148,7 +148,7 @@ pub(in crate::interpret) fn lower<T: Format>(passes: &Passes, overlaps: &[bool])
     if !phases().any(|phase| is_native(phase[0].0) && phase.len() > 1) {
         return None;
     }
-    let is_operand = |place: &&Place| !matches!(place, Place::Scratch(_));
+    let is_operand = |place: &&TileRef| !matches!(place, TileRef::Scratch(_));
     let operands = schedule.read.keys().filter(is_operand).count();
     if operands > MOST_STREAMS && passes.list.len() <= 2 * operands {
         return None;
@@ -171,7 +171,7 @@ pub(in crate::interpret) fn lower<T: Format>(passes: &Passes, overlaps: &[bool])
             ..
         } = writer;
         factors = factors.max(own.len());
-        let segment = Segment {
+        let segment = KernelCall {
             kernel: Kernel::compile(graph)?,
             first_factor,
             factors: own,
@@ -193,9 +193,9 @@ pub(in crate::interpret) fn lower<T: Format>(passes: &Passes, overlaps: &[bool])
 struct Writer<'g, T> {
     graph: &'g Graph<T>,
     first_factor: usize,
-    values: FxHashMap<Place, Value<'g, T>>,
-    places: Vec<Place>,
-    factors: Vec<Product>,
+    values: FxHashMap<TileRef, Value<'g, T>>,
+    places: Vec<TileRef>,
+    factors: Vec<Monomial>,
     factor_values: FxHashMap<(u64, [Option<u32>; 2]), Value<'g, T>>,
     sums: Vec<usize>,
 }
@@ -216,13 +216,13 @@ impl<'g, T: Format> Writer<'g, T> {
     }
 
     /// Each place is loaded or stored to once, so it needs no looking up.
-    fn address(&mut self, place: Place) -> Address {
+    fn address(&mut self, place: TileRef) -> Address {
         self.places.push(place);
         let area = self.graph.area(Access::LANES, false);
         Address { area, offset: 0 }
     }
 
-    fn vector(&mut self, place: Place) -> Value<'g, T> {
+    fn vector(&mut self, place: TileRef) -> Value<'g, T> {
         self.values.get(&place).copied().unwrap_or_else(|| {
             let value = self.graph.load(self.address(place));
             self.values.insert(place, value);
@@ -230,7 +230,7 @@ impl<'g, T: Format> Writer<'g, T> {
         })
     }
 
-    fn factor(&mut self, product: Product) -> Value<'g, T> {
+    fn factor(&mut self, product: Monomial) -> Value<'g, T> {
         if product.uniforms[0].is_none() {
             return self.graph.constant(product.scale);
         }
@@ -245,16 +245,16 @@ impl<'g, T: Format> Writer<'g, T> {
         })
     }
 
-    fn times_vectors(&mut self, factor: Value<'g, T>, product: Product) -> Value<'g, T> {
+    fn times_vectors(&mut self, factor: Value<'g, T>, product: Monomial) -> Value<'g, T> {
         let vectors = product.vectors.into_iter().flatten();
         vectors.fold(factor, |value, place| value * self.vector(place))
     }
 
-    fn pass(&mut self, pass: &Pass, is_read_later: impl Fn(Place) -> bool) {
+    fn pass(&mut self, pass: &Pass, is_read_later: impl Fn(TileRef) -> bool) {
         let graph = self.graph;
-        let define = |writer: &mut Self, place: Place, value| {
+        let define = |writer: &mut Self, place: TileRef, value| {
             writer.values.insert(place, value);
-            if matches!(place, Place::Output(_)) || is_read_later(place) {
+            if matches!(place, TileRef::Output(_)) || is_read_later(place) {
                 graph.store(writer.address(place), value);
             }
         };

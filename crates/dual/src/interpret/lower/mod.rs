@@ -1,8 +1,8 @@
 //! Handing the interpreter's work to native kernels, once it has been repeated enough to pay.
 
+pub(super) mod blocks;
 pub(super) mod maps;
 pub(super) mod products;
-pub(super) mod stretches;
 pub(super) mod trips;
 
 use std::sync::OnceLock;

@@ -15,13 +15,13 @@ const HEIGHT: usize = 12;
 
 /// A product with a lane for each column of its result.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(in crate::interpret) struct Shape {
+pub(in crate::interpret) struct ProductShape {
     grids: [Grid; 3],
     has_bias: bool,
     is_added: bool,
 }
 
-impl Shape {
+impl ProductShape {
     /// `None` unless a kernel would be quicker. A product with a vector adds in another order.
     pub fn of(step: &Step, grids @ [a, b, out]: [Grid; 3]) -> Option<Self> {
         let is_small =
@@ -75,12 +75,12 @@ impl Shape {
 
 #[derive(Debug)]
 pub(in crate::interpret) struct SmallProduct {
-    shape: Shape,
+    shape: ProductShape,
     kernel: Lazy<Kernel>,
 }
 
 impl SmallProduct {
-    pub fn new(shape: Shape) -> Self {
+    pub fn new(shape: ProductShape) -> Self {
         Self {
             shape,
             kernel: Lazy::default(),

@@ -11,13 +11,13 @@ use crate::kernel::Element;
 use crate::kernel::loops::copy;
 use crate::math::Format;
 use crate::native::{self, Access, Address, Form, Graph, Kernel, Span, Value};
-use crate::optimize::flatten::{Port, flatten};
+use crate::optimize::if_convert::{TripPort, if_convert};
 
 /// Its areas are the loop's inputs, its outputs, the choices and the doubt. The state is only in the
 /// outputs.
 pub(in crate::interpret) fn lower<T: Format>(it: &Loop) -> Option<Kernel> {
     let (flat, graph, first) = (
-        flatten(it),
+        if_convert(it),
         Graph::<T>::new(Form::Scalar),
         &it.bodies.programs[0],
     );
@@ -49,7 +49,7 @@ pub(in crate::interpret) fn lower<T: Format>(it: &Loop) -> Option<Kernel> {
     let mut values: Vec<Value<T>> = Vec::with_capacity(flat.body.nodes.len());
     // Each is written as soon as it is known, but the state must first have been read.
     let is_state =
-        |port| matches!(port, Port::Entry { operand, .. } if it.outputs[operand].is_state());
+        |port| matches!(port, TripPort::Entry { operand, .. } if it.outputs[operand].is_state());
     let mut writes: Vec<_> = flat.body.outputs.iter().zip(flat.outputs).collect();
     let turn = |&(&node, port): &_| match is_state(port) {
         true => flat.body.nodes.len(),
@@ -64,7 +64,7 @@ pub(in crate::interpret) fn lower<T: Format>(it: &Loop) -> Option<Kernel> {
                 native::evaluate(formula, ids.map(|id| values[id as usize]))
             }
             Node::Input(index) => match flat.inputs[index] {
-                Port::Entry { operand, offset } => {
+                TripPort::Entry { operand, offset } => {
                     graph.load(match it.states().find(|state| state.0 == operand) {
                         Some((_, output)) => of_output(output, offset),
                         None => Address {
@@ -73,18 +73,18 @@ pub(in crate::interpret) fn lower<T: Format>(it: &Loop) -> Option<Kernel> {
                         },
                     })
                 }
-                Port::Choice => graph.load(choice),
+                TripPort::Choice => graph.load(choice),
                 _ => graph.constant(T::widened(T::epsilon())),
             },
         });
         while let Some((&node, port)) = writes.next_if(|write| turn(write) == values.len()) {
             let value = values[node as usize];
             match port {
-                Port::Entry { operand, offset } => match it.outputs[operand] {
+                TripPort::Entry { operand, offset } => match it.outputs[operand] {
                     Role::Shared => graph.accumulate(of_output(operand, offset), value),
                     _ => graph.store(of_output(operand, offset), value),
                 },
-                Port::Choice => graph.store(choice, value),
+                TripPort::Choice => graph.store(choice, value),
                 _ => graph.accumulate(doubt, value),
             }
         }

@@ -5,11 +5,11 @@ use std::cell::{Cell, RefCell};
 use super::whole::Rules;
 use super::{Layer, Streamed};
 use crate::derive::Direction;
-use crate::derive::chain::{Calculus, Jet, Point};
+use crate::derive::chain::{Calculus, Evaluation, Jet};
 use crate::derive::draft::Care;
 use crate::derive::masks::Masks;
 use crate::interpret::Backend;
-use crate::ir::stretch::Instruction;
+use crate::ir::block::Instruction;
 use crate::ir::terms::{self, Piece};
 use crate::ir::{Kind, Step, View};
 use crate::kernel::Cells;
@@ -20,7 +20,7 @@ use crate::op::{Formula, Op, entries};
 /// compiles to just its few operations. Masked passes are too rare to repay compiling that.
 macro_rules! specialized {
     ($term:ident, |$formula:ident| $work:expr) => {
-        specialized!($term, $formula, $work, Add | Accrue => Add, Sub | Deduct => Sub, Mul => Mul, Square => Square, Neg => Neg)
+        specialized!($term, $formula, $work, Add | CompensatedAdd => Add, Sub | CompensatedSub => Sub, Mul => Mul, Square => Square, Neg => Neg)
     };
     ($term:ident, $formula:ident, $work:expr, $($($op:ident)|* => $same:ident),*) => {
         match $term.formula.op {
@@ -37,7 +37,7 @@ macro_rules! specialized {
 }
 
 /// One request under way.
-pub(super) struct Flow<'a, 'r, T, N> {
+pub(super) struct StreamSweep<'a, 'r, T, N> {
     pub values: &'a [T],
     pub layers: [Cells<'a, N>; 4],
     pub masks: &'a Masks<'a, T>,
@@ -45,7 +45,7 @@ pub(super) struct Flow<'a, 'r, T, N> {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Pass {
+pub(super) enum SweepMode {
     Forward,
     /// With the adjoints in this layer.
     Back(Layer),
@@ -53,7 +53,7 @@ pub(super) enum Pass {
     Jets,
 }
 
-impl Pass {
+impl SweepMode {
     /// Which way its derivatives flow, and in which layer.
     pub fn flow(self) -> (Direction, Layer) {
         match self {
@@ -85,17 +85,21 @@ pub(super) fn add<N: Streamed>(cell: &Cell<N>, term: N) {
 
 /// A term's operands and result, each by `load` from its slot and activity.
 #[inline(always)]
-fn point<M>(formula: Formula, term: &Instruction, load: impl Fn(usize, bool) -> M) -> Point<M> {
+fn point<M>(
+    formula: Formula,
+    term: &Instruction,
+    load: impl Fn(usize, bool) -> M,
+) -> Evaluation<M> {
     let operand = |side: usize| load(term.operands[side] as usize, term.is_active(side));
     let passive = || load(term.operands[0] as usize, false);
-    Point {
+    Evaluation {
         formula,
         operands: [operand(0), operand(1), passive(), passive()],
         result: load(term.out as usize, true),
     }
 }
 
-impl<T: Backend, N: Streamed> Flow<'_, '_, T, N> {
+impl<T: Backend, N: Streamed> StreamSweep<'_, '_, T, N> {
     /// The zeros of a direction are structural.
     pub fn seed(&self, layer: Layer, slots: &View, entries: &[T]) {
         for (slot, &entry) in slots
@@ -122,7 +126,7 @@ impl<T: Backend, N: Streamed> Flow<'_, '_, T, N> {
         &self,
         steps: &[Step],
         term: impl Fn(&Instruction),
-        pass: Pass,
+        pass: SweepMode,
     ) -> Result<(), Error> {
         let mut outcome = Ok(());
         terms::visit::<BACKWARD>(
@@ -144,7 +148,7 @@ impl<T: Backend, N: Streamed> Flow<'_, '_, T, N> {
     }
 
     #[inline(never)]
-    fn through(&self, step: &Step, pass: Pass) -> Result<(), Error> {
+    fn through(&self, step: &Step, pass: SweepMode) -> Result<(), Error> {
         match &step.kind {
             _ if !step.is_active() => Ok(()),
             Kind::Loop(it) => self.through_loop(step, it, pass),
@@ -172,7 +176,7 @@ impl<T: Backend, N: Streamed> Flow<'_, '_, T, N> {
                     add(&tangents[term.out as usize], tangent);
                 }
             },
-            Pass::Forward,
+            SweepMode::Forward,
         )
     }
 
@@ -191,7 +195,7 @@ impl<T: Backend, N: Streamed> Flow<'_, '_, T, N> {
                     });
                 });
             },
-            Pass::Back(layer),
+            SweepMode::Back(layer),
         )
     }
 
@@ -226,14 +230,14 @@ impl<T: Backend, N: Streamed> Flow<'_, '_, T, N> {
                     receive
                 ));
             },
-            Pass::Jets,
+            SweepMode::Jets,
         )
     }
 }
 
 #[inline(always)]
 fn carry_back<M: Calculus>(
-    point: Point<M>,
+    point: Evaluation<M>,
     term: &Instruction,
     adjoint: M,
     receive: impl Fn(usize, M),

@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 
-use super::flow::{Flow, Pass, add};
+use super::flow::{StreamSweep, SweepMode, add};
 use super::{Layer, Layers, Streamed};
 use crate::derive::draft::MOST_KEPT;
 use crate::interpret::Backend;
-use crate::interpret::routine::{State, Trips};
+use crate::interpret::routine::{LoopReplay, LoopState};
 use crate::ir::Step;
 use crate::ir::loops::Loop;
 use crate::math::Error;
@@ -14,22 +14,22 @@ use crate::math::Error;
 /// The state between two trips.
 #[derive(Clone)]
 struct Snapshot<T, N> {
-    values: State<T>,
-    tangents: State<N>,
+    values: LoopState<T>,
+    tangents: LoopState<N>,
 }
 
-struct Passage<'a, 'r, T, N> {
-    outer: &'a Flow<'a, 'r, T, N>,
-    trips: Trips<'a, T>,
-    pass: Pass,
+struct LoopSweep<'a, 'r, T, N> {
+    outer: &'a StreamSweep<'a, 'r, T, N>,
+    trips: LoopReplay<'a, T>,
+    pass: SweepMode,
     layers: Layers<N>,
     /// Those of the state, for each layer that goes backward.
-    adjoints: Vec<(Layer, State<N>)>,
+    adjoints: Vec<(Layer, LoopState<N>)>,
 }
 
-impl<T: Backend, N: Streamed> Flow<'_, '_, T, N> {
-    pub fn through_loop(&self, step: &Step, it: &Loop, pass: Pass) -> Result<(), Error> {
-        let trips = Trips::new(step, it, self.values);
+impl<T: Backend, N: Streamed> StreamSweep<'_, '_, T, N> {
+    pub fn through_loop(&self, step: &Step, it: &Loop, pass: SweepMode) -> Result<(), Error> {
+        let trips = LoopReplay::new(step, it, self.values);
         let is_moving = |input: usize| pass.has_tangents() && step.inputs[input].active;
         let mut snapshot = Snapshot {
             values: trips.first_state(),
@@ -46,7 +46,7 @@ impl<T: Backend, N: Streamed> Flow<'_, '_, T, N> {
             }
             (layer, state)
         };
-        let mut passage = Passage {
+        let mut sweep = LoopSweep {
             adjoints: pass.backward_layers().map(last).collect(),
             layers: Layers::default(),
             outer: self,
@@ -57,16 +57,16 @@ impl<T: Backend, N: Streamed> Flow<'_, '_, T, N> {
             let sums = &self.layers[layer as usize][slots];
             (sums.iter().zip(terms)).for_each(|(sum, &term)| add(sum, term));
         };
-        if pass == Pass::Forward {
-            (0..it.trips).try_for_each(|trip| passage.trip(trip, &mut snapshot, true))?;
+        if pass == SweepMode::Forward {
+            (0..it.trips).try_for_each(|trip| sweep.trip(trip, &mut snapshot, true))?;
             for (input, output) in it.states() {
                 let slots = step.outputs[output].view.span();
                 add_all(Layer::Tangent, slots, &snapshot.tangents[input]);
             }
             return Ok(());
         }
-        passage.backward(0..it.trips, snapshot)?;
-        for (layer, state) in &passage.adjoints {
+        sweep.backward(0..it.trips, snapshot)?;
+        for (layer, state) in &sweep.adjoints {
             for (input, _) in it.states().filter(|&(input, _)| step.inputs[input].active) {
                 add_all(*layer, step.inputs[input].view.span(), &state[input]);
             }
@@ -75,7 +75,7 @@ impl<T: Backend, N: Streamed> Flow<'_, '_, T, N> {
     }
 }
 
-impl<T: Backend, N: Streamed> Passage<'_, '_, T, N> {
+impl<T: Backend, N: Streamed> LoopSweep<'_, '_, T, N> {
     /// Goes back through some trips, given the state before them. It keeps only a few states.
     fn backward(&mut self, trips: Range<usize>, mut state: Snapshot<T, N>) -> Result<(), Error> {
         let width: usize = state.values.iter().map(Vec::len).sum();
@@ -135,12 +135,12 @@ impl<T: Backend, N: Streamed> Passage<'_, '_, T, N> {
                 (body.results[output].slots().zip(&mut state.tangents[input]))
                     .for_each(|(slot, tangent)| *tangent = inside[slot].get());
             }
-            for index in outputs.clone().filter(|_| pass == Pass::Forward) {
+            for index in outputs.clone().filter(|_| pass == SweepMode::Forward) {
                 (body.results[index].slots().zip(trip.output(index)))
                     .for_each(|(slot, target)| add(&outside[target], inside[slot].get()));
             }
         }
-        if !delivers || pass == Pass::Forward {
+        if !delivers || pass == SweepMode::Forward {
             return Ok(());
         }
 
@@ -156,7 +156,7 @@ impl<T: Backend, N: Streamed> Passage<'_, '_, T, N> {
             }
         }
         match pass {
-            Pass::Back(layer) => inner.pull_back(&body.steps, layer)?,
+            SweepMode::Back(layer) => inner.pull_back(&body.steps, layer)?,
             _ => inner.pull_back_jets(&body.steps)?,
         }
         for (layer, carried) in &mut self.adjoints {

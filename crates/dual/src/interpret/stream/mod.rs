@@ -9,13 +9,13 @@ mod whole;
 
 use std::cell::{Cell, RefCell};
 
-use self::flow::Flow;
+use self::flow::StreamSweep;
 use self::whole::Rules;
 use super::{Backend, Wide};
 use crate::derive::chain::Calculus;
 use crate::derive::draft::Care;
 use crate::derive::masks::{Masked, Masks};
-use crate::derive::{Matrix, Request};
+use crate::derive::{CurvatureMatrix, Request};
 use crate::ir::{Program, Step, View};
 use crate::math::{Error, Format};
 
@@ -139,8 +139,8 @@ impl Stream {
 #[inline]
 fn layers_for<T>(request: Request<T>) -> &'static [Layer] {
     match request {
-        Request::Forward(_) => &[Layer::Tangent],
-        Request::Back(_) => &[Layer::Adjoint],
+        Request::Jvp(_) => &[Layer::Tangent],
+        Request::Vjp(_) => &[Layer::Adjoint],
         Request::Curvature(..) => &[Layer::Tangent, Layer::Adjoint, Layer::Second],
     }
 }
@@ -162,9 +162,9 @@ impl<N: Streamed> Layers<N> {
         values: &'a [T],
         masks: &'a Masks<'a, T>,
         rules: &'a RefCell<&'r mut Rules>,
-    ) -> Flow<'a, 'r, T, N> {
+    ) -> StreamSweep<'a, 'r, T, N> {
         let layers = self.0.each_mut();
-        Flow {
+        StreamSweep {
             layers: layers.map(|layer| Cell::from_mut(&mut layer[..]).as_slice_of_cells()),
             values,
             masks,
@@ -187,7 +187,7 @@ impl<N: Streamed> Derivatives<N> {
             is_finite &= out.is_finite();
         };
         match request {
-            Request::Forward(_) => out
+            Request::Jvp(_) => out
                 .iter_mut()
                 .zip(program.outputs().slots().map(|slot| &layer[slot]))
                 .for_each(write),
@@ -214,16 +214,16 @@ impl<N: Streamed> Derivatives<N> {
             [T::one()],
         );
         match request {
-            Request::Forward(v) => {
+            Request::Jvp(v) => {
                 flow.seed(Layer::Tangent, inputs, v);
                 flow.push_forward(steps)
             }
-            Request::Back(u) => {
+            Request::Vjp(u) => {
                 flow.seed(Layer::Adjoint, outputs, u.unwrap_or(&one));
                 flow.pull_back(steps, Layer::Adjoint)
             }
             Request::Curvature(matrix, v) => {
-                let is_held = |step: &Step| matrix == Matrix::GaussNewton && step.in_model;
+                let is_held = |step: &Step| matrix == CurvatureMatrix::GaussNewton && step.in_model;
                 let (held, moving) = steps.split_at(steps.partition_point(is_held));
                 flow.seed(Layer::Tangent, inputs, v);
                 flow.push_forward(steps)?;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::flow::{Flow, Pass, add};
+use super::flow::{StreamSweep, SweepMode, add};
 use super::{Layer, Streamed};
 use crate::derive::Direction;
 use crate::derive::draft::{extended, rule_of};
@@ -71,25 +71,25 @@ impl Key {
 }
 
 /// A view in one layer, and whether a derivative flows through it.
-type Operand<'s> = (Layer, &'s View, bool);
-type Operands<'s> = SmallVec<[Operand<'s>; 16]>;
+type LayerView<'s> = (Layer, &'s View, bool);
+type LayerViews<'s> = SmallVec<[LayerView<'s>; 16]>;
 
-fn tangent_of((layer, view, active): Operand) -> Operand {
+fn tangent_of((layer, view, active): LayerView) -> LayerView {
     match layer {
         Layer::Value => (Layer::Tangent, view, active),
         _ => (Layer::Second, view, active),
     }
 }
 
-impl<T: Backend, N: Streamed> Flow<'_, '_, T, N> {
-    fn is_present(&self, &(layer, view, active): &Operand) -> bool {
+impl<T: Backend, N: Streamed> StreamSweep<'_, '_, T, N> {
+    fn is_present(&self, &(layer, view, active): &LayerView) -> bool {
         let entries = &self.layers[layer as usize][view.span()];
         active && entries.iter().any(|entry| entry.get().get().is_some())
     }
 
-    pub fn through_whole(&self, step: &Step, pass: Pass) -> Result<(), Error> {
+    pub fn through_whole(&self, step: &Step, pass: SweepMode) -> Result<(), Error> {
         let (direction, layer) = pass.flow();
-        let ends = |layer: Layer| -> [Operands; 2] {
+        let ends = |layer: Layer| -> [LayerViews; 2] {
             [
                 (step.inputs.iter().map(|it| (layer, &it.view, it.active))).collect(),
                 (step.outputs.iter().map(|it| (layer, &it.view, true))).collect(),
@@ -102,9 +102,9 @@ impl<T: Backend, N: Streamed> Flow<'_, '_, T, N> {
             return Ok(());
         }
         let seeds = from.into_iter().filter(|it| self.is_present(it));
-        let mut arguments: Operands = values.into_iter().chain(results).chain(seeds).collect();
-        let moving = (pass == Pass::Jets).then(|| {
-            let tangents: Operands = arguments.iter().copied().map(tangent_of).collect();
+        let mut arguments: LayerViews = values.into_iter().chain(results).chain(seeds).collect();
+        let moving = (pass == SweepMode::Jets).then(|| {
+            let tangents: LayerViews = arguments.iter().copied().map(tangent_of).collect();
             arguments.extend(tangents.iter().copied().filter(|it| self.is_present(it)));
             targets.extend(targets.clone().into_iter().map(tangent_of));
             tangents.iter().map(|it| self.is_present(it)).collect()

@@ -9,7 +9,7 @@ use std::ops::Range;
 
 pub use vectors::Element;
 
-use self::tiles::{Dots, Tiles};
+use self::tiles::{Dots, RegisterTiles};
 use super::loops::map;
 use super::{Cells, simd, threads};
 use crate::ir::Grid;
@@ -21,7 +21,7 @@ const WORK_PER_THREAD: usize = 1 << 20;
 const STRIPS_A_THREAD: usize = 4;
 
 /// A matrix within a memory.
-type Matrix<'a, T> = (Cells<'a, T>, Grid);
+type MemoryGrid<'a, T> = (Cells<'a, T>, Grid);
 
 /// What a product is added to.
 #[derive(Clone, Copy)]
@@ -45,7 +45,7 @@ struct Raw<T> {
 impl<T> Raw<T> {
     /// Panics unless the grid lies within the memory. It must not be empty.
     #[inline(always)]
-    fn new((memory, grid): Matrix<T>) -> Self {
+    fn new((memory, grid): MemoryGrid<T>) -> Self {
         let Grid {
             rows,
             columns,
@@ -149,7 +149,7 @@ impl<T: Element> Task<T> {
                 _ => self.transposed(),
             }));
         } else if b.has_contiguous_rows() && (is_vector || b.rows * b.columns <= SMALL_FACTOR) {
-            Tiles {
+            RegisterTiles {
                 task: self,
                 adds_base_last: false,
             }
@@ -186,7 +186,12 @@ impl<T: Element> Task<T> {
 
 /// `out = onto + a b`. The slots of `out` must be distinct and apart from all others given.
 #[inline]
-pub(crate) fn multiply<T: Element>(out: Matrix<T>, a: Matrix<T>, b: Matrix<T>, onto: Onto<T>) {
+pub(crate) fn multiply<T: Element>(
+    out: MemoryGrid<T>,
+    a: MemoryGrid<T>,
+    b: MemoryGrid<T>,
+    onto: Onto<T>,
+) {
     assert!(out.1.rows == a.1.rows && out.1.columns == b.1.columns && a.1.columns == b.1.rows);
     let work = out.1.len().saturating_mul(a.1.columns);
     if work == 0 {
@@ -231,7 +236,7 @@ pub(crate) fn multiply<T: Element>(out: Matrix<T>, a: Matrix<T>, b: Matrix<T>, o
 }
 
 /// The result where there is no product to add.
-fn start_from<T: Element>((memory, grid): Matrix<T>, onto: Onto<T>) {
+fn start_from<T: Element>((memory, grid): MemoryGrid<T>, onto: Onto<T>) {
     match onto {
         Onto::Result => {}
         Onto::Nothing => grid.slots().for_each(|slot| memory[slot].set(T::zero())),

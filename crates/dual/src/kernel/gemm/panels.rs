@@ -3,7 +3,7 @@
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
-use super::tiles::Tiles;
+use super::tiles::RegisterTiles;
 use super::{Element, Raw, Task};
 
 /// The most rows of a panel, and the bytes in each: four of the widest vectors.
@@ -65,7 +65,7 @@ pub(super) fn multiply<T: Element>(task: &Task<T>) {
                     unsafe { pack(panel, b) };
                     b = panel;
                 }
-                Tiles {
+                RegisterTiles {
                     task: &Task { a, b, ..whole },
                     adds_base_last: inner.start > 0,
                 }

@@ -7,20 +7,20 @@ use super::{Raw, Task};
 use crate::kernel::simd::dispatch;
 
 /// A task whose result, base and right factor have contiguous rows.
-pub(super) struct Tiles<'a, T> {
+pub(super) struct RegisterTiles<'a, T> {
     pub task: &'a Task<T>,
     /// Whether the base is the result, and joins the finished sum. A long sum then rounds in blocks.
     pub adds_base_last: bool,
 }
 
-impl<T: Element> Tiles<'_, T> {
+impl<T: Element> RegisterTiles<'_, T> {
     #[inline(never)]
     pub fn run(self) {
         dispatch(self);
     }
 }
 
-impl<T: Element> WithSimd for Tiles<'_, T> {
+impl<T: Element> WithSimd for RegisterTiles<'_, T> {
     type Output = ();
 
     #[inline(always)]
@@ -48,7 +48,7 @@ impl<T: Element> WithSimd for Tiles<'_, T> {
     }
 }
 
-impl<T: Element> Tiles<'_, T> {
+impl<T: Element> RegisterTiles<'_, T> {
     /// All rows of `WIDTH` vectors of columns, the `last` of which may be partial.
     #[inline(always)]
     fn panel<S: Simd, const WIDTH: usize>(

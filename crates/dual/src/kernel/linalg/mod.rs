@@ -15,7 +15,7 @@ use faer::{Accum, Mat, MatRef, Par};
 
 pub(super) use self::lu::Lu;
 use super::Cells;
-use crate::ir::linalg::{Linalg, Operation, Part};
+use crate::ir::linalg::{Linalg, MatrixPart, Operation};
 use crate::ir::{Grid, Input, Step};
 use crate::math::Format;
 
@@ -51,13 +51,13 @@ fn evaluate(operation: Operation, inputs: Vec<Mat<f64>>, epsilon: f64) -> Option
         Operation::Solve(part) => {
             let mut right = others.pop()?;
             match part {
-                Part::Lower => {
+                MatrixPart::Lower => {
                     solve_lower_triangular_in_place(a.as_ref(), right.as_mut(), Par::Seq)
                 }
-                Part::Upper => {
+                MatrixPart::Upper => {
                     solve_upper_triangular_in_place(a.as_ref(), right.as_mut(), Par::Seq)
                 }
-                Part::Whole | Part::Half => right = Lu::new(a).solve(right.as_ref()),
+                MatrixPart::Whole | MatrixPart::Half => right = Lu::new(a).solve(right.as_ref()),
             }
             right
         }
@@ -69,7 +69,7 @@ fn evaluate(operation: Operation, inputs: Vec<Mat<f64>>, epsilon: f64) -> Option
         Operation::LnDeterminant => scalar(Lu::new(a).determinant().ln()),
         Operation::Adjugate => adjugate::adjugate(finite(a)?, &others),
         Operation::Exponential => exponential::exponential(finite(a)?, &others),
-        Operation::Eigen => return spectral::eigen(finite(take(a, Part::Lower))?),
+        Operation::Eigen => return spectral::eigen(finite(take(a, MatrixPart::Lower))?),
         Operation::Singular => return spectral::singular(finite(a)?),
         Operation::Take(part) => take(a, part),
         Operation::Ties => spectral::ties(&a, &others[0], epsilon),
@@ -81,15 +81,15 @@ fn finite(matrix: Mat<f64>) -> Option<Mat<f64>> {
     matrix.is_all_finite().then_some(matrix)
 }
 
-fn take(mut matrix: Mat<f64>, part: Part) -> Mat<f64> {
+fn take(mut matrix: Mat<f64>, part: MatrixPart) -> Mat<f64> {
     for index in 0..matrix.ncols() {
         let column = matrix.col_as_slice_mut(index);
         match part {
-            Part::Whole => {}
-            Part::Upper => column[index + 1..].fill(0.0),
-            Part::Lower | Part::Half => column[..index].fill(0.0),
+            MatrixPart::Whole => {}
+            MatrixPart::Upper => column[index + 1..].fill(0.0),
+            MatrixPart::Lower | MatrixPart::Half => column[..index].fill(0.0),
         }
-        if part == Part::Half {
+        if part == MatrixPart::Half {
             column[index] *= 0.5;
         }
     }
@@ -108,7 +108,7 @@ fn cholesky(mut a: Mat<f64>) -> Option<Mat<f64>> {
         Default::default(),
     )
     .ok()?;
-    finite(take(a, Part::Lower))
+    finite(take(a, MatrixPart::Lower))
 }
 
 /// faer's operator would ask the global setting for threads, which a program may have disabled.

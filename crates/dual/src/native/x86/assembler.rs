@@ -41,7 +41,7 @@ pub(super) enum Fill {
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Operand {
+pub(super) enum RegisterOrMemory {
     Register(usize),
     Memory(MemoryOperand),
 }
@@ -156,17 +156,19 @@ impl Assembler {
         self.emit(Instruction::with2(code, to, from));
     }
 
-    pub fn binary(&mut self, codes: Codes, to: usize, first: usize, second: Operand) {
+    pub fn binary(&mut self, codes: Codes, to: usize, first: usize, second: RegisterOrMemory) {
         let (code, to, first) = (self.code(codes), self.register(to), self.register(first));
         self.emit(match second {
-            Operand::Register(second) => Instruction::with3(code, to, first, self.register(second)),
-            Operand::Memory(second) => Instruction::with3(code, to, first, second),
+            RegisterOrMemory::Register(second) => {
+                Instruction::with3(code, to, first, self.register(second))
+            }
+            RegisterOrMemory::Memory(second) => Instruction::with3(code, to, first, second),
         });
     }
 
     pub fn sqrt(&mut self, to: usize, from: usize) {
         if self.target.vector_bytes.is_none() {
-            return self.binary(codes::SQRT, to, from, Operand::Register(from));
+            return self.binary(codes::SQRT, to, from, RegisterOrMemory::Register(from));
         }
         let (code, to, from) = (
             self.code(codes::SQRT),
@@ -186,7 +188,7 @@ impl Assembler {
     }
 
     /// Compares for [`blend`](Self::blend). Without masks, the outcome goes to `to`.
-    pub fn compare(&mut self, test: Test, to: usize, first: usize, second: Operand) {
+    pub fn compare(&mut self, test: Test, to: usize, first: usize, second: RegisterOrMemory) {
         let predicate = match test {
             Test::Equal => 0x00,
             Test::Unordered => 0x03,
@@ -199,28 +201,28 @@ impl Assembler {
         };
         let (code, first) = (self.code(codes::COMPARE), self.register(first));
         self.emit(match second {
-            Operand::Register(it) => {
+            RegisterOrMemory::Register(it) => {
                 Instruction::with4(code, to, first, self.register(it), predicate)
             }
-            Operand::Memory(it) => Instruction::with4(code, to, first, it, predicate),
+            RegisterOrMemory::Memory(it) => Instruction::with4(code, to, first, it, predicate),
         });
     }
 
-    pub fn blend(&mut self, to: usize, passed: Operand, failed: usize) {
+    pub fn blend(&mut self, to: usize, passed: RegisterOrMemory, failed: usize) {
         let (code, to, failed) = (
             self.code(codes::BLEND),
             self.register(to),
             self.register(failed),
         );
         let blend = match (passed, self.target.has_masks()) {
-            (Operand::Register(it), true) => {
+            (RegisterOrMemory::Register(it), true) => {
                 Instruction::with3(code, to, failed, self.register(it))
             }
-            (Operand::Memory(it), true) => Instruction::with3(code, to, failed, it),
-            (Operand::Register(it), false) => {
+            (RegisterOrMemory::Memory(it), true) => Instruction::with3(code, to, failed, it),
+            (RegisterOrMemory::Register(it), false) => {
                 Instruction::with4(code, to, failed, self.register(it), to)
             }
-            (Operand::Memory(it), false) => Instruction::with4(code, to, failed, it, to),
+            (RegisterOrMemory::Memory(it), false) => Instruction::with4(code, to, failed, it, to),
         };
         self.emit(match self.target.has_masks() {
             true => blend.map(|blend| masked(blend, Register::K2)),

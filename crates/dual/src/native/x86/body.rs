@@ -4,10 +4,10 @@
 use iced_x86::{Code, Instruction, MemoryOperand, Register};
 use rustc_hash::FxHashMap;
 
-use super::assembler::{Assembler, Fill, Operand};
+use super::assembler::{Assembler, Fill, RegisterOrMemory};
 use super::codes;
 use super::frame::Layout;
-use crate::native::graph::{Address, Binary, Id, Node};
+use crate::native::graph::{Address, Binary, MachineOp, ValueId};
 use crate::op::Formula;
 
 /// The function that evaluates a formula, and the formula of each call in turn.
@@ -25,38 +25,38 @@ enum Home {
     Spill(usize),
 }
 
-const NEVER: Id = Id::MAX;
+const NEVER: ValueId = ValueId::MAX;
 
 #[derive(Clone, Copy)]
-struct State {
+struct ValueState {
     register: Option<usize>,
     home: Option<Home>,
-    next_use: Id,
+    next_use: ValueId,
 }
 
-struct Emitter<'a> {
+struct BodyEmitter<'a> {
     code: &'a mut Assembler,
     layout: &'a Layout<'a>,
     calls: Calls<'a>,
     /// Whether only some lanes are there.
     is_partial: bool,
-    values: Vec<State>,
-    holders: Vec<Option<Id>>,
+    values: Vec<ValueState>,
+    holders: Vec<Option<ValueId>>,
     /// A bit for each register that the current node needs.
     locked: u32,
     /// The value that each entry held when the trip began.
-    loads: FxHashMap<Address, Id>,
+    loads: FxHashMap<Address, ValueId>,
     spills: usize,
     free_spills: Vec<usize>,
-    now: Id,
+    now: ValueId,
     /// When each operand of the current node is used again.
-    later: [(Id, Id); 4],
+    later: [(ValueId, ValueId); 4],
 }
 
 /// Emits one trip, or one vector of them. Returns how many places it needs for spills.
 pub(super) fn emit(code: &mut Assembler, layout: &Layout, calls: Calls, is_partial: bool) -> usize {
     let nodes = &layout.listing.nodes;
-    let unused = State {
+    let unused = ValueState {
         register: None,
         home: None,
         next_use: NEVER,
@@ -64,13 +64,13 @@ pub(super) fn emit(code: &mut Assembler, layout: &Layout, calls: Calls, is_parti
     let mut values = vec![unused; nodes.len()];
     let mut later = vec![[(NEVER, NEVER); 4]; nodes.len()];
     for (id, node) in nodes.iter().enumerate().rev() {
-        let operands = node.as_ref().map_or(&[][..], Node::operands);
+        let operands = node.as_ref().map_or(&[][..], MachineOp::operands);
         for (later, &operand) in later[id].iter_mut().zip(operands) {
             *later = (operand, values[operand as usize].next_use);
         }
-        (operands.iter()).for_each(|&operand| values[operand as usize].next_use = id as Id);
+        (operands.iter()).for_each(|&operand| values[operand as usize].next_use = id as ValueId);
     }
-    let mut emitter = Emitter {
+    let mut emitter = BodyEmitter {
         holders: vec![None; layout.registers(code.target, is_partial)],
         code,
         layout,
@@ -93,12 +93,12 @@ pub(super) fn emit(code: &mut Assembler, layout: &Layout, calls: Calls, is_parti
     emitter.spills
 }
 
-impl Emitter<'_> {
-    fn state(&mut self, id: Id) -> &mut State {
+impl BodyEmitter<'_> {
+    fn state(&mut self, id: ValueId) -> &mut ValueState {
         &mut self.values[id as usize]
     }
 
-    fn dies(&self, id: Id) -> bool {
+    fn dies(&self, id: ValueId) -> bool {
         self.later.contains(&(id, NEVER))
     }
 
@@ -160,17 +160,17 @@ impl Emitter<'_> {
         register
     }
 
-    fn assign(&mut self, id: Id, register: usize) {
+    fn assign(&mut self, id: ValueId, register: usize) {
         (self.state(id).register, self.holders[register]) = (Some(register), Some(id));
     }
 
-    fn copy_to(&mut self, register: usize, id: Id) {
+    fn copy_to(&mut self, register: usize, id: ValueId) {
         match *self.state(id) {
-            State {
+            ValueState {
                 register: Some(own),
                 ..
             } => self.code.copy(register, own),
-            State { home, .. } => {
+            ValueState { home, .. } => {
                 let home = home.expect("a live value is somewhere");
                 if let Some(carrier) = self.carrier(home) {
                     return self.code.copy(register, carrier);
@@ -181,7 +181,7 @@ impl Emitter<'_> {
         }
     }
 
-    fn fetch(&mut self, id: Id) -> usize {
+    fn fetch(&mut self, id: ValueId) -> usize {
         let register = self.state(id).register.unwrap_or_else(|| {
             let register = self.take();
             self.copy_to(register, id);
@@ -194,9 +194,9 @@ impl Emitter<'_> {
 
     /// Gets a value ready to be the last operand, which may stay in memory. An entry that is needed
     /// again is better off in a register.
-    fn source(&mut self, id: Id, is_bitwise: bool) -> Result<usize, Home> {
+    fn source(&mut self, id: ValueId, is_bitwise: bool) -> Result<usize, Home> {
         match self.values[id as usize] {
-            State {
+            ValueState {
                 register: None,
                 home: Some(home),
                 ..
@@ -210,10 +210,10 @@ impl Emitter<'_> {
         }
     }
 
-    fn operand(&mut self, source: Result<usize, Home>) -> Operand {
+    fn operand(&mut self, source: Result<usize, Home>) -> RegisterOrMemory {
         match source {
-            Ok(register) => Operand::Register(register),
-            Err(home) => Operand::Memory(MemoryOperand {
+            Ok(register) => RegisterOrMemory::Register(register),
+            Err(home) => RegisterOrMemory::Memory(MemoryOperand {
                 is_broadcast: self.fill(home) == Fill::Broadcast && self.code.target.has_masks(),
                 ..self.memory(home)
             }),
@@ -247,35 +247,35 @@ impl Emitter<'_> {
         reused.unwrap_or_else(|| self.take())
     }
 
-    fn node(&mut self, node: Node) {
+    fn node(&mut self, node: MachineOp) {
         let result = match node {
-            Node::Constant(bits) => {
+            MachineOp::Constant(bits) => {
                 self.state(self.now).home = Some(Home::Constant(bits));
                 None
             }
-            Node::Load(at) => {
+            MachineOp::Load(at) => {
                 self.state(self.now).home = Some(Home::Entry(at));
                 self.loads.insert(at, self.now);
                 None
             }
-            Node::Narrow(at) => {
+            MachineOp::Narrow(at) => {
                 let (to, from) = (self.take(), self.memory(Home::Entry(at)));
                 self.code.narrow(to, from);
                 Some(to)
             }
-            Node::Binary(op, operands) => Some(self.binary(op, operands)),
-            Node::Sqrt(a) => {
+            MachineOp::Binary(op, operands) => Some(self.binary(op, operands)),
+            MachineOp::Sqrt(a) => {
                 let (from, to) = (self.fetch(a), self.destination());
                 self.code.sqrt(to, from);
                 Some(to)
             }
-            Node::Shift(a, count) => {
+            MachineOp::Shift(a, count) => {
                 let (from, to) = (self.fetch(a), self.destination());
                 self.code.shift(to, from, count);
                 Some(to)
             }
-            Node::MulAdd(operands) => Some(self.multiply_add(operands)),
-            Node::Choose(test, [a, b, passed, failed]) => {
+            MachineOp::MulAdd(operands) => Some(self.multiply_add(operands)),
+            MachineOp::Choose(test, [a, b, passed, failed]) => {
                 let (a, failed) = (self.fetch(a), self.fetch(failed));
                 let (b, passed) = (self.source(b, false), self.source(passed, true));
                 let (to, b) = (self.take(), self.operand(b));
@@ -284,12 +284,12 @@ impl Emitter<'_> {
                 self.code.blend(to, passed, failed);
                 Some(to)
             }
-            Node::Call(formula, operands) => Some(self.call(&operands[..formula.arity()])),
-            Node::Store(at, id) => {
+            MachineOp::Call(formula, operands) => Some(self.call(&operands[..formula.arity()])),
+            MachineOp::Store(at, id) => {
                 self.store(at, id);
                 None
             }
-            Node::AddWide(at, id) => {
+            MachineOp::AddWide(at, id) => {
                 let (term, spare) = (self.fetch(id), self.take());
                 let total = self.memory(Home::Entry(at));
                 self.code.add_wide(total, term, spare);
@@ -302,7 +302,7 @@ impl Emitter<'_> {
         }
     }
 
-    fn binary(&mut self, op: Binary, [mut a, mut b]: [Id; 2]) -> usize {
+    fn binary(&mut self, op: Binary, [mut a, mut b]: [ValueId; 2]) -> usize {
         let (codes, commutes, is_bitwise) = match op {
             Binary::Add => (codes::ADD, true, false),
             Binary::Sub => (codes::SUB, false, false),
@@ -325,8 +325,9 @@ impl Emitter<'_> {
     }
 
     /// The instruction overwrites one of its operands, so it takes one that dies if it can.
-    fn multiply_add(&mut self, [mut a, mut b, c]: [Id; 3]) -> usize {
-        let is_spare = |it: &Self, id: Id| it.dies(id) && it.values[id as usize].register.is_some();
+    fn multiply_add(&mut self, [mut a, mut b, c]: [ValueId; 3]) -> usize {
+        let is_spare =
+            |it: &Self, id: ValueId| it.dies(id) && it.values[id as usize].register.is_some();
         if is_spare(self, b) || self.state(a).register.is_none() {
             (a, b) = (b, a);
         }
@@ -349,7 +350,7 @@ impl Emitter<'_> {
     }
 
     /// A call spoils every register. Its operands go in the first, and its result comes back there.
-    fn call(&mut self, operands: &[Id]) -> usize {
+    fn call(&mut self, operands: &[ValueId]) -> usize {
         let first = self.state(operands[0]).register;
         for register in 0..self.holders.len() {
             let is_done = Some(register) == first && operands.len() == 1 && self.dies(operands[0]);
@@ -386,7 +387,7 @@ impl Emitter<'_> {
         0
     }
 
-    fn store(&mut self, at: Address, id: Id) {
+    fn store(&mut self, at: Address, id: ValueId) {
         let (from, home) = (self.fetch(id), Home::Entry(at));
         // What the entry held may still be needed.
         if let Some(&old) = self.loads.get(&at)

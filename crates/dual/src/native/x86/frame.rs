@@ -13,7 +13,7 @@ use super::LINE_BYTES;
 use super::assembler::{Assembler, Fill, LANE_MASK, Target};
 use super::body::{self, Calls};
 use crate::kernel::loops::PARTIAL_SUMS;
-use crate::native::graph::{Access, Address, Listing, Node};
+use crate::native::graph::{Access, Address, FinishedGraph, MachineOp};
 
 const ROOM: Register = RBX;
 /// The first lane of the vector, or the number of scalar trips that are left.
@@ -35,7 +35,7 @@ pub(super) struct Assembled {
 
 /// Where things are while a kernel runs.
 pub(super) struct Layout<'a> {
-    pub listing: &'a Listing,
+    pub listing: &'a FinishedGraph,
     /// By area, the register that holds its pointer, if one does.
     pointers: Vec<Option<Register>>,
     constants: FxHashMap<u64, usize>,
@@ -47,13 +47,13 @@ pub(super) struct Layout<'a> {
 const MOST_CARRIED: usize = 6;
 
 /// State is stored last, and it is what a trip waits for.
-fn carried(listing: &Listing) -> Vec<Address> {
+fn carried(listing: &FinishedGraph) -> Vec<Address> {
     let stores = listing
         .nodes
         .iter()
         .flatten()
         .filter_map(|node| match *node {
-            Node::Store(at, _) if listing.areas[at.area].access == Access::Carried => Some(at),
+            MachineOp::Store(at, _) if listing.areas[at.area].access == Access::Carried => Some(at),
             _ => None,
         });
     stores.rev().take(MOST_CARRIED).collect()
@@ -118,16 +118,19 @@ impl Layout<'_> {
     }
 }
 
-pub(super) fn assemble(listing: &Listing, target: Target, calls: Calls) -> Assembled {
+pub(super) fn assemble(listing: &FinishedGraph, target: Target, calls: Calls) -> Assembled {
     let mut data = [[u8::MAX; MASK_EDGE], [0; MASK_EDGE]].concat();
     let (mut constants, mut uses) = (FxHashMap::default(), vec![0_usize; listing.areas.len()]);
     for node in listing.nodes.iter().flatten() {
         match *node {
-            Node::Constant(bits) => {
+            MachineOp::Constant(bits) => {
                 constants.insert(bits, data.len());
                 data.extend(bits.to_le_bytes());
             }
-            Node::Load(at) | Node::Narrow(at) | Node::Store(at, _) | Node::AddWide(at, _) => {
+            MachineOp::Load(at)
+            | MachineOp::Narrow(at)
+            | MachineOp::Store(at, _)
+            | MachineOp::AddWide(at, _) => {
                 uses[at.area] += 1;
             }
             _ => {}

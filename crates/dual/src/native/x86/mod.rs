@@ -9,7 +9,7 @@ mod frame;
 use memmap2::{Mmap, MmapMut};
 
 use super::Span;
-use super::graph::{Access, Area, Form, Graph, Node};
+use super::graph::{Access, Area, Form, Graph, MachineOp};
 use crate::kernel::simd::vector_bytes;
 use crate::math::Format;
 use crate::op::Formula;
@@ -21,11 +21,11 @@ const LINE_BYTES: usize = 64;
 
 #[derive(Clone, Copy, Debug, Default)]
 #[repr(C, align(64))]
-struct Line([usize; LINE_BYTES / size_of::<usize>()]);
+struct CacheLine([usize; LINE_BYTES / size_of::<usize>()]);
 
 /// Where a running kernel keeps its pointers, and the values that fit in no register.
 #[derive(Debug, Default)]
-pub(crate) struct Room(Vec<Line>);
+pub(crate) struct Room(Vec<CacheLine>);
 
 /// A compiled body, with the loop around it.
 #[derive(Debug)]
@@ -54,8 +54,8 @@ impl Kernel {
     /// `None` if the processor has no AVX2, or the system refuses executable memory.
     pub fn compile<T: Format>(graph: Graph<T>) -> Option<Self> {
         let (listing, vector_bytes) = (graph.finish(), vector_bytes()?);
-        let called = |node: &Option<Node>| match *node {
-            Some(Node::Call(formula, _)) => Some(formula),
+        let called = |node: &Option<MachineOp>| match *node {
+            Some(MachineOp::Call(formula, _)) => Some(formula),
             _ => None,
         };
         let formulas: Vec<Formula> = listing.nodes.iter().filter_map(called).collect();
@@ -105,7 +105,7 @@ impl Kernel {
     ) {
         assert!(size_of::<T>() == self.number_bytes && trips > 0);
         if room.0.len() < self.lines {
-            room.0.resize(self.lines, Line::default());
+            room.0.resize(self.lines, CacheLine::default());
         }
         for (index, area) in self.areas.iter().enumerate() {
             let (start, len, bytes, is_suited) = match span(index) {
@@ -126,7 +126,7 @@ impl Kernel {
         // processor has. It touches the room within `lines`, and each area within its extent, which
         // was just checked. It writes only to cells, and any bits are a valid float.
         unsafe {
-            let function: extern "sysv64" fn(*mut Line, usize) =
+            let function: extern "sysv64" fn(*mut CacheLine, usize) =
                 std::mem::transmute(self.mapping.as_ptr().add(self.entry));
             function(room.0.as_mut_ptr(), trips);
         }

@@ -4,7 +4,7 @@
 //! falls in two: what the reverse needs, which can come first, and what needs the sum, which can wait.
 
 use super::{MOST_MAPS, can_follow, joined, loops};
-use crate::ir::stretch::{Effect, Instruction, Stretch};
+use crate::ir::block::{BasicBlock, Effect, Instruction};
 use crate::ir::{Kind, Program, Slots, Step, Write};
 
 /// What shorter steps pass to each other stays in the cache anyway.
@@ -94,10 +94,10 @@ impl Waiting {
     }
 
     /// The instructions that can go ahead, and those that must wait. Checks keep their order.
-    fn split(&mut self, step: &Step, stretch: &Stretch) -> [Option<Step>; 2] {
+    fn split(&mut self, step: &Step, block: &BasicBlock) -> [Option<Step>; 2] {
         let one = |slot: u32| slot as usize..slot as usize + 1;
         let mut parts: [Vec<Instruction>; 2] = Default::default();
-        for at in stretch.instructions() {
+        for at in block.instructions() {
             let mut slots = at.operands.into_iter().chain([at.out]);
             let waits = at.is_checked() || slots.any(|slot| self.all.overlaps(&one(slot)));
             if waits {
@@ -108,7 +108,7 @@ impl Waiting {
         }
         parts.map(|instructions| {
             (!instructions.is_empty()).then(|| Step {
-                kind: Stretch::step(instructions, Write::Set, [], []).kind,
+                kind: BasicBlock::step(instructions, Write::Set, [], []).kind,
                 ..step.clone()
             })
         })
@@ -123,12 +123,12 @@ fn parted(run: &[Step], between: &[Vec<Step>], step: &Step) -> Option<[Vec<Vec<S
         waiting.all.insert(output.view.span());
     }
     for steps in between {
-        if let Kind::Scalars(stretch) = &steps[0].kind {
-            instructions += stretch.instructions().len();
+        if let Kind::Scalars(block) = &steps[0].kind {
+            instructions += block.instructions().len();
             if instructions > MOST_INSTRUCTIONS {
                 return None;
             }
-            for (part, half) in parts.iter_mut().zip(waiting.split(&steps[0], stretch)) {
+            for (part, half) in parts.iter_mut().zip(waiting.split(&steps[0], block)) {
                 part.extend(half.map(|step| vec![step]));
             }
             continue;

@@ -9,7 +9,7 @@ use crate::ir::extract::relocated;
 use crate::ir::loops::{Bodies, Loop, Role};
 use crate::ir::{Kind, Pattern, Program, Slot, Step, View, Write};
 use crate::op::Op;
-use crate::optimize::flatten::can_flatten;
+use crate::optimize::if_convert::can_if_convert;
 
 /// Each takes a look at all that follows it.
 const MOST_SUMS: usize = 16;
@@ -19,12 +19,12 @@ fn of_rows(step: &Step) -> Option<&Loop> {
     let Kind::Loop(it) = &step.kind else {
         return None;
     };
-    (it.trips >= LONG && it.states().next().is_none() && can_flatten(it)).then_some(it)
+    (it.trips >= LONG && it.states().next().is_none() && can_if_convert(it)).then_some(it)
 }
 
 fn reads(step: &Step, span: &Range<usize>) -> bool {
     match &step.kind {
-        Kind::Scalars(stretch) => (stretch.instructions().iter())
+        Kind::Scalars(block) => (block.instructions().iter())
             .any(|at| at.operands.iter().any(|&it| span.contains(&(it as usize)))),
         _ => step.inputs.iter().any(|input| touches(&input.view, span)),
     }

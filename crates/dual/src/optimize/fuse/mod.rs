@@ -6,7 +6,7 @@ mod loops;
 pub(crate) use across::fuse_across;
 pub(crate) use loops::sum_in_loops;
 
-use crate::ir::body::Id;
+use crate::ir::body::NodeId;
 use crate::ir::builder::{Builder, Symbol};
 use crate::ir::{Input, Kind, Output, Program, Step};
 
@@ -56,7 +56,7 @@ fn joined(mut run: Vec<Step>) -> Step {
         return run.remove(0);
     }
     let builder = Builder::new();
-    let (mut nodes, mut outputs, mut checks): (Vec<Id>, Vec<Output>, _) =
+    let (mut nodes, mut outputs, mut checks): (Vec<NodeId>, Vec<Output>, _) =
         (Vec::new(), Vec::new(), Vec::new());
     for step in &run {
         let Kind::Map(body) = &step.kind else {

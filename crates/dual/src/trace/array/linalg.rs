@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Array, misfit};
 use crate::ir::Kind;
-use crate::ir::linalg::{Linalg, Operation, Part};
+use crate::ir::linalg::{Linalg, MatrixPart, Operation};
 use crate::op::Op;
 use crate::trace::Var;
 
@@ -34,19 +34,19 @@ impl Array {
     /// X with `self` X = `right`, by elimination with row exchanges.
     #[track_caller]
     pub fn solve(self, right: Self) -> Self {
-        self.solved("solve", Part::Whole, right)
+        self.solved("solve", MatrixPart::Whole, right)
     }
 
     /// Like [`solve`](Self::solve), with only the lower triangle of `self`.
     #[track_caller]
     pub fn solve_lower(self, right: Self) -> Self {
-        self.solved("solve_lower", Part::Lower, right)
+        self.solved("solve_lower", MatrixPart::Lower, right)
     }
 
     /// Like [`solve`](Self::solve), with only the upper triangle of `self`.
     #[track_caller]
     pub fn solve_upper(self, right: Self) -> Self {
-        self.solved("solve_upper", Part::Upper, right)
+        self.solved("solve_upper", MatrixPart::Upper, right)
     }
 
     /// The inverse matrix.
@@ -130,7 +130,7 @@ impl Array {
     }
 
     #[track_caller]
-    fn solved(self, method: &str, part: Part, right: Self) -> Self {
+    fn solved(self, method: &str, part: MatrixPart, right: Self) -> Self {
         if self.square(method).rows() != right.rows() {
             misfit(format!(
                 "`{method}` with a {} matrix cannot take a {} right side",
@@ -150,7 +150,7 @@ impl Array {
         let inputs: Vec<Self> = [self].iter().chain(others).map(solid).collect();
         let entries: usize = inputs.iter().map(|input| input.len()).sum();
         let bytes = WORKING_COPIES * size_of::<f64>() * entries;
-        Self::record(&[], |recording| recording.require(bytes));
+        Self::record(&[], |recorder| recorder.require(bytes));
         let linalg = Linalg::new(operation, inputs.iter().map(|input| input.grid));
         let shapes = linalg.results();
         Self::whole(Kind::Linalg(Arc::new(linalg)), &inputs, &shapes, |_, _| {})

@@ -12,8 +12,8 @@ use std::panic::Location;
 use std::sync::Arc;
 
 use super::Var;
-use super::recorder::{Tag, fail, with_recording};
-use super::recording::Recording;
+use super::current::{Tag, fail, with_recorder};
+use super::recorder::Recorder;
 use super::tables::SMALLEST_TABLE;
 use crate::ir::loops::Role;
 use crate::ir::{Grid, Input, Kind, Slot, Step, View, Write};
@@ -70,29 +70,29 @@ impl Array {
         let active = vars().any(|var: Var| var.tag.is_active());
         if vars().all(|var| var.tag == Tag::CONSTANT) {
             let values = vars().map(|var| var.value);
-            return with_recording(|recording| {
+            return with_recorder(|recorder| {
                 if len >= SMALLEST_TABLE {
                     return Ok(Self {
-                        table: Some(recording.table(values)?),
-                        ..Self::over(recording, Grid::dense(0, 1, len), false)
+                        table: Some(recorder.table(values)?),
+                        ..Self::over(recorder, Grid::dense(0, 1, len), false)
                     });
                 }
-                let start = recording.array_constant(values.collect())?;
-                Ok(Self::over(recording, Grid::dense(start, 1, len), false))
+                let start = recorder.array_constant(values.collect())?;
+                Ok(Self::over(recorder, Grid::dense(start, 1, len), false))
             });
         }
-        with_recording(|recording| {
+        with_recorder(|recorder| {
             let first = vars().next().map_or(0, |var| var.tag.slot() as usize);
             let in_order = vars().zip(first..).all(|(var, slot)| {
-                recording.knows(var.tag.recording()) && var.tag.slot() as usize == slot
+                recorder.knows(var.tag.recording()) && var.tag.slot() as usize == slot
             });
-            if in_order && recording.is_in_an_array(first..first + len) {
-                return Ok(Self::over(recording, Grid::dense(first, 1, len), active));
+            if in_order && recorder.is_in_an_array(first..first + len) {
+                return Ok(Self::over(recorder, Grid::dense(first, 1, len), active));
             }
             let slots = vars()
-                .map(|var| recording.slot_of(var))
+                .map(|var| recorder.slot_of(var))
                 .collect::<Result<_, _>>()?;
-            Self::collect(recording, slots, 1, len, active)
+            Self::collect(recorder, slots, 1, len, active)
         })
     }
 
@@ -135,8 +135,8 @@ impl Array {
             ));
         }
         let array = self.placed();
-        Self::record(&[array], |recording| {
-            Ok(recording.var_at(array.grid.at(row, column), self.active))
+        Self::record(&[array], |recorder| {
+            Ok(recorder.var_at(array.grid.at(row, column), self.active))
         })
     }
 
@@ -144,27 +144,24 @@ impl Array {
     #[must_use]
     pub fn to_vec(self) -> Vec<Var> {
         let array = self.placed();
-        Self::record(&[array], |recording| {
+        Self::record(&[array], |recorder| {
             let mut entries = Vec::with_capacity(self.len());
             entries.extend(
                 array
                     .grid
                     .slots()
-                    .map(|slot| recording.var_at(slot, self.active)),
+                    .map(|slot| recorder.var_at(slot, self.active)),
             );
             Ok(entries)
         })
     }
 
     /// A function's inputs and data, each as a row.
-    pub(crate) fn arguments(recording: &Recording) -> (Self, Self) {
-        let (inputs, data) = (
-            recording.program().inputs().len(),
-            recording.program().data(),
-        );
+    pub(crate) fn arguments(recorder: &Recorder) -> (Self, Self) {
+        let (inputs, data) = (recorder.program().inputs().len(), recorder.program().data());
         (
-            Self::over(recording, Grid::dense(0, 1, inputs), true),
-            Self::over(recording, Grid::dense(data.start, 1, data.len()), false),
+            Self::over(recorder, Grid::dense(0, 1, inputs), true),
+            Self::over(recorder, Grid::dense(data.start, 1, data.len()), false),
         )
     }
 
@@ -179,9 +176,9 @@ impl Array {
         let Some(table) = self.table else {
             return self;
         };
-        Self::record(&[self], |recording| {
-            let start = recording.place_table(table)? + self.grid.start;
-            Ok(Self::over(recording, Grid { start, ..self.grid }, false))
+        Self::record(&[self], |recorder| {
+            let start = recorder.place_table(table)? + self.grid.start;
+            Ok(Self::over(recorder, Grid { start, ..self.grid }, false))
         })
     }
 
@@ -214,19 +211,19 @@ impl Array {
         let Some(table) = self.table else {
             return (Role::Rows, self);
         };
-        Self::record(&[self], |recording| {
-            let values = recording.tables.own[table as usize].values.clone();
-            let nothing = Self::over(recording, Grid::dense(0, 1, 0), false);
+        Self::record(&[self], |recorder| {
+            let values = recorder.tables.own[table as usize].values.clone();
+            let nothing = Self::over(recorder, Grid::dense(0, 1, 0), false);
             Ok((Role::Table(values, self.grid.start), nothing))
         })
     }
 
     /// Replaces `out` by the values of a row, in the format `T`.
     pub(super) fn read_row<T: Format>(self, row: usize, out: &mut Vec<f64>) {
-        Self::record(&[self], |recording| {
+        Self::record(&[self], |recorder| {
             let value = |place: usize| match self.table {
-                Some(table) => recording.tables.own[table as usize].values[place],
-                None => recording.var_at(place, false).value,
+                Some(table) => recorder.tables.own[table as usize].values[place],
+                None => recorder.var_at(place, false).value,
             };
             let values = (0..self.columns()).map(|column| value(self.grid.at(row, column)));
             out.clear();
@@ -241,33 +238,33 @@ impl Array {
         kind: Kind,
         inputs: &[Self],
         shapes: &[(usize, usize)],
-        prepare: impl FnOnce(&mut Recording, &[Grid]),
+        prepare: impl FnOnce(&mut Recorder, &[Grid]),
     ) -> Vec<Self> {
         let location = Location::caller();
-        Self::record(inputs, |recording| {
+        Self::record(inputs, |recorder| {
             let mut outputs = Vec::with_capacity(shapes.len());
             for &(rows, columns) in shapes {
-                let start = recording.array_slots(rows.saturating_mul(columns))?.start;
-                recording.note_location(start, location);
+                let start = recorder.array_slots(rows.saturating_mul(columns))?.start;
+                recorder.note_location(start, location);
                 outputs.push(Grid::dense(start, rows, columns));
             }
             let inputs = inputs.iter().map(|input| (input.place(), input.active));
             let step = Step::whole(kind, inputs, outputs.iter().copied());
             let active = step.is_active();
-            prepare(recording, &outputs);
+            prepare(recorder, &outputs);
             if outputs.iter().any(|grid| grid.len() > 0) {
-                recording.push(step)?;
+                recorder.push(step)?;
             }
-            let array = |grid| Self::over(recording, grid, active);
+            let array = |grid| Self::over(recorder, grid, active);
             Ok(outputs.into_iter().map(array).collect())
         })
     }
 
-    fn over(recording: &Recording, grid: Grid, active: bool) -> Self {
+    fn over(recorder: &Recorder, grid: Grid, active: bool) -> Self {
         Self {
             grid,
             table: None,
-            recording: recording.id,
+            recording: recorder.id,
             active,
         }
     }
@@ -277,15 +274,15 @@ impl Array {
     }
 
     /// Gives `action` the recording, if the operands belong to it.
-    fn record<R>(operands: &[Self], action: impl FnOnce(&mut Recording) -> Result<R, Error>) -> R {
-        with_recording(|recording| {
+    fn record<R>(operands: &[Self], action: impl FnOnce(&mut Recorder) -> Result<R, Error>) -> R {
+        with_recorder(|recorder| {
             if operands
                 .iter()
-                .any(|operand| !recording.knows(operand.recording))
+                .any(|operand| !recorder.knows(operand.recording))
             {
                 return Err(Error::ForeignVariable);
             }
-            action(recording)
+            action(recorder)
         })
     }
 
@@ -295,44 +292,44 @@ impl Array {
         operands: &[Self],
         (rows, columns): (usize, usize),
         active: bool,
-        build: impl FnOnce(&mut Recording, Grid) -> Result<Step, Error>,
+        build: impl FnOnce(&mut Recorder, Grid) -> Result<Step, Error>,
     ) -> Self {
         let location = Location::caller();
-        Self::record(operands, |recording| {
-            let array = Self::push_onto(recording, (rows, columns), active, build)?;
-            recording.note_location(array.grid.start, location);
+        Self::record(operands, |recorder| {
+            let array = Self::push_onto(recorder, (rows, columns), active, build)?;
+            recorder.note_location(array.grid.start, location);
             Ok(array)
         })
     }
 
     fn push_onto(
-        recording: &mut Recording,
+        recorder: &mut Recorder,
         (rows, columns): (usize, usize),
         active: bool,
-        build: impl FnOnce(&mut Recording, Grid) -> Result<Step, Error>,
+        build: impl FnOnce(&mut Recorder, Grid) -> Result<Step, Error>,
     ) -> Result<Self, Error> {
         let out = Grid::dense(
-            recording.array_slots(rows.saturating_mul(columns))?.start,
+            recorder.array_slots(rows.saturating_mul(columns))?.start,
             rows,
             columns,
         );
         if out.len() > 0 {
-            let step = build(recording, out)?;
-            recording.push(step)?;
+            let step = build(recorder, out)?;
+            recorder.push(step)?;
         }
-        Ok(Self::over(recording, out, active))
+        Ok(Self::over(recorder, out, active))
     }
 
     /// A new array with the contents of these slots. Scalar results enter arrays only here, in a
     /// list that the planner can update when it moves them.
     pub(super) fn collect(
-        recording: &mut Recording,
+        recorder: &mut Recorder,
         slots: Vec<Slot>,
         rows: usize,
         columns: usize,
         active: bool,
     ) -> Result<Self, Error> {
-        Self::push_onto(recording, (rows, columns), active, |_, out| {
+        Self::push_onto(recorder, (rows, columns), active, |_, out| {
             Ok(operation(
                 Op::Copy,
                 vec![View::listing(slots).read(active)],

@@ -115,8 +115,8 @@ impl Array {
             .fold(0, |rows: usize, part| rows.saturating_add(part.rows()));
         let active = parts.iter().any(|part| part.active);
         let parts: Vec<Self> = parts.iter().map(|part| part.placed()).collect();
-        Self::record(&parts, |recording| {
-            recording.require(
+        Self::record(&parts, |recorder| {
+            recorder.require(
                 rows.saturating_mul(columns)
                     .saturating_mul(3 * size_of::<Slot>()),
             )?;
@@ -125,7 +125,7 @@ impl Array {
                 .flat_map(|part| part.place().slots())
                 .map(|slot| slot as Slot)
                 .collect();
-            Self::collect(recording, slots, rows, columns, active)
+            Self::collect(recorder, slots, rows, columns, active)
         })
     }
 

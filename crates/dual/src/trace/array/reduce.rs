@@ -154,8 +154,8 @@ impl Array {
 
     /// A constant column.
     fn filled(rows: usize, value: f64) -> Self {
-        Self::record(&[], |recording| {
-            recording.require(rows.saturating_mul(size_of::<f64>()))
+        Self::record(&[], |recorder| {
+            recorder.require(rows.saturating_mul(size_of::<f64>()))
         });
         Self::column(&vec![value; rows])
     }
@@ -246,16 +246,16 @@ impl Array {
     }
 
     /// The largest entry of each row, and with labels a 1 at the class of each row.
-    fn peaks(self, labels: Option<Self>) -> (Self, Option<Self>) {
+    fn maxima_and_marks(self, labels: Option<Self>) -> (Self, Option<Self>) {
         let (operands, mut marks) = ([self, labels.unwrap_or(self)], None);
-        let maxima = Self::push(&operands, (self.rows(), 1), false, |recording, out| {
+        let maxima = Self::push(&operands, (self.rows(), 1), false, |recorder, out| {
             let inputs = [self]
                 .into_iter()
                 .chain(labels)
                 .map(|array| View::around(array.place()).read(false));
             if labels.is_some() {
                 marks = Some(Grid {
-                    start: recording.array_slots(self.len())?.start,
+                    start: recorder.array_slots(self.len())?.start,
                     ..self.grid
                 });
             }
@@ -263,7 +263,11 @@ impl Array {
                 .into_iter()
                 .chain(marks)
                 .map(|grid| View::around(grid).written(Write::Set));
-            Ok(Step::new(Kind::Peaks, inputs.collect(), outputs.collect()))
+            Ok(Step::new(
+                Kind::RowMaximum,
+                inputs.collect(),
+                outputs.collect(),
+            ))
         });
         (maxima, marks.map(|grid| Self { grid, ..maxima }))
     }
@@ -271,7 +275,7 @@ impl Array {
     /// ln Σ e^x over each row, less the entry at the row's label if there are labels.
     fn normalizers(self, labels: Option<Self>) -> Self {
         let (logits, labels) = (self.dense().placed(), labels.map(Self::placed));
-        let (maxima, marks) = logits.peaks(labels);
+        let (maxima, marks) = logits.maxima_and_marks(labels);
         let shifted = logits.binary(Op::Gap, maxima);
         let totals = shifted.added_up(Op::Copy, &[shifted.exp()], self.rows());
         match marks.map(|marks| shifted.added_up(Op::Keep, &[shifted, marks], self.rows())) {

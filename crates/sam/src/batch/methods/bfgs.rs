@@ -1,7 +1,7 @@
 //! The quasi-Newton method of Broyden, Fletcher, Goldfarb and Shanno.
 
 use super::{
-    Direction, Evaluator, Face, Halt, Point, Secant, Start, Stepper, admit_dense, descent,
+    ActiveSet, Direction, Evaluator, Halt, Point, Secant, Start, Stepper, admit_dense, descent,
     line_search_setting,
 };
 use crate::linalg::vector::{add_scaled, combine, dot, largest, norm, scale, sum_over};
@@ -66,7 +66,7 @@ impl Direction for InverseHessian {
         &mut self,
         _: &mut dyn Evaluator,
         point: &Point,
-        _: &Face,
+        _: &ActiveSet,
         step: &mut [f64],
     ) -> Result<bool, Halt> {
         if !self.is_scaled {
@@ -85,8 +85,8 @@ impl Direction for InverseHessian {
         Ok(true)
     }
 
-    fn learn(&mut self, from: &Point, to: &Point, face: &Face) {
-        let Some(secant) = Secant::between(from, to, face) else {
+    fn learn(&mut self, from: &Point, to: &Point, active_set: &ActiveSet) {
+        let Some(secant) = Secant::between(from, to, active_set) else {
             return self.forget();
         };
         let Secant {

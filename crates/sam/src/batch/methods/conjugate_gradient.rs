@@ -1,7 +1,8 @@
 //! Nonlinear conjugate gradient.
 
 use super::{
-    Direction, Evaluator, Face, Halt, Point, Start, Stepper, descent, line_search_setting, on_face,
+    ActiveSet, Direction, Evaluator, Halt, Point, Start, Stepper, descent, line_search_setting,
+    projected,
 };
 use crate::linalg::vector::{combine, dot, minus, norm, scale, sum_over};
 use crate::{Error, LineSearch, Method, Objective};
@@ -47,7 +48,7 @@ struct LastStep {
     /// β, converted to the new unit.
     beta: f64,
     /// The fall that the slope promised over the step, which the next is guessed to repeat.
-    promise: f64,
+    predicted_decrease: f64,
     length: f64,
 }
 
@@ -58,7 +59,7 @@ impl Direction for Conjugate {
         &mut self,
         _: &mut dyn Evaluator,
         point: &Point,
-        _: &Face,
+        _: &ActiveSet,
         step: &mut [f64],
     ) -> Result<bool, Halt> {
         let (gradient, steepness) = (&point.gradient, norm(&point.gradient));
@@ -75,15 +76,15 @@ impl Direction for Conjugate {
         };
         scale(
             step,
-            (last.promise / -dot(gradient, step)).min(10.0 * last.length / norm(step)),
+            (last.predicted_decrease / -dot(gradient, step)).min(10.0 * last.length / norm(step)),
         );
         Ok(true)
     }
 
-    fn learn(&mut self, from: &Point, to: &Point, face: &Face) {
-        let (from, to) = (on_face(from, face), on_face(to, face));
+    fn learn(&mut self, from: &Point, to: &Point, active_set: &ActiveSet) {
+        let (from, to) = (projected(from, active_set), projected(to, active_set));
         self.direction.copy_from_slice(&self.proposal);
-        face.clear(&mut self.direction);
+        active_set.clear(&mut self.direction);
         let (before, after) = (norm(&from.gradient), norm(&to.gradient));
         let beta = sum_over(
             [&to.gradient, &from.gradient, &from.gradient],
@@ -108,7 +109,7 @@ impl Direction for Conjugate {
         };
         self.last = Some(LastStep {
             beta,
-            promise: -slope * shortfall,
+            predicted_decrease: -slope * shortfall,
             length,
         });
     }

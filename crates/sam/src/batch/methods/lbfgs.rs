@@ -3,7 +3,8 @@
 use std::collections::VecDeque;
 
 use super::{
-    Direction, Evaluator, Face, Halt, Point, Secant, Start, Stepper, descent, line_search_setting,
+    ActiveSet, Direction, Evaluator, Halt, Point, Secant, Start, Stepper, descent,
+    line_search_setting,
 };
 use crate::error::Range;
 use crate::linalg::vector::{add_scaled, combine, dot, norm, scale};
@@ -47,7 +48,7 @@ impl Start for Lbfgs {
     fn stepper(self, variables: usize) -> Result<Box<dyn Stepper>, Error> {
         Range::Positive.check("memory", self.memory as f64)?;
         Ok(descent(
-            History {
+            Secants {
                 secants: VecDeque::new(),
                 memory: self.memory,
             },
@@ -57,26 +58,26 @@ impl Start for Lbfgs {
     }
 }
 
-struct History {
+struct Secants {
     /// The newest first.
     secants: VecDeque<Secant>,
     memory: usize,
 }
 
-impl Direction for History {
+impl Direction for Secants {
     const FLATNESS: f64 = 0.9;
 
     fn propose(
         &mut self,
         _: &mut dyn Evaluator,
         point: &Point,
-        face: &Face,
+        active_set: &ActiveSet,
         step: &mut [f64],
     ) -> Result<bool, Halt> {
         // Each secant also tells of the free variables alone, if f curved upward in them.
         let usable: Vec<(&Secant, f64)> = (self.secants.iter())
             .map(|secant| {
-                let held = face
+                let held = active_set
                     .held()
                     .iter()
                     .map(|&index| secant.step[index] * secant.change[index]);
@@ -88,7 +89,7 @@ impl Direction for History {
             return Ok(false);
         };
         step.copy_from_slice(&newest.change);
-        face.clear(step);
+        active_set.clear(step);
         let change = norm(step);
         // The inverse curvature that fits the newest step best, s·y / y·y.
         let rate = curvature / change / change;
@@ -98,7 +99,7 @@ impl Direction for History {
         for (secant, curvature) in &usable {
             let share = dot(&secant.step, step) / curvature;
             add_scaled(step, -share, &secant.change);
-            face.clear(step);
+            active_set.clear(step);
             shares.push(share);
         }
         scale(step, rate);
@@ -108,13 +109,13 @@ impl Direction for History {
                 share - dot(&secant.change, step) / curvature,
                 &secant.step,
             );
-            face.clear(step);
+            active_set.clear(step);
         }
         Ok(true)
     }
 
-    fn learn(&mut self, from: &Point, to: &Point, _: &Face) {
-        match Secant::between(from, to, &Face::default()) {
+    fn learn(&mut self, from: &Point, to: &Point, _: &ActiveSet) {
+        match Secant::between(from, to, &ActiveSet::default()) {
             Some(secant) => {
                 self.secants.truncate(self.memory - 1);
                 self.secants.push_front(secant);

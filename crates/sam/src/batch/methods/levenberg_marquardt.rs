@@ -1,6 +1,6 @@
 //! Levenberg-Marquardt as a trust-region method (Moré, 1978).
 
-use super::{Calls, Evaluator, Face, Halt, Point, Start, Stepper};
+use super::{ActiveSet, Calls, Evaluator, Halt, Point, Start, Stepper};
 use crate::batch::model::{Model, Models, Remainder, Subspace};
 use crate::linalg::vector::{dot, norm, scale, times};
 use crate::stop::forecast::{Forecast, Forecaster};
@@ -75,10 +75,10 @@ impl Region {
 
     /// When only some effects collapse, as a width's does with its height, the region says nothing
     /// about the new landscape. It starts again at the size of a step down the slope.
-    fn adapt_scales(&mut self, model: &Model, point: &Point, face: &Face) {
+    fn adapt_scales(&mut self, model: &Model, point: &Point, active_set: &ActiveSet) {
         let (mut has_collapsed, mut has_lasted, mut steepness) = (false, false, 0.0_f64);
         scale(&mut self.scales, 0.5);
-        for index in face.free(point.x.len()) {
+        for index in active_set.free(point.x.len()) {
             let effect = model.effect(index);
             let share = effect / std::mem::replace(&mut self.effects[index], effect);
             has_collapsed |= share < COLLAPSE;
@@ -101,12 +101,18 @@ impl Region {
         next: &mut Point,
         refusals: u32,
     ) -> Result<bool, Halt> {
-        let face = evaluator.bounds().face(&point.x, &point.gradient);
+        let active_set = evaluator.bounds().active_set(&point.x, &point.gradient);
         let scales = model.scales(&mut self.scales, &point.gradient);
-        let subspace = Subspace::new(evaluator, model, &face, &scales, &vec![0.0; scales.len()])?;
+        let subspace = Subspace::new(
+            evaluator,
+            model,
+            &active_set,
+            &scales,
+            &vec![0.0; scales.len()],
+        )?;
         let mut radius = self.radius.take().unwrap_or_else(|| {
             let mut own = times(&point.x, &scales);
-            face.clear(&mut own);
+            active_set.clear(&mut own);
             match norm(&own) {
                 0.0 => subspace.steepness(),
                 own => own.max(1e-3 * subspace.steepness()),
@@ -115,7 +121,7 @@ impl Region {
         let steps = Steps {
             point,
             model,
-            face,
+            active_set,
             scales,
             subspace,
         };
@@ -128,7 +134,7 @@ impl Region {
             }
             evaluator.evaluate(next)?;
             let (rise, step) = (evaluator.rise(point, next), steps.cut(evaluator, step));
-            let agreement = -rise / model.promise(&step).abs();
+            let agreement = -rise / model.predicted_decrease(&step).abs();
             if agreement > 0.75 {
                 radius = radius.max(2.0 * length);
             } else if !agreement.ge(&0.25) {
@@ -159,13 +165,13 @@ impl Forecaster for Region {
         &mut self,
         evaluator: &mut dyn Evaluator,
         point: &Point,
-        face: &Face,
+        active_set: &ActiveSet,
     ) -> Result<Option<Forecast>, Halt> {
         (self.model, self.is_spent) = (self.take_model(evaluator, point)?, false);
         match &self.model {
-            Some(Model::Root(root)) => root.forecast(evaluator, face).map(Some),
+            Some(Model::Root(root)) => root.forecast(evaluator, active_set).map(Some),
             Some(Model::Sparse(sparse)) if sparse.has_jacobian() => {
-                sparse.forecast(evaluator, face)
+                sparse.forecast(evaluator, active_set)
             }
             _ => Ok(None),
         }
@@ -182,10 +188,10 @@ impl Stepper for Region {
         if std::mem::take(&mut self.is_spent) {
             return Ok(false);
         }
-        let face = evaluator.bounds().face(&point.x, &point.gradient);
+        let active_set = evaluator.bounds().active_set(&point.x, &point.gradient);
         let model = match self.take_model(evaluator, point)? {
             Some(model) => model,
-            None => match self.models.of_curvature(evaluator, point, &face)? {
+            None => match self.models.of_curvature(evaluator, point, &active_set)? {
                 Some(model) => model,
                 None => return Ok(false),
             },
@@ -194,7 +200,7 @@ impl Stepper for Region {
             Some(remainder) => remainder.correct(&model, &point.gradient)?,
             None => None,
         };
-        self.adapt_scales(&model, point, &face);
+        self.adapt_scales(&model, point, &active_set);
         let mut has_moved = false;
         if let Some(corrected) = &corrected {
             let radius = self.radius;
@@ -216,7 +222,7 @@ impl Stepper for Region {
         Ok(true)
     }
 
-    fn learn(&mut self, _: &Point, _: &Point, _: &Face) {
+    fn learn(&mut self, _: &Point, _: &Point, _: &ActiveSet) {
         self.model = None;
     }
 }
@@ -225,7 +231,7 @@ impl Stepper for Region {
 struct Steps<'a> {
     point: &'a Point,
     model: &'a Model,
-    face: Face,
+    active_set: ActiveSet,
     scales: Vec<f64>,
     subspace: Subspace,
 }
@@ -253,29 +259,33 @@ impl Steps<'_> {
         );
         let mut best = step.clone();
         scale(&mut best, reach.min(1.0));
-        let (mut face, mut offset) = (self.face.clone(), vec![0.0; x.len()]);
+        let (mut active_set, mut offset) = (self.active_set.clone(), vec![0.0; x.len()]);
         for _ in 0..MOST_PINNINGS {
             let crossing = evaluator
                 .bounds()
                 .meetings(x, &step)
                 .filter(|&(index, length)| {
-                    length < 1.0 && face.held().binary_search(&index).is_err()
+                    length < 1.0 && active_set.held().binary_search(&index).is_err()
                 });
             let crossing: Vec<usize> = crossing.map(|(index, _)| index).collect();
             if crossing.is_empty() {
                 break;
             }
-            face.hold(&crossing);
+            active_set.hold(&crossing);
             let within = self.cut(evaluator, step.clone());
             crossing
                 .iter()
                 .for_each(|&index| offset[index] = within[index]);
-            let subspace = Subspace::new(evaluator, self.model, &face, &self.scales, &offset)?;
+            let subspace =
+                Subspace::new(evaluator, self.model, &active_set, &self.scales, &offset)?;
             if !subspace.step_within(evaluator, radius, &self.scales, &mut step)? {
                 break;
             }
-            let promise = |step: &[f64]| self.model.promise(&self.cut(evaluator, step.to_vec()));
-            if promise(&step) > promise(&best) {
+            let predicted_decrease = |step: &[f64]| {
+                self.model
+                    .predicted_decrease(&self.cut(evaluator, step.to_vec()))
+            };
+            if predicted_decrease(&step) > predicted_decrease(&best) {
                 best.clone_from(&step);
             }
         }

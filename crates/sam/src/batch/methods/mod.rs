@@ -13,7 +13,7 @@ pub(crate) mod steepest_descent;
 use std::borrow::Cow;
 
 use crate::linalg::vector::{combine, dot, minus, norm, or_one};
-use crate::problem::bounds::Face;
+use crate::problem::bounds::ActiveSet;
 use crate::problem::evaluator::{Calls, Evaluator, Point};
 use crate::search::Line;
 use crate::status::Halt;
@@ -52,9 +52,9 @@ pub trait Stepper: Forecaster {
         point: &Point,
         next: &mut Point,
     ) -> Result<bool, Halt>;
-    /// Hears of every step, whether this method found it or not. `face` has the variables that
+    /// Hears of every step, whether this method found it or not. `active_set` has the variables that
     /// stayed on a bound.
-    fn learn(&mut self, from: &Point, to: &Point, face: &Face);
+    fn learn(&mut self, from: &Point, to: &Point, active_set: &ActiveSet);
 }
 
 /// The part of a line-search method that chooses where to look.
@@ -63,15 +63,15 @@ trait Direction {
     const FLATNESS: f64;
 
     /// Writes a full step, or says that it has nothing better than steepest descent. The variables
-    /// that `face` holds have a zero gradient here, and their entries of the step are ignored.
+    /// that `active_set` holds have a zero gradient here, and their entries of the step are ignored.
     fn propose(
         &mut self,
         evaluator: &mut dyn Evaluator,
         point: &Point,
-        face: &Face,
+        active_set: &ActiveSet,
         step: &mut [f64],
     ) -> Result<bool, Halt>;
-    fn learn(&mut self, from: &Point, to: &Point, face: &Face);
+    fn learn(&mut self, from: &Point, to: &Point, active_set: &ActiveSet);
     /// Drops what it has learned, after a proposal that led nowhere.
     fn forget(&mut self) {}
 }
@@ -98,26 +98,26 @@ fn descent(
 impl<D: Direction> Descent<D> {
     /// Has the direction propose a step that no bound is in the way of.
     fn propose(&mut self, evaluator: &mut dyn Evaluator, point: &Point) -> Result<bool, Halt> {
-        let mut face = evaluator.bounds().face(&point.x, &point.gradient);
+        let mut active_set = evaluator.bounds().active_set(&point.x, &point.gradient);
         let mut refused = Vec::new();
         for _ in 0..MOST_PROPOSALS {
-            let free = on_face(point, &face);
+            let free = projected(point, &active_set);
             if norm(&free.gradient) == 0.0 {
                 break;
             }
             if !self
                 .direction
-                .propose(evaluator, &free, &face, &mut self.step)?
+                .propose(evaluator, &free, &active_set, &mut self.step)?
             {
                 return Ok(false);
             }
-            face.clear(&mut self.step);
+            active_set.clear(&mut self.step);
             let blocked = evaluator.bounds().in_the_way(&point.x, &self.step);
             if blocked.is_empty() {
                 break;
             }
             refused.extend(blocked.iter().map(|&index| (index, self.step[index])));
-            face.hold(&blocked);
+            active_set.hold(&blocked);
         }
         (evaluator.bounds()).land(&point.x, &point.gradient, &refused, &mut self.step);
         Ok(true)
@@ -150,7 +150,10 @@ impl<D: Direction> Stepper for Descent<D> {
             }
             self.direction.forget();
         }
-        let free = on_face(point, &evaluator.bounds().face(&point.x, &point.gradient));
+        let free = projected(
+            point,
+            &evaluator.bounds().active_set(&point.x, &point.gradient),
+        );
         let (steepness, length) = (norm(&free.gradient), FIRST_STEP * extent(&point.x));
         combine(&mut self.step, &free.gradient, &free.gradient, |g, _| {
             -length * (g / steepness)
@@ -158,16 +161,16 @@ impl<D: Direction> Stepper for Descent<D> {
         self.search(evaluator, point, next, D::FLATNESS.min(0.5))
     }
 
-    fn learn(&mut self, from: &Point, to: &Point, face: &Face) {
-        self.direction.learn(from, to, face);
+    fn learn(&mut self, from: &Point, to: &Point, active_set: &ActiveSet) {
+        self.direction.learn(from, to, active_set);
     }
 }
 
 /// The point, with no gradient in the variables that are held.
-fn on_face<'a>(point: &'a Point, face: &Face) -> Cow<'a, Point> {
+fn projected<'a>(point: &'a Point, active_set: &ActiveSet) -> Cow<'a, Point> {
     let mut point = Cow::Borrowed(point);
-    if !face.is_whole() {
-        face.clear(&mut point.to_mut().gradient);
+    if !active_set.is_empty() {
+        active_set.clear(&mut point.to_mut().gradient);
     }
     point
 }
@@ -187,9 +190,9 @@ struct Secant {
 
 impl Secant {
     /// `None` unless f curves upward along the step, as a quasi-Newton update needs.
-    fn between(from: &Point, to: &Point, face: &Face) -> Option<Self> {
+    fn between(from: &Point, to: &Point, active_set: &ActiveSet) -> Option<Self> {
         let (step, mut change) = (minus(&to.x, &from.x), minus(&to.gradient, &from.gradient));
-        face.clear(&mut change);
+        active_set.clear(&mut change);
         let curvature = dot(&step, &change);
         (curvature > 0.0 && curvature.is_normal()).then_some(Self {
             step,

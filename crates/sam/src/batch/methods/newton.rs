@@ -1,7 +1,7 @@
 //! Newton's method with a factored matrix.
 
 use super::{
-    Calls, Direction, Evaluator, Face, Halt, Point, Start, Stepper, descent, extent,
+    ActiveSet, Calls, Direction, Evaluator, Halt, Point, Start, Stepper, descent, extent,
     line_search_setting,
 };
 use crate::batch::model::{Models, Subspace};
@@ -38,15 +38,15 @@ impl Direction for Models {
         &mut self,
         evaluator: &mut dyn Evaluator,
         point: &Point,
-        face: &Face,
+        active_set: &ActiveSet,
         step: &mut [f64],
     ) -> Result<bool, Halt> {
-        let Some(model) = self.of_curvature(evaluator, point, face)? else {
+        let Some(model) = self.of_curvature(evaluator, point, active_set)? else {
             return Ok(false);
         };
         step.fill(0.0);
         let scales = model.scales(&mut step.to_vec(), &point.gradient);
-        let subspace = Subspace::new(evaluator, &model, face, &scales, step)?;
+        let subspace = Subspace::new(evaluator, &model, active_set, &scales, step)?;
         let radius = if subspace.is_definite() {
             f64::INFINITY
         } else {
@@ -57,5 +57,5 @@ impl Direction for Models {
         subspace.step_within(evaluator, radius, &scales, step)
     }
 
-    fn learn(&mut self, _: &Point, _: &Point, _: &Face) {}
+    fn learn(&mut self, _: &Point, _: &Point, _: &ActiveSet) {}
 }

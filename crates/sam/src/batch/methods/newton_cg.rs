@@ -1,7 +1,7 @@
 //! Newton's method with the step found by conjugate gradients.
 
 use super::{
-    Calls, Direction, Evaluator, Face, Halt, Point, Start, Stepper, descent, extent,
+    ActiveSet, Calls, Direction, Evaluator, Halt, Point, Start, Stepper, descent, extent,
     line_search_setting,
 };
 use crate::linalg::steihaug::{Limits, Steihaug};
@@ -45,7 +45,7 @@ impl Direction for Truncated {
         &mut self,
         evaluator: &mut dyn Evaluator,
         point: &Point,
-        face: &Face,
+        active_set: &ActiveSet,
         step: &mut [f64],
     ) -> Result<bool, Halt> {
         let steepness = norm(&point.gradient);
@@ -58,13 +58,13 @@ impl Direction for Truncated {
         self.solver.solve(&point.gradient, limits, step, |v, out| {
             evaluator
                 .product(&point.x, v, out)
-                .map(|()| face.clear(out))
+                .map(|()| active_set.clear(out))
         })?;
         self.proposed_length = norm(step);
         Ok(true)
     }
 
-    fn learn(&mut self, from: &Point, to: &Point, _: &Face) {
+    fn learn(&mut self, from: &Point, to: &Point, _: &ActiveSet) {
         let length = sum_over([&to.x, &from.x, &from.x], |to, from, _| (to - from).powi(2)).sqrt();
         let was_cut_short = length < 0.9 * self.proposed_length;
         let radius = if was_cut_short {

@@ -1,7 +1,8 @@
 //! Steepest descent with a line search.
 
 use super::{
-    Direction, Evaluator, Face, Halt, Point, Secant, Start, Stepper, descent, line_search_setting,
+    ActiveSet, Direction, Evaluator, Halt, Point, Secant, Start, Stepper, descent,
+    line_search_setting,
 };
 use crate::linalg::vector::{combine, dot};
 use crate::{Error, LineSearch, Method, Objective};
@@ -34,7 +35,7 @@ impl Direction for LastRate {
         &mut self,
         _: &mut dyn Evaluator,
         point: &Point,
-        _: &Face,
+        _: &ActiveSet,
         step: &mut [f64],
     ) -> Result<bool, Halt> {
         let Some(rate) = self.0 else { return Ok(false) };
@@ -42,8 +43,8 @@ impl Direction for LastRate {
         Ok(true)
     }
 
-    fn learn(&mut self, from: &Point, to: &Point, face: &Face) {
-        self.0 = Secant::between(from, to, face)
+    fn learn(&mut self, from: &Point, to: &Point, active_set: &ActiveSet) {
+        self.0 = Secant::between(from, to, active_set)
             .map(|secant| dot(&secant.step, &secant.step) / secant.curvature);
     }
 }

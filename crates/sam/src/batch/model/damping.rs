@@ -9,7 +9,7 @@ use crate::linalg::dense::{Clock, cholesky, matrix, solve, solve_transposed};
 use crate::linalg::flatness;
 use crate::linalg::triangle::Triangle;
 use crate::linalg::vector::{add_scaled, all_finite, dot, largest, norm};
-use crate::problem::bounds::Face;
+use crate::problem::bounds::ActiveSet;
 use crate::problem::evaluator::Evaluator;
 use crate::status::Halt;
 
@@ -19,13 +19,13 @@ const MOST_DAMPINGS: u32 = 30;
 /// A model in its free variables, each divided by its scale.
 pub(in crate::batch) struct Subspace {
     variables: Vec<usize>,
-    matrix: Matrix,
+    matrix: ReducedMatrix,
     gradient: Vec<f64>,
     /// The least damping at which the matrix is safely positive definite, and its step.
     least: (f64, Option<Damped>),
 }
 
-enum Matrix {
+enum ReducedMatrix {
     Symmetric(Mat<f64>),
     /// R, with z as one more column.
     Root(Mat<f64>),
@@ -41,11 +41,11 @@ struct Damped {
 }
 
 impl Subspace {
-    /// The model of the variables that `face` leaves free, once the others have moved by `offset`.
+    /// The model of the variables that `active_set` leaves free, once the others have moved by `offset`.
     pub fn new(
         evaluator: &mut dyn Evaluator,
         model: &Model,
-        face: &Face,
+        active_set: &ActiveSet,
         scales: &[f64],
         offset: &[f64],
     ) -> Result<Self, Halt> {
@@ -55,7 +55,7 @@ impl Subspace {
                 matrix: whole,
                 gradient,
             } => {
-                let (free, mut moved) = (face.free(scales.len()), product(whole, offset));
+                let (free, mut moved) = (active_set.free(scales.len()), product(whole, offset));
                 add_scaled(&mut moved, 1.0, gradient);
                 let part = matrix(free.len(), free.len(), |row, column| {
                     whole[(free[row], free[column])] / scales[free[row]] / scales[free[column]]
@@ -64,12 +64,12 @@ impl Subspace {
                     .iter()
                     .map(|&index| moved[index] / scales[index])
                     .collect();
-                (free, Matrix::Symmetric(part), gradient, 0.0)
+                (free, ReducedMatrix::Symmetric(part), gradient, 0.0)
             }
             Model::Root(root) => {
                 let mut z = product(&root.factor, offset);
                 add_scaled(&mut z, 1.0, root.z());
-                let echelon = root.echelon(evaluator, &z, face)?;
+                let echelon = root.echelon(evaluator, &z, active_set)?;
                 let count = echelon.variables.len();
                 let stretch = |column: usize| {
                     (echelon.variables.get(column))
@@ -87,16 +87,21 @@ impl Subspace {
                 } else {
                     0.0
                 };
-                (echelon.variables, Matrix::Root(part), gradient, least)
+                (
+                    echelon.variables,
+                    ReducedMatrix::Root(part),
+                    gradient,
+                    least,
+                )
             }
             Model::Sparse(sparse) => {
-                let (free, mut moved) = (face.free(scales.len()), sparse.gradient.clone());
+                let (free, mut moved) = (active_set.free(scales.len()), sparse.gradient.clone());
                 if largest(offset) > 0.0 {
                     add_scaled(&mut moved, 1.0, &sparse.bend(offset));
                 }
                 let gradient = free.iter().map(|&it| moved[it] / scales[it]).collect();
-                let system = System::new(sparse.clone(), face, scales, epsilon);
-                (free, Matrix::Sparse(system), gradient, 0.0)
+                let system = System::new(sparse.clone(), active_set, scales, epsilon);
+                (free, ReducedMatrix::Sparse(system), gradient, 0.0)
             }
         };
         let mut subspace = Self {
@@ -115,8 +120,8 @@ impl Subspace {
         self.least.1 = self.damped(self.least.0, soundness, clock)?;
         let size = match &self.matrix {
             _ if self.least.1.is_some() => return Ok(()),
-            Matrix::Symmetric(matrix) | Matrix::Root(matrix) => matrix.norm_l2(),
-            Matrix::Sparse(system) => system.size(),
+            ReducedMatrix::Symmetric(matrix) | ReducedMatrix::Root(matrix) => matrix.norm_l2(),
+            ReducedMatrix::Sparse(system) => system.size(),
         };
         if !size.is_finite() {
             return Ok(());
@@ -141,14 +146,14 @@ impl Subspace {
         clock: &mut Clock,
     ) -> Result<Option<Damped>, Halt> {
         let (count, own) = match &self.matrix {
-            Matrix::Symmetric(own) | Matrix::Root(own) => (self.variables.len(), own),
-            Matrix::Sparse(system) => {
+            ReducedMatrix::Symmetric(own) | ReducedMatrix::Root(own) => (self.variables.len(), own),
+            ReducedMatrix::Sparse(system) => {
                 let factored = system.factor(damping, soundness, clock)?;
                 return Ok(factored.and_then(|it| self.sparse_step(&it, system.len())));
             }
         };
         let mut factor = matrix(count, own.ncols(), |row, column| own[(row, column)])?;
-        let (upper, mut step) = if matches!(self.matrix, Matrix::Root(_)) {
+        let (upper, mut step) = if matches!(self.matrix, ReducedMatrix::Root(_)) {
             if damping > 0.0 {
                 let mut triangle = Triangle::starting_from(factor)?;
                 for row in 0..count {
@@ -212,7 +217,7 @@ impl Subspace {
             return Ok(false);
         };
         // A sparse factorization costs more than a step that is cut a little short loses.
-        let slack = if matches!(self.matrix, Matrix::Sparse(_)) {
+        let slack = if matches!(self.matrix, ReducedMatrix::Sparse(_)) {
             0.25
         } else {
             0.01

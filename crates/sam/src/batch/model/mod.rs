@@ -17,7 +17,7 @@ pub(super) use self::sparse::{Factored, Sparse};
 use super::methods::admit_dense;
 use crate::linalg::dense::matrix;
 use crate::linalg::vector::{add_scaled, all_finite, dot, largest, norm};
-use crate::problem::bounds::Face;
+use crate::problem::bounds::ActiveSet;
 use crate::problem::evaluator::{Evaluator, Point};
 use crate::status::Halt;
 
@@ -69,9 +69,11 @@ impl Models {
         &mut self,
         evaluator: &mut dyn Evaluator,
         point: &Point,
-        face: &Face,
+        active_set: &ActiveSet,
     ) -> Result<Option<Model>, Halt> {
-        self.sparse_or(evaluator, point, |it| Model::of_products(it, point, face))
+        self.sparse_or(evaluator, point, |it| {
+            Model::of_products(it, point, active_set)
+        })
     }
 }
 
@@ -80,16 +82,16 @@ impl Model {
     fn of_products(
         evaluator: &mut dyn Evaluator,
         point: &Point,
-        face: &Face,
+        active_set: &ActiveSet,
     ) -> Result<Option<Self>, Halt> {
         let count = point.x.len();
         let (mut matrix, mut unit) = (matrix(count, count, |_, _| 0.0)?, vec![0.0; count]);
-        for index in face.free(count) {
+        for index in active_set.free(count) {
             unit[index] = 1.0;
             let column = matrix.col_as_slice_mut(index);
             evaluator.product(&point.x, &unit, column)?;
             unit[index] = 0.0;
-            face.clear(column);
+            active_set.clear(column);
             if !all_finite(column) {
                 return Ok(None);
             }
@@ -141,7 +143,7 @@ impl Model {
     }
 
     /// The fall that the model promises for a step.
-    pub fn promise(&self, step: &[f64]) -> f64 {
+    pub fn predicted_decrease(&self, step: &[f64]) -> f64 {
         match self {
             Self::Symmetric { matrix, gradient } => {
                 -dot(step, gradient) - 0.5 * dot(step, &product(matrix, step))
@@ -150,7 +152,7 @@ impl Model {
                 let image = product(&root.factor, step);
                 -dot(&image, root.z()) - 0.5 * dot(&image, &image)
             }
-            Self::Sparse(sparse) => sparse.promise(step),
+            Self::Sparse(sparse) => sparse.predicted_decrease(step),
         }
     }
 }

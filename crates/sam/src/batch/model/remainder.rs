@@ -12,18 +12,18 @@ use crate::status::Halt;
 /// With more variables, a run has too few steps to learn from.
 const MOST_VARIABLES: usize = super::sparse::ALWAYS_DENSE;
 /// While a step removes more than this share of f, the residuals may be vanishing.
-const BRISK_FALL: f64 = 0.2;
+const BRISK_DECREASE: f64 = 0.2;
 
 /// An estimate S of H − C.
 pub(in crate::batch) struct Remainder {
     matrix: Mat<f64>,
     /// Whether C + S foretold the last step much better than C did.
     is_trusted: bool,
-    pending: Option<Secant>,
+    pending: Option<PendingStep>,
 }
 
 /// A step s, waiting for C at its far end.
-struct Secant {
+struct PendingStep {
     step: Vec<f64>,
     /// The change in the gradient, and C s at the near end.
     change: Vec<f64>,
@@ -39,20 +39,20 @@ impl Remainder {
         })
     }
 
-    /// Hears of a step that lowered f by `fall`, and the model at its start.
-    pub fn note_step(&mut self, model: &Model, from: &Point, to: &Point, fall: f64) {
+    /// Hears of a step that lowered f by `decrease`, and the model at its start.
+    pub fn note_step(&mut self, model: &Model, from: &Point, to: &Point, decrease: f64) {
         let step = minus(&to.x, &from.x);
-        let miss = model.promise(&step) - fall;
+        let miss = model.predicted_decrease(&step) - decrease;
         let corrected = miss - 0.5 * dot(&step, &product(&self.matrix, &step));
         // A plain model that is all but exact is also the better conditioned one.
         let (material, allowed) = match self.is_trusted {
-            true => (1e-4 * fall, (1.5 * miss.abs()).max(0.1 * fall)),
-            false => (1e-2 * fall, 0.5 * miss.abs()),
+            true => (1e-4 * decrease, (1.5 * miss.abs()).max(0.1 * decrease)),
+            false => (1e-2 * decrease, 0.5 * miss.abs()),
         };
-        self.is_trusted = fall < BRISK_FALL * from.value.abs()
+        self.is_trusted = decrease < BRISK_DECREASE * from.value.abs()
             && miss.abs() > material
             && corrected.abs() < allowed;
-        self.pending = Some(Secant {
+        self.pending = Some(PendingStep {
             change: minus(&to.gradient, &from.gradient),
             bend: model.bend(&step),
             step,
@@ -81,8 +81,8 @@ impl Remainder {
     }
 
     /// The least change to S after which the mean of C over the step, plus S, explains the step.
-    fn learn(&mut self, model: &Model, secant: Secant) {
-        let Secant { step, change, bend } = secant;
+    fn learn(&mut self, model: &Model, secant: PendingStep) {
+        let PendingStep { step, change, bend } = secant;
         let mut wanted = change.clone();
         add_scaled(&mut wanted, -0.5, &bend);
         add_scaled(&mut wanted, -0.5, &model.bend(&step));

@@ -7,7 +7,7 @@ use crate::linalg::echelon::Echelon;
 use crate::linalg::flatness;
 use crate::linalg::triangle::Triangle;
 use crate::linalg::vector::dot;
-use crate::problem::bounds::Face;
+use crate::problem::bounds::ActiveSet;
 use crate::problem::evaluator::Evaluator;
 use crate::status::Halt;
 use crate::stop::forecast::{Flat, Forecast, Source};
@@ -58,16 +58,20 @@ impl Root {
         &self,
         evaluator: &mut dyn Evaluator,
         z: &[f64],
-        face: &Face,
+        active_set: &ActiveSet,
     ) -> Result<Echelon, Halt> {
-        let (free, flatness) = (face.free(z.len()), flatness(evaluator.epsilon()));
+        let (free, flatness) = (active_set.free(z.len()), flatness(evaluator.epsilon()));
         Echelon::new(self.triangle(), z, &free, flatness, &mut || {
             evaluator.check_clock()
         })
     }
 
-    pub fn forecast(&self, evaluator: &mut dyn Evaluator, face: &Face) -> Result<Forecast, Halt> {
-        let echelon = self.echelon(evaluator, self.z(), face)?;
+    pub fn forecast(
+        &self,
+        evaluator: &mut dyn Evaluator,
+        active_set: &ActiveSet,
+    ) -> Result<Forecast, Halt> {
+        let echelon = self.echelon(evaluator, self.z(), active_set)?;
         let (step, fall) = echelon.best_step();
         let mut scales = vec![0.0; step.len()];
         for (&variable, &length) in echelon.variables.iter().zip(&echelon.lengths) {

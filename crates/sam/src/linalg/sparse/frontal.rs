@@ -30,7 +30,7 @@ struct Node {
 }
 
 /// What a front leaves for its parent. Its first variables are those that it could not eliminate.
-struct Remainder {
+struct Contribution {
     variables: Vec<usize>,
     delayed: usize,
     /// The lower triangle, by columns.
@@ -120,7 +120,7 @@ impl Tree {
             negatives: 0,
             is_singular: false,
         };
-        let mut waiting: Vec<Vec<Remainder>> = self.0.iter().map(|_| Vec::new()).collect();
+        let mut waiting: Vec<Vec<Contribution>> = self.0.iter().map(|_| Vec::new()).collect();
         let (mut front, mut places) = (Front::default(), vec![0; lower.height]);
         let wanted = lower.height - first_constraint;
         for (index, node) in self.0.iter().enumerate() {
@@ -151,7 +151,7 @@ impl Tree {
             }
             factors.keep(&front);
             if let Some(parent) = node.parent {
-                waiting[parent].push(Remainder::of(&front, candidates));
+                waiting[parent].push(Contribution::of(&front, candidates));
             }
         }
         factors.pivots = tally.pivots;
@@ -174,7 +174,7 @@ fn balancing(lower: &Columns) -> Vec<f64> {
     scales
 }
 
-impl Remainder {
+impl Contribution {
     fn of(front: &Front, candidates: usize) -> Self {
         let left = front.size() - front.done;
         let mut entries = Vec::with_capacity(left * (left + 1) / 2);

@@ -9,7 +9,7 @@ pub(in crate::batch) use self::system::{Factored, System};
 use crate::linalg::sparse::Columns;
 use crate::linalg::sparse::ldl::Order;
 use crate::linalg::vector::{all_finite, dot, largest, norm, or_one, scattered, times};
-use crate::problem::bounds::Face;
+use crate::problem::bounds::ActiveSet;
 use crate::problem::evaluator::{Evaluator, Given, Point};
 use crate::status::Halt;
 use crate::stop::forecast::{Flat, Forecast, Source};
@@ -126,7 +126,7 @@ impl Sparse {
         }
     }
 
-    pub fn promise(&self, step: &[f64]) -> f64 {
+    pub fn predicted_decrease(&self, step: &[f64]) -> f64 {
         let curvature = match &self.jacobian {
             Some((jacobian, _)) => norm(&jacobian.times(step)).powi(2),
             None => dot(step, &self.bend(step)),
@@ -142,12 +142,12 @@ impl Sparse {
     pub fn balanced(
         self: &Arc<Self>,
         evaluator: &mut dyn Evaluator,
-        face: &Face,
+        active_set: &ActiveSet,
     ) -> Result<Option<Factored>, Halt> {
         let borrowed = or_one(largest(&self.effects));
         let usable = |&effect: &f64| if effect > 0.0 { effect } else { borrowed };
         let scales: Vec<f64> = self.effects.iter().map(usable).collect();
-        let system = System::new(self.clone(), face, &scales, evaluator.epsilon());
+        let system = System::new(self.clone(), active_set, &scales, evaluator.epsilon());
         system.factor(0.0, 0.0, &mut || evaluator.check_clock())
     }
 
@@ -155,14 +155,14 @@ impl Sparse {
     pub fn forecast(
         self: &Arc<Self>,
         evaluator: &mut dyn Evaluator,
-        face: &Face,
+        active_set: &ActiveSet,
     ) -> Result<Option<Forecast>, Halt> {
-        let Some(factored) = self.balanced(evaluator, face)? else {
+        let Some(factored) = self.balanced(evaluator, active_set)? else {
             return Ok(None);
         };
         let units = factored.units();
         let mut step = times(&factored.best_step(&times(&self.gradient, units)), units);
-        face.clear(&mut step);
+        active_set.clear(&mut step);
         let flat = |direction: Vec<f64>| {
             let size = largest(&direction);
             let variable = direction
@@ -178,10 +178,10 @@ impl Sparse {
             }
         };
         let mut scales = self.effects.clone();
-        face.clear(&mut scales);
+        active_set.clear(&mut scales);
         Ok(Some(Forecast {
             source: Source::Jacobian,
-            fall: self.promise(&step).max(0.0),
+            fall: self.predicted_decrease(&step).max(0.0),
             bend: self.bend(&step),
             flats: factored.flat_mixtures(1).into_iter().map(flat).collect(),
             dip: None,

@@ -9,7 +9,7 @@ use super::Sparse;
 use crate::linalg::dense::Clock;
 use crate::linalg::sparse::ldl::Ldl;
 use crate::linalg::vector::{add_scaled, all_finite, dot, norm, or_one, scale, scattered, times};
-use crate::problem::bounds::Face;
+use crate::problem::bounds::ActiveSet;
 use crate::status::Halt;
 
 /// J'J is factored with at least this share of its diagonal added, or more if rounding calls for it.
@@ -35,9 +35,9 @@ pub(in crate::batch) struct Factored {
 }
 
 impl System {
-    pub fn new(model: Arc<Sparse>, face: &Face, scales: &[f64], epsilon: f64) -> Self {
+    pub fn new(model: Arc<Sparse>, active_set: &ActiveSet, scales: &[f64], epsilon: f64) -> Self {
         let mut units: Vec<f64> = scales.iter().map(|scale| scale.recip()).collect();
-        face.clear(&mut units);
+        active_set.clear(&mut units);
         Self {
             model,
             units,

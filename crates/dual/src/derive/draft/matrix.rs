@@ -4,13 +4,13 @@ use std::ops::{Add, Div, Mul, Neg, Sub};
 use std::sync::Arc;
 
 use super::{Care, Draft};
-use crate::ir::linalg::{Linalg, Operation, Part};
+use crate::ir::linalg::{Linalg, MatrixPart, Operation};
 use crate::ir::{Grid, Input, Kind, Step, View, Write};
 use crate::op::Op;
 
 /// Arithmetic is elementwise, and broadcasts a single row or column.
 #[derive(Clone, Copy)]
-pub(crate) struct Block<'d> {
+pub(crate) struct DraftMatrix<'d> {
     pub(super) draft: &'d Draft,
     pub grid: Grid,
     pub active: bool,
@@ -18,7 +18,7 @@ pub(crate) struct Block<'d> {
 
 impl Draft {
     /// A row of derivatives that have no terms.
-    pub(super) fn zeros(&self, len: usize) -> Block<'_> {
+    pub(super) fn zeros(&self, len: usize) -> DraftMatrix<'_> {
         let nothing = View::uniform(self.nothing().0 as usize, len);
         self.map(Op::Copy, vec![nothing.read(false)])
     }
@@ -27,9 +27,9 @@ impl Draft {
     pub fn whole<'d>(
         &'d self,
         kind: Kind,
-        inputs: &[Block],
+        inputs: &[DraftMatrix],
         shapes: impl IntoIterator<Item = (usize, usize)>,
-    ) -> Vec<Block<'d>> {
+    ) -> Vec<DraftMatrix<'d>> {
         let shapes = shapes.into_iter();
         let outputs: Vec<Grid> = shapes
             .map(|(rows, width)| self.array(rows, width))
@@ -38,11 +38,11 @@ impl Draft {
         let step = Step::whole(kind, inputs, outputs.iter().copied());
         let active = step.is_active();
         self.push(step);
-        (outputs.into_iter().map(|grid| self.block(grid, active))).collect()
+        (outputs.into_iter().map(|grid| self.matrix(grid, active))).collect()
     }
 }
 
-impl<'d> Block<'d> {
+impl<'d> DraftMatrix<'d> {
     pub fn input(self) -> Input {
         View::of_grid(self.grid).read(self.active)
     }
@@ -75,7 +75,7 @@ impl<'d> Block<'d> {
 
     /// A matrix of ones with one entry, which broadcasts.
     pub(super) fn one(self) -> Self {
-        (self.draft).block(Grid::dense(self.draft.one().0 as usize, 1, 1), false)
+        (self.draft).matrix(Grid::dense(self.draft.one().0 as usize, 1, 1), false)
     }
 
     fn unary(self, op: Op) -> Self {
@@ -104,7 +104,7 @@ impl<'d> Block<'d> {
             let factors = [self, other].map(|factor| (factor.grid, factor.active));
             (self.draft).push(Step::matmul(factors, None, out, Write::Set));
         }
-        self.draft.block(out, self.active || other.active)
+        self.draft.matrix(out, self.active || other.active)
     }
 
     /// The first result of an operation on this matrix and some others.
@@ -119,13 +119,13 @@ impl<'d> Block<'d> {
         (self.draft).whole(Kind::Linalg(Arc::new(linalg)), &inputs, shapes)[0]
     }
 
-    pub(super) fn solve(self, part: Part, right: Self) -> Self {
+    pub(super) fn solve(self, part: MatrixPart, right: Self) -> Self {
         self.apply(Operation::Solve(part), &[right])
     }
 
-    pub(super) fn take(self, part: Part) -> Self {
+    pub(super) fn take(self, part: MatrixPart) -> Self {
         match part {
-            Part::Whole => self,
+            MatrixPart::Whole => self,
             _ => self.apply(Operation::Take(part), &[]),
         }
     }
@@ -133,7 +133,7 @@ impl<'d> Block<'d> {
 
 macro_rules! operators {
     ($($op:ident $method:ident),*) => {$(
-        impl $op for Block<'_> {
+        impl $op for DraftMatrix<'_> {
             type Output = Self;
             fn $method(self, other: Self) -> Self {
                 self.binary(Op::$op, other)
@@ -144,7 +144,7 @@ macro_rules! operators {
 
 operators!(Add add, Sub sub, Mul mul, Div div);
 
-impl Neg for Block<'_> {
+impl Neg for DraftMatrix<'_> {
     type Output = Self;
     fn neg(self) -> Self {
         self.unary(Op::Neg)

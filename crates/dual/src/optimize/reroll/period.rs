@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use super::listing::{Listing, Source};
 use super::template::Template;
-use crate::ir::stretch::Instruction;
-use crate::optimize::group::op_of;
+use crate::ir::block::Instruction;
+use crate::optimize::slp::op_of;
 
 /// Each scale looks at windows of this many instructions, in what the larger ones left. It finds the
 /// periods up to a quarter of that.

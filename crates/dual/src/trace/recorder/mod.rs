@@ -6,11 +6,11 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Weak};
 
 use super::Var;
-use super::recorder::Tag;
-use super::sums::Sums;
+use super::current::Tag;
+use super::sums::LongSums;
 use super::tables::{Table, Tables};
 use crate::interpret::{Backend, Executable, Extent, Halt, Machine, Selections};
-use crate::ir::stretch::Sequence;
+use crate::ir::block::BlockBuilder;
 use crate::ir::{Allowance, Program, Slot, Step, View, aligned};
 use crate::math::{Error, Format};
 
@@ -56,13 +56,13 @@ macro_rules! in_precision {
     };
 }
 
-mod following;
 mod parts;
+mod rerolling;
 mod scalars;
 
-pub(crate) use following::Call;
-use following::Following;
 pub(crate) use parts::Mark;
+use rerolling::OnlineRerolling;
+pub(crate) use rerolling::ScalarCall;
 
 /// Ids come round again after 2^32 recordings; a stale variable is refused by all between.
 fn fresh_id() -> u32 {
@@ -89,7 +89,7 @@ pub(crate) struct Trace {
 /// A constant that is used again finds its slot among this many.
 const RECENT_CONSTANTS: usize = 32;
 
-pub(crate) struct Recording {
+pub(crate) struct Recorder {
     pub id: u32,
     /// In the body of a loop, the ids of what it may capture from.
     enclosing: Vec<u32>,
@@ -100,10 +100,10 @@ pub(crate) struct Recording {
     pub failure: Option<Error>,
     /// The error of a scalar operation, on its way to being a failure.
     pub refusal: Option<Error>,
-    pub following: Following,
-    sequence: Sequence,
+    pub rerolling: OnlineRerolling,
+    open_block: BlockBuilder,
     selections: Selections,
-    sums: Sums,
+    sums: LongSums,
     scalar_constants: Vec<(Slot, f64)>,
     /// By a hash of their bits. Slot 0 is never a constant's, and marks a gap.
     recent_constants: [(u64, Slot); RECENT_CONSTANTS],
@@ -116,7 +116,7 @@ pub(crate) struct Recording {
     room: usize,
 }
 
-impl Recording {
+impl Recorder {
     /// A recording at the point `x`, which goes into the first slots with `data` after it.
     pub fn new<T: Recordable>(
         mut machine: Machine<T>,
@@ -144,10 +144,10 @@ impl Recording {
             machine: T::erase(machine),
             failure: None,
             refusal: None,
-            following: Following::default(),
-            sequence: Sequence::default(),
+            rerolling: OnlineRerolling::default(),
+            open_block: BlockBuilder::default(),
             selections: Selections::default(),
-            sums: Sums::default(),
+            sums: LongSums::default(),
             scalar_constants: Vec::new(),
             recent_constants: [(0, 0); RECENT_CONSTANTS],
             allowance,
@@ -168,7 +168,7 @@ impl Recording {
     /// The memory that is left.
     pub fn left(&self) -> Result<Allowance, Error> {
         let machine = in_precision!(&self.machine, |machine| machine.bytes());
-        (self.allowance).less(self.bytes_used + machine + Sums::BYTES_A_SLOT * self.room)
+        (self.allowance).less(self.bytes_used + machine + LongSums::BYTES_A_SLOT * self.room)
     }
 
     /// Checks that this much more memory is within the limit.
@@ -204,7 +204,7 @@ impl Recording {
             AnyMachine::Double(_) => size_of::<f64>(),
             AnyMachine::Single(_) => size_of::<f32>(),
         };
-        let most = self.left().map_or(0, |left| left.bytes) / (entry + Sums::BYTES_A_SLOT);
+        let most = self.left().map_or(0, |left| left.bytes) / (entry + LongSums::BYTES_A_SLOT);
         if end > most {
             return Err(self.allowance.exceeded());
         } else if end > Tag::SLOTS {
@@ -235,10 +235,10 @@ impl Recording {
 
     /// Slots for an array of `len` entries.
     pub fn array_slots(&mut self, len: usize) -> Result<Range<usize>, Error> {
-        self.stop_following()?;
+        self.stop_rerolling()?;
         // An array is not the work of the last scalar operation.
         self.note_location(self.program().slots, Location::caller());
-        self.end_stretch()?;
+        self.end_block()?;
         self.spend(2 * size_of::<Range<usize>>())?;
         let start = aligned(self.program().slots, len);
         self.extend_to(start.saturating_add(len))?;
@@ -315,8 +315,8 @@ impl Recording {
     }
 
     #[inline(never)]
-    fn end_stretch(&mut self) -> Result<(), Error> {
-        self.sequence
+    fn end_block(&mut self) -> Result<(), Error> {
+        self.open_block
             .finish()
             .map_or(Ok(()), |step| self.append(step))
     }
@@ -339,8 +339,8 @@ impl Recording {
 
     /// Ends the model: later steps are the loss.
     pub fn cut(&mut self) -> Result<(), Error> {
-        self.stop_following()?;
-        self.end_stretch()?;
+        self.stop_rerolling()?;
+        self.end_block()?;
         self.program_mut()
             .steps
             .iter_mut()
@@ -349,10 +349,10 @@ impl Recording {
     }
 
     pub fn finish(&mut self, outputs: &[Var]) -> Result<(), Error> {
-        self.stop_following()?;
+        self.stop_rerolling()?;
         let slots = outputs.iter().map(|&output| self.slot_of(output));
         let outputs = View::of_slots(slots.collect::<Result<_, _>>()?);
-        self.end_stretch()?;
+        self.end_block()?;
         let constants = Arc::new(std::mem::take(&mut self.scalar_constants));
         self.trace.tables = self.tables.handles();
         let program = self.program_mut();

@@ -4,26 +4,26 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use super::entries::Entries;
+use super::entries::ColumnEntries;
 use super::listing::{Listing, Source};
 use crate::ir::Slot;
-use crate::ir::stretch::Instruction;
+use crate::ir::block::Instruction;
 use crate::op::Op;
-use crate::optimize::group::op_of;
+use crate::optimize::slp::op_of;
 
 /// A trip may read the results of so many before it.
 pub(super) const LONGEST_LAG: usize = 8;
 
 /// The result at a position of the body, so many trips ago.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Inner {
+pub(super) struct Lagged {
     pub position: usize,
     pub lag: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Operand {
-    Inner(Inner),
+pub(super) enum TripOperand {
+    Inner(Lagged),
     /// By the number of its column.
     Outer(usize),
 }
@@ -46,20 +46,20 @@ pub(super) struct Template {
     pub start: usize,
     pub trips: usize,
     /// Each as in one trip, with its operands.
-    pub body: Vec<(Instruction, Vec<Operand>)>,
+    pub body: Vec<(Instruction, Vec<TripOperand>)>,
     pub columns: Vec<Column>,
     /// By position, whether some trip has a step of a long sum there, which must stay accurate.
     pub in_long_sum: Vec<bool>,
-    pub sequel: Option<Sequel>,
+    pub traced_trips: Option<TracedTrips>,
 }
 
 /// The rest of a loop, of which only the start was recorded.
 #[derive(Debug)]
-pub(super) struct Sequel {
+pub(super) struct TracedTrips {
     /// How many of its instructions are in the listing. They may end within a trip.
     pub listed: usize,
     /// By column, for the trips after the last whole one of those.
-    pub entries: Vec<Entries>,
+    pub entries: Vec<ColumnEntries>,
 }
 
 /// How far back the operand of an instruction was made, if that is so in the next trip too.
@@ -139,7 +139,7 @@ impl Template {
             if let Some(back) = distance(listing, start + position, side, period) {
                 let lag = back.saturating_sub(position).div_ceil(period);
                 let position = position + lag * period - back;
-                return Operand::Inner(Inner { position, lag });
+                return TripOperand::Inner(Lagged { position, lag });
             }
             let sources = [start, start + period]
                 .map(|start| listing.source(listing.instructions[start + position].operands[side]));
@@ -151,7 +151,7 @@ impl Template {
                 is_uniform: true,
                 is_constant: true,
             });
-            Operand::Outer(columns.len() - 1)
+            TripOperand::Outer(columns.len() - 1)
         };
         let line = |(position, &at): (usize, &&Instruction)| {
             let operands = (0..at.formula.arity()).map(|side| operand(position, side));
@@ -169,7 +169,7 @@ impl Template {
             body,
             columns,
             in_long_sum: vec![false; period],
-            sequel: None,
+            traced_trips: None,
         }
     }
 
@@ -196,13 +196,13 @@ impl Template {
             }
             for (&operand, slot) in operands.iter().zip(at.operands) {
                 match operand {
-                    Operand::Inner(Inner { position, lag }) => {
+                    TripOperand::Inner(Lagged { position, lag }) => {
                         let writer = (start + position).checked_sub(lag * period)?;
                         if instructions[writer].out != slot {
                             return None;
                         }
                     }
-                    Operand::Outer(number) => {
+                    TripOperand::Outer(number) => {
                         let (source, column) = (listing.source(slot), &mut self.columns[number]);
                         sources[number] = source;
                         column.is_uniform &= source == column.first;
@@ -226,13 +226,14 @@ impl Template {
 
     /// Its instructions in the listing.
     pub fn span(&self) -> Range<usize> {
-        let listed = (self.sequel.as_ref()).map_or(self.trips * self.period(), |it| it.listed);
+        let listed =
+            (self.traced_trips.as_ref()).map_or(self.trips * self.period(), |it| it.listed);
         self.start..self.start + listed
     }
 
     pub fn stored_bytes(&self) -> usize {
-        let entries = self.sequel.iter().flat_map(|it| &it.entries);
-        entries.map(Entries::bytes).sum()
+        let entries = self.traced_trips.iter().flat_map(|it| &it.entries);
+        entries.map(ColumnEntries::bytes).sum()
     }
 
     /// The trip and the position of one of its instructions. Those of a sequel count on from the rest.
@@ -251,9 +252,9 @@ impl Template {
     }
 
     /// The operand, with the first of any columns that are alike.
-    pub fn canonical(&self, operand: Operand) -> Operand {
+    pub fn canonical(&self, operand: TripOperand) -> TripOperand {
         match operand {
-            Operand::Outer(number) => Operand::Outer(self.columns[number].twin),
+            TripOperand::Outer(number) => TripOperand::Outer(self.columns[number].twin),
             inner => inner,
         }
     }
@@ -269,13 +270,13 @@ impl Template {
         let listed = trips.min(self.span().len() / period);
         let first = &listing.instructions[self.start + column.position..];
         let entry = move |trip: usize| listing.source(first[trip * period].operands[column.side]);
-        let rest = (self.sequel.iter())
+        let rest = (self.traced_trips.iter())
             .flat_map(move |it| it.entries[number].iter(column.first, trips - listed));
         (0..listed).map(entry).chain(rest)
     }
 
     /// The slot that the first trip reads for a result of earlier trips.
-    pub fn before(&self, listing: &Listing, Inner { position, lag }: Inner) -> Slot {
+    pub fn before(&self, listing: &Listing, Lagged { position, lag }: Lagged) -> Slot {
         listing.instructions[self.start + position - lag * self.period()].out
     }
 
@@ -283,11 +284,12 @@ impl Template {
     pub fn visit_outside(&self, listing: &Listing, mut visit: impl FnMut(Source)) {
         for &operand in self.body.iter().flat_map(|(_, operands)| operands) {
             match operand {
-                Operand::Inner(inner) => {
-                    let before = |lag| listing.source(self.before(listing, Inner { lag, ..inner }));
+                TripOperand::Inner(inner) => {
+                    let before =
+                        |lag| listing.source(self.before(listing, Lagged { lag, ..inner }));
                     (1..=inner.lag).map(before).for_each(&mut visit);
                 }
-                Operand::Outer(number) => {
+                TripOperand::Outer(number) => {
                     let column = &self.columns[number];
                     if column.twin == number && !column.is_constant {
                         self.sources(listing, number).for_each(&mut visit);

@@ -5,7 +5,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::forest::{Forest, Origin, Role, operands, sources};
+use super::forest::{Forest, Origin, TreeRole, operands, sources};
 use crate::ir::Slot;
 
 /// With fewer levels there is no sequence to speak of.
@@ -13,7 +13,7 @@ const FEWEST_LEVELS: u32 = 32;
 
 impl Forest<'_> {
     fn is_root(&self, index: usize) -> bool {
-        matches!(self.facts[index].role, Role::Root | Role::SumRoot)
+        matches!(self.facts[index].role, TreeRole::Root | TreeRole::SumRoot)
     }
 
     /// Gives each root a level, last first. `choose` gets its index, and the latest that its readers
@@ -35,7 +35,7 @@ impl Forest<'_> {
         }
         for (index, at) in self.instructions.iter().enumerate().rev() {
             match self.facts[index].role {
-                Role::Dead => continue,
+                TreeRole::Dead => continue,
                 _ if at.expected().is_some() => levels[index] = self.facts[index].level,
                 _ if self.is_root(index) => levels[index] = choose(index, levels[index]),
                 _ => {}
@@ -65,7 +65,8 @@ impl Forest<'_> {
             let [early, late] = groups(index);
             // A sum is a step of its own at any level, and must not hold back its terms.
             let gains = || {
-                self.facts[index].role == Role::SumRoot || sizes[1][&late] > 2 * sizes[0][&early]
+                self.facts[index].role == TreeRole::SumRoot
+                    || sizes[1][&late] > 2 * sizes[0][&early]
             };
             if allowed == late.0 && early != late && gains() {
                 late.0

@@ -108,28 +108,28 @@ impl Instruction {
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct Stretch {
+pub(crate) struct BasicBlock {
     instructions: Arc<Vec<Instruction>>,
     /// Past every slot that they name. Unsafe code relies on it, so neither can be changed.
     reach: usize,
     /// Whether any instruction is checked.
     pub has_checks: bool,
     /// Where later steps leave the slopes of these instructions, once a derivative has asked.
-    pub slopes: Option<Arc<[KeptSlopes]>>,
+    pub partials: Option<Arc<[SavedPartials]>>,
 }
 
 /// The slopes of all the instructions of a stretch that have one formula and one activity.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct KeptSlopes {
+pub(crate) struct SavedPartials {
     pub formula: Formula,
     pub active: u8,
     pub count: usize,
     /// For each active operand.
-    pub sides: [Option<KeptSlope>; 4],
+    pub sides: [Option<SavedPartial>; 4],
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct KeptSlope {
+pub(crate) struct SavedPartial {
     pub location: Location,
     pub is_negated: bool,
     pub active: bool,
@@ -144,7 +144,7 @@ pub(crate) enum Location {
     Stored(usize),
 }
 
-impl Stretch {
+impl BasicBlock {
     /// A stretch holds at most this many instructions of a closure, so no list grows by doubling
     /// for long, and no transform holds much at a time.
     pub const LONGEST: usize = 1 << 10;
@@ -164,9 +164,9 @@ impl Stretch {
     }
 
     /// The same instructions, whose slopes are kept here.
-    pub fn with_slopes(&self, slopes: Vec<KeptSlopes>) -> Self {
+    pub fn with_partials(&self, partials: Vec<SavedPartials>) -> Self {
         Self {
-            slopes: Some(slopes.into()),
+            partials: Some(partials.into()),
             ..self.clone()
         }
     }
@@ -178,29 +178,29 @@ impl Stretch {
         reads: impl IntoIterator<Item = (Range<usize>, bool)>,
         writes: impl IntoIterator<Item = Range<usize>>,
     ) -> Step {
-        let mut sequence = Sequence::default();
-        instructions.iter().for_each(|at| sequence.measure(at));
-        sequence.instructions = instructions;
+        let mut open_block = BlockBuilder::default();
+        instructions.iter().for_each(|at| open_block.measure(at));
+        open_block.instructions = instructions;
         let inputs = reads
             .into_iter()
             .map(|(span, active)| View::within(span).read(active));
         let outputs = writes
             .into_iter()
             .map(|span| View::within(span).written(write));
-        Step::new(sequence.into_kind(), inputs.collect(), outputs.collect())
+        Step::new(open_block.into_kind(), inputs.collect(), outputs.collect())
     }
 }
 
 impl Step {
-    /// The step of a [`Sequence`], with views around just what it reads. Derivatives then need no
+    /// The step of a [`BlockBuilder`], with views around just what it reads. Derivatives then need no
     /// slots for the arrays that lie between.
     pub fn narrowed(self) -> Self {
         const MOST_VIEWS: usize = 24;
-        let (Kind::Scalars(stretch), own) = (&self.kind, self.outputs[0].view.span()) else {
+        let (Kind::Scalars(block), own) = (&self.kind, self.outputs[0].view.span()) else {
             return self;
         };
         let operands =
-            (stretch.instructions().iter()).flat_map(|at| (0..4).map(|side| at.operand(side)));
+            (block.instructions().iter()).flat_map(|at| (0..4).map(|side| at.operand(side)));
         let mut earlier: Vec<Operand> = operands.filter(|it| (it.0 as usize) < own.start).collect();
         earlier.sort_unstable();
         earlier.dedup();
@@ -228,14 +228,14 @@ impl Step {
 
 /// Collects instructions that each fill a new and higher slot, as a closure's do.
 #[derive(Debug)]
-pub(crate) struct Sequence {
+pub(crate) struct BlockBuilder {
     instructions: Vec<Instruction>,
     lowest: Slot,
     reach: usize,
     has_checks: bool,
 }
 
-impl Default for Sequence {
+impl Default for BlockBuilder {
     fn default() -> Self {
         Self {
             instructions: Vec::new(),
@@ -246,7 +246,7 @@ impl Default for Sequence {
     }
 }
 
-impl Sequence {
+impl BlockBuilder {
     #[inline(always)]
     fn measure(&mut self, at: &Instruction) {
         let [a, b, c, d] = at.operands;
@@ -263,16 +263,16 @@ impl Sequence {
 
     #[inline(always)]
     pub fn is_full(&self) -> bool {
-        self.instructions.len() >= Stretch::LONGEST
+        self.instructions.len() >= BasicBlock::LONGEST
     }
 
     fn into_kind(mut self) -> Kind {
         self.instructions.shrink_to_fit();
-        Kind::Scalars(Stretch {
+        Kind::Scalars(BasicBlock {
             instructions: Arc::new(self.instructions),
             reach: self.reach,
             has_checks: self.has_checks,
-            slopes: None,
+            partials: None,
         })
     }
 
@@ -281,7 +281,11 @@ impl Sequence {
         let written =
             View::within(self.instructions.first()?.out as usize..self.reach).written(Write::Set);
         let read = View::within(self.lowest as usize..self.reach).read(true);
-        let instructions = Vec::with_capacity(if self.is_full() { Stretch::LONGEST } else { 0 });
+        let instructions = Vec::with_capacity(if self.is_full() {
+            BasicBlock::LONGEST
+        } else {
+            0
+        });
         let done = std::mem::replace(
             self,
             Self {

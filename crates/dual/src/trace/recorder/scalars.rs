@@ -1,19 +1,19 @@
 //! Recording scalar operations and their constants.
 
-use super::{AnyMachine, RECENT_CONSTANTS, Recording};
+use super::{AnyMachine, RECENT_CONSTANTS, Recorder};
 use crate::ir::Slot;
-use crate::ir::stretch::{Effect, Instruction, Operand};
+use crate::ir::block::{Effect, Instruction, Operand};
 use crate::math::{Error, Format};
 use crate::op::Op;
 use crate::trace::Var;
-use crate::trace::recorder::Tag;
+use crate::trace::current::Tag;
 
 #[inline(always)]
 fn bucket(bits: u64) -> usize {
     (bits.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (64 - RECENT_CONSTANTS.ilog2())) as usize
 }
 
-impl Recording {
+impl Recorder {
     /// The slot of a variable of this recording, or one for a constant.
     #[inline(always)]
     pub fn slot_of(&mut self, var: Var) -> Result<Slot, Error> {
@@ -23,7 +23,7 @@ impl Recording {
         let bits = var.value.to_bits();
         match self.recent_constants[bucket(bits)] {
             (known, slot @ 1..)
-                if known == bits && var.tag == Tag::CONSTANT && !self.following.is_due =>
+                if known == bits && var.tag == Tag::CONSTANT && !self.rerolling.is_due =>
             {
                 Ok(slot)
             }
@@ -33,7 +33,7 @@ impl Recording {
 
     #[inline(never)]
     fn constant(&mut self, var: Var) -> Result<Slot, Error> {
-        self.stop_following()?;
+        self.stop_rerolling()?;
         if var.tag != Tag::CONSTANT {
             return match self.knows(var.tag.recording()) {
                 true => Ok(var.tag.slot()),
@@ -78,9 +78,9 @@ impl Recording {
                 };
                 self.sums.keep_carry(out, carry);
                 let op = if op == Op::Add {
-                    Op::Accrue
+                    Op::CompensatedAdd
                 } else {
-                    Op::Deduct
+                    Op::CompensatedSub
                 };
                 let step = Instruction::new(op, out, [total, term, (carry, false)]);
                 return self.push_instruction(step, false);
@@ -126,10 +126,10 @@ impl Recording {
         if is_guard {
             instruction.effect = Effect::Guard(value != 0.0);
         }
-        self.sequence.push(instruction);
-        if self.sequence.is_full() {
-            self.following.note_full_stretch();
-            self.end_stretch()?;
+        self.open_block.push(instruction);
+        if self.open_block.is_full() {
+            self.rerolling.note_full_block();
+            self.end_block()?;
         }
         Ok(Var {
             value,

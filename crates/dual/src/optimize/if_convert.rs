@@ -5,10 +5,10 @@
 
 use std::sync::Arc;
 
+use crate::ir::block::Instruction;
 use crate::ir::body::Body;
 use crate::ir::builder::{Builder, Symbol};
 use crate::ir::loops::{Loop, Role};
-use crate::ir::stretch::Instruction;
 use crate::ir::{Kind, Program};
 use crate::op::{Number, Op};
 
@@ -17,7 +17,7 @@ const MOST_INSTRUCTIONS: usize = 1 << 15;
 
 /// Where an input of a flat body comes from, or where an output goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Port {
+pub(crate) enum TripPort {
     /// In the loop's input or output of this index, counted from the trip's row if it has rows.
     Entry { operand: usize, offset: usize },
     /// The number of the trip's path.
@@ -29,28 +29,29 @@ pub(crate) enum Port {
 }
 
 #[derive(Debug)]
-pub(crate) struct Flat {
+pub(crate) struct IfConverted {
     pub body: Arc<Body>,
-    pub inputs: Vec<Port>,
-    pub outputs: Vec<Port>,
+    pub inputs: Vec<TripPort>,
+    pub outputs: Vec<TripPort>,
 }
 
 /// All that a body does, if it has only scalar instructions.
 fn instructions(program: &Program) -> Option<Vec<&Instruction>> {
     let mut all = Vec::new();
     for step in &program.steps {
-        let Kind::Scalars(stretch) = &step.kind else {
+        let Kind::Scalars(block) = &step.kind else {
             return None;
         };
-        all.extend(stretch.instructions());
+        all.extend(block.instructions());
     }
     // These keep a long sum's rounding error in a slot.
-    let is_carried = |at: &&Instruction| matches!(at.formula.op, Op::Accrue | Op::Deduct);
+    let is_carried =
+        |at: &&Instruction| matches!(at.formula.op, Op::CompensatedAdd | Op::CompensatedSub);
     (!all.iter().any(is_carried)).then_some(all)
 }
 
 /// Whether the bodies are few and short, and all scalar.
-pub(crate) fn can_flatten(it: &Loop) -> bool {
+pub(crate) fn can_if_convert(it: &Loop) -> bool {
     let programs = &it.bodies.programs;
     programs.len() <= MOST_PATHS
         && programs.len().saturating_mul(it.bodies.terms) <= MOST_INSTRUCTIONS
@@ -58,7 +59,7 @@ pub(crate) fn can_flatten(it: &Loop) -> bool {
 }
 
 /// What one path makes of a trip.
-struct Path<'g> {
+struct ConvertedPath<'g> {
     results: Vec<Vec<Symbol<'g>>>,
     /// 1 if its guards pass, and otherwise 0.
     fits: Symbol<'g>,
@@ -70,11 +71,11 @@ fn add<'g>(terms: impl Iterator<Item = Symbol<'g>>) -> Symbol<'g> {
     sum.unwrap_or(Symbol::Literal(0.0))
 }
 
-fn follow<'g>(
-    builder: &'g Builder<Port>,
+fn convert_path<'g>(
+    builder: &'g Builder<TripPort>,
     program: &Program,
     first_offset: impl Fn(usize) -> usize,
-) -> Path<'g> {
+) -> ConvertedPath<'g> {
     // As nodes, so that nothing is folded in `f64` that the loop would round to `f32`.
     let graph = builder.graph();
     let constant = |value: f64| Symbol::Node(graph, graph.id(Symbol::Literal(value)));
@@ -88,7 +89,7 @@ fn follow<'g>(
     }
     for (operand, span) in program.arguments.iter().enumerate() {
         for (offset, slot) in (first_offset(operand)..).zip(span.clone()) {
-            slots[slot] = builder.input(Port::Entry { operand, offset }, false);
+            slots[slot] = builder.input(TripPort::Entry { operand, offset }, false);
         }
     }
     let (mut fits, mut ties) = (Symbol::Literal(1.0), Vec::new());
@@ -104,29 +105,29 @@ fn follow<'g>(
             fits = Symbol::binary(Op::Scale, fits, passes);
         }
         if at.is_checked() && at.formula.op.is_watched() {
-            let epsilon = builder.input(Port::Epsilon, false);
+            let epsilon = builder.input(TripPort::Epsilon, false);
             ties.push(at.formula.op.may_be_tied(operands[0], operands[1], epsilon));
         }
     }
     let results = program.results.iter();
-    Path {
+    ConvertedPath {
         results: (results.map(|view| view.slots().map(|slot| slots[slot]).collect())).collect(),
         fits,
         ties: add(ties.into_iter()),
     }
 }
 
-/// The loop must pass [`can_flatten`].
-pub(crate) fn flatten(it: &Loop) -> Flat {
+/// The loop must pass [`can_if_convert`].
+pub(crate) fn if_convert(it: &Loop) -> IfConverted {
     let (builder, offsets) = (Builder::new(), it.offsets());
-    let mut paths: Vec<Path> = Vec::new();
+    let mut paths: Vec<ConvertedPath> = Vec::new();
     for (program, offsets) in it.bodies.programs.iter().zip(&offsets) {
-        let mut path = follow(&builder, program, |index| match it.inputs[index] {
+        let mut path = convert_path(&builder, program, |index| match it.inputs[index] {
             Role::Shared => offsets.inputs[index],
             _ => 0,
         });
         if !it.chooses && it.has_choices() {
-            let choice = builder.input(Port::Choice, false);
+            let choice = builder.input(TripPort::Choice, false);
             path.fits = Symbol::binary(Op::Equal, choice, Symbol::Literal(paths.len() as f64));
         }
         paths.push(path);
@@ -139,7 +140,7 @@ pub(crate) fn flatten(it: &Loop) -> Flat {
 
     let mut outputs = Vec::new();
     for (operand, role) in it.outputs.iter().enumerate() {
-        let mut give = |offset, value| outputs.push((Port::Entry { operand, offset }, value));
+        let mut give = |offset, value| outputs.push((TripPort::Entry { operand, offset }, value));
         if matches!(role, Role::Shared) {
             for path in all.clone() {
                 let entries = (offsets[path].outputs[operand]..).zip(&paths[path].results[operand]);
@@ -157,17 +158,17 @@ pub(crate) fn flatten(it: &Loop) -> Flat {
         let excess = Symbol::binary(Op::Sub, fitting, Symbol::Literal(1.0));
         let ties = all.clone().map(|path| kept(path, paths[path].ties));
         let doubts = ties.chain([Symbol::apply(Op::Square, [excess; 4])]);
-        outputs.push((Port::Doubt, add(doubts)));
+        outputs.push((TripPort::Doubt, add(doubts)));
     }
     if it.chooses && it.has_choices() {
         let number =
             |path: usize| Symbol::binary(Op::Scale, Symbol::Literal(path as f64), paths[path].fits);
-        outputs.push((Port::Choice, add(all.skip(1).map(number))));
+        outputs.push((TripPort::Choice, add(all.skip(1).map(number))));
     }
 
     let nodes: Vec<_> = outputs.iter().map(|it| builder.graph().id(it.1)).collect();
     let built = builder.finish(&nodes, &[], &[]);
-    Flat {
+    IfConverted {
         body: built.body,
         inputs: built.inputs.into_iter().map(|it| it.0).collect(),
         outputs: outputs.into_iter().map(|it| it.0).collect(),

@@ -5,7 +5,7 @@ use super::template::Column;
 use crate::ir::Slot;
 
 #[derive(Clone, Debug)]
-pub(super) enum Entries {
+pub(super) enum ColumnEntries {
     /// The column is uniform.
     Same,
     Constants(Vec<f64>),
@@ -14,7 +14,7 @@ pub(super) enum Entries {
     Sources(Vec<Source>),
 }
 
-impl Entries {
+impl ColumnEntries {
     /// None yet, for a column as its recorded trips left it.
     pub fn after(column: &Column) -> Self {
         match (column.is_uniform, column.is_constant) {

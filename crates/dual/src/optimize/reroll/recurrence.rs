@@ -4,17 +4,17 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::Found;
-use super::emit::{Emitter, Place, Trips, value_of};
+use super::FoundLoop;
+use super::emit::{EmittedLoop, RerollEmitter, ResultSlots, value_of};
 use super::listing::Source;
-use super::roles::Part;
-use super::template::{Inner, Operand};
+use super::partition::Phase;
+use super::template::{Lagged, TripOperand};
+use crate::ir::block::{BlockBuilder, Instruction};
 use crate::ir::loops::{Bodies, Loop, Role};
-use crate::ir::stretch::{Instruction, Sequence};
 use crate::ir::{Input, Kind, Pattern, Program, Slot, Step, View, Write};
 use crate::op::Op;
 
-impl Emitter<'_> {
+impl RerollEmitter<'_> {
     /// The same numbers in consecutive slots of one array.
     fn dense(&mut self, input: Input) -> Input {
         let (span, lanes) = (input.view.span(), input.view.lanes);
@@ -34,21 +34,24 @@ impl Emitter<'_> {
         copy.read(active)
     }
 
-    pub(super) fn recurrence(&mut self, trips: &mut Trips) {
-        let Found {
-            template, roles, ..
+    pub(super) fn recurrence(&mut self, trips: &mut EmittedLoop) {
+        let FoundLoop {
+            template,
+            partition,
+            ..
         } = trips.found;
         let positions = 0..template.period();
         let members = positions
             .clone()
-            .filter(|&it| roles.parts[it] == Some(Part::Recurrence));
-        let lags = |position| (1..=roles.depths[position]).map(move |lag| Inner { position, lag });
-        let state: Vec<Inner> = positions.flat_map(lags).collect();
-        let newer = |it: &Inner| Inner {
+            .filter(|&it| partition.phases[it] == Some(Phase::Recurrence));
+        let lags =
+            |position| (1..=partition.depths[position]).map(move |lag| Lagged { position, lag });
+        let state: Vec<Lagged> = positions.flat_map(lags).collect();
+        let newer = |it: &Lagged| Lagged {
             lag: it.lag - 1,
             ..*it
         };
-        let is_active = |it: Inner| template.body[it.position].0.active != 0;
+        let is_active = |it: Lagged| template.body[it.position].0.active != 0;
 
         // Each operand from outside, in the order met, and whether any read of it is active.
         let (mut outside, mut activity) = (Vec::new(), FxHashMap::default());
@@ -59,9 +62,10 @@ impl Emitter<'_> {
         let passed_on = state
             .iter()
             .map(newer)
-            .map(|it| (Operand::Inner(it), is_active(it)));
+            .map(|it| (TripOperand::Inner(it), is_active(it)));
         for (operand, active) in reads.chain(passed_on) {
-            if !matches!(operand, Operand::Inner(it) if roles.maker(it) == Some(Part::Recurrence)) {
+            if !matches!(operand, TripOperand::Inner(it) if partition.maker(it) == Some(Phase::Recurrence))
+            {
                 *activity.entry(operand).or_insert_with(|| {
                     outside.push(operand);
                     false
@@ -72,7 +76,7 @@ impl Emitter<'_> {
             (Vec::new(), [Vec::new(), Vec::new()], Vec::new());
         for operand in outside {
             match operand {
-                Operand::Outer(number) if template.columns[number].is_uniform => {
+                TripOperand::Outer(number) if template.columns[number].is_uniform => {
                     let source = template.sources(self.listing, number).next();
                     let source = source.expect("there is a trip");
                     match template.columns[number].is_constant {
@@ -87,7 +91,7 @@ impl Emitter<'_> {
         // The loop's inputs, with the operand that each entry of an argument stands for.
         let first = state.iter().map(|&it| {
             (
-                Operand::Inner(it),
+                TripOperand::Inner(it),
                 Source::Slot(template.before(self.listing, it)),
             )
         });
@@ -103,7 +107,7 @@ impl Emitter<'_> {
         ];
         let (mut roles_in, mut inputs, mut arguments) = (Vec::new(), Vec::new(), Vec::new());
         for (role, entries, active) in lists.into_iter().filter(|list| !list.1.is_empty()) {
-            let (operands, sources): (Vec<Operand>, Vec<Source>) = entries.into_iter().unzip();
+            let (operands, sources): (Vec<TripOperand>, Vec<Source>) = entries.into_iter().unzip();
             let view = View::listing(sources.into_iter().map(|it| self.place(it)).collect());
             inputs.push(self.dense(view.read(active)));
             roles_in.push(role);
@@ -117,7 +121,7 @@ impl Emitter<'_> {
         }
 
         let mut body = Program::taking(&arguments.iter().map(Vec::len).collect::<Vec<_>>());
-        let mut slots: FxHashMap<Operand, Slot> = FxHashMap::default();
+        let mut slots: FxHashMap<TripOperand, Slot> = FxHashMap::default();
         for (operands, span) in arguments.into_iter().zip(&body.arguments) {
             slots.extend(operands.into_iter().zip(span.start as Slot..));
         }
@@ -126,36 +130,36 @@ impl Emitter<'_> {
             Arc::make_mut(&mut body.scalar_constants).push((slot, value));
             slots.insert(operand, slot);
         }
-        let mut sequence = Sequence::default();
+        let mut open_block = BlockBuilder::default();
         for position in members {
             let ((at, operands), out) = (&template.body[position], body.allocate(1).start as Slot);
             let operand = |side: usize| *operands.get(side).unwrap_or(&operands[0]);
             let operands = [0, 1, 2, 3].map(|side| slots[&template.canonical(operand(side))]);
-            sequence.push(Instruction {
+            open_block.push(Instruction {
                 out,
                 operands,
                 ..*at
             });
-            slots.insert(Operand::Inner(Inner { position, lag: 0 }), out);
+            slots.insert(TripOperand::Inner(Lagged { position, lag: 0 }), out);
         }
-        body.steps.extend(sequence.finish());
+        body.steps.extend(open_block.finish());
 
         let (slot, last) = (
-            |it: Inner| slots[&Operand::Inner(it)],
+            |it: Lagged| slots[&TripOperand::Inner(it)],
             self.array(state.len()),
         );
         body.results = vec![View::listing(state.iter().map(newer).map(slot).collect())];
         let (mut roles_out, mut outputs) = (vec![Role::State], vec![View::dense(last.clone())]);
         for &column in
-            (trips.columns.iter()).filter(|&&it| roles.maker(it) == Some(Part::Recurrence))
+            (trips.columns.iter()).filter(|&&it| partition.maker(it) == Some(Phase::Recurrence))
         {
             body.results.push(View::listing(vec![slot(column)]));
             roles_out.push(Role::Rows);
-            outputs.push(trips.views[&Operand::Inner(column)].clone());
+            outputs.push(trips.views[&TripOperand::Inner(column)].clone());
         }
         for (entry, start) in state.iter().zip(last).filter(|(entry, _)| entry.lag == 1) {
-            if let place @ Place::Nowhere = &mut trips.places[entry.position] {
-                *place = Place::Latest(start);
+            if let place @ ResultSlots::Nowhere = &mut trips.places[entry.position] {
+                *place = ResultSlots::Latest(start);
             }
         }
         let it = Loop {

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use super::follow::Tail;
-use crate::ir::stretch::Instruction;
+use super::online::Tail;
+use crate::ir::block::Instruction;
 use crate::ir::{Kind, Program, Slot, Step};
 use crate::op::Op;
 
@@ -15,10 +15,10 @@ pub(crate) enum Source {
     /// A slot of an argument or an array, or of an instruction that is not in the list.
     Slot(Slot),
     /// The number of a loop that was followed, and the index of one of the operations left out.
-    Followed(u32, u32),
+    Elided(u32, u32),
 }
 
-/// A slot that stands for a [`Source::Followed`].
+/// A slot that stands for a [`Source::Elided`].
 #[derive(Clone, Copy)]
 pub(crate) struct Import {
     pub slot: Slot,
@@ -55,7 +55,7 @@ impl<'a> Listing<'a> {
     pub fn of_tail(tail: Tail<'a>, first_step: usize) -> Self {
         let (recorded, steps) = (tail.recorded, &tail.recorded.steps[first_step..]);
         let first = (steps.first()).map_or(recorded.slots, |step| step.outputs[0].view.start);
-        let imports = &tail.followed.imports;
+        let imports = &tail.elided.imports;
         Self::new(recorded, steps, first as Slot, tail.constants, imports)
     }
 
@@ -74,18 +74,18 @@ impl<'a> Listing<'a> {
             origins[slot as usize - first] = origin;
         }
         let len = |step: &Step| match &step.kind {
-            Kind::Scalars(stretch) => stretch.instructions().len(),
+            Kind::Scalars(block) => block.instructions().len(),
             _ => 0,
         };
         let mut instructions: Vec<&Instruction> = Vec::with_capacity(steps.iter().map(len).sum());
         let (mut runs, mut last): (Vec<Range<usize>>, Option<(Slot, bool)>) = (Vec::new(), None);
         for step in steps {
-            let Kind::Scalars(stretch) = &step.kind else {
+            let Kind::Scalars(block) = &step.kind else {
                 last = None;
                 continue;
             };
             // Whatever takes slots for an array ends a stretch.
-            let start = stretch.instructions()[0].out;
+            let start = block.instructions()[0].out;
             let is_adjoining = last.is_some_and(|(end, in_model)| {
                 let between = &origins[end as usize - first..start as usize - first];
                 in_model == step.in_model && !between.contains(&ARRAY)
@@ -94,8 +94,8 @@ impl<'a> Listing<'a> {
                 runs.push(instructions.len()..instructions.len());
             }
             let run = runs.last_mut().expect("the first stretch starts one");
-            for at in stretch.instructions() {
-                if matches!(at.formula.op, Op::Accrue | Op::Deduct)
+            for at in block.instructions() {
+                if matches!(at.formula.op, Op::CompensatedAdd | Op::CompensatedSub)
                     && instructions.len() > run.start
                 {
                     instructions.pop_if(|earlier| earlier.out == at.operands[2]);
@@ -135,7 +135,7 @@ impl<'a> Listing<'a> {
 
     #[inline(always)]
     fn import(&self, index: usize) -> Source {
-        Source::Followed(self.imports[index].number, self.imports[index].index)
+        Source::Elided(self.imports[index].number, self.imports[index].index)
     }
 
     /// A slot from before a tail, where constants and imports are in order.

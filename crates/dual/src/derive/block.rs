@@ -7,9 +7,9 @@ use rustc_hash::FxHashMap;
 
 use super::chain::expanded;
 use super::map::push_forward;
-use crate::ir::body::{Id, Node};
+use crate::ir::block::{BasicBlock, Instruction, Location, Operand, SavedPartial, SavedPartials};
+use crate::ir::body::{Node, NodeId};
 use crate::ir::builder::{Builder, Built, Symbol};
-use crate::ir::stretch::{Instruction, KeptSlope, KeptSlopes, Location, Operand, Stretch};
 use crate::ir::{FEWEST_LANES, Kind, Program, Slot, Step, View, Write};
 use crate::op::{Formula, Op};
 
@@ -17,19 +17,19 @@ use crate::op::{Formula, Op};
 const RESULT: usize = 4;
 
 /// How to get the slopes of a formula with some active operands.
-struct Template {
+struct PartialsTemplate {
     /// Here a stored slope is an output of the body.
-    sides: [Option<KeptSlope>; 4],
+    sides: [Option<SavedPartial>; 4],
     built: Built<usize>,
 }
 
-impl Template {
+impl PartialsTemplate {
     fn new(formula: Formula, active: u8) -> Self {
         let builder = Builder::new();
         let (graph, is_active) = (builder.graph(), |side: usize| active >> side & 1 == 1);
         let operands = [0, 1, 2, 3].map(|side| builder.input(side, is_active(side)));
         let (result, len) = (graph.id(expanded(formula, operands)), graph.len());
-        let mut outputs: Vec<Id> = Vec::new();
+        let mut outputs: Vec<NodeId> = Vec::new();
         let sides = [0, 1, 2, 3].map(|side| {
             let unit = |id| {
                 (is_active(side) && builder.name(id) == Some(side)).then_some(Symbol::Literal(1.0))
@@ -51,7 +51,7 @@ impl Template {
                     Location::Stored(outputs.len() - 1)
                 }
             };
-            Some(KeptSlope {
+            Some(SavedPartial {
                 location,
                 is_negated,
                 active: graph.is_active(id),
@@ -73,7 +73,7 @@ impl Template {
     /// Whether each node can be one instruction with a slot of its own.
     fn can_inline(&self) -> bool {
         let body = &self.built.body;
-        let is_unique = |id: &Id| body.outputs.iter().filter(|other| *other == id).count() == 1;
+        let is_unique = |id: &NodeId| body.outputs.iter().filter(|other| *other == id).count() == 1;
         body.outputs.iter().all(is_unique)
             && !body
                 .nodes
@@ -123,22 +123,22 @@ impl Template {
 }
 
 #[derive(Default)]
-pub(super) struct Templates(FxHashMap<(Formula, u8), Template>);
+pub(super) struct PartialsTemplates(FxHashMap<(Formula, u8), PartialsTemplate>);
 
-impl Templates {
-    fn get(&mut self, (formula, active): (Formula, u8)) -> &Template {
+impl PartialsTemplates {
+    fn get(&mut self, (formula, active): (Formula, u8)) -> &PartialsTemplate {
         self.0
             .entry((formula, active))
-            .or_insert_with(|| Template::new(formula, active))
+            .or_insert_with(|| PartialsTemplate::new(formula, active))
     }
 
     /// The stretch with a note of where its slopes are, and the steps that put them there.
-    pub fn keep_slopes(&mut self, step: &Step, program: &mut Program) -> (Step, Vec<Step>) {
-        let Kind::Scalars(stretch) = &step.kind else {
+    pub fn save_partials(&mut self, step: &Step, program: &mut Program) -> (Step, Vec<Step>) {
+        let Kind::Scalars(block) = &step.kind else {
             unreachable!("only scalars have templates");
         };
         let mut classes: Vec<((Formula, u8), Vec<&Instruction>)> = Vec::new();
-        for at in stretch.instructions().iter().filter(|at| at.active != 0) {
+        for at in block.instructions().iter().filter(|at| at.active != 0) {
             match classes
                 .iter_mut()
                 .find(|(key, _)| *key == (at.formula, at.active))
@@ -165,15 +165,15 @@ impl Templates {
                 steps.push(template.map(members, &starts));
                 inlined_from = program.slots;
             }
-            let placed = |slope: KeptSlope| match slope.location {
-                Location::Stored(output) => KeptSlope {
+            let placed = |slope: SavedPartial| match slope.location {
+                Location::Stored(output) => SavedPartial {
                     location: Location::Stored(starts[output]),
                     ..slope
                 },
                 _ => slope,
             };
             let sides = template.sides.map(|side| side.map(placed));
-            kept.push(KeptSlopes {
+            kept.push(SavedPartials {
                 formula: key.0,
                 active: key.1,
                 count,
@@ -183,7 +183,7 @@ impl Templates {
         if !inlined.is_empty() {
             let written = inlined_from..program.slots;
             let reads = step.views().map(View::span).chain([written.clone()]);
-            steps.push(Stretch::step(
+            steps.push(BasicBlock::step(
                 inlined,
                 Write::Set,
                 reads.map(|span| (span, true)),
@@ -193,7 +193,7 @@ impl Templates {
         steps
             .iter_mut()
             .for_each(|new| new.in_model = step.in_model);
-        let kind = Kind::Scalars(stretch.with_slopes(kept));
+        let kind = Kind::Scalars(block.with_partials(kept));
         (
             Step {
                 kind,

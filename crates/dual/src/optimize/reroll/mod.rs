@@ -2,41 +2,41 @@
 //!
 //! [`period`] looks for stretches that repeat, the longest first, so that it finds the outer loop of
 //! a nest. [`template`] works out where each operand of one trip comes from, and checks that against
-//! every other. [`roles`] tells sums from true state, and [`emit`] writes a map for what comes before
+//! every other. [`partition`] tells sums from true state, and [`emit`] writes a map for what comes before
 //! the state, a loop for the state alone, and a map for what follows. What is left stays scalar.
 //!
-//! A very long loop is found while it is traced, and [`follow`] then checks its trips as they come.
+//! A very long loop is found while it is traced, and [`online`] then checks its trips as they come.
 
 mod emit;
 mod entries;
-mod follow;
 mod listing;
+mod online;
+mod partition;
 mod period;
 mod recurrence;
-mod roles;
 mod template;
 
 use std::hash::BuildHasher;
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-pub(crate) use self::follow::{Followed, Follower, Tail};
 use self::listing::Listing;
 pub(crate) use self::listing::{Import, Source};
-use self::roles::Roles;
+pub(crate) use self::online::{ElidedLoops, OnlineReroller, Tail};
+use self::partition::Partition;
 use self::template::Template;
 use crate::ir::{FEWEST_LANES, Kind, Pattern, Program, Slot, View, terms};
 
 /// The loops of a recording.
-pub(crate) struct Survey<'a> {
+pub(crate) struct FoundLoops<'a> {
     listing: Listing<'a>,
     /// In order.
-    loops: Vec<Found>,
+    loops: Vec<FoundLoop>,
 }
 
-struct Found {
+struct FoundLoop {
     template: Template,
-    roles: Roles,
+    partition: Partition,
     /// The constants among its slots that are read from outside.
     constants: Vec<Slot>,
 }
@@ -50,42 +50,44 @@ pub(crate) struct Coverage {
     pub left: usize,
 }
 
-impl<'a> Survey<'a> {
-    /// The loops that were `followed` are among them, whatever they are like.
-    pub fn of(recorded: &'a Program, followed: &'a mut Followed, has_kernels: bool) -> Self {
+impl<'a> FoundLoops<'a> {
+    /// The loops that were `elided` are among them, whatever they are like.
+    pub fn of(recorded: &'a Program, elided: &'a mut ElidedLoops, has_kernels: bool) -> Self {
         let (known, listing) = (
-            std::mem::take(&mut followed.loops),
-            Listing::of(recorded, &followed.imports),
+            std::mem::take(&mut elided.loops),
+            Listing::of(recorded, &elided.imports),
         );
         let (mut templates, mut gaps) = (Vec::new(), listing.runs.clone());
         for (first_slot, mut template) in known {
             template.start = (listing.instructions).partition_point(|at| at.out < first_slot);
             let span = template.span();
             let index = gaps.partition_point(|gap| gap.end <= span.start);
-            let parts = [gaps[index].start..span.start, span.end..gaps[index].end];
-            gaps.splice(index..=index, parts);
+            let phases = [gaps[index].start..span.start, span.end..gaps[index].end];
+            gaps.splice(index..=index, phases);
             templates.push(template);
         }
-        let is_wanted = |it: &Template| Roles::of(it, None).is_worth_rolling(has_kernels);
+        let is_wanted = |it: &Template| Partition::of(it, None).is_worth_rerolling(has_kernels);
         templates.extend(period::find(&listing, gaps, is_wanted));
         templates.sort_by_key(|template| template.start);
         let reads = outside_reads(&listing, &templates);
-        let found = |(template, reads): (Template, Reads)| Found {
-            roles: Roles::of(&template, Some(reads.trips_back)),
+        let found = |(template, reads): (Template, Reads)| FoundLoop {
+            partition: Partition::of(&template, Some(reads.trips_back)),
             constants: reads.constants,
             template,
         };
-        let mut loops: Vec<Found> = templates.into_iter().zip(reads).map(found).collect();
+        let mut loops: Vec<FoundLoop> = templates.into_iter().zip(reads).map(found).collect();
 
         // Many like sequences are likely to be independent, and then to be lanes when grouped.
         let (hasher, mut counts) = (FxBuildHasher, FxHashMap::<u64, usize>::default());
-        let kind = |it: &Found| {
-            (it.roles.state_width() > 0).then(|| hasher.hash_one(it.template.sorted_operations()))
+        let kind = |it: &FoundLoop| {
+            (it.partition.state_width() > 0)
+                .then(|| hasher.hash_one(it.template.sorted_operations()))
         };
         (loops.iter().filter_map(kind)).for_each(|kind| *counts.entry(kind).or_default() += 1);
         loops.retain(|it| {
             let is_alone = kind(it).is_none_or(|kind| counts[&kind] < FEWEST_LANES);
-            it.template.sequel.is_some() || (it.roles.is_worth_rolling(has_kernels) && is_alone)
+            it.template.traced_trips.is_some()
+                || (it.partition.is_worth_rerolling(has_kernels) && is_alone)
         });
         Self { listing, loops }
     }
@@ -100,17 +102,17 @@ impl<'a> Survey<'a> {
         }
     }
 
-    /// A program with the same results, for [`group`](super::group::group) to finish. `None` if
+    /// A program with the same results, for [`group`](super::slp::vectorize) to finish. `None` if
     /// there are no loops.
-    pub fn roll(self) -> Option<Program> {
+    pub fn reroll(self) -> Option<Program> {
         (!self.loops.is_empty()).then(|| emit::emit(&self.listing, &self.loops))
     }
 }
 
 /// The most memory that a survey and its roll take, without the instructions that are left.
-pub(crate) fn bytes_to_roll(recorded: &Program, followed: &Followed) -> usize {
+pub(crate) fn bytes_to_reroll(recorded: &Program, elided: &ElidedLoops) -> usize {
     let constants = recorded.scalar_constants.len();
-    followed.bytes()
+    elided.bytes()
         + 20 * terms::count(recorded).0
         + 4 * (recorded.slots - recorded.one as usize)
         + 16 * constants
@@ -133,8 +135,8 @@ fn outside_reads(listing: &Listing, templates: &[Template]) -> Vec<Reads> {
         .iter()
         .map(|it| listing.slots(it.span()))
         .collect();
-    let followed: Vec<usize> = (0..templates.len())
-        .filter(|&number| templates[number].sequel.is_some())
+    let elided: Vec<usize> = (0..templates.len())
+        .filter(|&number| templates[number].traced_trips.is_some())
         .collect();
     let region_of = |slot: Slot| {
         let number = regions.partition_point(|region| region.end <= slot);
@@ -144,8 +146,8 @@ fn outside_reads(listing: &Listing, templates: &[Template]) -> Vec<Reads> {
     let mut note = |source: Source, slot: Option<Slot>| {
         let (number, index) = match source {
             Source::Instruction(index) => (region_of(listing.instructions[index].out), index),
-            Source::Followed(number, index) => {
-                let number = followed[number as usize];
+            Source::Elided(number, index) => {
+                let number = elided[number as usize];
                 (Some(number), templates[number].span().end + index as usize)
             }
             Source::Slot(slot) => match listing.source(slot) {

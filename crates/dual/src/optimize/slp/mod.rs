@@ -15,12 +15,12 @@ pub(super) use self::forest::op_of;
 use crate::ir::{Program, terms};
 
 /// A program with the results of `recorded`. Its arrays stay in their slots.
-pub(crate) fn group(recorded: &Program) -> Program {
+pub(crate) fn vectorize(recorded: &Program) -> Program {
     emit::emit(recorded, &forest::Forest::of(recorded)).verified("group")
 }
 
 /// The most memory that [`group`] takes, its result included.
-pub(crate) fn bytes_to_group(recorded: &Program) -> usize {
+pub(crate) fn bytes_to_vectorize(recorded: &Program) -> usize {
     let (instructions, _) = terms::count(recorded);
     88 * instructions + 24 * (recorded.slots - recorded.one as usize) + 1024 * recorded.steps.len()
 }

@@ -1,24 +1,24 @@
 //! Leaving the trips of a very long loop out of the recording.
 //!
-//! Now and then a recording looks whether it ends in a loop. If so, a [`Follower`] takes the next
+//! Now and then a recording looks whether it ends in a loop. If so, a [`OnlineReroller`] takes the next
 //! operations, whose variables have an id of their own and no slots. Each carries its value, so one
 //! that is read after the loop is *imported*: it gets a slot then, as a constant does.
 
 use rustc_hash::FxHashMap;
 
-use super::{AnyMachine, Recording, fresh_id};
+use super::{AnyMachine, Recorder, fresh_id};
 use crate::ir::Slot;
-use crate::ir::stretch::{Effect, Stretch};
+use crate::ir::block::{BasicBlock, Effect};
 use crate::math::{Error, Format};
 use crate::native;
 use crate::op::{Formula, Op};
-use crate::optimize::roll::{Followed, Follower, Import, Source, Tail};
+use crate::optimize::reroll::{ElidedLoops, Import, OnlineReroller, Source, Tail};
 use crate::trace::Var;
-use crate::trace::recorder::Tag;
+use crate::trace::current::Tag;
 
 /// In full stretches: before the first look, and before the one that comes after a loop.
-const FIRST_LOOK: usize = (1 << 18) / Stretch::LONGEST;
-const NEXT_LOOK: usize = (1 << 15) / Stretch::LONGEST;
+const FIRST_LOOK: usize = (1 << 18) / BasicBlock::LONGEST;
+const NEXT_LOOK: usize = (1 << 15) / BasicBlock::LONGEST;
 /// A loop that ends within so many more operations is recorded after all.
 const PROBATION: u32 = 1 << 15;
 /// What an operation that takes no memory counts for, so that a loop with no end meets the limit.
@@ -29,19 +29,19 @@ const RECENT_IMPORTS: usize = 16;
 
 /// One scalar operation of the closure. Operands past its arity repeat the first.
 #[derive(Clone, Copy)]
-pub(crate) struct Call {
+pub(crate) struct ScalarCall {
     pub op: Op,
     pub is_guard: bool,
     pub operands: (Var, Var, Var),
 }
 
 #[derive(Default)]
-pub(crate) struct Following {
-    /// Whether the next scalar operation is for [`Recording::follow`].
+pub(crate) struct OnlineRerolling {
+    /// Whether the next scalar operation is for [`Recorder::reroll_online`].
     pub is_due: bool,
     /// Whether the closure must run again, with no loop followed.
     pub is_void: bool,
-    pub followed: Followed,
+    pub elided: ElidedLoops,
     /// The full stretches until the next look, if there will be one.
     patience: Option<usize>,
     /// The first step after the last loop.
@@ -54,9 +54,9 @@ pub(crate) struct Following {
 
 struct Current {
     id: u32,
-    follower: Follower,
+    reroller: OnlineReroller,
     /// The last operations: those of this trip, or on probation all. Each is with its result.
-    calls: Vec<(Call, f64)>,
+    calls: Vec<(ScalarCall, f64)>,
     next_audit: u32,
 }
 
@@ -68,13 +68,13 @@ struct Ended {
     slots: Vec<Slot>,
 }
 
-impl Following {
+impl OnlineRerolling {
     pub fn start(&mut self) {
         self.patience = Some(FIRST_LOOK);
     }
 
     #[inline]
-    pub fn note_full_stretch(&mut self) {
+    pub fn note_full_block(&mut self) {
         if let Some(patience) = &mut self.patience {
             *patience = patience.saturating_sub(1);
             self.is_due = *patience == 0;
@@ -87,12 +87,12 @@ impl Following {
         let (ended, index) = (self.ended.get(&tag.recording())?, tag.slot());
         Some(match index.checked_sub(ended.first_recorded) {
             Some(offset) => Source::Slot(ended.slots[offset as usize]),
-            None => Source::Followed(ended.number, index),
+            None => Source::Elided(ended.number, index),
         })
     }
 }
 
-impl Call {
+impl ScalarCall {
     #[inline(always)]
     fn value<T: Format>(self) -> f64 {
         let (a, b, c) = self.operands;
@@ -110,15 +110,15 @@ impl Call {
     }
 }
 
-impl Recording {
+impl Recorder {
     /// Evaluates an operation, and records it unless it goes on with a loop.
     #[inline(always)]
-    pub fn follow(&mut self, call: Call) -> Result<Var, Error> {
+    pub fn reroll_online(&mut self, call: ScalarCall) -> Result<Var, Error> {
         let Some(result) = self.accept(call) else {
             let (a, b, c) = call.operands;
             return self.change_course(call.op, call.is_guard, a, b, c);
         };
-        if (self.following.current.as_ref()).is_some_and(|it| it.follower.count() >= it.next_audit)
+        if (self.rerolling.current.as_ref()).is_some_and(|it| it.reroller.count() >= it.next_audit)
         {
             self.audit()?;
         }
@@ -128,16 +128,16 @@ impl Recording {
     #[inline(always)]
     fn source(&self, current: &Current, var: Var) -> Option<Source> {
         match var.tag.recording() {
-            id if id == current.id => Some(current.follower.source(var.tag.slot())),
+            id if id == current.id => Some(current.reroller.source(var.tag.slot())),
             id if id == self.id => Some(Source::Slot(var.tag.slot())),
             _ if var.tag == Tag::CONSTANT => Some(Source::Constant(var.value.to_bits())),
-            _ => self.following.source(var.tag),
+            _ => self.rerolling.source(var.tag),
         }
     }
 
     #[inline(always)]
-    fn accept(&mut self, call: Call) -> Option<Var> {
-        let current = self.following.current.as_deref()?;
+    fn accept(&mut self, call: ScalarCall) -> Option<Var> {
+        let current = self.rerolling.current.as_deref()?;
         let (a, b, c) = call.operands;
         let third = match call.op {
             Op::MulAdd => Some(self.source(current, c)?),
@@ -152,15 +152,15 @@ impl Recording {
             true => Effect::Guard(value != 0.0),
             false => Effect::Set,
         };
-        let current = self.following.current.as_deref_mut()?;
-        let (index, follower) = (current.follower.count(), &mut current.follower);
+        let current = self.rerolling.current.as_deref_mut()?;
+        let (index, reroller) = (current.reroller.count(), &mut current.reroller);
         let bit = |var: Var| u8::from(var.tag.is_active());
-        let is_active = follower.accept(
+        let is_active = reroller.accept(
             (call.op, effect),
             sources,
             bit(a) | bit(b) << 1 | bit(c) << 2,
         )?;
-        if follower.is_between_trips() && index >= PROBATION {
+        if reroller.is_between_trips() && index >= PROBATION {
             current.calls.clear();
         } else {
             current.calls.push((call, value));
@@ -173,11 +173,11 @@ impl Recording {
     #[cold]
     fn audit(&mut self) -> Result<(), Error> {
         const INTERVAL: u32 = 1 << 13;
-        let current = self.following.current.as_deref_mut().expect("it is due");
-        let (count, bytes) = (current.follower.count(), current.follower.bytes());
+        let current = self.rerolling.current.as_deref_mut().expect("it is due");
+        let (count, bytes) = (current.reroller.count(), current.reroller.bytes());
         current.next_audit = count + INTERVAL;
         if current.next_audit as usize >= Tag::SLOTS {
-            return self.stop_following();
+            return self.stop_rerolling();
         }
         // A column doubles, and for a moment has its old memory too.
         self.require(3 * bytes + NOMINAL_BYTES * count as usize)
@@ -195,13 +195,13 @@ impl Recording {
         b: Var,
         c: Var,
     ) -> Result<Var, Error> {
-        let call = Call {
+        let call = ScalarCall {
             op,
             is_guard,
             operands: (a, b, c),
         };
-        let was_following = self.following.current.is_some();
-        self.stop_following()?;
+        let was_following = self.rerolling.current.is_some();
+        self.stop_rerolling()?;
         let result = self.record(call)?;
         if !was_following {
             self.look()?;
@@ -209,7 +209,7 @@ impl Recording {
         Ok(result)
     }
 
-    fn record(&mut self, call: Call) -> Result<Var, Error> {
+    fn record(&mut self, call: ScalarCall) -> Result<Var, Error> {
         match (call.op, call.operands) {
             (Op::MulAdd, operands) => self.multiply_add(operands.into()),
             (op, (a, b, _)) => self.apply(op, a, b, call.is_guard),
@@ -219,28 +219,28 @@ impl Recording {
     fn look(&mut self) -> Result<(), Error> {
         /// For each instruction that is looked at.
         const BYTES_TO_LOOK: usize = 24;
-        self.end_stretch()?;
-        let (recorded, following) = (self.program(), &self.following);
-        let stretches = recorded.steps[following.first_step..].iter().rev();
-        let stretches = stretches.take_while(|step| step.is_stretch()).count();
+        self.end_block()?;
+        let (recorded, rerolling) = (self.program(), &self.rerolling);
+        let blocks = recorded.steps[rerolling.first_step..].iter().rev();
+        let blocks = blocks.take_while(|step| step.is_block()).count();
         let tail = Tail {
             recorded,
             constants: &self.scalar_constants,
-            followed: &following.followed,
-            first_step: recorded.steps.len() - stretches,
+            elided: &rerolling.elided,
+            first_step: recorded.steps.len() - blocks,
         };
         let is_pressed = self.bytes_used > self.allowance.bytes / PRESSING_SHARE;
-        let bytes = BYTES_TO_LOOK * stretches * Stretch::LONGEST
-            + 4 * PROBATION as usize * size_of::<(Call, f64)>();
-        let follower = (self.require(bytes).ok())
-            .and_then(|()| Follower::of(tail, native::is_available(), is_pressed));
+        let bytes = BYTES_TO_LOOK * blocks * BasicBlock::LONGEST
+            + 4 * PROBATION as usize * size_of::<(ScalarCall, f64)>();
+        let reroller = (self.require(bytes).ok())
+            .and_then(|()| OnlineReroller::of(tail, native::is_available(), is_pressed));
         // The looks that fail cost a bounded share of the recording.
-        self.following.patience = Some(NEXT_LOOK.max(stretches / 2));
-        self.following.is_due = follower.is_some();
-        self.following.current = follower.map(|follower| {
+        self.rerolling.patience = Some(NEXT_LOOK.max(blocks / 2));
+        self.rerolling.is_due = reroller.is_some();
+        self.rerolling.current = reroller.map(|reroller| {
             Box::new(Current {
                 id: fresh_id(),
-                follower,
+                reroller,
                 calls: Vec::new(),
                 next_audit: 0,
             })
@@ -250,8 +250,8 @@ impl Recording {
 
     /// Ends the loop that is being followed, if there is one. Whatever takes a slot comes after this.
     #[inline]
-    pub(super) fn stop_following(&mut self) -> Result<(), Error> {
-        match self.following.current.take() {
+    pub(super) fn stop_rerolling(&mut self) -> Result<(), Error> {
+        match self.rerolling.current.take() {
             Some(current) => self.end_loop(*current),
             None => Ok(()),
         }
@@ -261,30 +261,30 @@ impl Recording {
     fn end_loop(&mut self, current: Current) -> Result<(), Error> {
         let Current {
             id,
-            follower,
+            reroller,
             calls,
             ..
         } = current;
         let ended = Ended {
-            number: self.following.followed.count() as u32,
-            first_recorded: follower.count() - calls.len() as u32,
+            number: self.rerolling.elided.count() as u32,
+            first_recorded: reroller.count() - calls.len() as u32,
             slots: Vec::with_capacity(calls.len()),
         };
-        self.following.is_due = false;
+        self.rerolling.is_due = false;
         self.spend(calls.len() * size_of::<Slot>())?;
         if ended.first_recorded > 0 {
-            self.spend(follower.bytes() + NOMINAL_BYTES * follower.count() as usize)?;
-            follower.finish(&mut self.following.followed);
-            self.following.first_step = self.program().steps.len();
-            self.following.patience = Some(NEXT_LOOK);
+            self.spend(reroller.bytes() + NOMINAL_BYTES * reroller.count() as usize)?;
+            reroller.finish(&mut self.rerolling.elided);
+            self.rerolling.first_step = self.program().steps.len();
+            self.rerolling.patience = Some(NEXT_LOOK);
         }
-        self.following.ended.insert(id, ended);
+        self.rerolling.ended.insert(id, ended);
         for (call, seen) in calls {
             let result = self.record(call)?;
             // A long sum is compensated only now, and that may have turned a comparison.
-            self.following.is_void |= call.is_guard && result.value != seen;
+            self.rerolling.is_void |= call.is_guard && result.value != seen;
             let ended = self
-                .following
+                .rerolling
                 .ended
                 .get_mut(&id)
                 .expect("it was just added");
@@ -294,37 +294,37 @@ impl Recording {
     }
 
     /// For what will take the recording apart, and so needs all of it.
-    pub(super) fn forbid_following(&mut self) -> Result<(), Error> {
-        self.stop_following()?;
-        (self.following.patience, self.following.is_due) = (None, false);
-        self.following.is_void |= self.following.followed.count() > 0;
+    pub(super) fn forbid_rerolling(&mut self) -> Result<(), Error> {
+        self.stop_rerolling()?;
+        (self.rerolling.patience, self.rerolling.is_due) = (None, false);
+        self.rerolling.is_void |= self.rerolling.elided.count() > 0;
         Ok(())
     }
 
     /// The slot of a variable, if it is from a loop that was followed.
     pub(super) fn import(&mut self, var: Var) -> Result<Slot, Error> {
-        let (number, index) = match self.following.source(var.tag) {
+        let (number, index) = match self.rerolling.source(var.tag) {
             Some(Source::Slot(slot)) => return Ok(slot),
             // Only its value matters, and a body knows how to keep a constant.
-            Some(_) if self.following.is_void => return self.slot_of(Var::constant(var.value)),
-            Some(Source::Followed(number, index)) => (number, index),
+            Some(_) if self.rerolling.is_void => return self.slot_of(Var::constant(var.value)),
+            Some(Source::Elided(number, index)) => (number, index),
             _ => return Err(Error::ForeignVariable),
         };
         let bucket = index as usize % RECENT_IMPORTS;
-        if self.following.recent_imports[bucket].0 != var.tag {
-            let imports = &self.following.followed.imports;
+        if self.rerolling.recent_imports[bucket].0 != var.tag {
+            let imports = &self.rerolling.elided.imports;
             if imports.len() == imports.capacity() {
                 self.spend_on_doubling(size_of_val(&imports[..]))?;
             }
             let slot = self.scalar_slot()?;
             self.write(slot as usize, &[var.value]);
-            (self.following.followed.imports).push(Import {
+            (self.rerolling.elided.imports).push(Import {
                 slot,
                 number,
                 index,
             });
-            self.following.recent_imports[bucket] = (var.tag, slot);
+            self.rerolling.recent_imports[bucket] = (var.tag, slot);
         }
-        Ok(self.following.recent_imports[bucket].1)
+        Ok(self.rerolling.recent_imports[bucket].1)
     }
 }

@@ -3,15 +3,15 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{AnyMachine, RECENT_CONSTANTS, Recording, fresh_id};
+use super::{AnyMachine, RECENT_CONSTANTS, Recorder, fresh_id};
 use crate::derive::draft::{Care, Draft, Segment};
+use crate::ir::block::{Instruction, Operand};
 use crate::ir::extract::{Excerpt, Extracted};
-use crate::ir::stretch::{Instruction, Operand};
 use crate::ir::{Program, Slot};
 use crate::math::Error;
 use crate::op::{Op, Tally};
 use crate::trace::Var;
-use crate::trace::recorder::Tag;
+use crate::trace::current::Tag;
 
 /// How far a recording had got.
 #[derive(Clone, Copy)]
@@ -28,10 +28,10 @@ pub(crate) struct Mark {
     depth: usize,
 }
 
-impl Recording {
+impl Recorder {
     pub fn mark(&mut self) -> Result<Mark, Error> {
-        self.forbid_following()?;
-        self.end_stretch()?;
+        self.forbid_rerolling()?;
+        self.end_block()?;
         Ok(Mark {
             slots: self.program().slots,
             steps: self.program().steps.len(),
@@ -52,7 +52,7 @@ impl Recording {
 
     /// Takes back everything since a mark.
     pub fn rewind(&mut self, mark: Mark) {
-        self.sequence = Default::default();
+        self.open_block = Default::default();
         self.trace.executable.truncate(mark.steps);
         self.program_mut().slots = mark.slots;
         (self.program_mut().array_constants).truncate(mark.array_constants);
@@ -132,7 +132,7 @@ impl Recording {
     ) -> Result<Extracted, Error> {
         let results = results.iter().map(|vars| self.operands(vars));
         let results = results.collect::<Result<_, _>>()?;
-        self.end_stretch()?;
+        self.end_block()?;
         let whole = self.program();
         let part = Program {
             steps: whole.steps[mark.steps..].to_vec(),

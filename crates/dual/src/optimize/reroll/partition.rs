@@ -1,12 +1,12 @@
 //! What each instruction of a loop is for: a sum, the state, or work on either side of the state.
 
-use super::template::{Inner, Operand, Template};
+use super::template::{Lagged, Template, TripOperand};
 use crate::ir::FEWEST_LANES;
 use crate::op::Op;
 
 /// In the order that they run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Part {
+pub(super) enum Phase {
     /// It needs no earlier trip.
     Before,
     /// It needs the state, and the state needs it.
@@ -21,13 +21,13 @@ pub(super) struct Sum {
     /// The position of its last step.
     pub last: usize,
     /// Each with whether it is taken away, and whether it is active.
-    pub terms: Vec<(Operand, bool, bool)>,
+    pub terms: Vec<(TripOperand, bool, bool)>,
 }
 
 #[derive(Debug)]
-pub(super) struct Roles {
+pub(super) struct Partition {
     /// By position. The steps of sums have none, and nor has what nothing needs.
-    pub parts: Vec<Option<Part>>,
+    pub phases: Vec<Option<Phase>>,
     pub sums: Vec<Sum>,
     /// By position, for how many trips its result is kept as state.
     pub depths: Vec<usize>,
@@ -39,10 +39,10 @@ pub(super) struct Roles {
     pub carries_long_sum: bool,
 }
 
-fn inner(operand: &Operand) -> Option<Inner> {
+fn inner(operand: &TripOperand) -> Option<Lagged> {
     match *operand {
-        Operand::Inner(inner) => Some(inner),
-        Operand::Outer(_) => None,
+        TripOperand::Inner(inner) => Some(inner),
+        TripOperand::Outer(_) => None,
     }
 }
 
@@ -114,7 +114,7 @@ fn follows(template: &Template, counts: impl Fn(usize) -> bool) -> Vec<bool> {
     marks
 }
 
-impl Roles {
+impl Partition {
     /// Until the reads from outside are known, all counts as needed and no sum as seen.
     pub fn of(template: &Template, trips_back: Option<Vec<usize>>) -> Self {
         let (body, is_known) = (&template.body, trips_back.is_some());
@@ -135,18 +135,18 @@ impl Roles {
         let mut is_state: Vec<bool> = depths.iter().map(|&depth| depth > 0).collect();
         let needs_state = follows(template, |position| is_state[position]);
         let feeds_state = with_operands(template, is_state.clone());
-        let part = |position: usize| match (needs_state[position], feeds_state[position]) {
+        let phase = |position: usize| match (needs_state[position], feeds_state[position]) {
             _ if is_step[position] || !is_live[position] => None,
-            (false, _) => Some(Part::Before),
-            (true, true) => Some(Part::Recurrence),
-            (true, false) => Some(Part::After),
+            (false, _) => Some(Phase::Before),
+            (true, true) => Some(Phase::Recurrence),
+            (true, false) => Some(Phase::After),
         };
-        let parts: Vec<_> = (0..body.len()).map(part).collect();
+        let phases: Vec<_> = (0..body.len()).map(phase).collect();
         // A total that something else reads in each trip is no long sum, if it only looked like one.
         let mut reads = vec![0_usize; body.len()];
         (body.iter().flat_map(|it| &it.1).filter_map(inner)).for_each(|it| reads[it.position] += 1);
         let carries_long_sum = (0..body.len()).any(|it| {
-            template.in_long_sum[it] && reads[it] == 1 && parts[it] == Some(Part::Recurrence)
+            template.in_long_sum[it] && reads[it] == 1 && phases[it] == Some(Phase::Recurrence)
         });
         // What is not in a cycle, or fed by one, drops out within a few rounds. Such state is narrow
         // or else unwanted, so more rounds would decide nothing.
@@ -157,7 +157,7 @@ impl Roles {
         Self {
             has_cycle: is_state.contains(&true),
             carries_long_sum,
-            parts,
+            phases,
             sums,
             depths,
             trips_back,
@@ -166,7 +166,7 @@ impl Roles {
 
     /// A loop with state is quicker than scalar instructions only as machine code. Wider state, or
     /// values that are only shared with the next trip, make maps when grouped.
-    pub fn is_worth_rolling(&self, has_kernels: bool) -> bool {
+    pub fn is_worth_rerolling(&self, has_kernels: bool) -> bool {
         match self.state_width() {
             0 => true,
             width => {
@@ -180,41 +180,46 @@ impl Roles {
     }
 
     /// The part that makes an operand. One from an earlier trip is state.
-    pub fn maker(&self, inner: Inner) -> Option<Part> {
+    pub fn maker(&self, inner: Lagged) -> Option<Phase> {
         match inner.lag {
-            0 => self.parts[inner.position],
-            _ => Some(Part::Recurrence),
+            0 => self.phases[inner.position],
+            _ => Some(Phase::Recurrence),
         }
     }
 
     /// The part that adds up the sums.
-    pub fn last_part(&self) -> Part {
+    pub fn last_phase(&self) -> Phase {
         match self.state_width() {
-            0 => Part::Before,
-            _ => Part::After,
+            0 => Phase::Before,
+            _ => Phase::After,
         }
     }
 
     /// The results that need a number for each trip: for a later part, or for the rest of the program.
-    pub fn columns(&self, template: &Template) -> Vec<Inner> {
-        let own = |position| Inner { position, lag: 0 };
-        let mut reads: Vec<(Inner, Option<Part>)> = Vec::new();
+    pub fn columns(&self, template: &Template) -> Vec<Lagged> {
+        let own = |position| Lagged { position, lag: 0 };
+        let mut reads: Vec<(Lagged, Option<Phase>)> = Vec::new();
         for (position, (_, operands)) in template.body.iter().enumerate() {
-            let Some(part) = self.parts[position] else {
+            let Some(phase) = self.phases[position] else {
                 continue;
             };
-            reads.extend(operands.iter().filter_map(inner).map(|it| (it, Some(part))));
+            reads.extend(
+                operands
+                    .iter()
+                    .filter_map(inner)
+                    .map(|it| (it, Some(phase))),
+            );
             if self.depths[position] > 0 {
-                reads.push((own(position), Some(Part::Recurrence)));
+                reads.push((own(position), Some(Phase::Recurrence)));
             }
             if self.trips_back[position] > self.depths[position] {
                 reads.push((own(position), None));
             }
         }
         let terms = self.sums.iter().flat_map(|sum| &sum.terms);
-        reads.extend(terms.filter_map(|term| Some((inner(&term.0)?, Some(self.last_part())))));
+        reads.extend(terms.filter_map(|term| Some((inner(&term.0)?, Some(self.last_phase())))));
         reads.retain(|&(read, reader)| reader != self.maker(read));
-        let mut columns: Vec<Inner> = reads.into_iter().map(|(read, _)| read).collect();
+        let mut columns: Vec<Lagged> = reads.into_iter().map(|(read, _)| read).collect();
         columns.sort_unstable_by_key(|it| (it.position, it.lag));
         columns.dedup();
         columns

@@ -3,25 +3,25 @@
 //! A closure's next operation is checked against the template of the loop that its recording ends
 //! in. Only what differs from trip to trip is kept.
 
-use super::entries::Entries;
+use super::entries::ColumnEntries;
 use super::listing::{Import, Listing, Source};
+use super::partition::Partition;
 use super::period;
-use super::roles::Roles;
-use super::template::{Inner, LONGEST_LAG, Operand, Sequel, Template};
-use crate::ir::stretch::{Effect, Instruction, Stretch};
+use super::template::{LONGEST_LAG, Lagged, Template, TracedTrips, TripOperand};
+use crate::ir::block::{BasicBlock, Effect, Instruction};
 use crate::ir::{Program, Slot};
 use crate::op::Op;
 
 /// What a recording leaves out.
 #[derive(Default)]
-pub(crate) struct Followed {
+pub(crate) struct ElidedLoops {
     /// In order, each with the slot of its first instruction.
     pub(super) loops: Vec<(Slot, Template)>,
     /// In order.
     pub imports: Vec<Import>,
 }
 
-impl Followed {
+impl ElidedLoops {
     pub fn count(&self) -> usize {
         self.loops.len()
     }
@@ -43,14 +43,14 @@ impl Followed {
 pub(crate) struct Tail<'a> {
     pub recorded: &'a Program,
     pub constants: &'a [(Slot, f64)],
-    pub followed: &'a Followed,
+    pub elided: &'a ElidedLoops,
     /// The steps from this one on are all stretches, and follow any loop that was followed.
     pub first_step: usize,
 }
 
 /// One position of the body, as the closure must repeat it.
 #[derive(Clone, Copy)]
-struct Line {
+struct ExpectedOperation {
     op: Op,
     effect: Effect,
     /// A bit for each operand that a derivative can flow in through, and for each that one does.
@@ -67,11 +67,11 @@ enum Expected {
     Column(u32),
 }
 
-pub(crate) struct Follower {
+pub(crate) struct OnlineReroller {
     template: Template,
     first_slot: Slot,
     number: u32,
-    lines: Vec<Line>,
+    lines: Vec<ExpectedOperation>,
     /// The slots of the last instructions that were recorded.
     recorded: Vec<Slot>,
     /// How many operations it has followed, and the position of the next.
@@ -79,37 +79,39 @@ pub(crate) struct Follower {
     position: usize,
     /// By column, its entry in this trip.
     current: Vec<Source>,
-    entries: Vec<Entries>,
+    entries: Vec<ColumnEntries>,
     listed_trips: usize,
     listed: usize,
 }
 
-impl Follower {
+impl OnlineReroller {
     /// For the loop that a recording ends in, if there is a long one. With `is_pressed`, it need not
     /// be one that a plan would roll.
     pub fn of(tail: Tail, has_kernels: bool, is_pressed: bool) -> Option<Self> {
         let steps = tail.recorded.steps.len();
-        let near = steps.saturating_sub(period::WINDOWS[0] / Stretch::LONGEST + 1);
+        let near = steps.saturating_sub(period::WINDOWS[0] / BasicBlock::LONGEST + 1);
         let listing = Listing::of_tail(tail, near.max(tail.first_step));
         let template = period::at_end(&listing)?;
-        let (period, roles) = (template.period(), Roles::of(&template, None));
-        if !(roles.is_worth_rolling(has_kernels) || (is_pressed && !roles.carries_long_sum)) {
+        let (period, partition) = (template.period(), Partition::of(&template, None));
+        if !(partition.is_worth_rerolling(has_kernels)
+            || (is_pressed && !partition.carries_long_sum))
+        {
             return None;
         }
         // Only now is it worth going back to where the loop began.
         let listing = Listing::of_tail(tail, tail.first_step);
         let template = period::ending(&listing, period)?;
-        Self::new(&listing, template, tail.followed.count() as u32)
+        Self::new(&listing, template, tail.elided.count() as u32)
     }
 
     fn new(listing: &Listing, mut template: Template, number: u32) -> Option<Self> {
         let (period, instructions) = (template.period(), &listing.instructions);
-        let line = |(position, (at, operands)): (usize, &(_, Vec<Operand>))| {
-            let mut line = Line::of(at, operands.len());
+        let line = |(position, (at, operands)): (usize, &(_, Vec<TripOperand>))| {
+            let mut line = ExpectedOperation::of(at, operands.len());
             for (side, &operand) in operands.iter().enumerate() {
                 line.operands[side] = match operand {
-                    Operand::Outer(column) => Expected::Column(column as u32),
-                    Operand::Inner(Inner { position: own, lag }) => {
+                    TripOperand::Outer(column) => Expected::Column(column as u32),
+                    TripOperand::Inner(Lagged { position: own, lag }) => {
                         Expected::Back((position + lag * period - own) as u32)
                     }
                 };
@@ -139,7 +141,7 @@ impl Follower {
             count: 0,
             position: instructions.len() - begun,
             current: current.into_iter().map(lasting).collect(),
-            entries: template.columns.iter().map(Entries::after).collect(),
+            entries: template.columns.iter().map(ColumnEntries::after).collect(),
             listed_trips: template.trips,
             listed: instructions.len() - template.start,
             template,
@@ -149,7 +151,7 @@ impl Follower {
     /// Where the result of the operation with this index comes from.
     #[inline(always)]
     pub fn source(&self, index: u32) -> Source {
-        Source::Followed(self.number, index)
+        Source::Elided(self.number, index)
     }
 
     /// The index of the next operation.
@@ -167,7 +169,7 @@ impl Follower {
     #[inline(always)]
     fn earlier(&self, back: u32) -> Source {
         match self.count.checked_sub(back) {
-            Some(index) => Source::Followed(self.number, index),
+            Some(index) => Source::Elided(self.number, index),
             None => Source::Slot(self.recorded[self.recorded.len() - (back - self.count) as usize]),
         }
     }
@@ -179,7 +181,7 @@ impl Follower {
             (Expected::Back(back), _) => source == self.earlier(back),
             // No trip may read from outside what was made inside.
             (_, Source::Slot(slot)) if slot >= self.first_slot => false,
-            (_, Source::Followed(number, _)) if number == self.number => false,
+            (_, Source::Elided(number, _)) if number == self.number => false,
             (Expected::Column(column), _) => {
                 self.current[column as usize] = source;
                 true
@@ -243,21 +245,21 @@ impl Follower {
 
     /// The memory of the columns so far.
     pub fn bytes(&self) -> usize {
-        self.entries.iter().map(Entries::bytes).sum()
+        self.entries.iter().map(ColumnEntries::bytes).sum()
     }
 
     /// Adds the loop, up to its last whole trip, to those that were followed.
-    pub fn finish(mut self, followed: &mut Followed) {
-        self.entries.iter_mut().for_each(Entries::shrink);
-        self.template.sequel = Some(Sequel {
+    pub fn finish(mut self, elided: &mut ElidedLoops) {
+        self.entries.iter_mut().for_each(ColumnEntries::shrink);
+        self.template.traced_trips = Some(TracedTrips {
             listed: self.listed,
             entries: self.entries,
         });
-        followed.loops.push((self.first_slot, self.template));
+        elided.loops.push((self.first_slot, self.template));
     }
 }
 
-impl Line {
+impl ExpectedOperation {
     fn of(at: &Instruction, arity: usize) -> Self {
         let varying = (0..arity).map(|side| u8::from(at.formula.varies_with(side)) << side);
         Self {

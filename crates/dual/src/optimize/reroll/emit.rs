@@ -5,21 +5,21 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::Found;
+use super::FoundLoop;
 use super::listing::{Listing, Source};
-use super::roles::Part;
-use super::template::{Inner, Operand};
+use super::partition::Phase;
+use super::template::{Lagged, TripOperand};
+use crate::ir::block::{BlockBuilder, Instruction};
 use crate::ir::body::Check;
 use crate::ir::builder::{Builder, Symbol};
 use crate::ir::extract::relocated;
-use crate::ir::stretch::{Instruction, Sequence};
 use crate::ir::{Kind, LINE, Program, Slot, Step, View, Write};
 use crate::op::{Number, Op};
-use crate::optimize::group::op_of;
+use crate::optimize::slp::op_of;
 
 /// Where the results at one position of a loop have gone.
 #[derive(Clone, Copy)]
-pub(super) enum Place {
+pub(super) enum ResultSlots {
     Nowhere,
     /// Those of all the trips, from this slot on.
     Column(usize),
@@ -30,8 +30,8 @@ pub(super) enum Place {
 /// The slots of a loop that has been written.
 struct Region<'a> {
     old: Range<Slot>,
-    found: &'a Found,
-    places: Vec<Place>,
+    found: &'a FoundLoop,
+    places: Vec<ResultSlots>,
     constants: FxHashMap<Slot, Slot>,
     /// The new slot for the end of the old.
     end: Slot,
@@ -43,9 +43,9 @@ impl Region<'_> {
         let template = &self.found.template;
         let (trip, position) = template.locate(index);
         (match self.places[position] {
-            Place::Column(start) => start + trip,
-            Place::Latest(start) => start + (template.trips - 1 - trip),
-            Place::Nowhere => unreachable!("every read was noted"),
+            ResultSlots::Column(start) => start + trip,
+            ResultSlots::Latest(start) => start + (template.trips - 1 - trip),
+            ResultSlots::Nowhere => unreachable!("every read was noted"),
         }) as Slot
     }
 }
@@ -57,21 +57,21 @@ pub(super) fn value_of(constant: Source) -> f64 {
     }
 }
 
-pub(super) struct Emitter<'a> {
+pub(super) struct RerollEmitter<'a> {
     pub listing: &'a Listing<'a>,
     pub program: Program,
     regions: Vec<Region<'a>>,
     /// Which of them are the loops that were followed.
-    followed: Vec<usize>,
-    sequence: Sequence,
+    elided: Vec<usize>,
+    open_block: BlockBuilder,
     in_model: bool,
     /// Ascending spans in which a step may read consecutive slots.
     pub arrays: Vec<Range<usize>>,
 }
 
-pub(super) fn emit(listing: &Listing, loops: &[Found]) -> Program {
+pub(super) fn emit(listing: &Listing, loops: &[FoundLoop]) -> Program {
     let recorded = listing.recorded;
-    let mut emitter = Emitter {
+    let mut emitter = RerollEmitter {
         listing,
         program: Program {
             scalar_constants: Arc::default(),
@@ -79,24 +79,24 @@ pub(super) fn emit(listing: &Listing, loops: &[Found]) -> Program {
             ..recorded.without_steps()
         },
         regions: Vec::new(),
-        followed: Vec::new(),
-        sequence: Sequence::default(),
+        elided: Vec::new(),
+        open_block: BlockBuilder::default(),
         in_model: false,
         arrays: recorded.arguments.clone(),
     };
     let (mut loops, mut next) = (loops.iter().peekable(), 0);
     for step in &recorded.steps {
-        emitter.end_stretch();
+        emitter.end_block();
         emitter.in_model = step.in_model;
-        let Kind::Scalars(stretch) = &step.kind else {
+        let Kind::Scalars(block) = &step.kind else {
             let moved = relocated(step, |slot| emitter.moved(slot));
             emitter.push(moved.expect("it is not a stretch"));
             continue;
         };
-        let last = stretch.instructions()[stretch.instructions().len() - 1].out;
+        let last = block.instructions()[block.instructions().len() - 1].out;
         while let Some(at) = listing.instructions.get(next).filter(|at| at.out <= last) {
             if let Some(found) = loops.next_if(|it| it.template.start == next) {
-                emitter.roll(found);
+                emitter.reroll(found);
                 next = found.template.span().end;
             } else {
                 emitter.instruction(at);
@@ -104,16 +104,16 @@ pub(super) fn emit(listing: &Listing, loops: &[Found]) -> Program {
             }
         }
     }
-    emitter.end_stretch();
+    emitter.end_block();
     emitter.finish()
 }
 
-impl<'a> Emitter<'a> {
+impl<'a> RerollEmitter<'a> {
     /// The new place of a slot that comes before the loop being written.
     pub fn moved(&self, slot: Slot) -> Slot {
         let source = self.listing.source(slot);
-        if let Source::Followed(number, index) = source {
-            return self.followed_result(number, index);
+        if let Source::Elided(number, index) = source {
+            return self.elided_result(number, index);
         }
         let count = self.regions.partition_point(|it| it.old.start <= slot);
         match (self.regions[..count].last(), source) {
@@ -124,8 +124,8 @@ impl<'a> Emitter<'a> {
         }
     }
 
-    fn followed_result(&self, number: u32, index: u32) -> Slot {
-        let region = &self.regions[self.followed[number as usize]];
+    fn elided_result(&self, number: u32, index: u32) -> Slot {
+        let region = &self.regions[self.elided[number as usize]];
         region.result(region.found.template.span().end + index as usize)
     }
 
@@ -135,17 +135,17 @@ impl<'a> Emitter<'a> {
             Source::Instruction(index) => self.moved(self.listing.instructions[index].out),
             Source::Slot(slot) => self.moved(slot),
             Source::Constant(bits) => self.constant(f64::from_bits(bits)),
-            Source::Followed(number, index) => self.followed_result(number, index),
+            Source::Elided(number, index) => self.elided_result(number, index),
         }
     }
 
-    fn end_stretch(&mut self) {
-        let (stretch, in_model) = (self.sequence.finish(), self.in_model);
-        (self.program.steps).extend(stretch.map(|step| Step { in_model, ..step }));
+    fn end_block(&mut self) {
+        let (block, in_model) = (self.open_block.finish(), self.in_model);
+        (self.program.steps).extend(block.map(|step| Step { in_model, ..step }));
     }
 
     pub fn push(&mut self, step: Step) {
-        self.end_stretch();
+        self.end_block();
         let in_model = self.in_model;
         self.program.steps.push(Step { in_model, ..step });
     }
@@ -158,7 +158,7 @@ impl<'a> Emitter<'a> {
             ..*at
         };
         moved.formula.op = op_of(at);
-        self.sequence.push(moved);
+        self.open_block.push(moved);
     }
 
     fn constant(&mut self, value: f64) -> Slot {
@@ -172,36 +172,36 @@ impl<'a> Emitter<'a> {
         self.arrays[self.arrays.len() - 1].clone()
     }
 
-    fn roll(&mut self, found: &'a Found) {
-        let (template, roles) = (&found.template, &found.roles);
+    fn reroll(&mut self, found: &'a FoundLoop) {
+        let (template, partition) = (&found.template, &found.partition);
         let old = self.listing.slots(template.span());
         self.program.slots = self.moved(old.start) as usize;
         let mut constants = FxHashMap::default();
         for &slot in &found.constants {
             (constants.entry(slot)).or_insert_with(|| self.place(self.listing.source(slot)));
         }
-        let mut trips = Trips {
+        let mut trips = EmittedLoop {
             found,
             views: FxHashMap::default(),
-            places: vec![Place::Nowhere; template.period()],
-            columns: roles.columns(template),
+            places: vec![ResultSlots::Nowhere; template.period()],
+            columns: partition.columns(template),
         };
         for column in trips.columns.clone() {
             let span = self.array(template.trips);
             if column.lag == 0 {
-                trips.places[column.position] = Place::Column(span.start);
+                trips.places[column.position] = ResultSlots::Column(span.start);
             }
             trips
                 .views
-                .insert(Operand::Inner(column), View::dense(span));
+                .insert(TripOperand::Inner(column), View::dense(span));
         }
-        self.map(&mut trips, Part::Before);
-        if roles.state_width() > 0 {
+        self.map(&mut trips, Phase::Before);
+        if partition.state_width() > 0 {
             self.recurrence(&mut trips);
-            self.map(&mut trips, Part::After);
+            self.map(&mut trips, Phase::After);
         }
-        if template.sequel.is_some() {
-            self.followed.push(self.regions.len());
+        if template.traced_trips.is_some() {
+            self.elided.push(self.regions.len());
         }
         // Arrays keep their places in a cache line.
         let end = self.program.slots;
@@ -215,10 +215,10 @@ impl<'a> Emitter<'a> {
     }
 
     /// An operand that is in slots, with a lane for each trip.
-    pub fn view(&mut self, trips: &mut Trips, operand: Operand) -> View {
+    pub fn view(&mut self, trips: &mut EmittedLoop, operand: TripOperand) -> View {
         let (template, listing) = (&trips.found.template, self.listing);
         let make = || {
-            let Operand::Outer(number) = operand else {
+            let TripOperand::Outer(number) = operand else {
                 unreachable!("the results that pass between parts have columns");
             };
             let (column, mut sources) =
@@ -244,9 +244,11 @@ impl<'a> Emitter<'a> {
     }
 
     /// The map for the work before the state or after it, and the sums if they end there.
-    fn map(&mut self, trips: &mut Trips, part: Part) {
-        let Found {
-            template, roles, ..
+    fn map(&mut self, trips: &mut EmittedLoop, phase: Phase) {
+        let FoundLoop {
+            template,
+            partition,
+            ..
         } = trips.found;
         let (builder, mut checks) = (Builder::new(), Vec::new());
         let (graph, mut results) = (
@@ -255,11 +257,13 @@ impl<'a> Emitter<'a> {
         );
         let mut long_sums = FxHashMap::default();
         let read = |results: &[_], operand, active| match template.canonical(operand) {
-            Operand::Inner(inner) if roles.maker(inner) == Some(part) => results[inner.position],
+            TripOperand::Inner(inner) if partition.maker(inner) == Some(phase) => {
+                results[inner.position]
+            }
             operand => builder.input((operand, active), active),
         };
         for (position, (at, operands)) in template.body.iter().enumerate() {
-            if roles.parts[position] != Some(part) {
+            if partition.phases[position] != Some(phase) {
                 continue;
             }
             let mut symbols = [Symbol::Literal(0.0); 4];
@@ -280,15 +284,19 @@ impl<'a> Emitter<'a> {
             }
         }
         let (mut nodes, mut outputs, mut ends) = (Vec::new(), Vec::new(), Vec::new());
-        for &column in (trips.columns.iter()).filter(|&&it| roles.maker(it) == Some(part)) {
+        for &column in (trips.columns.iter()).filter(|&&it| partition.maker(it) == Some(phase)) {
             nodes.push(graph.id(results[column.position]));
             outputs.push(
-                trips.views[&Operand::Inner(column)]
+                trips.views[&TripOperand::Inner(column)]
                     .clone()
                     .written(Write::Set),
             );
         }
-        for sum in roles.sums.iter().filter(|_| part == roles.last_part()) {
+        for sum in partition
+            .sums
+            .iter()
+            .filter(|_| phase == partition.last_phase())
+        {
             let mut terms = Pairwise(Vec::new());
             for &(operand, is_taken, active) in &sum.terms {
                 terms.add(read(&results, operand, active), is_taken);
@@ -307,17 +315,17 @@ impl<'a> Emitter<'a> {
         let step = Step::new(Kind::Map(built.body), inputs.collect(), outputs);
         self.push(step);
         for (position, total) in ends {
-            let before = self.moved(template.before(self.listing, Inner { position, lag: 1 }));
+            let before = self.moved(template.before(self.listing, Lagged { position, lag: 1 }));
             let (out, active) = (
                 self.program.allocate(1).start,
                 template.body[position].0.active != 0,
             );
-            (self.sequence).push(Instruction::new(
+            (self.open_block).push(Instruction::new(
                 Op::Add,
                 out as Slot,
                 [(before, active), total],
             ));
-            trips.places[position] = Place::Latest(out);
+            trips.places[position] = ResultSlots::Latest(out);
         }
     }
 
@@ -353,12 +361,12 @@ impl<'a> Emitter<'a> {
 }
 
 /// The loop being written.
-pub(super) struct Trips<'a> {
-    pub found: &'a Found,
+pub(super) struct EmittedLoop<'a> {
+    pub found: &'a FoundLoop,
     /// Those that have been needed so far.
-    pub views: FxHashMap<Operand, View>,
-    pub places: Vec<Place>,
-    pub columns: Vec<Inner>,
+    pub views: FxHashMap<TripOperand, View>,
+    pub places: Vec<ResultSlots>,
+    pub columns: Vec<Lagged>,
 }
 
 /// A sum that is added up in halves, so that its error grows with the logarithm of its length. Each
@@ -371,7 +379,7 @@ impl<'g> Pairwise<'g> {
     }
 
     fn add(&mut self, term: Symbol<'g>, is_taken: bool) {
-        let mut part = (
+        let mut phase = (
             if is_taken {
                 Symbol::apply(Op::Neg, [term; 4])
             } else {
@@ -379,14 +387,14 @@ impl<'g> Pairwise<'g> {
             },
             1,
         );
-        while let Some((earlier, terms)) = self.0.pop_if(|earlier| earlier.1 == part.1) {
-            part = (Symbol::binary(Op::Add, earlier, part.0), 2 * terms);
+        while let Some((earlier, terms)) = self.0.pop_if(|earlier| earlier.1 == phase.1) {
+            phase = (Symbol::binary(Op::Add, earlier, phase.0), 2 * terms);
         }
-        self.0.push(part);
+        self.0.push(phase);
     }
 
     fn total(&self) -> Symbol<'g> {
-        let parts = self.0.iter().map(|part| part.0);
-        (parts.reduce(|sum, part| Symbol::binary(Op::Add, sum, part))).expect("a sum has a term")
+        let phases = self.0.iter().map(|phase| phase.0);
+        (phases.reduce(|sum, phase| Symbol::binary(Op::Add, sum, phase))).expect("a sum has a term")
     }
 }

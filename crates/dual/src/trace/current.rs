@@ -5,7 +5,7 @@ use std::panic::{self, AssertUnwindSafe, Location};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::Var;
-use super::recording::{AnyMachine, Call, Recording};
+use super::recorder::{AnyMachine, Recorder, ScalarCall};
 use crate::ir::Slot;
 use crate::math::Error;
 use crate::op::{Formula, Op};
@@ -48,11 +48,11 @@ const FOREIGN: Var = Var {
 };
 
 thread_local! {
-    static CURRENT: RefCell<Option<Box<Recording>>> = const { RefCell::new(None) };
+    static CURRENT: RefCell<Option<Box<Recorder>>> = const { RefCell::new(None) };
 }
 
 /// A recording that is set aside, and made current again on drop, by a panic too.
-struct Suspended(Option<Box<Recording>>);
+struct Suspended(Option<Box<Recorder>>);
 
 impl Drop for Suspended {
     fn drop(&mut self) {
@@ -63,9 +63,9 @@ impl Drop for Suspended {
 /// The payload that carries a closure's failure up to [`record`].
 struct Abandoned;
 
-/// Runs `closure` with `recording` current. Recordings nest.
-pub(crate) fn record(recording: Recording, closure: impl FnOnce()) -> Recording {
-    let _outer = Suspended(CURRENT.replace(Some(Box::new(recording))));
+/// Runs `closure` with `recorder` current. Recordings nest.
+pub(crate) fn record(recorder: Recorder, closure: impl FnOnce()) -> Recorder {
+    let _outer = Suspended(CURRENT.replace(Some(Box::new(recorder))));
     if let Err(payload) = panic::catch_unwind(AssertUnwindSafe(closure))
         && !payload.is::<Abandoned>()
     {
@@ -80,8 +80,8 @@ pub(crate) fn record(recording: Recording, closure: impl FnOnce()) -> Recording 
 #[cold]
 pub(crate) fn fail(error: Error) -> ! {
     let unclaimed = CURRENT.with_borrow_mut(|current| match current {
-        Some(recording) if cfg!(panic = "unwind") => {
-            recording.failure.get_or_insert(error);
+        Some(recorder) if cfg!(panic = "unwind") => {
+            recorder.failure.get_or_insert(error);
             None
         }
         _ => Some(error),
@@ -94,18 +94,18 @@ pub(crate) fn fail(error: Error) -> ! {
 
 /// Gives `action` the current recording. It is off the thread meanwhile, since array operations
 /// can run user code and other rayon jobs.
-pub(crate) fn with_recording<R>(action: impl FnOnce(&mut Recording) -> Result<R, Error>) -> R {
+pub(crate) fn with_recorder<R>(action: impl FnOnce(&mut Recorder) -> Result<R, Error>) -> R {
     let mut taken = Suspended(CURRENT.take());
-    let Some(recording) = &mut taken.0 else {
+    let Some(recorder) = &mut taken.0 else {
         panic!("an `Array` can be used only inside the closure of a function, on its thread");
     };
-    let outcome = action(recording);
+    let outcome = action(recorder);
     drop(taken);
     outcome.unwrap_or_else(|error| fail(error))
 }
 
 /// For an action that runs no user's code, and is skipped if there is no recording.
-pub(crate) fn try_with_recording<R>(action: impl FnOnce(&mut Recording) -> R) -> Option<R> {
+pub(crate) fn try_with_recorder<R>(action: impl FnOnce(&mut Recorder) -> R) -> Option<R> {
     CURRENT.with_borrow_mut(|current| current.as_deref_mut().map(action))
 }
 
@@ -113,7 +113,7 @@ pub(crate) fn is_single_precision() -> bool {
     CURRENT.with_borrow(|current| {
         current
             .as_ref()
-            .is_some_and(|recording| matches!(recording.machine, AnyMachine::Single(_)))
+            .is_some_and(|recorder| matches!(recorder.machine, AnyMachine::Single(_)))
     })
 }
 
@@ -154,54 +154,54 @@ fn evaluate_as(kind: impl Fn() -> (Op, bool), a: Var, b: Var) -> Var {
         );
     }
     #[inline(always)]
-    fn record(recording: &mut Recording, op: Op, a: Var, b: Var, is_guard: bool) -> Var {
+    fn record(recorder: &mut Recorder, op: Op, a: Var, b: Var, is_guard: bool) -> Var {
         let outcome = match op {
-            Op::Mul if a.tag != b.tag => recording.apply(Op::Mul, a, b, false),
-            Op::Mul | Op::Square => recording.apply(Op::Square, a, a, false),
-            _ => recording.apply(op, a, b, is_guard),
+            Op::Mul if a.tag != b.tag => recorder.apply(Op::Mul, a, b, false),
+            Op::Mul | Op::Square => recorder.apply(Op::Square, a, a, false),
+            _ => recorder.apply(op, a, b, is_guard),
         };
-        settled(recording, outcome)
+        settled(recorder, outcome)
     }
     #[inline(never)]
-    fn follow(recording: &mut Recording, op: Op, a: Var, b: Var, is_guard: bool) -> Var {
+    fn reroll_online(recorder: &mut Recorder, op: Op, a: Var, b: Var, is_guard: bool) -> Var {
         let (op, b) = match op {
             Op::Mul if a.tag != b.tag => (op, b),
             Op::Mul | Op::Square => (Op::Square, a),
             _ => (op, b),
         };
         let operands = (a, b, a);
-        let outcome = recording.follow(Call {
+        let outcome = recorder.reroll_online(ScalarCall {
             op,
             is_guard,
             operands,
         });
-        settled(recording, outcome)
+        settled(recorder, outcome)
     }
     in_current(
         #[inline(always)]
-        move |recording| match (recording.following.is_due, kind()) {
-            (true, (op, is_guard)) => follow(recording, op, a, b, is_guard),
-            (false, (op, is_guard)) => record(recording, op, a, b, is_guard),
+        move |recorder| match (recorder.rerolling.is_due, kind()) {
+            (true, (op, is_guard)) => reroll_online(recorder, op, a, b, is_guard),
+            (false, (op, is_guard)) => record(recorder, op, a, b, is_guard),
         },
     )
 }
 
 /// Keeps an error in the recording, so that a scalar operation's result can travel in registers.
 #[inline(always)]
-fn settled(recording: &mut Recording, outcome: Result<Var, Error>) -> Var {
+fn settled(recorder: &mut Recorder, outcome: Result<Var, Error>) -> Var {
     outcome.unwrap_or_else(|error| {
-        recording.refusal = Some(error);
+        recorder.refusal = Some(error);
         FOREIGN
     })
 }
 
 /// Records a scalar operation, which runs no user's code.
 #[inline(always)]
-fn in_current(action: impl FnOnce(&mut Recording) -> Var) -> Var {
+fn in_current(action: impl FnOnce(&mut Recorder) -> Var) -> Var {
     let result = CURRENT.with(
         #[inline(always)]
         |current| match &mut *current.borrow_mut() {
-            Some(recording) => action(recording),
+            Some(recorder) => action(recorder),
             None => FOREIGN,
         },
     );
@@ -236,17 +236,17 @@ pub(crate) fn multiply_add(operands @ [a, b, c]: [Var; 3]) -> Var {
     if TRACERS.load(Ordering::Relaxed) != 0 {
         note_scalar_call(Location::caller());
     }
-    in_current(|recording| {
+    in_current(|recorder| {
         let (op, is_guard) = (Op::MulAdd, false);
-        let outcome = match recording.following.is_due {
-            true => recording.follow(Call {
+        let outcome = match recorder.rerolling.is_due {
+            true => recorder.reroll_online(ScalarCall {
                 op,
                 is_guard,
                 operands: (a, b, c),
             }),
-            false => recording.multiply_add(operands),
+            false => recorder.multiply_add(operands),
         };
-        settled(recording, outcome)
+        settled(recorder, outcome)
     })
 }
 
@@ -273,8 +273,8 @@ impl Drop for Tracer {
 #[cold]
 fn note_scalar_call(location: &'static Location) {
     CURRENT.with_borrow_mut(|current| {
-        if let Some(recording) = current {
-            recording.note_location(recording.program().slots, location);
+        if let Some(recorder) = current {
+            recorder.note_location(recorder.program().slots, location);
         }
     });
 }

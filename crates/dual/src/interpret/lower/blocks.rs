@@ -3,7 +3,7 @@
 use super::{Lazy, WARM_RUNS};
 use crate::interpret::scalars::Bound;
 use crate::interpret::{Frame, Halt};
-use crate::ir::stretch::{Effect, Instruction, Stretch};
+use crate::ir::block::{BasicBlock, Effect, Instruction};
 use crate::ir::{Kind, Program, Slot, terms};
 use crate::math::Format;
 use crate::math::arithmetic::{Arithmetic, Test};
@@ -15,7 +15,7 @@ const SHORTEST: usize = 8;
 
 /// The kernels for the stretches of one program, by step.
 #[derive(Debug)]
-pub(in crate::interpret) struct Stretches {
+pub(in crate::interpret) struct BlockKernels {
     runs_to_wait: usize,
     kernels: Lazy<Vec<Option<Lowered>>>,
 }
@@ -26,7 +26,7 @@ pub(in crate::interpret) struct Lowered {
     checks: Vec<Instruction>,
 }
 
-impl Stretches {
+impl BlockKernels {
     pub fn new(program: &Program) -> Self {
         // An instruction takes as long to compile as to interpret a few hundred times. Code that is
         // too long for the cache is no quicker to run.
@@ -46,7 +46,7 @@ impl Stretches {
     pub fn get<T: Format>(&self, program: &Program, runs: usize) -> &[Option<Lowered>] {
         let make = || {
             let kernels = program.steps.iter().map(|step| match &step.kind {
-                Kind::Scalars(stretch) => lower::<T>(stretch, program.one),
+                Kind::Scalars(block) => lower::<T>(block, program.one),
                 _ => None,
             });
             Some(kernels.collect())
@@ -56,8 +56,8 @@ impl Stretches {
     }
 }
 
-fn lower<T: Format>(stretch: &Stretch, one: Slot) -> Option<Lowered> {
-    if stretch.instructions().len() < SHORTEST {
+fn lower<T: Format>(block: &BasicBlock, one: Slot) -> Option<Lowered> {
+    if block.instructions().len() < SHORTEST {
         return None;
     }
     let graph = Graph::<T>::new(Form::Scalar);
@@ -71,11 +71,15 @@ fn lower<T: Format>(stretch: &Stretch, one: Slot) -> Option<Lowered> {
         Some(1) => graph.constant(-0.0),
         _ => graph.load(place(slot)),
     };
-    for at in stretch.instructions() {
+    for at in block.instructions() {
         let operands @ [total, term, lost, _] = at.operands.map(read);
         let result = match at.formula.op {
-            op @ (Op::Accrue | Op::Deduct) => {
-                let term = if op == Op::Accrue { term } else { -term } + lost;
+            op @ (Op::CompensatedAdd | Op::CompensatedSub) => {
+                let term = if op == Op::CompensatedAdd {
+                    term
+                } else {
+                    -term
+                } + lost;
                 let (sum, zero) = (total + term, graph.constant(0.0));
                 let taken = sum - total;
                 let lost = (total - (sum - taken)) + (term - taken);
@@ -91,7 +95,7 @@ fn lower<T: Format>(stretch: &Stretch, one: Slot) -> Option<Lowered> {
             _ => graph.store(place(at.out), result),
         }
     }
-    let checks = stretch.instructions().iter().filter(|at| at.is_checked());
+    let checks = block.instructions().iter().filter(|at| at.is_checked());
     Some(Lowered {
         checks: checks.copied().collect(),
         kernel: Kernel::compile(graph)?,

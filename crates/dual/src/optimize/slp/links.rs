@@ -1,13 +1,13 @@
 //! Emitting what did not become a map. Arithmetic takes the one form `a b ± c d`, so that a long
 //! run of it needs no dispatch. Factors of 1 and -0 make that a plain sum, difference or product.
 
-use super::emit::Emitter;
-use super::forest::{Role, op_of, operands};
-use crate::ir::stretch::{Instruction, Operand};
+use super::emit::SlpEmitter;
+use super::forest::{TreeRole, op_of, operands};
+use crate::ir::block::{Instruction, Operand};
 use crate::ir::{Slot, View};
 use crate::op::Op;
 
-impl Emitter<'_> {
+impl SlpEmitter<'_> {
     /// Emits a tree, operands first.
     pub(super) fn tree(&mut self, index: usize) {
         let at = self.forest.instructions[index];
@@ -32,9 +32,9 @@ impl Emitter<'_> {
         };
         let out = self.program.allocate(1).start as Slot;
         self.moved[index] = out;
-        self.sequence.push(Instruction { out, ..instruction });
-        if self.sequence.is_full() {
-            self.end_stretch();
+        self.open_block.push(Instruction { out, ..instruction });
+        if self.open_block.is_full() {
+            self.end_block();
         }
     }
 
@@ -48,13 +48,13 @@ impl Emitter<'_> {
                 [one, (one.0 + 1, false)],
                 false,
             );
-            self.sequence.push(copy);
+            self.open_block.push(copy);
         }
         View::dense(copies)
     }
 
     fn branch(&mut self, slot: Slot) {
-        if let Some(index) = self.forest.writer_with(slot, Role::Branch) {
+        if let Some(index) = self.forest.writer_with(slot, TreeRole::Branch) {
             self.tree(index);
         }
     }
@@ -76,10 +76,10 @@ impl Emitter<'_> {
     }
 }
 
-impl<'a> Emitter<'a> {
+impl<'a> SlpEmitter<'a> {
     /// The product in this slot, if only this sum reads it, and so can take it in.
     fn fused_product(&self, sum: &Instruction, slot: Slot) -> Option<&'a Instruction> {
-        let writer = self.forest.instructions[self.forest.writer_with(slot, Role::Branch)?];
+        let writer = self.forest.instructions[self.forest.writer_with(slot, TreeRole::Branch)?];
         let is_fused = matches!(op_of(sum), Op::Add | Op::Sub | Op::Neg)
             && matches!(op_of(writer), Op::Mul | Op::Square);
         is_fused.then_some(writer)

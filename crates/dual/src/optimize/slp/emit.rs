@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::forest::{Forest, Origin, Role, op_of, repeats};
+use super::forest::{Forest, Origin, TreeRole, op_of, repeats};
+use crate::ir::block::BlockBuilder;
 use crate::ir::body::{Body, Check};
 use crate::ir::builder::{Builder, Symbol};
-use crate::ir::stretch::Sequence;
 use crate::ir::{FEWEST_LANES, Kind, Pattern, Program, Slot, Step, View, Write};
 use crate::op::{Number, Op};
 
@@ -17,14 +17,14 @@ const ALREADY_ADDED: Slot = Slot::MAX;
 /// Maps with more lanes than this are too few to gain by sharing their lists of slots.
 const MOST_SHARED_LANES: usize = 1024;
 
-pub(super) struct Emitter<'a> {
+pub(super) struct SlpEmitter<'a> {
     recorded: &'a Program,
     pub forest: &'a Forest<'a>,
     pub program: Program,
     /// The new slot of each instruction that has been emitted.
     pub moved: Vec<Slot>,
     /// Scalar instructions wait here for the next array step, so that a stretch can span levels.
-    pub sequence: Sequence,
+    pub open_block: BlockBuilder,
     in_model: bool,
     /// One slot for each distinct scalar constant, by its bits.
     constants: FxHashMap<u64, Slot>,
@@ -50,12 +50,12 @@ pub(super) fn emit(recorded: &Program, forest: &Forest) -> Program {
         scalar_constants: Arc::default(),
         ..recorded.without_steps()
     };
-    let mut emitter = Emitter {
+    let mut emitter = SlpEmitter {
         recorded,
         forest,
         program,
         moved: vec![0; forest.facts.len()],
-        sequence: Sequence::default(),
+        open_block: BlockBuilder::default(),
         in_model: true,
         constants: FxHashMap::default(),
         bodies: FxHashSet::default(),
@@ -63,7 +63,7 @@ pub(super) fn emit(recorded: &Program, forest: &Forest) -> Program {
     };
 
     let facts = |index: &u32| forest.facts[*index as usize];
-    let is_root = |index: &u32| matches!(facts(index).role, Role::Root | Role::SumRoot);
+    let is_root = |index: &u32| matches!(facts(index).role, TreeRole::Root | TreeRole::SumRoot);
     let mut roots: Vec<u32> = (0..forest.facts.len() as u32).filter(is_root).collect();
     // Stable, so that lanes keep the order of the loop that made them. Sums have shape 0.
     roots.sort_by_key(|index| (facts(index).level, facts(index).shape));
@@ -81,11 +81,11 @@ pub(super) fn emit(recorded: &Program, forest: &Forest) -> Program {
     arrays.for_each(|(level, step)| emitter.array_step(level, step));
     let results = recorded.results.iter().map(|view| emitter.result(view));
     emitter.program.results = results.collect();
-    emitter.end_stretch();
+    emitter.end_block();
     emitter.program
 }
 
-impl Emitter<'_> {
+impl SlpEmitter<'_> {
     fn result(&mut self, view: &View) -> View {
         let slots = view.slots().map(|slot| self.locate(slot as Slot));
         match View::of_slots(slots.collect()) {
@@ -123,15 +123,15 @@ impl Emitter<'_> {
         }
     }
 
-    pub(super) fn end_stretch(&mut self) {
-        let (stretch, in_model) = (self.sequence.finish().map(Step::narrowed), self.in_model);
+    pub(super) fn end_block(&mut self) {
+        let (block, in_model) = (self.open_block.finish().map(Step::narrowed), self.in_model);
         self.program
             .steps
-            .extend(stretch.map(|step| Step { in_model, ..step }));
+            .extend(block.map(|step| Step { in_model, ..step }));
     }
 
     fn push(&mut self, mut step: Step) {
-        self.end_stretch();
+        self.end_block();
         // The steps of a sequence read their parameters alike, and one list stays in the cache.
         for view in step
             .views_mut()
@@ -155,7 +155,7 @@ impl Emitter<'_> {
     /// No step lies on both sides of the cut between a model and its loss.
     fn enter(&mut self, level: u32) {
         if self.in_model && level >= self.forest.first_loss_level {
-            self.end_stretch();
+            self.end_block();
             self.in_model = false;
         }
     }
@@ -186,7 +186,7 @@ impl Emitter<'_> {
         self.enter(level);
         let facts = &self.forest.facts;
         let groups = roots.chunk_by(|&a, &b| facts[a as usize].shape == facts[b as usize].shape);
-        let is_sum = |group: &[u32]| facts[group[0] as usize].role == Role::SumRoot;
+        let is_sum = |group: &[u32]| facts[group[0] as usize].role == TreeRole::SumRoot;
         for group in groups.clone() {
             if is_sum(group) {
                 group.iter().for_each(|&root| self.sum(root as usize));
@@ -209,7 +209,9 @@ impl Emitter<'_> {
         while let Some((index, is_negated)) = pending.pop() {
             let at = self.forest.instructions[index];
             for (side, is_negated) in [(1, is_negated != (op_of(at) == Op::Sub)), (0, is_negated)] {
-                if let Some(partial_sum) = self.forest.writer_with(at.operands[side], Role::InSum) {
+                if let Some(partial_sum) =
+                    self.forest.writer_with(at.operands[side], TreeRole::InSum)
+                {
                     pending.push((partial_sum, is_negated));
                 } else if let slot = self.locate(at.operands[side])
                     && slot != ALREADY_ADDED
@@ -224,7 +226,7 @@ impl Emitter<'_> {
             self.moved[root] = *only;
             return;
         }
-        self.end_stretch();
+        self.end_block();
         let (out, mut write) = (self.program.allocate(1).start, Write::Set);
         self.moved[root] = out as Slot;
         for ((mut terms, active), op) in sides.into_iter().zip([Op::Copy, Op::Neg]) {
@@ -242,7 +244,7 @@ impl Emitter<'_> {
     }
 
     fn map(&mut self, roots: &[u32]) {
-        self.end_stretch();
+        self.end_block();
         let (builder, mut checks) = (Builder::new(), Vec::new());
         let top = builder
             .graph()
@@ -300,7 +302,7 @@ impl Emitter<'_> {
             let slots = lanes
                 .iter()
                 .map(|&lane| forest.instructions[lane as usize].operands[side]);
-            let branch = |slot| forest.writer_with(slot, Role::Branch);
+            let branch = |slot| forest.writer_with(slot, TreeRole::Branch);
             operands[side] = if let Some(earlier) = repeats(first, side) {
                 operands[earlier]
             } else if branch(first.operands[side]).is_some() {

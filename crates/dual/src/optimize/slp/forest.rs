@@ -4,7 +4,7 @@ use std::num::NonZeroU32;
 
 use rustc_hash::FxHashMap;
 
-use crate::ir::stretch::Instruction;
+use crate::ir::block::Instruction;
 use crate::ir::{Kind, Pattern, Program, Slot, Step, View, terms};
 use crate::op::Op;
 
@@ -26,7 +26,7 @@ pub(super) enum Origin {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Role {
+pub(super) enum TreeRole {
     Dead,
     /// Read by just one instruction, whose tree it belongs to.
     Branch,
@@ -40,7 +40,7 @@ pub(super) enum Role {
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Facts {
-    pub role: Role,
+    pub role: TreeRole,
     /// Whether the instruction continues a chain too long for a tree.
     in_long_chain: bool,
     pub level: u32,
@@ -74,14 +74,14 @@ const REPEATED: [u32; 2] = [2, 3];
 const FIRST_TREE: u32 = 4;
 
 /// An operation, its activity and expected outcome, and the shapes of its operands.
-type Shape = (Op, u8, Option<bool>, [u32; 3]);
+type TreeShape = (Op, u8, Option<bool>, [u32; 3]);
 
 /// An instruction's operation. A plan has its own way to keep long sums accurate.
 #[inline]
 pub(in crate::optimize) fn op_of(instruction: &Instruction) -> Op {
     match instruction.formula.op {
-        Op::Accrue => Op::Add,
-        Op::Deduct => Op::Sub,
+        Op::CompensatedAdd => Op::Add,
+        Op::CompensatedSub => Op::Sub,
         op => op,
     }
 }
@@ -102,7 +102,7 @@ pub(super) fn operands(instruction: &Instruction) -> impl Iterator<Item = Slot> 
 
 fn scalars(step: &Step) -> &[Instruction] {
     match &step.kind {
-        Kind::Scalars(stretch) => stretch.instructions(),
+        Kind::Scalars(block) => block.instructions(),
         _ => &[],
     }
 }
@@ -137,7 +137,7 @@ impl<'a> Forest<'a> {
             origins[instruction.out as usize - first] = Origin::Instruction(index as u32);
         }
         let unknown = Facts {
-            role: Role::Dead,
+            role: TreeRole::Dead,
             in_long_chain: false,
             level: 0,
             shape: 0,
@@ -170,7 +170,7 @@ impl<'a> Forest<'a> {
 
     /// The instruction that writes `slot`, if it has this role.
     #[inline]
-    pub fn writer_with(&self, slot: Slot, role: Role) -> Option<usize> {
+    pub fn writer_with(&self, slot: Slot, role: TreeRole) -> Option<usize> {
         match self.origin(slot) {
             Origin::Instruction(index) if self.facts[index as usize].role == role => {
                 Some(index as usize)
@@ -184,10 +184,10 @@ impl<'a> Forest<'a> {
     fn note_reader(&mut self, slot: Slot, in_reach: impl Fn(usize) -> bool) {
         if let Origin::Instruction(index) = self.origin(slot) {
             let role = &mut self.facts[index as usize].role;
-            *role = if *role == Role::Dead && in_reach(index as usize) {
-                Role::Branch
+            *role = if *role == TreeRole::Dead && in_reach(index as usize) {
+                TreeRole::Branch
             } else {
-                Role::Root
+                TreeRole::Root
             };
         }
     }
@@ -210,9 +210,9 @@ impl<'a> Forest<'a> {
             for instruction in scalars(step).iter().rev() {
                 index -= 1;
                 if instruction.expected().is_some() {
-                    self.facts[index].role = Role::Root;
+                    self.facts[index].role = TreeRole::Root;
                 }
-                if self.facts[index].role != Role::Dead {
+                if self.facts[index].role != TreeRole::Dead {
                     for slot in operands(instruction) {
                         self.note_reader(slot, |writer| in_loss(writer) == in_loss(index));
                     }
@@ -228,10 +228,10 @@ impl<'a> Forest<'a> {
         };
         let mut continued = vec![false; instructions.len()];
         for (index, instruction) in instructions.iter().enumerate() {
-            if is_addition(instruction) && self.facts[index].role != Role::Dead {
+            if is_addition(instruction) && self.facts[index].role != TreeRole::Dead {
                 for slot in operands(instruction) {
                     let partial_sum = self
-                        .writer_with(slot, Role::Branch)
+                        .writer_with(slot, TreeRole::Branch)
                         .filter(|&writer| is_addition(instructions[writer]));
                     self.facts[index].size += partial_sum.map_or(1, |writer| {
                         continued[writer] = true;
@@ -256,23 +256,23 @@ impl<'a> Forest<'a> {
             let terms = self.facts[index].size;
             let outnumbers = |&alike: &u32| terms >= SHORTEST_LONG_SUM && terms > alike;
             if !continued[index] && sums_of_length.get(terms as usize).is_none_or(outnumbers) {
-                (self.facts[index].role, sums) = (Role::SumRoot, sums + 1);
+                (self.facts[index].role, sums) = (TreeRole::SumRoot, sums + 1);
             }
-            if matches!(self.facts[index].role, Role::SumRoot | Role::InSum) {
+            if matches!(self.facts[index].role, TreeRole::SumRoot | TreeRole::InSum) {
                 let own = self.facts[index]
                     .sum
-                    .filter(|_| self.facts[index].role == Role::InSum)
+                    .filter(|_| self.facts[index].role == TreeRole::InSum)
                     .map_or(2 * sums, NonZeroU32::get);
                 for (slot, is_negated) in [
                     (instruction.operands[0], false),
                     (instruction.operands[1], op_of(instruction) == Op::Sub),
                 ] {
-                    if let Some(writer) = self.writer_with(slot, Role::Branch) {
+                    if let Some(writer) = self.writer_with(slot, TreeRole::Branch) {
                         self.facts[writer].sum = NonZeroU32::new(own ^ u32::from(is_negated));
                         self.facts[writer].role = if continued[writer] {
-                            Role::InSum
+                            TreeRole::InSum
                         } else {
-                            Role::Root
+                            TreeRole::Root
                         };
                     }
                 }
@@ -288,7 +288,7 @@ impl<'a> Forest<'a> {
             Origin::Constant(_) => 1,
             Origin::Instruction(index) => {
                 let facts = &self.facts[index as usize];
-                facts.level + u32::from(matches!(facts.role, Role::Root | Role::SumRoot))
+                facts.level + u32::from(matches!(facts.role, TreeRole::Root | TreeRole::SumRoot))
             }
         }
     }
@@ -332,16 +332,22 @@ impl<'a> Forest<'a> {
     }
 
     /// Finds the size, shape and level of the tree under one instruction, and returns the level.
-    fn measure(&mut self, index: usize, lowest: u32, shapes: &mut FxHashMap<Shape, u32>) -> u32 {
+    fn measure(
+        &mut self,
+        index: usize,
+        lowest: u32,
+        shapes: &mut FxHashMap<TreeShape, u32>,
+    ) -> u32 {
         let instruction = self.instructions[index];
         let mut facts = Facts {
             size: 1,
             ..self.facts[index]
         };
-        if facts.role == Role::Dead {
+        if facts.role == TreeRole::Dead {
             return 0;
         }
-        for branch in operands(instruction).filter_map(|slot| self.writer_with(slot, Role::Branch))
+        for branch in
+            operands(instruction).filter_map(|slot| self.writer_with(slot, TreeRole::Branch))
         {
             facts.size += self.facts[branch].size;
             facts.in_long_chain |= self.facts[branch].in_long_chain;
@@ -350,19 +356,19 @@ impl<'a> Forest<'a> {
         if facts.size > LARGEST_TREE || facts.in_long_chain {
             (facts.size, facts.in_long_chain) = (1, true);
             for slot in operands(instruction) {
-                if let Some(branch) = self.writer_with(slot, Role::Branch) {
-                    self.facts[branch].role = Role::Root;
+                if let Some(branch) = self.writer_with(slot, TreeRole::Branch) {
+                    self.facts[branch].role = TreeRole::Root;
                 }
             }
         }
         facts.level =
             operands(instruction).fold(lowest, |level, slot| level.max(self.level_after(slot)));
-        if matches!(facts.role, Role::Branch | Role::Root) {
+        if matches!(facts.role, TreeRole::Branch | TreeRole::Root) {
             let shape_of = |side: usize| {
                 let slot = instruction.operands[side];
                 match (
                     repeats(instruction, side),
-                    self.writer_with(slot, Role::Branch),
+                    self.writer_with(slot, TreeRole::Branch),
                     self.origin(slot),
                 ) {
                     _ if side >= instruction.formula.op.arity() => VARIABLE,

@@ -3,27 +3,27 @@
 use std::cell::RefCell;
 
 use super::{Care, Draft};
-use crate::derive::chain::{Calculus, Point};
-use crate::ir::stretch::Operand;
+use crate::derive::chain::{Calculus, Evaluation};
+use crate::ir::block::Operand;
 use crate::ir::{Input, View};
 use crate::op::structure::Absorber;
 use crate::op::{Formula, Number, Op, Partial};
 
 #[derive(Clone, Copy)]
-pub(super) enum Entry<'a> {
+pub(super) enum DraftNumber<'a> {
     Literal(f64),
     Scalar(&'a Draft, Operand),
     /// A number for each lane of a map.
-    Lanes(&'a Operands<'a>, usize),
+    Lanes(&'a LaneViews<'a>, usize),
 }
 
 /// The views that entries stand for.
-pub(super) struct Operands<'d> {
+pub(super) struct LaneViews<'d> {
     draft: &'d Draft,
     list: RefCell<Vec<Input>>,
 }
 
-impl<'d> Operands<'d> {
+impl<'d> LaneViews<'d> {
     pub fn new(draft: &'d Draft) -> Self {
         Self {
             draft,
@@ -31,24 +31,24 @@ impl<'d> Operands<'d> {
         }
     }
 
-    pub fn entry(&self, input: Input) -> Entry<'_> {
+    pub fn entry(&self, input: Input) -> DraftNumber<'_> {
         let mut list = self.list.borrow_mut();
         list.push(input);
-        Entry::Lanes(self, list.len() - 1)
+        DraftNumber::Lanes(self, list.len() - 1)
     }
 
-    pub fn input(&self, entry: Entry, lanes: usize) -> Input {
+    pub fn input(&self, entry: DraftNumber, lanes: usize) -> Input {
         match entry {
-            Entry::Literal(value) => {
+            DraftNumber::Literal(value) => {
                 View::uniform(self.draft.constant(value, true) as usize, lanes).read(false)
             }
-            Entry::Lanes(_, index) => self.list.borrow()[index].clone(),
-            Entry::Scalar(..) => unreachable!("maps and scalars do not mix"),
+            DraftNumber::Lanes(_, index) => self.list.borrow()[index].clone(),
+            DraftNumber::Scalar(..) => unreachable!("maps and scalars do not mix"),
         }
     }
 }
 
-impl<'a> Entry<'a> {
+impl<'a> DraftNumber<'a> {
     pub fn of(draft: &'a Draft, operand: Operand) -> Self {
         match operand == draft.one() {
             true => Self::Literal(1.0),
@@ -78,7 +78,7 @@ impl<'a> Entry<'a> {
     }
 }
 
-impl Number for Entry<'_> {
+impl Number for DraftNumber<'_> {
     fn constant(value: f64) -> Self {
         Self::Literal(value)
     }
@@ -108,25 +108,25 @@ impl Number for Entry<'_> {
 }
 
 /// A recording has no partials of its own, so they are spelled out.
-impl Calculus for Entry<'_> {
+impl Calculus for DraftNumber<'_> {
     fn partial(op: Op, partial: Partial, point: [Self; 4]) -> Self {
         op.formula(partial, point)
     }
 }
 
-impl<'a> Point<Entry<'a>> {
+impl<'a> Evaluation<DraftNumber<'a>> {
     /// The term that takes a derivative through one operand, which has this slope.
     pub(super) fn drafted(
         &self,
         side: usize,
-        slope: Entry<'a>,
-        derivative: Entry<'a>,
+        slope: DraftNumber<'a>,
+        derivative: DraftNumber<'a>,
         care: Care,
-    ) -> Entry<'a> {
+    ) -> DraftNumber<'a> {
         if care == Care::Plain {
-            return Entry::binary(Op::Mul, slope, derivative);
+            return DraftNumber::binary(Op::Mul, slope, derivative);
         }
-        let term = Entry::binary(Op::Carry, slope, derivative);
+        let term = DraftNumber::binary(Op::Carry, slope, derivative);
         let (partial, other) = (
             self.formula.next(side),
             self.operands[usize::from(side == 0)],
@@ -134,13 +134,13 @@ impl<'a> Point<Entry<'a>> {
         let is_ignored = match partial.and_then(|partial| self.formula.op.absorber(partial)) {
             Some(Absorber::Slope) => slope.is_zero(),
             Some(Absorber::FixedZero) if !other.is_active() => other.is_zero(),
-            Some(Absorber::Absence) => Entry::binary(
+            Some(Absorber::Absence) => DraftNumber::binary(
                 Op::Mul,
                 other.is_zero(),
-                Entry::apply(Op::SignBit, [other; 4]),
+                DraftNumber::apply(Op::SignBit, [other; 4]),
             ),
             _ => return term,
         };
-        Entry::binary(Op::Keep, term, is_ignored.is_zero())
+        DraftNumber::binary(Op::Keep, term, is_ignored.is_zero())
     }
 }

@@ -132,11 +132,13 @@ impl PartialsTemplates {
             .or_insert_with(|| PartialsTemplate::new(formula, active))
     }
 
-    /// The stretch with a note of where its slopes are, and the steps that put them there.
-    pub fn save_partials(&mut self, step: &Step, program: &mut Program) -> (Step, Vec<Step>) {
-        let Kind::Scalars(block) = &step.kind else {
-            unreachable!("only scalars have templates");
-        };
+    /// Where the partials of a step's basic block will be, and the steps that put them there.
+    pub fn save_partials(
+        &mut self,
+        step: &Step,
+        block: &BasicBlock,
+        program: &mut Program,
+    ) -> (Vec<SavedPartials>, Vec<Step>) {
         let mut classes: Vec<((Formula, u8), Vec<&Instruction>)> = Vec::new();
         for at in block.instructions().iter().filter(|at| at.active != 0) {
             match classes
@@ -193,13 +195,6 @@ impl PartialsTemplates {
         steps
             .iter_mut()
             .for_each(|new| new.in_model = step.in_model);
-        let kind = Kind::Scalars(block.with_partials(kept));
-        (
-            Step {
-                kind,
-                ..step.clone()
-            },
-            steps,
-        )
+        (kept, steps)
     }
 }

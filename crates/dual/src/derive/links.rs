@@ -141,10 +141,10 @@ impl Links {
         &mut self,
         step: &Step,
         block: &BasicBlock,
+        classes: &[SavedPartials],
         direction: Direction,
         shadows: &Shadows,
     ) -> Option<Step> {
-        let classes = block.partials.as_deref().expect("its slopes were kept");
         let turned = |index: usize, len: usize| {
             if direction == Direction::Forward {
                 index

@@ -6,7 +6,7 @@
 //! then run in [`Masked`] numbers, which keep track of what is left.
 
 use super::chain::Calculus;
-use crate::ir::Program;
+use crate::ir::Recording;
 use crate::ir::block::Instruction;
 use crate::ir::terms::{self, Piece};
 use crate::math::Format;
@@ -76,7 +76,7 @@ impl<'a, T: Format> Masks<'a, T> {
         Self { values, standings }
     }
 
-    pub fn new(program: &Program, values: &'a [T]) -> Self {
+    pub fn new(program: &Recording, values: &'a [T]) -> Self {
         let values = &values[..program.slots];
         let mut masks = Self::unused(values);
         if !values
@@ -89,7 +89,7 @@ impl<'a, T: Format> Masks<'a, T> {
         for span in &program.arguments {
             masks.standings[span.clone()].fill(Standing::Moving);
         }
-        terms::visit::<false>(&program.steps, |piece| match piece {
+        terms::visit::<false>(program.recorded_steps(), |piece| match piece {
             Piece::Term(term) => {
                 let (standing, out) = (masks.standing(&term), term.out as usize);
                 masks.standings[out] = masks.standings[out].max(standing);

@@ -78,9 +78,13 @@ pub(crate) fn save_partials(program: &Program) -> Result<Program, Error> {
                 kept.steps.push(step);
             }
             Kind::Scalars(block) if block.partials.is_none() => {
-                let (step, slopes) = templates.save_partials(step, &mut kept);
-                kept.steps.push(step);
-                kept.steps.extend(slopes.into_iter().map(|step| Step {
+                let (partials, saving) = templates.save_partials(step, block, &mut kept);
+                let kind = Kind::Scalars(block.with_partials(partials));
+                kept.steps.push(Step {
+                    kind,
+                    ..step.clone()
+                });
+                kept.steps.extend(saving.into_iter().map(|step| Step {
                     saves_partials: true,
                     ..step
                 }));
@@ -92,8 +96,8 @@ pub(crate) fn save_partials(program: &Program) -> Result<Program, Error> {
     Ok(kept.verified("keep_slopes"))
 }
 
-/// The program, and after it the transpose of its linearization: J' u. It must have kept its
-/// slopes, and its outputs must be dense.
+/// The program, and after it the transpose of its linearization: J' u. Its outputs must be
+/// dense. Partials that it has not saved are computed on the way back.
 ///
 /// u becomes the last argument, and J' u the last result. Other adjoints may give up their slots
 /// unless `keeps_adjoints`.
@@ -109,7 +113,9 @@ pub(crate) fn transpose(program: &Program, keeps_adjoints: bool) -> Result<Progr
         .arguments
         .push(adjoints.always(program.outputs()).span());
     let mut links = Links::new(program, &whole);
-    let (mut maps, mut reached) = (Maps::default(), Slots::default());
+    let mut maps = Maps::default();
+    let mut templates = PartialsTemplates::default();
+    let mut reached = Slots::default();
     reached.insert(program.outputs().span());
     for step in program.steps.iter().rev() {
         if !step
@@ -124,7 +130,14 @@ pub(crate) fn transpose(program: &Program, keeps_adjoints: bool) -> Result<Progr
             Kind::Map(body) => whole
                 .steps
                 .extend(maps.transpose(step, body, &adjoints, &reached)),
-            _ => push_linear(step, Direction::Reverse, &adjoints, &mut links, &mut whole)?,
+            _ => push_linear(
+                step,
+                Direction::Reverse,
+                &adjoints,
+                &mut links,
+                &mut templates,
+                &mut whole,
+            )?,
         }
         links.note_steps(&whole.steps[first..]);
         whole.steps[first..]
@@ -157,7 +170,8 @@ pub(crate) fn linearize(
         .results
         .extend(program.results.iter().map(|result| tangents.always(result)));
     let mut links = Links::new(program, &joint);
-    let (mut maps, mut templates) = (Maps::default(), PartialsTemplates::default());
+    let mut maps = Maps::default();
+    let mut templates = PartialsTemplates::default();
     // A stretch's tangents read its slopes, and their tangents read the stretch's. So such a group
     // has all its values first, where a lone map has values and tangents in one.
     for group in program.steps.chunk_by(|_, next| next.saves_partials) {
@@ -182,12 +196,14 @@ pub(crate) fn linearize(
                     .outputs
                     .iter()
                     .all(|output| tangents.of(&output.view).is_none()) => {}
-                Kind::Scalars(block) if block.partials.is_none() => {
-                    let (step, slopes) = templates.save_partials(step, &mut joint);
-                    joint.steps.extend(slopes);
-                    push_linear(&step, Direction::Forward, &tangents, &mut links, &mut joint)?;
-                }
-                _ => push_linear(step, Direction::Forward, &tangents, &mut links, &mut joint)?,
+                _ => push_linear(
+                    step,
+                    Direction::Forward,
+                    &tangents,
+                    &mut links,
+                    &mut templates,
+                    &mut joint,
+                )?,
             }
             links.note_steps(&joint.steps[first..]);
             for new in &mut joint.steps[first..] {
@@ -204,11 +220,21 @@ fn push_linear(
     direction: Direction,
     shadows: &Shadows,
     links: &mut Links,
+    templates: &mut PartialsTemplates,
     program: &mut Program,
 ) -> Result<(), Error> {
     let (steps, one) = (&mut program.steps, program.one);
     match &step.kind {
-        Kind::Scalars(block) => steps.extend(links.carry(step, block, direction, shadows)),
+        Kind::Scalars(block) => {
+            let partials = block.partials.clone().unwrap_or_else(|| {
+                let (partials, saving) = templates.save_partials(step, block, program);
+                program.steps.extend(saving);
+                partials.into()
+            });
+            program
+                .steps
+                .extend(links.carry(step, block, &partials, direction, shadows));
+        }
         Kind::Matmul(shapes) => matmul::carry(step, shapes, direction, shadows, one, steps),
         Kind::Call(primitive, kind) => {
             call::carry(step, primitive, *kind, direction, shadows, steps)?

@@ -6,7 +6,7 @@ use crate::derive::masks::Masks;
 use crate::interpret::masked;
 use crate::ir::block::Instruction;
 use crate::ir::terms::{self, Piece};
-use crate::ir::{Kind, Program};
+use crate::ir::{Kind, Recording};
 use crate::math::Error;
 use crate::op::{Formula, Op, Partial};
 
@@ -65,7 +65,7 @@ fn name(op: Op) -> String {
 
 /// A recording with its values at one point.
 pub(super) struct Inquiry<'a, T> {
-    pub program: &'a Program,
+    pub program: &'a Recording,
     pub values: &'a [T],
 }
 

@@ -5,7 +5,7 @@ use super::tape::{Tape, Tier};
 use super::tapes::Tapes;
 use super::{Planning, Precision};
 use crate::derive::Request;
-use crate::interpret::{Executable, Extent, Halt, Machine, Stream};
+use crate::interpret::{Extent, Halt, Machine, Runnable, Stream};
 use crate::ir::Allowance;
 use crate::kernel::loops::{copy_checked, copy_slice};
 use crate::math::Error;
@@ -151,8 +151,10 @@ impl<T: Precision> Tapes<'_, T> {
             let (room, tape) = (self.room(at), &mut self.tapes[0]);
             let compiled = tape.compiled.get_or_insert_with(|| {
                 let recorded = &tape.trace.executable.program;
-                let compiled =
-                    Compiled::new(recorded.clone(), self.settings.planning != Planning::Never);
+                let compiled = Compiled::new(
+                    recorded.to_program(),
+                    self.settings.planning != Planning::Never,
+                );
                 if compiled.primal().slots > recorded.slots {
                     self.progress = self.progress.min(Progress::Data);
                 }
@@ -351,7 +353,7 @@ impl<T: Precision> Tapes<'_, T> {
     }
 
     /// The quickest way to the current tape's values. A rolled tape may have none that fits.
-    pub(super) fn fastest(&mut self, at: Arguments<T>) -> Option<&Executable> {
+    pub(super) fn fastest(&mut self, at: Arguments<T>) -> Option<Runnable<'_>> {
         let (goal, start) = (Goal::Values, Progress::Inputs);
         if (self.tapes[0].compiled.as_ref()).is_some_and(|it| it.executable(goal, start).is_none())
         {
@@ -364,6 +366,7 @@ impl<T: Precision> Tapes<'_, T> {
             .compiled
             .as_ref()
             .and_then(|it| it.executable(goal, start));
-        compiled.or((!tape.is_rolled()).then_some(&tape.trace.executable))
+        let recorded = (!tape.is_rolled()).then(|| Runnable::from(&tape.trace.executable));
+        compiled.map(Runnable::from).or(recorded)
     }
 }

@@ -6,7 +6,7 @@ use super::Planning;
 use super::compiled::Compiled;
 use crate::derive::sparsity::Colouring;
 use crate::interpret::{Executable, WARM_RUNS};
-use crate::ir::{Program, terms};
+use crate::ir::{Program, Recording, terms};
 use crate::native;
 use crate::optimize::peel;
 use crate::optimize::reroll::{Coverage, ElidedLoops, FoundLoops, bytes_to_reroll};
@@ -92,7 +92,7 @@ impl Tape {
     }
 
     #[inline]
-    pub fn recorded(&self) -> &Program {
+    pub fn recorded(&self) -> &Recording {
         &self.trace.executable.program
     }
 
@@ -173,7 +173,8 @@ impl Tape {
         self.compiled = None;
         if self.is_rolled() {
             let (inputs, data) = (self.recorded().inputs(), self.recorded().data());
-            self.trace.executable = Executable::new(Program::new(inputs.len(), data.len()));
+            let empty = Program::new(inputs.len(), data.len());
+            self.trace.executable = Executable::new(Recording::new(empty, "plan"));
         }
         let grouped = vectorize(rolled.as_ref().unwrap_or(self.recorded()));
         drop(rolled);

@@ -7,7 +7,7 @@ use super::runner::{Arguments, Vector};
 use super::tape::{Tape, Tier};
 use super::{Planning, Precision};
 use crate::interpret::{Extent, Halt, Machine, Stream};
-use crate::ir::{Allowance, Program};
+use crate::ir::{Allowance, Recording};
 use crate::kernel::loops::same_bits;
 use crate::math::Error;
 use crate::op::Tally;
@@ -90,7 +90,7 @@ impl<'a, T: Precision> Tapes<'a, T> {
     }
 
     #[inline]
-    pub fn recorded(&self) -> &Program {
+    pub fn recorded(&self) -> &Recording {
         &self.trace().executable.program
     }
 

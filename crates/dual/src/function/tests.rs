@@ -5,14 +5,14 @@ use super::scalar::Function;
 use crate::derive::{linearize, save_partials, transpose};
 use crate::forward::dual::Dual;
 use crate::interpret::{Executable, Extent, Machine};
-use crate::ir::{Kind, Program, Write};
+use crate::ir::{Kind, Program, Recording, Write};
 use crate::optimize::reroll::{ElidedLoops, FoundLoops};
 use crate::optimize::slp::vectorize;
 use crate::optimize::{clear_sums, share_buffers};
 use crate::trace::composite::logsumexp;
 use crate::trace::{Array, Real, Var};
 
-fn traced(closure: impl Fn(&[Var]) -> Var + Send + Sync, x: &[f64]) -> Program {
+fn traced(closure: impl Fn(&[Var]) -> Var + Send + Sync, x: &[f64]) -> Recording {
     let mut f = Function::new(closure);
     f.value(x).unwrap();
     f.engine.tapes.recorded().clone()
@@ -46,7 +46,7 @@ fn the_manual_shows_the_programs_that_run() {
     let manual = manual.unwrap().replace("\r\n", "\n");
     let loops = vectorize(&traced(waves, &[0.5; 100]));
     for program in [
-        traced(waves, &[0.5; 2]),
+        traced(waves, &[0.5; 2]).into_program(),
         loops.clone(),
         compiled(loops, Goal::Vjp),
     ] {
@@ -107,7 +107,7 @@ fn the_adjoints_of_a_deep_chain_share_two_buffers() {
             .sum()
     };
     let recorded = traced(deep, &[0.5; 256]);
-    let growth = compiled(recorded.clone(), Goal::Vjp).slots - recorded.slots;
+    let growth = compiled(recorded.to_program(), Goal::Vjp).slots - recorded.slots;
     // The third is the gradient itself.
     assert!((3 * 256..4 * 256).contains(&growth), "{growth}");
 }
@@ -116,7 +116,7 @@ fn the_adjoints_of_a_deep_chain_share_two_buffers() {
 fn the_verifier_names_what_is_broken() {
     let closure = |x: &[Var]| (Array::row(x).exp() * 2.0).sum();
     let broken = |harm: fn(&mut Program)| {
-        let mut program = traced(closure, &[0.5; 3]);
+        let mut program = traced(closure, &[0.5; 3]).into_program();
         assert_eq!(program.verify(), Ok(()));
         harm(&mut program);
         program.verify().unwrap_err()
@@ -145,6 +145,45 @@ fn the_verifier_names_what_is_broken() {
         (program.steps[2].kind, program.steps[2].outputs[0].write) = (Kind::RowMaximum, Write::Add);
     };
     assert_eq!(broken(as_kernel), "step 2 needs dense views");
+}
+
+#[test]
+fn the_verifier_tells_a_recording_from_what_transforms_make() {
+    let complaint = |program: Program| program.verify_dialect().unwrap_err();
+    let (short, long) = (traced(waves, &[0.5; 2]), traced(waves, &[0.5; 100]));
+    assert_eq!(long.verify_dialect(), Ok(()));
+    assert_eq!(complaint(vectorize(&short)), "step 0 has a sum_of_products");
+    assert_eq!(
+        complaint(vectorize(&long)),
+        "step 0 is a map of more than one primitive"
+    );
+    assert_eq!(
+        complaint(save_partials(&short).unwrap()),
+        "step 0 has saved partials"
+    );
+    let arrays = traced(|x| Array::row(x).exp().sum(), &[0.5; 3]);
+    assert_eq!(
+        complaint(transpose(&arrays, false).unwrap()),
+        "it has movable slots"
+    );
+    assert_eq!(
+        complaint(transpose(&arrays, true).unwrap()),
+        "step 2 adds to its outputs"
+    );
+}
+
+#[test]
+fn a_program_that_saved_no_partials_can_be_transposed() {
+    let (x, recorded) = ([0.3_f64, -1.2], traced(waves, &[0.5; 2]));
+    let gradient = run(
+        transpose(&recorded, true).unwrap(),
+        recorded.slots,
+        &x,
+        &[&[1.0]],
+    );
+    for (found, x) in gradient.into_iter().zip(x) {
+        assert!((found - (x.sin() + x * x.cos())).abs() < 1e-15);
+    }
 }
 
 /// Every smooth primitive, in lanes and then in sequence.
@@ -211,7 +250,7 @@ fn transforms_compose_past_second_order() {
     };
 
     let recorded = traced(tangle, &x);
-    for program in [vectorize(&recorded), recorded] {
+    for program in [vectorize(&recorded), recorded.into_program()] {
         let gradient = transpose(&save_partials(&program).unwrap(), true).unwrap();
         let hessian = linearize(&gradient, |_| 0).unwrap();
         assert_along_u(

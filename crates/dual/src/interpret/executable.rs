@@ -1,154 +1,245 @@
-//! A program that is ready to run.
+//! A program that is ready to run, and the loop over its steps.
 
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::lower::blocks::BlockKernels;
-use super::lower::products::{ProductShape, SmallProduct};
-use super::ready::{CompiledLoop, LoopSignature};
-use super::select::MapSignature;
-use super::tiled::CompiledMap;
-use super::tiles::stride;
+use super::block_kernels::BlockKernels;
+use super::frame::{Frame, Halt, Needs};
+use super::loops::{self, CompiledLoop, LoopBody, LoopSignature};
+use super::map::{CompiledMap, MapSignature, stride};
+use super::products::{ProductShape, SmallProduct};
+use super::{scalars, whole};
 use crate::ir::loops::{Bodies, Loop};
 use crate::ir::recipe::Memo;
-use crate::ir::{Kind, Program, Step, View};
+use crate::ir::{Kind, Program, Recording, Step, View};
+use crate::kernel::Element;
 use crate::optimize::slp::vectorize;
 use crate::optimize::{fuse, slice};
 
-/// So many of a program's bodies are compiled once it is warm. The rest wait until they pay.
+/// This many of a program's map bodies, and of its small products, get kernels as soon as the
+/// program is warm. Other bodies wait until their kernels pay.
 const FAVOURED_BODIES: usize = 48;
 
-/// A program with no movable slots, and how to run each of its steps.
+/// A program with no movable slots, and how to run each of its steps. `P` is [`Program`], or
+/// [`Recording`] for one that can also be read term by term.
 #[derive(Clone, Debug)]
-pub struct Executable {
-    pub(crate) program: Program,
-    pub(super) actions: Vec<Action>,
-    pub(super) blocks: Arc<BlockKernels>,
-    pub(super) scratch: usize,
-    /// The most running sums that a step keeps.
-    pub(super) totals: usize,
+pub struct Executable<P = Program> {
+    pub(crate) program: P,
+    actions: Actions,
+}
+
+/// An executable of either kind, as a machine takes it.
+#[derive(Clone, Copy, Debug)]
+pub struct Runnable<'a> {
+    pub(crate) program: &'a Program,
+    actions: &'a Actions,
 }
 
 #[derive(Clone, Debug)]
-pub(super) enum Action {
-    Alone,
-    Tiles(Arc<CompiledMap>),
+struct Actions {
+    /// By step.
+    list: Vec<Action>,
+    block_kernels: Arc<BlockKernels>,
+    needs: Needs,
+}
+
+/// How to run one step.
+#[derive(Clone, Debug)]
+enum Action {
+    /// It needs no preparation.
+    Direct,
+    Map(Arc<CompiledMap>),
     Product(Arc<SmallProduct>),
-    Trips(Arc<CompiledLoop>),
+    Loop(Arc<CompiledLoop<Executable>>),
     /// The residuals and the Jacobian of a root.
     #[cfg(feature = "linalg")]
-    Search([Arc<CompiledLoop>; 2]),
-    /// The first and the second of two stretches that run by turns.
+    Root([Arc<CompiledLoop<Executable>>; 2]),
+    /// The first and the second of two basic blocks whose instructions are interleaved.
     WithNext,
     WithPrevious,
 }
 
-/// What has been made ready so far, for the steps of one executable to share.
+/// What has been compiled so far, for the steps of one executable to share.
 #[derive(Default)]
-pub(crate) struct Selections {
+pub(crate) struct SharedCode {
     maps: Memo<MapSignature, Arc<CompiledMap>>,
     bodies: usize,
     products: FxHashMap<ProductShape, Arc<SmallProduct>>,
-    /// By address, which each entry keeps taken.
-    loops: FxHashMap<(usize, LoopSignature), (Arc<Bodies>, Arc<CompiledLoop>)>,
+    /// By the address of the bodies. Each entry holds its bodies, so that no others get that address.
+    loops: FxHashMap<(usize, LoopSignature), (Arc<Bodies>, Arc<CompiledLoop<Executable>>)>,
+}
+
+impl<P: AsRef<Program>> Executable<P> {
+    pub(crate) fn new(program: P) -> Self {
+        let actions = Actions::of(program.as_ref());
+        Self { program, actions }
+    }
 }
 
 impl Executable {
-    pub(crate) fn new(mut program: Program) -> Self {
-        let blocks = Arc::new(BlockKernels::new(&program));
-        let (steps, mut selections) = (std::mem::take(&mut program.steps), Selections::default());
-        let mut executable = Self {
-            program,
-            blocks,
-            actions: Vec::with_capacity(steps.len()),
-            scratch: 0,
-            totals: 0,
-        };
-        steps
-            .iter()
-            .for_each(|step| executable.prepare(step, &mut selections));
-        for (index, pair) in steps.windows(2).enumerate() {
-            if matches!(executable.actions[index], Action::Alone)
-                && can_run_together(&pair[0], &pair[1])
-            {
-                (executable.actions[index], executable.actions[index + 1]) =
-                    (Action::WithNext, Action::WithPrevious);
-            }
-        }
-        executable.program.steps = steps;
-        executable
-    }
-
     /// A recording made as quick as it can be, with its arguments where they were.
-    pub(crate) fn planned(recorded: &Program) -> Self {
-        let program = fuse(vectorize(recorded));
+    pub(crate) fn planned(recording: &Recording) -> Self {
+        let program = fuse(vectorize(recording));
         let results: Vec<_> = program.results.iter().map(View::span).collect();
         Self::new(slice(&program, 0, &results))
     }
+}
 
-    pub(crate) fn push(&mut self, step: Step, selections: &mut Selections) {
-        self.prepare(&step, selections);
-        self.program.steps.push(step);
+impl Executable<Recording> {
+    pub(crate) fn push(&mut self, step: Step, shared: &mut SharedCode) {
+        self.actions.push(&step, shared);
+        self.program.push(step);
     }
 
     pub(crate) fn truncate(&mut self, steps: usize) {
-        self.actions.truncate(steps);
-        self.program.steps.truncate(steps);
+        self.actions.list.truncate(steps);
+        self.program.truncate(steps);
+    }
+}
+
+impl LoopBody for Executable {
+    fn planned(recording: &Recording) -> Self {
+        Self::planned(recording)
     }
 
-    fn prepare(&mut self, step: &Step, selections: &mut Selections) {
+    fn unplanned(recording: &Recording) -> Self {
+        Self::new(recording.to_program())
+    }
+
+    #[inline(always)]
+    fn program(&self) -> &Program {
+        &self.program
+    }
+
+    fn needs(&self) -> Needs {
+        self.actions.needs
+    }
+
+    #[inline(never)]
+    fn run<T: Element>(&self, frame: &Frame<T>) -> Result<(), Halt> {
+        Runnable::from(self).run_from(0, frame)
+    }
+}
+
+impl<'a, P: AsRef<Program>> From<&'a Executable<P>> for Runnable<'a> {
+    #[inline(always)]
+    fn from(executable: &'a Executable<P>) -> Self {
+        Self {
+            program: executable.program.as_ref(),
+            actions: &executable.actions,
+        }
+    }
+}
+
+impl Runnable<'_> {
+    #[inline(always)]
+    pub(super) fn needs(self) -> Needs {
+        self.actions.needs
+    }
+
+    /// Runs the steps from number `first` on.
+    #[inline(always)]
+    pub(super) fn run_from<T: Element>(self, first: usize, frame: &Frame<T>) -> Result<(), Halt> {
+        let steps = &self.program.steps;
+        let kernels = self
+            .actions
+            .block_kernels
+            .get::<T>(self.program, frame.runs);
+        for (index, (step, action)) in steps.iter().zip(&self.actions.list).enumerate().skip(first)
+        {
+            match (action, &step.kind) {
+                (Action::Map(map), _) => map.run(frame, step, step.lanes())?,
+                (_, Kind::Scalars(block)) if !kernels.is_empty() => match &kernels[index] {
+                    Some(kernel) => kernel.run(frame)?,
+                    None => scalars::run(frame, block)?,
+                },
+                (Action::Direct, Kind::Scalars(block)) => scalars::run(frame, block)?,
+                (Action::Product(product), _) if product.run(frame, step) => {}
+                (Action::Direct | Action::Product(_), _) => whole::run(frame, step)?,
+                (Action::WithPrevious, Kind::Scalars(block)) => {
+                    if let Kind::Scalars(previous) = &steps[index - 1].kind {
+                        scalars::run_together(frame, [previous, block])?;
+                    }
+                }
+                (Action::Loop(compiled), Kind::Loop(it)) => loops::run(frame, step, it, compiled)?,
+                #[cfg(feature = "linalg")]
+                (Action::Root([residuals, jacobian]), _) => {
+                    super::root::run(frame, step, [residuals, jacobian])?
+                }
+                (Action::WithNext | Action::WithPrevious | Action::Loop(_), _) => {}
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Actions {
+    fn of(program: &Program) -> Self {
+        let mut shared = SharedCode::default();
+        let mut actions = Self {
+            list: Vec::with_capacity(program.steps.len()),
+            block_kernels: Arc::new(BlockKernels::new(program)),
+            needs: Needs::default(),
+        };
+        for step in &program.steps {
+            actions.push(step, &mut shared);
+        }
+        for (index, pair) in program.steps.windows(2).enumerate() {
+            if matches!(actions.list[index], Action::Direct) && can_run_together(&pair[0], &pair[1])
+            {
+                actions.list[index] = Action::WithNext;
+                actions.list[index + 1] = Action::WithPrevious;
+            }
+        }
+        actions
+    }
+
+    fn push(&mut self, step: &Step, shared: &mut SharedCode) {
         let action = match &step.kind {
             Kind::Map(body) => {
-                let tiled = selections
+                let map = shared
                     .maps
                     .get(body, MapSignature::of(step), |body, signature| {
-                        selections.bodies += 1;
-                        Arc::new(CompiledMap::new(
-                            body,
-                            signature,
-                            selections.bodies <= FAVOURED_BODIES,
-                        ))
+                        shared.bodies += 1;
+                        let is_favoured = shared.bodies <= FAVOURED_BODIES;
+                        Arc::new(CompiledMap::new(body, signature, is_favoured))
                     });
-                tiled.serve(step);
-                self.require(tiled.tiles() * stride(step.lanes()), step.outputs.len());
-                Action::Tiles(tiled.clone())
+                map.serve(step);
+                self.needs = self.needs.max(Needs {
+                    scratch: map.tiles() * stride(step.lanes()),
+                    totals: step.outputs.len(),
+                });
+                Action::Map(map.clone())
             }
             Kind::Matmul(grids) => match ProductShape::of(step, **grids) {
-                Some(shape) if selections.products.len() < FAVOURED_BODIES => {
+                Some(shape) if shared.products.len() < FAVOURED_BODIES => {
                     let make = || Arc::new(SmallProduct::new(shape));
-                    Action::Product(
-                        selections
-                            .products
-                            .entry(shape)
-                            .or_insert_with(make)
-                            .clone(),
-                    )
+                    Action::Product(shared.products.entry(shape).or_insert_with(make).clone())
                 }
-                _ => Action::Alone,
+                _ => Action::Direct,
             },
-            Kind::Loop(it) => Action::Trips(self.ready(it, selections)),
+            Kind::Loop(it) => Action::Loop(self.compile_loop(it, shared)),
             #[cfg(feature = "linalg")]
-            Kind::Root(root) => Action::Search(
+            Kind::Root(root) => Action::Root(
                 [&root.residuals, &root.jacobian]
-                    .map(|bodies| self.ready(&Loop::once(bodies.clone(), false), selections)),
+                    .map(|bodies| self.compile_loop(&Loop::once(bodies.clone(), false), shared)),
             ),
-            _ => Action::Alone,
+            _ => Action::Direct,
         };
-        self.actions.push(action);
+        self.list.push(action);
     }
 
-    fn ready(&mut self, it: &Loop, selections: &mut Selections) -> Arc<CompiledLoop> {
-        let (_, ready) = (selections
-            .loops
-            .entry((Arc::as_ptr(&it.bodies).addr(), LoopSignature::of(it))))
-        .or_insert_with(|| (it.bodies.clone(), Arc::new(CompiledLoop::new(it))));
-        self.require(ready.scratch, ready.totals);
-        ready.clone()
-    }
-
-    fn require(&mut self, scratch: usize, totals: usize) {
-        (self.scratch, self.totals) = (self.scratch.max(scratch), self.totals.max(totals));
+    fn compile_loop(
+        &mut self,
+        it: &Loop,
+        shared: &mut SharedCode,
+    ) -> Arc<CompiledLoop<Executable>> {
+        let key = (Arc::as_ptr(&it.bodies).addr(), LoopSignature::of(it));
+        let make = || (it.bodies.clone(), Arc::new(CompiledLoop::new(it)));
+        let (_, compiled) = shared.loops.entry(key).or_insert_with(make);
+        self.needs = self.needs.max(compiled.needs);
+        compiled.clone()
     }
 }
 

@@ -1,18 +1,15 @@
-//! The memory that programs run in, and the loop over their steps.
+//! The memory that programs run in.
 
 use std::cell::Cell;
 
-use super::executable::Action;
-use super::lower::Workspace;
+use super::executable::Runnable;
+use super::frame::{Frame, Halt, Workspace, load_constants};
 use super::memory::Memory;
 use super::scalars::Bound;
-use super::{Backend, Executable, Frame, Halt, loops, scalars};
+use crate::ir::Program;
 use crate::ir::block::Instruction;
-use crate::ir::{Kind, Program, Step, Write};
-use crate::kernel::gemm::{Onto, multiply};
-use crate::kernel::loops::{accumulate, copy_slice, fill};
-use crate::kernel::{Cells, Element, custom, softmax};
-use crate::math::{Error, Format};
+use crate::kernel::Element;
+use crate::kernel::loops::copy_slice;
 use crate::op::Tally;
 
 #[derive(Debug)]
@@ -63,9 +60,10 @@ impl<T: Backend> Machine<T> {
     }
 
     /// How much more memory a run would take besides its slots.
-    pub(crate) fn lack(&self, executable: &Executable) -> usize {
-        size_of::<T>() * executable.scratch.saturating_sub(self.scratch.len())
-            + size_of::<f64>() * executable.totals.saturating_sub(self.totals.len())
+    pub(crate) fn lack<'a>(&self, code: impl Into<Runnable<'a>>) -> usize {
+        let needs = code.into().needs();
+        size_of::<T>() * needs.scratch.saturating_sub(self.scratch.len())
+            + size_of::<f64>() * needs.totals.saturating_sub(self.totals.len())
     }
 
     /// Goes back to an earlier count of ties.
@@ -110,8 +108,12 @@ impl<T: Backend> Machine<T> {
     }
 
     #[inline]
-    pub(crate) fn run(&mut self, executable: &Executable, extent: Extent) -> Result<(), Halt> {
-        T::run(self, executable, extent)
+    pub(crate) fn run<'a>(
+        &mut self,
+        code: impl Into<Runnable<'a>>,
+        extent: Extent,
+    ) -> Result<(), Halt> {
+        T::run(self, code.into(), extent)
     }
 
     /// Runs one instruction as it is recorded, and returns its result.
@@ -135,13 +137,14 @@ impl<T: Backend> Machine<T> {
 
 impl<T: Element> Machine<T> {
     #[inline(always)]
-    pub(super) fn execute(&mut self, executable: &Executable, extent: Extent) -> Result<(), Halt> {
-        self.scratch.grow_to(executable.scratch);
-        if self.totals.len() < executable.totals {
-            self.totals.resize(executable.totals, 0.0);
+    fn execute(&mut self, code: Runnable, extent: Extent) -> Result<(), Halt> {
+        let needs = code.needs();
+        self.scratch.grow_to(needs.scratch);
+        if self.totals.len() < needs.totals {
+            self.totals.resize(needs.totals, 0.0);
         }
         let first = match extent {
-            Extent::Newest => executable.actions.len() - 1,
+            Extent::Newest => code.program.steps.len() - 1,
             _ => 0,
         };
         let frame = Frame {
@@ -154,111 +157,29 @@ impl<T: Element> Machine<T> {
             is_guarded: extent == Extent::Guarded,
             holds_choices: extent == Extent::Held,
         };
-        run_steps(&frame, executable, first)
+        code.run_from(first, &frame)
     }
 }
 
-pub(super) fn load_constants<T: Format>(memory: Cells<T>, program: &Program) {
-    let write = |start: usize, values: &[f64]| {
-        (memory[start..].iter().zip(values)).for_each(|(slot, &it)| slot.set(T::narrowed(it)));
+/// The interpreter, compiled in this crate for each format. Left generic, every crate that uses one
+/// would compile all the kernels again, and at its own optimisation level.
+pub trait Backend: Element {
+    fn run(machine: &mut Machine<Self>, code: Runnable, extent: Extent) -> Result<(), Halt>;
+}
+
+macro_rules! backend {
+    ($float:ty) => {
+        impl Backend for $float {
+            #[inline(never)]
+            fn run(
+                machine: &mut Machine<Self>,
+                code: Runnable,
+                extent: Extent,
+            ) -> Result<(), Halt> {
+                machine.execute(code, extent)
+            }
+        }
     };
-    write(program.one as usize, &[1.0, -0.0]);
-    for &(slot, value) in program.scalar_constants.iter() {
-        memory[slot as usize].set(T::narrowed(value));
-    }
-    (program.array_constants.iter()).for_each(|(start, values)| write(*start, values));
 }
-
-#[inline(never)]
-pub(super) fn run_body<T: Element>(frame: &Frame<T>, body: &Executable) -> Result<(), Halt> {
-    run_steps(frame, body, 0)
-}
-
-#[inline(always)]
-fn run_steps<T: Element>(
-    frame: &Frame<T>,
-    executable: &Executable,
-    first: usize,
-) -> Result<(), Halt> {
-    let (steps, program) = (&executable.program.steps, &executable.program);
-    let kernels = executable.blocks.get::<T>(program, frame.runs);
-    for (index, (step, action)) in steps
-        .iter()
-        .zip(&executable.actions)
-        .enumerate()
-        .skip(first)
-    {
-        match (action, &step.kind) {
-            (Action::Tiles(tiled), _) => tiled.run(frame, step, step.lanes())?,
-            (_, Kind::Scalars(block)) if !kernels.is_empty() => match &kernels[index] {
-                Some(kernel) => kernel.run(frame)?,
-                None => scalars::run(frame, block)?,
-            },
-            (Action::Alone, Kind::Scalars(block)) => scalars::run(frame, block)?,
-            (Action::Product(product), _) if product.run(frame, step) => {}
-            (Action::Alone | Action::Product(_), _) => run_kernel(frame, step)?,
-            (Action::WithPrevious, Kind::Scalars(block)) => {
-                if let Kind::Scalars(previous) = &steps[index - 1].kind {
-                    scalars::run_together(frame, [previous, block])?;
-                }
-            }
-            (Action::Trips(ready), Kind::Loop(it)) => loops::run(frame, step, it, ready)?,
-            #[cfg(feature = "linalg")]
-            (Action::Search([residuals, jacobian]), _) => {
-                super::root::run(frame, step, [residuals, jacobian])?
-            }
-            (Action::WithNext | Action::WithPrevious | Action::Trips(_), _) => {}
-        }
-    }
-    Ok(())
-}
-
-#[inline(never)]
-fn run_kernel<T: Element>(frame: &Frame<T>, step: &Step) -> Result<(), Error> {
-    let memory = frame.memory;
-    let input = |index: usize| &memory[step.inputs[index].view.span()];
-    let output = |index: usize| &memory[step.outputs[index].view.span()];
-    let is_added = step.outputs[0].write == Write::Add;
-    match &step.kind {
-        Kind::Matmul(shapes) => {
-            let onto = match step.inputs.len() {
-                3 => Onto::Row(input(2)),
-                _ if is_added => Onto::Result,
-                _ => Onto::Nothing,
-            };
-            let [a, b, out] = step.matrices(shapes);
-            multiply((memory, out), (memory, a), (memory, b), onto);
-        }
-        Kind::RowMaximum => {
-            softmax::row_maxima(input(0), output(0));
-            if step.inputs.len() > 1 {
-                softmax::mark_classes(input(1), output(1))?;
-            }
-        }
-        Kind::Call(primitive, call) => {
-            let entries = |index| {
-                input(index)
-                    .iter()
-                    .map(|entry| T::widened(entry.get()))
-                    .collect()
-            };
-            let receive = |slot: usize, result| match is_added {
-                true => accumulate(&memory[slot], T::narrowed(result)),
-                false => memory[slot].set(T::narrowed(result)),
-            };
-            let operands = (0..step.inputs.len()).map(entries);
-            custom::call(
-                primitive,
-                *call,
-                operands,
-                step.outputs[0].view.span(),
-                receive,
-            )?;
-        }
-        #[cfg(feature = "linalg")]
-        Kind::Linalg(it) => crate::kernel::linalg::run(memory, step, it),
-        Kind::Zero => (0..step.outputs.len()).for_each(|index| fill(output(index), T::zero())),
-        _ => unreachable!("the rest are interpreted"),
-    }
-    Ok(())
-}
+backend!(f64);
+backend!(f32);

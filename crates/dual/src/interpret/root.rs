@@ -2,8 +2,8 @@
 
 use std::cell::Cell;
 
-use super::ready::CompiledLoop;
-use super::{Frame, Halt};
+use super::frame::{Frame, Halt};
+use super::loops::{CompiledLoop, LoopBody};
 use crate::ir::Step;
 use crate::kernel::Element;
 use crate::kernel::newton::{self, Wanted};
@@ -11,16 +11,16 @@ use crate::op::Tally;
 
 /// If the equations take a path that is not known, the output holds the point where they do.
 #[inline(never)]
-pub(super) fn run<T: Element>(
+pub(super) fn run<T: Element, B: LoopBody>(
     frame: &Frame<T>,
     step: &Step,
-    [residuals, jacobian]: [&CompiledLoop; 2],
+    [residuals, jacobian]: [&CompiledLoop<B>; 2],
 ) -> Result<(), Halt> {
     let [guess, active, passive] = [0, 1, 2].map(|it| &frame.memory[step.inputs[it].view.span()]);
     let unknowns = &frame.memory[step.outputs[0].view.span()];
-    let evaluate = |frame: &Frame<T>, ready: &CompiledLoop, u: &[f64], out: &mut [f64]| {
+    let evaluate = |frame: &Frame<T>, compiled: &CompiledLoop<B>, u: &[f64], out: &mut [f64]| {
         (unknowns.iter().zip(u)).for_each(|(slot, &entry)| slot.set(T::narrowed(entry)));
-        ready.call(frame, &[unknowns, active, passive], out)
+        compiled.call(frame, &[unknowns, active, passive], out)
     };
     // Only the ties at the solution bear on its derivatives.
     let unheard = Cell::new(Tally::default());

@@ -1,27 +1,29 @@
 //! Programs with memory of their own, for those who look at a loop one trip at a time.
 
+use super::executable::Executable;
+use super::frame::Halt;
 use super::loops::chosen_body;
-use super::{Backend, Executable, Extent, Halt, Machine};
+use super::machine::{Backend, Extent, Machine};
 use crate::ir::loops::{Loop, Offsets, Role};
-use crate::ir::{Program, Step};
+use crate::ir::{Program, Recording, Step};
 use crate::math::Error;
 
-pub(crate) struct Routine<T> {
-    executable: Executable,
+pub(crate) struct Routine<T, P = Program> {
+    executable: Executable<P>,
     machine: Machine<T>,
 }
 
-impl<T: Backend> Routine<T> {
-    pub fn new(executable: Executable) -> Self {
+impl<T: Backend, P: AsRef<Program>> Routine<T, P> {
+    pub fn new(executable: Executable<P>) -> Self {
         let mut machine = Machine::default();
-        machine.load(&executable.program);
+        machine.load(executable.program.as_ref());
         Self {
             executable,
             machine,
         }
     }
 
-    pub fn program(&self) -> &Program {
+    pub fn program(&self) -> &P {
         &self.executable.program
     }
 
@@ -30,7 +32,8 @@ impl<T: Backend> Routine<T> {
     }
 
     pub fn set(&mut self, argument: usize, entries: impl IntoIterator<Item = T>) {
-        let slots = &mut self.machine.memory[self.executable.program.arguments[argument].clone()];
+        let slots =
+            &mut self.machine.memory[self.executable.program.as_ref().arguments[argument].clone()];
         (slots.iter_mut().zip(entries)).for_each(|(slot, entry)| *slot = entry);
     }
 
@@ -40,7 +43,7 @@ impl<T: Backend> Routine<T> {
     }
 
     pub fn result(&self, index: usize) -> impl Iterator<Item = T> {
-        (self.program().results[index].slots()).map(|slot| self.machine.memory[slot])
+        (self.program().as_ref().results[index].slots()).map(|slot| self.machine.memory[slot])
     }
 }
 
@@ -50,7 +53,7 @@ pub(crate) struct LoopReplay<'a, T> {
     pub it: &'a Loop,
     values: &'a [T],
     offsets: Vec<Offsets>,
-    routines: Vec<Option<Routine<T>>>,
+    routines: Vec<Option<Routine<T, Recording>>>,
 }
 
 /// A number for each entry of a loop's state, by the index of its input. Other inputs have none.
@@ -59,7 +62,7 @@ pub(crate) type LoopState<N> = Vec<Vec<N>>;
 /// A trip that has just run again.
 pub(crate) struct Trip<'a, T> {
     pub body: usize,
-    pub routine: &'a Routine<T>,
+    pub routine: &'a Routine<T, Recording>,
     row: usize,
     trips: &'a LoopReplay<'a, T>,
 }

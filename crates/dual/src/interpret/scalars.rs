@@ -3,7 +3,7 @@
 
 use std::cell::Cell;
 
-use super::{Frame, Halt};
+use super::frame::{Frame, Halt};
 use crate::ir::block::{BasicBlock, Effect, Instruction};
 use crate::kernel::Cells;
 use crate::math::Format;

@@ -50,4 +50,12 @@ impl Body {
             checks: check.into_iter().collect(),
         })
     }
+
+    /// The formula of the last node, if that is an operation.
+    pub fn last_formula(&self) -> Option<Formula> {
+        match self.nodes.last()? {
+            Node::Apply(formula, _) => Some(*formula),
+            _ => None,
+        }
+    }
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::block::{BlockBuilder, Instruction};
-use super::{Kind, LINE, Pattern, Program, Slot, Step, View, merged};
+use super::{Kind, LINE, Pattern, Program, Recording, Slot, Step, View, merged};
 
 /// A part of a recording, with the slots that the whole gave it.
 pub(crate) struct Excerpt {
@@ -19,7 +19,7 @@ pub(crate) struct Excerpt {
 /// A program whose last two arguments are what it captures: the active slots, and the others.
 #[derive(Clone)]
 pub(crate) struct Extracted {
-    pub program: Program,
+    pub program: Recording,
     pub captures: [Vec<Slot>; 2],
 }
 
@@ -107,7 +107,7 @@ impl Excerpt {
             .map(|(start, values)| (moved(*start), values.clone()))
             .collect();
         Extracted {
-            program: program.verified("extract"),
+            program: Recording::new(program, "extract"),
             captures,
         }
     }

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use rustc_hash::FxHashMap;
 
 use super::view::shared_bytes;
-use super::{Program, View, terms};
+use super::{Program, Recording, View, terms};
 
 /// Runs a body once for each trip.
 ///
@@ -40,7 +40,7 @@ pub(crate) enum Role {
 /// A recording for each path through the closure of a loop.
 #[derive(Debug)]
 pub(crate) struct Bodies {
-    pub programs: Vec<Program>,
+    pub programs: Vec<Recording>,
     /// The most terms that a trip has.
     pub terms: usize,
     pub can_fail: bool,
@@ -61,9 +61,9 @@ pub(crate) struct Root {
 }
 
 impl Bodies {
-    pub fn new(programs: Vec<Program>) -> Arc<Self> {
+    pub fn new(programs: Vec<Recording>) -> Arc<Self> {
         let steps = || programs.iter().flat_map(|program| &program.steps);
-        let sizes = programs.iter().map(terms::count);
+        let sizes = programs.iter().map(|body| terms::count(body));
         Arc::new(Self {
             terms: sizes.map(|(a, b)| a.saturating_add(b)).max().unwrap_or(0),
             can_fail: steps().any(|step| step.can_fail()),
@@ -76,7 +76,7 @@ impl Bodies {
     }
 
     /// The memory of one, with its plan.
-    pub fn bytes_for(program: &Program) -> usize {
+    pub fn bytes_for(program: &Recording) -> usize {
         3 * (size_of::<Program>() + program.bytes())
     }
 
@@ -84,7 +84,7 @@ impl Bodies {
     pub fn derived<E>(
         &self,
         key: Vec<bool>,
-        make: impl FnMut(&Program) -> Result<Program, E>,
+        make: impl FnMut(&Recording) -> Result<Recording, E>,
     ) -> Result<Arc<Self>, E> {
         let known = || self.derived.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(bodies) = known().get(&key) {
@@ -155,8 +155,9 @@ impl Loop {
             .checked_sub(count)
             .filter(|_| count > 0)?;
         let is_kept = |((input, _), output): ((usize, usize), usize)| {
-            let is_same =
-                |body: &Program| body.results[output] == View::dense(body.arguments[input].clone());
+            let is_same = |body: &Recording| {
+                body.results[output] == View::dense(body.arguments[input].clone())
+            };
             matches!(self.outputs[output], Role::Rows) && programs.iter().all(is_same)
         };
         self.states().zip(first..).all(is_kept).then_some(first)
@@ -184,7 +185,7 @@ impl Loop {
             inputs: vec![0; self.inputs.len()],
             outputs: vec![0; self.outputs.len()],
         };
-        let of_body = |body: &Program| {
+        let of_body = |body: &Recording| {
             let own = next.clone();
             for (offset, span) in next.inputs.iter_mut().zip(&body.arguments) {
                 *offset += span.len();

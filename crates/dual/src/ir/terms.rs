@@ -3,8 +3,7 @@
 use std::ops::Range;
 
 use super::block::{Instruction, Operand};
-use super::body::Node;
-use super::{Input, Kind, Program, Slot, Step};
+use super::{Input, Kind, Program, RecordedSteps, Recording, Slot, Step};
 use crate::math::Format;
 use crate::op::Op;
 
@@ -60,13 +59,13 @@ impl Piece<'_> {
 /// Visits the pieces that lead to these slots, last first, and returns which slots ended up marked.
 /// `follow` marks the operands of a piece that the trail goes on through.
 pub(crate) fn trace_back(
-    program: &Program,
+    program: &Recording,
     slots: impl Iterator<Item = usize>,
     mut follow: impl FnMut(Piece, &mut [bool]),
 ) -> Vec<bool> {
     let mut is_marked = vec![false; program.slots];
     slots.for_each(|slot| is_marked[slot] = true);
-    visit::<true>(&program.steps, |piece| {
+    visit::<true>(program.recorded_steps(), |piece| {
         if is_marked[piece.results()].contains(&true) {
             follow(piece, &mut is_marked);
         }
@@ -76,12 +75,16 @@ pub(crate) fn trace_back(
 
 /// Visits the pieces of a recording's steps, in order or backward. Each term has at most two operands.
 #[inline(always)]
-pub(crate) fn visit<'a, const BACKWARD: bool>(steps: &'a [Step], mut visit: impl FnMut(Piece<'a>)) {
+pub(crate) fn visit<'a, const BACKWARD: bool>(
+    recorded: RecordedSteps<'a>,
+    mut visit: impl FnMut(Piece<'a>),
+) {
+    let steps = recorded.as_slice();
     let turned = |index: usize, len: usize| if BACKWARD { len - 1 - index } else { index };
     for index in 0..steps.len() {
         let step = &steps[turned(index, steps.len())];
         let Kind::Scalars(block) = &step.kind else {
-            unroll(step, &mut visit);
+            unroll(recorded, step, &mut visit);
             continue;
         };
         let instructions = block.instructions();
@@ -96,24 +99,33 @@ pub(crate) fn visit<'a, const BACKWARD: bool>(steps: &'a [Step], mut visit: impl
     }
 }
 
-fn split<'a>(fused: &Instruction, visit: &mut dyn FnMut(Piece<'a>)) {
+/// In place of `dyn FnMut`, whose table of methods would hold two copies of a visitor's code.
+trait Visitor<'a> {
+    fn visit(&mut self, piece: Piece<'a>);
+}
+
+impl<'a, F: FnMut(Piece<'a>)> Visitor<'a> for F {
+    fn visit(&mut self, piece: Piece<'a>) {
+        self(piece);
+    }
+}
+
+fn split<'a>(fused: &Instruction, visitor: &mut dyn Visitor<'a>) {
     let [a, b, c] = [0, 1, 2].map(|side| fused.operand(side));
-    visit(Piece::Term(Instruction::new(Op::Mul, fused.out, [a, b])));
-    visit(Piece::Term(Instruction::new(Op::Copy, fused.out, [c])));
+    visitor.visit(Piece::Term(Instruction::new(Op::Mul, fused.out, [a, b])));
+    visitor.visit(Piece::Term(Instruction::new(Op::Copy, fused.out, [c])));
 }
 
 /// The terms of an array step do not depend on each other, so one order serves both directions.
-fn unroll<'a>(step: &'a Step, visit: &mut dyn FnMut(Piece<'a>)) {
+fn unroll<'a>(recorded: RecordedSteps, step: &'a Step, visitor: &mut dyn Visitor<'a>) {
     let operand = |input: &Input, slot: usize| -> Operand { (slot as Slot, input.active) };
     match &step.kind {
         Kind::Map(body) => {
-            let Some(&Node::Apply(formula, _)) = body.nodes.last() else {
-                unreachable!("a recorded map is one operation on its inputs");
-            };
+            let formula = recorded.formula_of(body);
             let sides = [&step.inputs[0], &step.inputs[step.inputs.len() - 1]];
             for (lane, out) in step.outputs[0].view.slots().enumerate() {
                 let operands = sides.map(|input| operand(input, input.view.slot(lane)));
-                visit(Piece::Term(Instruction::new(
+                visitor.visit(Piece::Term(Instruction::new(
                     formula,
                     out as Slot,
                     operands,
@@ -129,16 +141,16 @@ fn unroll<'a>(step: &'a Step, visit: &mut dyn FnMut(Piece<'a>)) {
                         operand(&inputs[0], a.at(row, inner)),
                         operand(&inputs[1], b.at(inner, column)),
                     ];
-                    visit(Piece::Term(Instruction::new(Op::Mul, out, factors)));
+                    visitor.visit(Piece::Term(Instruction::new(Op::Mul, out, factors)));
                 }
                 if let Some(bias) = inputs.get(2) {
                     let addend = operand(bias, bias.view.start + column);
-                    visit(Piece::Term(Instruction::new(Op::Copy, out, [addend])));
+                    visitor.visit(Piece::Term(Instruction::new(Op::Copy, out, [addend])));
                 }
             }
         }
         Kind::Call(..) | Kind::Linalg(_) | Kind::Loop(_) | Kind::Root(_) => {
-            visit(Piece::Whole(step))
+            visitor.visit(Piece::Whole(step))
         }
         Kind::Scalars(_) | Kind::RowMaximum | Kind::Zero => {}
     }

@@ -4,9 +4,11 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
+use super::block::{BasicBlock, Effect};
 use super::body::{Body, Node};
 use super::loops::{Loop, Role};
 use super::{Kind, MOVABLE, Pattern, Program, Step, View, Write};
+use crate::op::Op;
 
 /// The check goes slot by slot, so debug builds spare larger programs.
 const MOST_SLOTS: usize = 1 << 12;
@@ -28,13 +30,44 @@ impl Program {
     /// In debug builds, panics with the program's text if `pass` has left it broken.
     #[must_use]
     pub(crate) fn verified(self, pass: &str) -> Self {
+        self.expect_valid(pass);
+        self
+    }
+
+    fn expect_valid(&self, pass: &str) {
         if cfg!(debug_assertions)
             && self.slots + (self.movable_end - MOVABLE) <= MOST_SLOTS
             && let Err(complaint) = self.verify()
         {
-            panic!("after {pass}: {complaint}\n{self}");
+            panic!(
+                "after {pass}: {complaint}
+{self}"
+            );
         }
-        self
+    }
+
+    pub(super) fn expect_recording(&self, pass: &str) {
+        self.expect_valid(pass);
+        if cfg!(debug_assertions)
+            && let Err(complaint) = self.verify_dialect()
+        {
+            panic!(
+                "after {pass}, which must give a recording: {complaint}
+{self}"
+            );
+        }
+    }
+
+    /// The rules that make a program a [`Recording`](super::Recording). Those of the bodies of its
+    /// loops were checked when they were made.
+    pub(crate) fn verify_dialect(&self) -> Validity {
+        require(self.movable_end == MOVABLE, || {
+            "it has movable slots".into()
+        })?;
+        for (index, step) in self.steps.iter().enumerate() {
+            verify_recorded(step).map_err(|complaint| format!("step {index} {complaint}"))?;
+        }
+        Ok(())
     }
 
     pub(crate) fn verify(&self) -> Validity {
@@ -66,6 +99,40 @@ impl Program {
             format!("has lanes outside {view}")
         })
     }
+}
+
+fn verify_recorded(step: &Step) -> Validity {
+    let is_set = step.outputs.iter().all(|it| it.write == Write::Set);
+    require(is_set, || "adds to its outputs".into())?;
+    require(!step.saves_partials, || "saves partials".into())?;
+    match &step.kind {
+        Kind::Scalars(block) => verify_recorded_block(block),
+        Kind::Map(body) => {
+            let op = body.last_formula().map(|formula| formula.op);
+            let is_primitive = op.is_some_and(|op| op.arity() <= 2 && *body == Body::of(op));
+            require(is_primitive, || {
+                "is a map of more than one primitive".into()
+            })
+        }
+        Kind::Zero => Err("zeroes slots".into()),
+        _ => Ok(()),
+    }
+}
+
+fn verify_recorded_block(block: &BasicBlock) -> Validity {
+    require(block.partials.is_none(), || "has saved partials".into())?;
+    let mut last_out = None;
+    for at in block.instructions() {
+        let is_primitive = at.formula.partial.is_none()
+            && (at.formula.arity() <= 2 || at.formula.op == Op::MulAdd);
+        require(is_primitive, || format!("has a {}", at.formula))?;
+        require(at.effect != Effect::Add, || format!("adds to %{}", at.out))?;
+        require(last_out < Some(at.out), || {
+            format!("sets %{} out of order", at.out)
+        })?;
+        last_out = Some(at.out);
+    }
+    Ok(())
 }
 
 fn verify_shape(step: &Step) -> Validity {

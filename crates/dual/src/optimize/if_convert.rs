@@ -9,7 +9,7 @@ use crate::ir::block::Instruction;
 use crate::ir::body::Body;
 use crate::ir::builder::{Builder, Symbol};
 use crate::ir::loops::{Loop, Role};
-use crate::ir::{Kind, Program};
+use crate::ir::{Kind, Recording};
 use crate::op::{Number, Op};
 
 const MOST_PATHS: usize = 6;
@@ -36,7 +36,7 @@ pub(crate) struct IfConverted {
 }
 
 /// All that a body does, if it has only scalar instructions.
-fn instructions(program: &Program) -> Option<Vec<&Instruction>> {
+fn instructions(program: &Recording) -> Option<Vec<&Instruction>> {
     let mut all = Vec::new();
     for step in &program.steps {
         let Kind::Scalars(block) = &step.kind else {
@@ -73,7 +73,7 @@ fn add<'g>(terms: impl Iterator<Item = Symbol<'g>>) -> Symbol<'g> {
 
 fn convert_path<'g>(
     builder: &'g Builder<TripPort>,
-    program: &Program,
+    program: &Recording,
     first_offset: impl Fn(usize) -> usize,
 ) -> ConvertedPath<'g> {
     // As nodes, so that nothing is folded in `f64` that the loop would round to `f32`.

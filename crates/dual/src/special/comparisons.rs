@@ -8,7 +8,7 @@ use super::attempt;
 use crate::interpret::routine::{LoopReplay, Routine};
 use crate::interpret::{Backend, Executable, Extent};
 use crate::ir::terms::{self, Piece};
-use crate::ir::{Kind, Program, Step};
+use crate::ir::{Kind, Recording, Step};
 use crate::op::Op;
 
 #[derive(Clone, Copy)]
@@ -25,9 +25,9 @@ pub(super) struct Comparison<T> {
 
 type Visitor<'a, T> = dyn FnMut(Comparison<T>) + 'a;
 
-pub(super) fn visit<T: Backend>(program: &Program, values: &[T], visitor: &mut Visitor<T>) {
+pub(super) fn visit<T: Backend>(program: &Recording, values: &[T], visitor: &mut Visitor<T>) {
     let mut count = 0;
-    terms::visit::<false>(&program.steps, |piece| match piece {
+    terms::visit::<false>(program.recorded_steps(), |piece| match piece {
         Piece::Term(term) if term.formula.op.is_watched() => {
             count += 1;
             visitor(Comparison {
@@ -40,7 +40,7 @@ pub(super) fn visit<T: Backend>(program: &Program, values: &[T], visitor: &mut V
         }
         Piece::Whole(step) if step.has_effects() => {
             count += 1;
-            let mut in_body = |trip: [usize; 2], body: &Routine<T>| {
+            let mut in_body = |trip: [usize; 2], body: &Routine<T, Recording>| {
                 visit(body.program(), body.values(), &mut |inner| {
                     visitor(Comparison {
                         id: FxBuildHasher.hash_one((count, trip, inner.id)),
@@ -60,7 +60,7 @@ pub(super) fn visit<T: Backend>(program: &Program, values: &[T], visitor: &mut V
 fn rerun<T: Backend>(
     step: &Step,
     values: &[T],
-    receive: &mut dyn FnMut([usize; 2], &Routine<T>),
+    receive: &mut dyn FnMut([usize; 2], &Routine<T, Recording>),
 ) -> Option<()> {
     match &step.kind {
         Kind::Loop(it) => {

@@ -4,8 +4,8 @@ use rustc_hash::FxHashMap;
 
 use super::comparisons::visit;
 use super::{Sizes, attempt, direction, irregular};
-use crate::interpret::{Backend, Executable, Extent, Machine};
-use crate::ir::Program;
+use crate::interpret::{Backend, Executable, Extent, Machine, Runnable};
+use crate::ir::Recording;
 use crate::ir::terms;
 use crate::op::{Formula, Op, Tally};
 
@@ -42,15 +42,15 @@ pub(crate) struct Site {
     pub sizes: Vec<f64>,
 }
 
-/// A tape with its point and data.
+/// A tape with its point and data. Only a recording's ties can be listed, but any tape can run.
 #[derive(Clone, Copy)]
-pub(crate) struct Place<'a, T> {
-    pub path: &'a Executable,
+pub(crate) struct Place<'a, T, Path = &'a Executable<Recording>> {
+    pub path: Path,
     pub x: &'a [T],
     pub data: &'a [T],
 }
 
-impl<T: Backend> Place<'_, T> {
+impl<T: Backend, Path> Place<'_, T, Path> {
     /// The sizes among the variables that are `moving`.
     fn sizes(&self, moving: impl Fn(usize) -> bool) -> Sizes {
         let entries = (0..self.x.len()).filter(|&index| moving(index));
@@ -90,8 +90,14 @@ impl<T: Backend> Scout<T> {
 
     /// Evaluates the path with each variable moved by its `offset`. A path that calls a user's code
     /// stops at the first guard to fail, and leaves NaN from there on.
-    fn run(&mut self, place: Place<T>, extent: Extent, offset: impl Fn(usize) -> f64) {
-        let (machine, program) = (&mut self.0, &place.path.program);
+    fn run<'a>(
+        &mut self,
+        place: Place<T, impl Into<Runnable<'a>>>,
+        extent: Extent,
+        offset: impl Fn(usize) -> f64,
+    ) {
+        let path: Runnable = place.path.into();
+        let (machine, program) = (&mut self.0, path.program);
         let extent = if program.can_fail() {
             Extent::Guarded
         } else {
@@ -105,12 +111,12 @@ impl<T: Backend> Scout<T> {
         for (index, x) in machine.memory[program.inputs()].iter_mut().enumerate() {
             *x += T::narrowed(offset(index));
         }
-        attempt(|| machine.run(place.path, extent).ok());
+        attempt(|| machine.run(path, extent).ok());
     }
 
     /// Whether a move leaves the ties of this tally as they were. Most ties are like that: a product
     /// with a zero datum, or the end of an iteration. The tape may be planned.
-    pub fn ties_persist(&mut self, place: Place<T>, tally: Tally) -> bool {
+    pub fn ties_persist(&mut self, place: Place<T, Runnable>, tally: Tally) -> bool {
         let (sizes, step) = (place.sizes(|_| true).bold(), Self::step());
         self.run(place, Extent::Trusted, |index| {
             step * sizes.of(T::widened(place.x[index])) * irregular(0, index)
@@ -255,7 +261,7 @@ impl<T: Backend> Scout<T> {
 }
 
 /// Which inputs the sides of these ties depend on.
-fn sources(program: &Program, ties: &[Tie]) -> Vec<bool> {
+fn sources(program: &Recording, ties: &[Tie]) -> Vec<bool> {
     let sides = ties.iter().flat_map(|tie| tie.sources);
     let mut is_source = terms::trace_back(program, sides, |piece, is_source| {
         piece.visit_active(|operands| is_source[operands].fill(true));

@@ -10,6 +10,7 @@ use super::recorder::Mark;
 use super::{Array, Var};
 use crate::derive::draft::{Care, Jacobian};
 use crate::interpret::{Backend, Executable};
+use crate::ir::Recording;
 use crate::math::Error;
 use crate::special::ties::{Place, Scout};
 use crate::special::{attempt, direction, sizes_of};
@@ -156,13 +157,13 @@ impl InnerPath {
     fn thin_sizes<T: Backend>(&self, at: &[Var]) -> Option<Vec<f64>> {
         let program = with_recorder(|recorder| {
             let path = recorder.extract(self.marks[0], vec![self.inputs()], &[&self.outputs])?;
-            let mut program = path.program;
+            let mut program = path.program.into_program();
             for (span, slots) in program.arguments.split_off(1).iter().zip(&path.captures) {
                 let values = Arc::new(recorder.values(slots).collect());
                 program.array_constants.push((span.start, values));
             }
             program.arguments.push(0..0);
-            Ok(program)
+            Ok(Recording::new(program, "thin_sizes"))
         });
         let x: Vec<T> = at.iter().map(|it| T::narrowed(it.value)).collect();
         let (path, data) = (&Executable::new(program), &[]);

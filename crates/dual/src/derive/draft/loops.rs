@@ -13,7 +13,7 @@ use super::rules::RuleContext;
 use super::{Care, Draft, DraftMatrix, extended};
 use crate::derive::Direction;
 use crate::ir::loops::{Bodies, Loop, Role};
-use crate::ir::{Grid, Kind, Program, Step, View, Write};
+use crate::ir::{Grid, Kind, Program, Recording, Step, View, Write};
 use crate::math::Error;
 use crate::op::Op;
 
@@ -236,8 +236,9 @@ impl<'d> DraftLoop<'d> {
                         .into_iter()
                         .chain(before)
                         .collect(),
-                    ..body.clone()
+                    ..body.to_program()
                 };
+                let body = Recording::new(body, "with_states");
                 Ok::<_, Error>(if keeps_all { body } else { pruned(body) })
             })?;
         run.it.outputs = chosen(&self.it.outputs, &kept);

@@ -33,7 +33,7 @@ pub(crate) use self::matrix::DraftMatrix;
 pub(crate) use self::programs::{extended, rule_of};
 pub(crate) use self::sweep::{Segment, Sweep};
 use crate::ir::block::{BlockBuilder, Instruction, Operand};
-use crate::ir::{Allowance, Grid, Input, Program, Slot, Step, View, Write};
+use crate::ir::{Allowance, Grid, Input, Program, Recording, Slot, Step, View, Write};
 use crate::math::Error;
 use crate::op::Op;
 
@@ -123,10 +123,10 @@ impl Draft {
         Ok((state.program, state.arrays))
     }
 
-    /// The program, with these results.
-    pub fn finish(self, results: Vec<View>) -> Result<Program, Error> {
+    /// The program, with these results. It must have started from a recording.
+    pub fn finish(self, results: Vec<View>) -> Result<Recording, Error> {
         let (program, _) = self.finish_with_arrays()?;
-        Ok(Program { results, ..program }.verified("draft"))
+        Ok(Recording::new(Program { results, ..program }, "draft"))
     }
 
     /// One more argument for the caller to fill in.

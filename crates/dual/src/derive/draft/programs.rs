@@ -3,7 +3,7 @@
 use super::prune::pruned;
 use super::{Care, Draft, Segment, Sweep};
 use crate::derive::Direction;
-use crate::ir::{Allowance, Program, Slot, Step, View};
+use crate::ir::{Allowance, Program, Recording, Slot, Step, View};
 use crate::math::Error;
 
 /// The items whose flags are set.
@@ -37,13 +37,13 @@ fn carry(
 /// that is `wanted`. In reverse it takes adjoints for results, and gives them for arguments. These
 /// come after its own arguments, and after those of its results that are `kept`.
 pub(crate) fn extended(
-    program: &Program,
+    program: &Recording,
     direction: Direction,
     [seeded, wanted, kept]: [&[bool]; 3],
     care: Care,
     allowance: Allowance,
-) -> Result<Program, Error> {
-    let draft = Draft::new(program.clone(), care, allowance);
+) -> Result<Recording, Error> {
+    let draft = Draft::new(program.to_program(), care, allowance);
     let arguments: Vec<View> = program.arguments.iter().cloned().map(View::dense).collect();
     let [from, to] = direction.ends(&arguments, &program.results);
     let ends = [chosen(from, seeded), chosen(to, wanted)];
@@ -59,7 +59,7 @@ pub(crate) fn rule_of(
     direction: Direction,
     seeded: &[bool],
     care: Care,
-) -> Result<Program, Error> {
+) -> Result<Recording, Error> {
     let lengths: Vec<usize> = step.views().map(|view| view.lanes).collect();
     let (program, mut step) = (Program::taking(&lengths), step.clone());
     for (view, span) in step.views_mut().zip(&program.arguments) {
@@ -68,10 +68,15 @@ pub(crate) fn rule_of(
     let views: Vec<View> = step.views().cloned().collect();
     let (inputs, outputs) = views.split_at(step.inputs.len());
     let [from, to] = direction.ends(inputs, outputs);
-    let segment = Segment {
-        steps: &[step],
-        slots: 0..program.slots,
-    };
+    let steps = vec![step];
+    let alone = Recording::new(
+        Program {
+            steps,
+            ..program.clone()
+        },
+        "rule_of",
+    );
+    let segment = Segment::of(&alone);
     let draft = Draft::new(program, care, Allowance::UNLIMITED);
     let results = carry(
         &draft,

@@ -1,9 +1,10 @@
 //! Dropping from a recording whatever its results do not need, guards included.
 
 use crate::ir::block::BlockBuilder;
-use crate::ir::{Kind, Program, View};
+use crate::ir::{Kind, Recording, View};
 
-pub(super) fn pruned(mut program: Program) -> Program {
+pub(super) fn pruned(recording: Recording) -> Recording {
+    let mut program = recording.into_program();
     let mut is_live = vec![false; program.slots];
     for slot in program.results.iter().flat_map(View::slots) {
         is_live[slot] = true;
@@ -26,5 +27,5 @@ pub(super) fn pruned(mut program: Program) -> Program {
         }
     }
     program.steps.reverse();
-    program.verified("prune")
+    Recording::new(program, "prune")
 }

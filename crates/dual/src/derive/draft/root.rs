@@ -7,12 +7,12 @@ use super::{Care, Draft, Jacobian, Segment};
 use crate::derive::Direction;
 use crate::ir::linalg::MatrixPart;
 use crate::ir::loops::{Bodies, Loop, Role, Root};
-use crate::ir::{Allowance, Grid, Kind, Program};
+use crate::ir::{Allowance, Grid, Kind, Program, Recording};
 use crate::math::Error;
 
 /// The search for a root of equations that take one of these paths. Each is a program of the
 /// unknowns, of what it captures that is active, and of the rest.
-pub(crate) fn search(paths: Vec<Program>, allowance: Allowance) -> Result<Root, Error> {
+pub(crate) fn search(paths: Vec<Recording>, allowance: Allowance) -> Result<Root, Error> {
     let unknowns = paths[0].arguments[0].len();
     let captured = |index: usize| paths.iter().map(|path| path.arguments[index].len()).sum();
     let program = Program::taking(&[unknowns, captured(1), captured(2)]);
@@ -28,7 +28,7 @@ pub(crate) fn search(paths: Vec<Program>, allowance: Allowance) -> Result<Root, 
     let residuals = draft.finish(vec![result])?;
 
     // Newton's method has no second try, so its slopes always take care.
-    let draft = Draft::new(residuals.clone(), Care::Masked, allowance);
+    let draft = Draft::new(residuals.to_program(), Care::Masked, allowance);
     let outputs: Vec<usize> = residuals.outputs().slots().collect();
     let plan = Jacobian::new(
         Segment::of(&residuals),

@@ -10,22 +10,22 @@ use super::{Draft, DraftMatrix};
 use crate::derive::Direction;
 use crate::derive::chain::Evaluation;
 use crate::ir::block::{Instruction, Operand};
-use crate::ir::body::{Body, Node};
-use crate::ir::{Grid, Input, Kind, Pattern, Program, Slot, Step, View, Write};
+use crate::ir::body::Body;
+use crate::ir::{Grid, Input, Kind, Pattern, RecordedSteps, Recording, Slot, Step, View, Write};
 use crate::math::Error;
 use crate::op::Op;
 
 /// Some steps of a recording, and the slots that they fill. Lower slots count as constants.
 #[derive(Clone)]
 pub(crate) struct Segment<'s> {
-    pub steps: &'s [Step],
+    pub steps: RecordedSteps<'s>,
     pub slots: Range<usize>,
 }
 
 impl<'s> Segment<'s> {
-    pub fn of(program: &'s Program) -> Self {
+    pub fn of(program: &'s Recording) -> Self {
         Self {
-            steps: &program.steps,
+            steps: program.recorded_steps(),
             slots: 0..program.slots,
         }
     }
@@ -37,7 +37,7 @@ impl<'s> Segment<'s> {
         let is_marked = |marks: &[bool], slot| marks.get(place(slot)) == Some(&true);
         let mark = |marks: &mut [bool], slot| marks.get_mut(place(slot)).map(|it| *it = true);
         from.for_each(|slot| _ = mark(&mut marks, slot));
-        for step in direction.along(self.steps) {
+        for step in direction.along(self.steps.as_slice()) {
             if let Kind::Scalars(block) = &step.kind {
                 for at in direction.along(block.instructions()) {
                     for side in (0..4).filter(|&side| at.is_active(side)) {
@@ -166,7 +166,7 @@ impl<'d> Sweep<'d> {
     /// Carries the seeds through all the steps.
     pub fn run(&mut self) -> Result<(), Error> {
         let (draft, direction) = (self.draft, self.direction);
-        for step in direction.along(self.segment.steps) {
+        for step in direction.along(self.segment.steps.as_slice()) {
             match &step.kind {
                 Kind::Scalars(block) => (direction.along(block.instructions()))
                     .for_each(|at| self.through_instruction(at)),
@@ -202,9 +202,7 @@ impl<'d> Sweep<'d> {
     }
 
     fn through_map(&mut self, step: &Step, body: &Body) {
-        let Some(&Node::Apply(formula, _)) = body.nodes.last() else {
-            unreachable!("a recorded map is one operation on its inputs");
-        };
+        let formula = self.segment.steps.formula_of(body);
         let (operands, out) = (LaneViews::new(self.draft), &step.outputs[0].view);
         let input = |side: usize| step.inputs.get(side).unwrap_or(&step.inputs[0]);
         let point = Evaluation {

@@ -8,7 +8,7 @@ use crate::derive::Direction;
 use crate::derive::draft::{Care, Draft, Segment, Sweep};
 use crate::ir::loops::{Loop, Role};
 use crate::ir::terms::{self, Piece};
-use crate::ir::{Allowance, Grid, Input, Kind, Program, Step};
+use crate::ir::{Allowance, Grid, Input, Kind, RecordedSteps, Recording, Step};
 use crate::math::Error;
 
 /// An entry of a pattern, with its share of the colouring and of a result.
@@ -46,10 +46,10 @@ pub(crate) fn dependence(
 
 /// The pattern of the Hessian of a recording's one output, which is that of its gradient's Jacobian.
 pub(crate) fn second_dependence(
-    program: &Program,
+    program: &Recording,
     allowance: Allowance,
 ) -> Result<Sparsity, Error> {
-    let draft = Draft::new(program.clone(), Care::Plain, allowance);
+    let draft = Draft::new(program.to_program(), Care::Plain, allowance);
     let mut sweep = Sweep::new(
         &draft,
         Segment::of(program),
@@ -96,12 +96,15 @@ impl SlotSets {
         *own = sets.union(*own, set);
     }
 
-    fn run(&mut self, sets: &mut Sets, steps: &[Step]) -> Result<(), Error> {
-        for step in steps.iter().filter(|step| step.is_active()) {
+    fn run(&mut self, sets: &mut Sets, steps: RecordedSteps) -> Result<(), Error> {
+        for (index, step) in steps.as_slice().iter().enumerate() {
+            if !step.is_active() {
+                continue;
+            }
             match &step.kind {
                 Kind::Matmul(shapes) => self.through_product(sets, step, shapes),
                 Kind::Loop(it) => self.through_loop(sets, step, it)?,
-                _ => terms::visit::<false>(std::slice::from_ref(step), |piece: Piece| {
+                _ => terms::visit::<false>(steps.part(index..index + 1), |piece: Piece| {
                     let mut all = EMPTY;
                     piece.visit_active(|operands| {
                         operands.for_each(|slot| all = sets.union(all, self.of(slot)));
@@ -174,7 +177,7 @@ impl SlotSets {
                         (flow.sets[span.clone()].iter_mut().zip(&taken[index]))
                             .for_each(|(to, &set)| *to = set);
                     }
-                    flow.run(sets, &body.steps)?;
+                    flow.run(sets, body.recorded_steps())?;
                     for (index, result) in body.results.iter().enumerate() {
                         let first = step.outputs[index].view.start + offsets.outputs[index];
                         for (lane, set) in result.slots().map(|slot| flow.of(slot)).enumerate() {

@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use super::flow::{StreamSweep, SweepMode, add};
-use super::{Layer, Layers, Streamed};
+use super::layers::{Layer, Layers, Streamed};
+use super::sweep::{StreamSweep, SweepMode, add};
 use crate::derive::draft::MOST_KEPT;
-use crate::interpret::Backend;
+use crate::interpret::machine::Backend;
 use crate::interpret::routine::{LoopReplay, LoopState};
 use crate::ir::Step;
 use crate::ir::loops::Loop;
@@ -114,7 +114,9 @@ impl<T: Backend, N: Streamed> LoopSweep<'_, '_, T, N> {
             body.slots,
         );
         let masks = N::masks(body, values);
-        let inner = self.layers.flow(&values[..body.slots], &masks, outer.rules);
+        let inner = self
+            .layers
+            .sweep(&values[..body.slots], &masks, outer.rules);
         let is_outside =
             |index: &usize| !it.inputs[*index].is_state() && step.inputs[*index].active;
         let inputs = (0..it.inputs.len()).filter(is_outside);
@@ -130,7 +132,7 @@ impl<T: Backend, N: Streamed> LoopSweep<'_, '_, T, N> {
                 (body.arguments[input].clone().zip(&state.tangents[input]))
                     .for_each(|(slot, &tangent)| inside[slot].set(tangent));
             }
-            inner.push_forward(&body.steps)?;
+            inner.push_forward(body.recorded_steps())?;
             for (input, output) in it.states() {
                 (body.results[output].slots().zip(&mut state.tangents[input]))
                     .for_each(|(slot, tangent)| *tangent = inside[slot].get());
@@ -156,8 +158,8 @@ impl<T: Backend, N: Streamed> LoopSweep<'_, '_, T, N> {
             }
         }
         match pass {
-            SweepMode::Back(layer) => inner.pull_back(&body.steps, layer)?,
-            _ => inner.pull_back_jets(&body.steps)?,
+            SweepMode::Back(layer) => inner.pull_back(body.recorded_steps(), layer)?,
+            _ => inner.pull_back_jets(body.recorded_steps())?,
         }
         for (layer, carried) in &mut self.adjoints {
             let [inside, outside] = [&inner, outer].map(|it| it.layers[*layer as usize]);

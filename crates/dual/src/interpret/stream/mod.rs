@@ -3,77 +3,26 @@
 //! Emitting a derivative takes more time and memory than the recording did. Here the same rules
 //! run in numbers instead of symbols, and second order is the reverse pass in jets.
 
-mod flow;
-mod loops;
+// Each module imports only from those above it.
+mod layers;
+
+mod rules;
+
+mod sweep;
+
 mod whole;
 
-use std::cell::{Cell, RefCell};
+mod loops;
 
-use self::flow::StreamSweep;
-use self::whole::Rules;
-use super::{Backend, Wide};
-use crate::derive::chain::Calculus;
-use crate::derive::draft::Care;
+use std::cell::RefCell;
+
+use self::layers::{Layer, Layers, Streamed, Wide};
+use self::rules::Rules;
+use super::machine::Backend;
 use crate::derive::masks::{Masked, Masks};
 use crate::derive::{CurvatureMatrix, Request};
-use crate::ir::{Program, Step, View};
+use crate::ir::{Program, Recording, Step, View};
 use crate::math::{Error, Format};
-
-/// A number that a derivative can be streamed in.
-pub(crate) trait Streamed: Calculus {
-    const CARE: Care;
-
-    /// The sum of no terms.
-    fn nothing() -> Self;
-    /// `None` for a structural zero.
-    fn get(self) -> Option<f64>;
-
-    fn masks<'a, T: Format>(program: &Program, values: &'a [T]) -> Masks<'a, T> {
-        match Self::CARE {
-            Care::Plain => Masks::unused(values),
-            Care::Masked => Masks::new(program, values),
-        }
-    }
-}
-
-impl Streamed for Wide {
-    const CARE: Care = Care::Plain;
-
-    #[inline(always)]
-    fn nothing() -> Self {
-        Self::new(0.0)
-    }
-
-    #[inline(always)]
-    fn get(self) -> Option<f64> {
-        Some(self.0)
-    }
-}
-
-impl Streamed for Masked {
-    const CARE: Care = Care::Masked;
-
-    fn nothing() -> Self {
-        None
-    }
-
-    fn get(self) -> Option<f64> {
-        self
-    }
-}
-
-/// Which number of a slot is meant. The tangent of each is two further on.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Layer {
-    Value,
-    Adjoint,
-    Tangent,
-    /// The tangent of the adjoint.
-    Second,
-}
-
-/// The derivatives of each slot. Each layer is sized on first use.
-struct Layers<N>([Vec<N>; 4]);
 
 /// All the memory that a request uses.
 pub(crate) struct Derivatives<N> {
@@ -90,16 +39,10 @@ impl<N> Default for Derivatives<N> {
     }
 }
 
-impl<N> Default for Layers<N> {
-    fn default() -> Self {
-        Self(Default::default())
-    }
-}
-
 /// The memory of streamed derivatives.
 #[derive(Default)]
 #[allow(missing_debug_implementations, reason = "it cannot be named outside")]
-pub struct Stream(pub(super) Derivatives<Wide>);
+pub struct Stream(Derivatives<Wide>);
 
 impl Stream {
     pub(crate) fn bytes(&self) -> usize {
@@ -145,34 +88,6 @@ fn layers_for<T>(request: Request<T>) -> &'static [Layer] {
     }
 }
 
-impl<N: Streamed> Layers<N> {
-    #[inline(always)]
-    fn reset(&mut self, layers: impl Iterator<Item = Layer>, slots: usize) {
-        for layer in layers {
-            let layer = &mut self.0[layer as usize];
-            layer.clear();
-            layer.reserve_exact(slots);
-            layer.resize(slots, N::nothing());
-        }
-    }
-
-    #[inline(always)]
-    fn flow<'a, 'r, T>(
-        &'a mut self,
-        values: &'a [T],
-        masks: &'a Masks<'a, T>,
-        rules: &'a RefCell<&'r mut Rules>,
-    ) -> StreamSweep<'a, 'r, T, N> {
-        let layers = self.0.each_mut();
-        StreamSweep {
-            layers: layers.map(|layer| Cell::from_mut(&mut layer[..]).as_slice_of_cells()),
-            values,
-            masks,
-            rules,
-        }
-    }
-}
-
 impl<N: Streamed> Derivatives<N> {
     pub fn tangent(&self, slot: usize) -> Option<f64> {
         self.layers.0[Layer::Tangent as usize][slot].get()
@@ -199,15 +114,15 @@ impl<N: Streamed> Derivatives<N> {
     #[inline(always)]
     pub fn run<T: Backend>(
         &mut self,
-        program: &Program,
+        program: &Recording,
         values: &[T],
         request: Request<T>,
         masks: &Masks<T>,
     ) -> Result<(), Error> {
         (self.layers).reset(layers_for(request).iter().copied(), program.slots);
         let rules = RefCell::new(&mut self.rules);
-        let flow = (self.layers).flow(&values[..program.slots], masks, &rules);
-        let steps = &program.steps[..];
+        let sweep = (self.layers).sweep(&values[..program.slots], masks, &rules);
+        let steps = program.recorded_steps();
         let (inputs, outputs, one) = (
             &View::dense(program.inputs()),
             program.outputs(),
@@ -215,23 +130,87 @@ impl<N: Streamed> Derivatives<N> {
         );
         match request {
             Request::Jvp(v) => {
-                flow.seed(Layer::Tangent, inputs, v);
-                flow.push_forward(steps)
+                sweep.seed(Layer::Tangent, inputs, v);
+                sweep.push_forward(steps)
             }
             Request::Vjp(u) => {
-                flow.seed(Layer::Adjoint, outputs, u.unwrap_or(&one));
-                flow.pull_back(steps, Layer::Adjoint)
+                sweep.seed(Layer::Adjoint, outputs, u.unwrap_or(&one));
+                sweep.pull_back(steps, Layer::Adjoint)
             }
             Request::Curvature(matrix, v) => {
                 let is_held = |step: &Step| matrix == CurvatureMatrix::GaussNewton && step.in_model;
-                let (held, moving) = steps.split_at(steps.partition_point(is_held));
-                flow.seed(Layer::Tangent, inputs, v);
-                flow.push_forward(steps)?;
-                flow.seed(Layer::Adjoint, outputs, &one);
-                flow.pull_back_jets(moving)?;
+                let (held, moving) = steps.split_at(steps.as_slice().partition_point(is_held));
+                sweep.seed(Layer::Tangent, inputs, v);
+                sweep.push_forward(steps)?;
+                sweep.seed(Layer::Adjoint, outputs, &one);
+                sweep.pull_back_jets(moving)?;
                 // With its slopes held still, a pass is its own linearization.
-                flow.pull_back(held, Layer::Second)
+                sweep.pull_back(held, Layer::Second)
             }
         }
     }
+}
+
+/// The stream, compiled in this crate for each format, as [`Backend`] is.
+pub trait StreamBackend: Backend {
+    /// Streams a derivative of a recording that has these values.
+    fn stream(
+        stream: &mut Stream,
+        program: &Recording,
+        values: &[Self],
+        request: Request<Self>,
+    ) -> Result<(), Error>;
+
+    /// The same with only the terms that are structurally present, and written to `out`.
+    fn stream_masked(
+        program: &Recording,
+        values: &[Self],
+        request: Request<Self>,
+        out: &mut [Self],
+    ) -> Result<(), Error>;
+}
+
+macro_rules! backend {
+    ($float:ty) => {
+        impl StreamBackend for $float {
+            #[inline(never)]
+            fn stream(
+                stream: &mut Stream,
+                program: &Recording,
+                values: &[Self],
+                request: Request<Self>,
+            ) -> Result<(), Error> {
+                stream
+                    .0
+                    .run(program, values, request, &Masks::unused(values))
+            }
+
+            #[inline(never)]
+            fn stream_masked(
+                program: &Recording,
+                values: &[Self],
+                request: Request<Self>,
+                out: &mut [Self],
+            ) -> Result<(), Error> {
+                masked(&Masks::new(program, values), program, values, request)?
+                    .read(program, request, out);
+                Ok(())
+            }
+        }
+    };
+}
+
+backend!(f64);
+backend!(f32);
+
+/// The derivatives of every slot of a recording, from the terms that `masks` leaves.
+pub(crate) fn masked<T: Backend>(
+    masks: &Masks<T>,
+    program: &Recording,
+    values: &[T],
+    request: Request<T>,
+) -> Result<Derivatives<Masked>, Error> {
+    let mut layers = Derivatives::default();
+    layers.run(program, values, request, masks)?;
+    Ok(layers)
 }

@@ -7,7 +7,7 @@ use super::across::LONG;
 use crate::ir::body::Body;
 use crate::ir::extract::relocated;
 use crate::ir::loops::{Bodies, Loop, Role};
-use crate::ir::{Kind, Pattern, Program, Slot, Step, View, Write};
+use crate::ir::{Kind, Pattern, Program, Recording, Slot, Step, View, Write};
 use crate::op::Op;
 use crate::optimize::if_convert::can_if_convert;
 
@@ -119,10 +119,10 @@ pub(super) fn joined(earlier: &Step, later: &Step) -> Step {
 }
 
 /// One body after another. The second reads the first's arguments where it has `twins` among them.
-fn in_turn(first: &Program, second: &Program, twins: &[Option<usize>]) -> Program {
+fn in_turn(first: &Recording, second: &Recording, twins: &[Option<usize>]) -> Recording {
     let mut places: Vec<Slot> = (first.slots as Slot..).take(second.slots).collect();
     places[second.one as usize..][..2].copy_from_slice(&[first.one, first.one + 1]);
-    let mut both = first.clone();
+    let mut both = first.to_program();
     both.slots += second.slots;
     for (span, twin) in second.arguments.iter().zip(twins) {
         match twin {
@@ -140,5 +140,5 @@ fn in_turn(first: &Program, second: &Program, twins: &[Option<usize>]) -> Progra
     Arc::make_mut(&mut both.scalar_constants).extend(scalars.map(|&(at, it)| (moved(at), it)));
     let arrays = second.array_constants.iter();
     (both.array_constants).extend(arrays.map(|(at, it)| (first.slots + at, it.clone())));
-    both.verified("fuse_across")
+    Recording::new(both, "fuse_across")
 }

@@ -356,7 +356,7 @@ impl<'a> RerollEmitter<'a> {
             slots: self.moved(recorded.slots as Slot) as usize,
             ..self.program
         }
-        .verified("roll")
+        .verified("reroll")
     }
 }
 

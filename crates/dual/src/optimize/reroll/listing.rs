@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::online::Tail;
 use crate::ir::block::Instruction;
-use crate::ir::{Kind, Program, Slot, Step};
+use crate::ir::{Kind, Recording, Slot, Step};
 use crate::op::Op;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -33,7 +33,7 @@ const IMPORT: u32 = 3 << 30;
 const ARRAY: u32 = u32::MAX;
 
 pub(super) struct Listing<'a> {
-    pub recorded: &'a Program,
+    pub recorded: &'a Recording,
     /// Without those that start the carry of a long sum, since a plan keeps sums in its own way.
     pub instructions: Vec<&'a Instruction>,
     /// The parts of the list that have no array between their instructions.
@@ -46,7 +46,7 @@ pub(super) struct Listing<'a> {
 }
 
 impl<'a> Listing<'a> {
-    pub fn of(recorded: &'a Program, imports: &'a [Import]) -> Self {
+    pub fn of(recorded: &'a Recording, imports: &'a [Import]) -> Self {
         let (steps, constants) = (&recorded.steps, &recorded.scalar_constants);
         Self::new(recorded, steps, recorded.one, constants, imports)
     }
@@ -60,7 +60,7 @@ impl<'a> Listing<'a> {
     }
 
     fn new(
-        recorded: &'a Program,
+        recorded: &'a Recording,
         steps: &'a [Step],
         first_slot: Slot,
         constants: &'a [(Slot, f64)],

@@ -25,7 +25,7 @@ pub(crate) use self::listing::{Import, Source};
 pub(crate) use self::online::{ElidedLoops, OnlineReroller, Tail};
 use self::partition::Partition;
 use self::template::Template;
-use crate::ir::{FEWEST_LANES, Kind, Pattern, Program, Slot, View, terms};
+use crate::ir::{FEWEST_LANES, Kind, Pattern, Program, Recording, Slot, View, terms};
 
 /// The loops of a recording.
 pub(crate) struct FoundLoops<'a> {
@@ -52,7 +52,7 @@ pub(crate) struct Coverage {
 
 impl<'a> FoundLoops<'a> {
     /// The loops that were `elided` are among them, whatever they are like.
-    pub fn of(recorded: &'a Program, elided: &'a mut ElidedLoops, has_kernels: bool) -> Self {
+    pub fn of(recorded: &'a Recording, elided: &'a mut ElidedLoops, has_kernels: bool) -> Self {
         let (known, listing) = (
             std::mem::take(&mut elided.loops),
             Listing::of(recorded, &elided.imports),
@@ -110,7 +110,7 @@ impl<'a> FoundLoops<'a> {
 }
 
 /// The most memory that a survey and its roll take, without the instructions that are left.
-pub(crate) fn bytes_to_reroll(recorded: &Program, elided: &ElidedLoops) -> usize {
+pub(crate) fn bytes_to_reroll(recorded: &Recording, elided: &ElidedLoops) -> usize {
     let constants = recorded.scalar_constants.len();
     elided.bytes()
         + 20 * terms::count(recorded).0

@@ -9,7 +9,7 @@ use super::partition::Partition;
 use super::period;
 use super::template::{LONGEST_LAG, Lagged, Template, TracedTrips, TripOperand};
 use crate::ir::block::{BasicBlock, Effect, Instruction};
-use crate::ir::{Program, Slot};
+use crate::ir::{Recording, Slot};
 use crate::op::Op;
 
 /// What a recording leaves out.
@@ -41,7 +41,7 @@ impl ElidedLoops {
 /// The end of a recording that is still being made.
 #[derive(Clone, Copy)]
 pub(crate) struct Tail<'a> {
-    pub recorded: &'a Program,
+    pub recorded: &'a Recording,
     pub constants: &'a [(Slot, f64)],
     pub elided: &'a ElidedLoops,
     /// The steps from this one on are all stretches, and follow any loop that was followed.

@@ -11,7 +11,7 @@ use super::partition::Phase;
 use super::template::{Lagged, TripOperand};
 use crate::ir::block::{BlockBuilder, Instruction};
 use crate::ir::loops::{Bodies, Loop, Role};
-use crate::ir::{Input, Kind, Pattern, Program, Slot, Step, View, Write};
+use crate::ir::{Input, Kind, Pattern, Program, Recording, Slot, Step, View, Write};
 use crate::op::Op;
 
 impl RerollEmitter<'_> {
@@ -165,7 +165,7 @@ impl RerollEmitter<'_> {
         let it = Loop {
             trips: template.trips,
             is_reversed: false,
-            bodies: Bodies::new(vec![body.verified("roll")]),
+            bodies: Bodies::new(vec![Recording::new(body, "reroll")]),
             inputs: roles_in,
             outputs: roles_out,
             chooses: true,

@@ -9,9 +9,9 @@ use super::Var;
 use super::current::Tag;
 use super::sums::LongSums;
 use super::tables::{Table, Tables};
-use crate::interpret::{Backend, Executable, Extent, Halt, Machine, Selections};
+use crate::interpret::{Executable, Extent, Halt, Machine, SharedCode, StreamBackend};
 use crate::ir::block::BlockBuilder;
-use crate::ir::{Allowance, Program, Slot, Step, View, aligned};
+use crate::ir::{Allowance, Program, Recording, Slot, Step, View, aligned};
 use crate::math::{Error, Format};
 
 /// The machine of a recording, in whichever precision its function runs.
@@ -22,7 +22,7 @@ pub enum AnyMachine {
 }
 
 /// Moves a machine in and out of a recording, which has no type parameter because `Var` has none.
-pub trait Recordable: Backend {
+pub trait Recordable: StreamBackend {
     fn erase(machine: Machine<Self>) -> AnyMachine;
     fn restore(machine: AnyMachine) -> Option<Machine<Self>>;
 }
@@ -77,7 +77,7 @@ fn fresh_id() -> u32 {
 /// A closure's path at one point.
 #[derive(Clone, Debug)]
 pub(crate) struct Trace {
-    pub executable: Executable,
+    pub executable: Executable<Recording>,
     /// Whether the closure turned a number with a derivative into a plain float.
     pub has_conversions: bool,
     /// Its large constants, for the next recording to share.
@@ -102,7 +102,7 @@ pub(crate) struct Recorder {
     pub refusal: Option<Error>,
     pub rerolling: OnlineRerolling,
     open_block: BlockBuilder,
-    selections: Selections,
+    shared_code: SharedCode,
     sums: LongSums,
     scalar_constants: Vec<(Slot, f64)>,
     /// By a hash of their bits. Slot 0 is never a constant's, and marks a gap.
@@ -135,7 +135,7 @@ impl Recorder {
             tables: Tables::default(),
             arrays: program.arguments.clone(),
             trace: Trace {
-                executable: Executable::new(program),
+                executable: Executable::new(Recording::new(program, "trace")),
                 has_conversions: false,
                 tables: Vec::new(),
                 locations: None,
@@ -146,7 +146,7 @@ impl Recorder {
             refusal: None,
             rerolling: OnlineRerolling::default(),
             open_block: BlockBuilder::default(),
-            selections: Selections::default(),
+            shared_code: SharedCode::default(),
             sums: LongSums::default(),
             scalar_constants: Vec::new(),
             recent_constants: [(0, 0); RECENT_CONSTANTS],
@@ -156,12 +156,12 @@ impl Recorder {
     }
 
     #[inline(always)]
-    pub fn program(&self) -> &Program {
+    pub fn program(&self) -> &Recording {
         &self.trace.executable.program
     }
 
     #[inline(always)]
-    fn program_mut(&mut self) -> &mut Program {
+    fn program_mut(&mut self) -> &mut Recording {
         &mut self.trace.executable.program
     }
 
@@ -193,7 +193,7 @@ impl Recorder {
         if end > self.room {
             self.grow(end)?;
         }
-        self.program_mut().slots = end;
+        self.program_mut().set_slots(end);
         Ok(())
     }
 
@@ -263,7 +263,9 @@ impl Recorder {
         self.spend(4 * size_of::<Vec<f64>>())?;
         let start = self.array_slots(values.len())?.start;
         self.write(start, &values);
-        self.program_mut().array_constants.push((start, values));
+        self.program_mut()
+            .array_constants_mut()
+            .push((start, values));
         Ok(start)
     }
 
@@ -323,7 +325,7 @@ impl Recorder {
 
     fn append(&mut self, step: Step) -> Result<(), Error> {
         self.spend(step.bytes())?;
-        self.trace.executable.push(step, &mut self.selections);
+        self.trace.executable.push(step, &mut self.shared_code);
         Ok(())
     }
 
@@ -341,10 +343,7 @@ impl Recorder {
     pub fn cut(&mut self) -> Result<(), Error> {
         self.stop_rerolling()?;
         self.end_block()?;
-        self.program_mut()
-            .steps
-            .iter_mut()
-            .for_each(|step| step.in_model = true);
+        self.program_mut().end_model();
         Ok(())
     }
 
@@ -353,10 +352,9 @@ impl Recorder {
         let slots = outputs.iter().map(|&output| self.slot_of(output));
         let outputs = View::of_slots(slots.collect::<Result<_, _>>()?);
         self.end_block()?;
-        let constants = Arc::new(std::mem::take(&mut self.scalar_constants));
+        let constants = std::mem::take(&mut self.scalar_constants);
         self.trace.tables = self.tables.handles();
-        let program = self.program_mut();
-        (program.results, program.scalar_constants) = (vec![outputs], constants);
+        self.program_mut().finish(outputs, constants);
         Ok(())
     }
 }

@@ -54,8 +54,8 @@ impl Recorder {
     pub fn rewind(&mut self, mark: Mark) {
         self.open_block = Default::default();
         self.trace.executable.truncate(mark.steps);
-        self.program_mut().slots = mark.slots;
-        (self.program_mut().array_constants).truncate(mark.array_constants);
+        self.program_mut().set_slots(mark.slots);
+        (self.program_mut().array_constants_mut()).truncate(mark.array_constants);
         self.scalar_constants.truncate(mark.scalar_constants);
         self.recent_constants = [(0, 0); RECENT_CONSTANTS];
         self.arrays.truncate(mark.arrays);
@@ -154,7 +154,10 @@ impl Recorder {
     /// The steps between two marks.
     pub fn segment(&self, [first, last]: [Mark; 2]) -> Segment<'_> {
         Segment {
-            steps: &self.program().steps[first.steps..last.steps],
+            steps: self
+                .program()
+                .recorded_steps()
+                .part(first.steps..last.steps),
             slots: first.slots..last.slots,
         }
     }
@@ -181,7 +184,9 @@ impl Recorder {
         }
         for (start, values) in program.array_constants {
             self.write(start, &values);
-            self.program_mut().array_constants.push((start, values));
+            self.program_mut()
+                .array_constants_mut()
+                .push((start, values));
         }
         (program.steps.into_iter()).try_for_each(|step| self.push(step))
     }

@@ -2,12 +2,10 @@
 
 use std::ops::Range;
 
-use super::loops::Running;
-use super::pass::TILE;
-use super::select::MapSignature;
-use super::tiled::CompiledMap;
-use super::tiles::stride;
-use super::{Frame, shared};
+use super::operands::LoopOperands;
+use crate::interpret::frame::{Frame, Needs};
+use crate::interpret::map::{CompiledMap, MapSignature, TILE, stride};
+use crate::interpret::threads::threads_for;
 use crate::ir::loops::{Loop, Role};
 use crate::ir::{Kind, LINE, Step, View, Write};
 use crate::kernel::loops::{accumulate, every};
@@ -18,9 +16,9 @@ use crate::optimize::if_convert::{IfConverted, TripPort, if_convert};
 /// The map reads and writes a part of the scratch, where each entry of a row has a column.
 #[derive(Debug)]
 pub(super) struct Columns {
-    flat: IfConverted,
+    converted: IfConverted,
     step: Step,
-    tiled: CompiledMap,
+    compiled: CompiledMap,
     /// The first slots, which hold what is shared by the lanes or summed over them.
     pub singles: usize,
     slots: usize,
@@ -28,13 +26,19 @@ pub(super) struct Columns {
 
 impl Columns {
     pub fn new(it: &Loop) -> Self {
-        let flat = if_convert(it);
+        let converted = if_convert(it);
         let is_column = |roles: &[Role], port: &TripPort| match *port {
             TripPort::Entry { operand, .. } => !matches!(roles[operand], Role::Shared),
             _ => *port == TripPort::Choice,
         };
-        let inputs = flat.inputs.iter().map(|port| is_column(&it.inputs, port));
-        let outputs = flat.outputs.iter().map(|port| is_column(&it.outputs, port));
+        let inputs = converted
+            .inputs
+            .iter()
+            .map(|port| is_column(&it.inputs, port));
+        let outputs = converted
+            .outputs
+            .iter()
+            .map(|port| is_column(&it.outputs, port));
         let is_column: Vec<bool> = inputs.chain(outputs).collect();
         let (mut single, mut slots) = (0, is_column.len().next_multiple_of(LINE));
         let mut views = is_column.into_iter().map(|is_column| {
@@ -47,35 +51,35 @@ impl Columns {
                 View::uniform(single - 1, TILE)
             }
         });
-        let inputs = (views.by_ref().take(flat.inputs.len())).map(|view| view.read(false));
+        let inputs = (views.by_ref().take(converted.inputs.len())).map(|view| view.read(false));
         let inputs = inputs.collect();
         let outputs = views.map(|view| view.written(Write::Set)).collect();
-        let step = Step::new(Kind::Map(flat.body.clone()), inputs, outputs);
+        let step = Step::new(Kind::Map(converted.body.clone()), inputs, outputs);
         Self {
-            tiled: CompiledMap::new(&flat.body, &MapSignature::of(&step), true),
-            flat,
+            compiled: CompiledMap::new(&converted.body, &MapSignature::of(&step), true),
+            converted,
             step,
             singles: single,
             slots,
         }
     }
 
-    pub fn scratch(&self) -> usize {
-        self.slots + self.tiled.tiles() * stride(TILE)
-    }
-
-    pub fn totals(&self) -> usize {
-        self.step.outputs.len()
+    pub fn needs(&self) -> Needs {
+        Needs {
+            scratch: self.slots + self.compiled.tiles() * stride(TILE),
+            totals: self.step.outputs.len(),
+        }
     }
 
     /// Fetching or storing a column counts as a pass.
     pub fn threads(&self, it: &Loop) -> usize {
         let columns = self.step.views().count() - self.singles;
-        shared::threads_for(it.trips, self.tiled.lane_work() + columns)
+        let work = it.trips.saturating_mul(self.compiled.lane_work() + columns);
+        threads_for(it.trips.div_ceil(TILE), work)
     }
 }
 
-impl<T: Element> Running<'_, T> {
+impl<T: Element> LoopOperands<'_, T> {
     /// Runs the trips with these rows, which fit in a tile, and returns what [`Self::add_sums`] takes.
     /// If one is in doubt, it writes nothing.
     pub(super) fn run_columns(
@@ -87,7 +91,7 @@ impl<T: Element> Running<'_, T> {
         let (memory, scratch) = self.spare_scratch().split_at(columns.slots);
         let own = |view: &View| &memory[view.start..][..view.extent.min(len)];
         let choices = || &self.choices().expect("it has several paths")[rows.clone()];
-        for (port, input) in columns.flat.inputs.iter().zip(&columns.step.inputs) {
+        for (port, input) in columns.converted.inputs.iter().zip(&columns.step.inputs) {
             let column = own(&input.view);
             match *port {
                 TripPort::Entry { operand, offset } => {
@@ -128,9 +132,9 @@ impl<T: Element> Running<'_, T> {
             runs: self.frame.runs.saturating_mul(it.trips.div_ceil(TILE)),
             ..*self.frame
         };
-        columns.tiled.run(&inner, &columns.step, len).ok()?;
+        columns.compiled.run(&inner, &columns.step, len).ok()?;
 
-        let outputs = columns.flat.outputs.iter().zip(&columns.step.outputs);
+        let outputs = columns.converted.outputs.iter().zip(&columns.step.outputs);
         let outputs = outputs.map(|(port, output)| (*port, own(&output.view)));
         if (outputs.clone())
             .any(|(port, doubt)| port == TripPort::Doubt && !doubt[0].get().is_zero())
@@ -154,7 +158,7 @@ impl<T: Element> Running<'_, T> {
     }
 
     pub(super) fn add_sums(&self, columns: &Columns, sums: Cells<T>) {
-        for (port, output) in columns.flat.outputs.iter().zip(&columns.step.outputs) {
+        for (port, output) in columns.converted.outputs.iter().zip(&columns.step.outputs) {
             if let TripPort::Entry { operand, offset } = *port
                 && matches!(self.it.outputs[operand], Role::Shared)
             {

@@ -2,12 +2,14 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use super::lower::maps::lower;
-use super::lower::{Lazy, WARM_RUNS, Workspace};
+use super::lower::lower;
+use super::parallel;
 use super::pass::{Passes, TILE};
 use super::select::{MapSignature, select};
 use super::tiles::{TileSums, Tiles, stride};
-use super::{Frame, Halt, shared};
+use crate::interpret::frame::{Frame, Halt, Workspace};
+use crate::interpret::lazy::{Lazy, WARM_RUNS};
+use crate::interpret::threads::threads_for;
 use crate::ir::Step;
 use crate::ir::body::Body;
 use crate::kernel::Cells;
@@ -21,7 +23,7 @@ const LANES_TO_START: usize = 32;
 
 /// The ways to run a body.
 #[derive(Debug)]
-pub(super) struct CompiledMap {
+pub(in crate::interpret) struct CompiledMap {
     passes: Passes,
     overlaps: Vec<bool>,
     lane_work: usize,
@@ -36,7 +38,7 @@ impl CompiledMap {
     pub fn new(body: &Body, signature: &MapSignature, is_favoured: bool) -> Self {
         let passes = select(body, signature);
         Self {
-            lane_work: shared::lane_work(&passes, &signature.overlaps),
+            lane_work: parallel::lane_work(&passes, &signature.overlaps),
             passes,
             overlaps: signature.overlaps.clone(),
             lowered: Lazy::default(),
@@ -66,12 +68,10 @@ impl CompiledMap {
 
     /// Runs the first `lanes` of a map.
     pub fn run<T: Format>(&self, frame: &Frame<T>, step: &Step, lanes: usize) -> Result<(), Halt> {
-        let (lowered, threads) = (
-            self.lowered::<T>(frame.runs),
-            shared::threads_for(lanes, self.lane_work),
-        );
+        let lowered = self.lowered::<T>(frame.runs);
+        let threads = threads_for(lanes.div_ceil(TILE), lanes.saturating_mul(self.lane_work));
         if threads > 1 {
-            return shared::run(frame, step, lowered.unwrap_or(&self.passes), lanes, threads);
+            return parallel::run(frame, step, lowered.unwrap_or(&self.passes), lanes, threads);
         }
         let run = |passes, scratch: Cells<T>, room: &mut Room| {
             let tiles = Tiles {

@@ -1,7 +1,7 @@
 //! Kernels for matrix products so small that choosing a loop for them takes as long as the work.
 
-use super::{Lazy, WARM_RUNS};
-use crate::interpret::Frame;
+use super::frame::Frame;
+use super::lazy::{Lazy, WARM_RUNS};
 use crate::ir::{Grid, Step, Write};
 use crate::math::Format;
 use crate::math::arithmetic::Arithmetic;
@@ -15,7 +15,7 @@ const HEIGHT: usize = 12;
 
 /// A product with a lane for each column of its result.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(in crate::interpret) struct ProductShape {
+pub(super) struct ProductShape {
     grids: [Grid; 3],
     has_bias: bool,
     is_added: bool,
@@ -74,7 +74,7 @@ impl ProductShape {
 }
 
 #[derive(Debug)]
-pub(in crate::interpret) struct SmallProduct {
+pub(super) struct SmallProduct {
     shape: ProductShape,
     kernel: Lazy<Kernel>,
 }

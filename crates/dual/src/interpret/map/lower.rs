@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use crate::interpret::pass::{KernelCall, Monomial, Pass, Passes, TileRef};
+use super::pass::{KernelCall, Monomial, Pass, Passes, TileRef};
 use crate::kernel::loops::PARTIAL_SUMS;
 use crate::math::Format;
 use crate::native::{self, Access, Address, Form, Graph, Kernel, Value};
@@ -22,7 +22,7 @@ const MOST_STREAMS: usize = 128;
 const LAST_PHASE: usize = 1 << 30;
 
 /// The areas that every kernel has before those of its places.
-pub(in crate::interpret) const SPARE_AREAS: usize = 2;
+pub(super) const SPARE_AREAS: usize = 2;
 const FACTORS: usize = 0;
 const SUMS: usize = 1;
 
@@ -123,8 +123,8 @@ impl Schedule {
     fn push(&mut self, mut pass: Pass, earliest: usize) {
         let mut phase = earliest;
         pass.visit_places(|place, is_written| {
-            if !is_written && let Some(&ready) = self.written.get(place) {
-                phase = phase.max(ready + (ready + earliest) % 2);
+            if !is_written && let Some(&compiled) = self.written.get(place) {
+                phase = phase.max(compiled + (compiled + earliest) % 2);
             }
         });
         pass.visit_places(|place, is_written| {
@@ -142,7 +142,7 @@ impl Schedule {
 
 /// Passes that give the same bits as these, unless there is nothing to join. `overlaps` says which
 /// outputs share slots with another.
-pub(in crate::interpret) fn lower<T: Format>(passes: &Passes, overlaps: &[bool]) -> Option<Passes> {
+pub(super) fn lower<T: Format>(passes: &Passes, overlaps: &[bool]) -> Option<Passes> {
     let schedule = Schedule::of(passes, overlaps);
     let phases = || schedule.passes.chunk_by(|a, b| a.0 == b.0);
     if !phases().any(|phase| is_native(phase[0].0) && phase.len() > 1) {

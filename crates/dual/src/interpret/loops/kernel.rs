@@ -3,8 +3,8 @@
 use std::cell::Cell;
 use std::ops::Range;
 
-use super::Workspace;
-use crate::interpret::loops::Running;
+use super::operands::LoopOperands;
+use crate::interpret::frame::Workspace;
 use crate::ir::body::Node;
 use crate::ir::loops::{Loop, Role};
 use crate::kernel::Element;
@@ -15,8 +15,8 @@ use crate::optimize::if_convert::{TripPort, if_convert};
 
 /// Its areas are the loop's inputs, its outputs, the choices and the doubt. The state is only in the
 /// outputs.
-pub(in crate::interpret) fn lower<T: Format>(it: &Loop) -> Option<Kernel> {
-    let (flat, graph, first) = (
+pub(super) fn lower<T: Format>(it: &Loop) -> Option<Kernel> {
+    let (converted, graph, first) = (
         if_convert(it),
         Graph::<T>::new(Form::Scalar),
         &it.bodies.programs[0],
@@ -46,24 +46,29 @@ pub(in crate::interpret) fn lower<T: Format>(it: &Loop) -> Option<Kernel> {
         offset,
     };
 
-    let mut values: Vec<Value<T>> = Vec::with_capacity(flat.body.nodes.len());
+    let mut values: Vec<Value<T>> = Vec::with_capacity(converted.body.nodes.len());
     // Each is written as soon as it is known, but the state must first have been read.
     let is_state =
         |port| matches!(port, TripPort::Entry { operand, .. } if it.outputs[operand].is_state());
-    let mut writes: Vec<_> = flat.body.outputs.iter().zip(flat.outputs).collect();
+    let mut writes: Vec<_> = converted
+        .body
+        .outputs
+        .iter()
+        .zip(converted.outputs)
+        .collect();
     let turn = |&(&node, port): &_| match is_state(port) {
-        true => flat.body.nodes.len(),
+        true => converted.body.nodes.len(),
         false => node as usize + 1,
     };
     writes.sort_by_key(turn);
     let mut writes = writes.into_iter().peekable();
-    for node in &flat.body.nodes {
+    for node in &converted.body.nodes {
         values.push(match *node {
             Node::Literal(bits) => graph.constant(f64::from_bits(bits)),
             Node::Apply(formula, ids) => {
                 native::evaluate(formula, ids.map(|id| values[id as usize]))
             }
-            Node::Input(index) => match flat.inputs[index] {
+            Node::Input(index) => match converted.inputs[index] {
                 TripPort::Entry { operand, offset } => {
                     graph.load(match it.states().find(|state| state.0 == operand) {
                         Some((_, output)) => of_output(output, offset),
@@ -92,9 +97,9 @@ pub(in crate::interpret) fn lower<T: Format>(it: &Loop) -> Option<Kernel> {
     Kernel::compile(graph)
 }
 
-impl<T: Element> Running<'_, T> {
+impl<T: Element> LoopOperands<'_, T> {
     /// Runs the trips with these rows, or undoes them and returns false if one was in doubt.
-    pub(in crate::interpret) fn run_kernel(
+    pub(super) fn run_kernel(
         &self,
         kernel: &Kernel,
         rows: Range<usize>,

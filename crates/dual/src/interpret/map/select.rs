@@ -20,7 +20,7 @@ enum ViewKind {
 
 /// All that the passes of a body depend on in its step.
 #[derive(PartialEq, Eq, Hash)]
-pub(super) struct MapSignature {
+pub(in crate::interpret) struct MapSignature {
     inputs: Vec<ViewKind>,
     /// Each with whether it is added to.
     outputs: Vec<(ViewKind, bool)>,

@@ -2,16 +2,16 @@
 
 use std::cell::{Cell, RefCell};
 
-use super::whole::Rules;
-use super::{Layer, Streamed};
+use super::layers::{Layer, Layers, Streamed};
+use super::rules::Rules;
 use crate::derive::Direction;
 use crate::derive::chain::{Calculus, Evaluation, Jet};
 use crate::derive::draft::Care;
 use crate::derive::masks::Masks;
-use crate::interpret::Backend;
+use crate::interpret::machine::Backend;
 use crate::ir::block::Instruction;
 use crate::ir::terms::{self, Piece};
-use crate::ir::{Kind, Step, View};
+use crate::ir::{Kind, RecordedSteps, Step, View};
 use crate::kernel::Cells;
 use crate::math::Error;
 use crate::op::{Formula, Op, entries};
@@ -42,6 +42,24 @@ pub(super) struct StreamSweep<'a, 'r, T, N> {
     pub layers: [Cells<'a, N>; 4],
     pub masks: &'a Masks<'a, T>,
     pub rules: &'a RefCell<&'r mut Rules>,
+}
+
+impl<N: Streamed> Layers<N> {
+    #[inline(always)]
+    pub fn sweep<'a, 'r, T>(
+        &'a mut self,
+        values: &'a [T],
+        masks: &'a Masks<'a, T>,
+        rules: &'a RefCell<&'r mut Rules>,
+    ) -> StreamSweep<'a, 'r, T, N> {
+        let layers = self.0.each_mut();
+        StreamSweep {
+            layers: layers.map(|layer| Cell::from_mut(&mut layer[..]).as_slice_of_cells()),
+            values,
+            masks,
+            rules,
+        }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -124,7 +142,7 @@ impl<T: Backend, N: Streamed> StreamSweep<'_, '_, T, N> {
     #[inline(always)]
     fn each<const BACKWARD: bool>(
         &self,
-        steps: &[Step],
+        steps: RecordedSteps,
         term: impl Fn(&Instruction),
         pass: SweepMode,
     ) -> Result<(), Error> {
@@ -157,7 +175,7 @@ impl<T: Backend, N: Streamed> StreamSweep<'_, '_, T, N> {
     }
 
     #[inline(never)]
-    pub fn push_forward(&self, steps: &[Step]) -> Result<(), Error> {
+    pub fn push_forward(&self, steps: RecordedSteps) -> Result<(), Error> {
         let (values, tangents) = (self.values, self.layer(Layer::Tangent));
         self.each::<false>(
             steps,
@@ -181,7 +199,7 @@ impl<T: Backend, N: Streamed> StreamSweep<'_, '_, T, N> {
     }
 
     #[inline(never)]
-    pub fn pull_back(&self, steps: &[Step], layer: Layer) -> Result<(), Error> {
+    pub fn pull_back(&self, steps: RecordedSteps, layer: Layer) -> Result<(), Error> {
         let (values, adjoints) = (self.values, self.layer(layer));
         self.each::<true>(
             steps,
@@ -200,7 +218,7 @@ impl<T: Backend, N: Streamed> StreamSweep<'_, '_, T, N> {
     }
 
     #[inline(never)]
-    pub fn pull_back_jets(&self, steps: &[Step]) -> Result<(), Error> {
+    pub fn pull_back_jets(&self, steps: RecordedSteps) -> Result<(), Error> {
         let values = self.values;
         let [adjoints, tangents, seconds] =
             [Layer::Adjoint, Layer::Tangent, Layer::Second].map(|layer| self.layer(layer));

@@ -6,7 +6,7 @@ use crate::native::Kernel;
 use crate::op::{Formula, Op};
 
 /// Lanes per tile: enough to hide the cost of dispatch, few enough to stay in the L1 cache.
-pub(super) const TILE: usize = 512;
+pub(in crate::interpret) const TILE: usize = 512;
 
 /// A vector with an entry for each lane of the tile.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -1,8 +1,8 @@
 //! A kernel for each stretch of scalar instructions.
 
-use super::{Lazy, WARM_RUNS};
-use crate::interpret::scalars::Bound;
-use crate::interpret::{Frame, Halt};
+use super::frame::{Frame, Halt};
+use super::lazy::{Lazy, WARM_RUNS};
+use super::scalars::Bound;
 use crate::ir::block::{BasicBlock, Effect, Instruction};
 use crate::ir::{Kind, Program, Slot, terms};
 use crate::math::Format;
@@ -15,13 +15,13 @@ const SHORTEST: usize = 8;
 
 /// The kernels for the stretches of one program, by step.
 #[derive(Debug)]
-pub(in crate::interpret) struct BlockKernels {
+pub(super) struct BlockKernels {
     runs_to_wait: usize,
     kernels: Lazy<Vec<Option<Lowered>>>,
 }
 
 #[derive(Debug)]
-pub(in crate::interpret) struct Lowered {
+pub(super) struct Lowered {
     kernel: Kernel,
     checks: Vec<Instruction>,
 }

@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use super::lower::maps::SPARE_AREAS;
+use super::lower::SPARE_AREAS;
 use super::pass::{KernelCall, Monomial, Pass, Passes, TILE, TileRef};
-use super::{Frame, Halt};
+use crate::interpret::frame::{Frame, Halt};
 use crate::ir::{LINE, Step, Write};
 use crate::kernel::loops::{self, PARTIAL_SUMS, map};
 use crate::kernel::simd::vectorized;
@@ -16,7 +16,7 @@ use crate::op::Op;
 /// How far apart the tiles of scratch lie for a map of these lanes. The extra line keeps them from
 /// all falling in the same sets of the cache.
 #[inline(always)]
-pub(super) fn stride(lanes: usize) -> usize {
+pub(in crate::interpret) fn stride(lanes: usize) -> usize {
     lanes.next_multiple_of(LINE).min(TILE + LINE)
 }
 

@@ -1,14 +1,8 @@
-//! Handing the interpreter's work to native kernels, once it has been repeated enough to pay.
-
-pub(super) mod blocks;
-pub(super) mod maps;
-pub(super) mod products;
-pub(super) mod trips;
+//! Compiling a native kernel only once its work has been repeated enough to pay.
 
 use std::sync::OnceLock;
 
-use super::memory::Memory;
-use crate::native::{self, Room};
+use crate::native;
 
 /// After this many runs, all that is quick to compile is compiled, so that warm calls allocate nothing.
 pub(crate) const WARM_RUNS: usize = 32;
@@ -32,23 +26,5 @@ impl<Made> Lazy<Made> {
             false => cell.get()?,
         }
         .as_ref()
-    }
-}
-
-/// The memory that kernels work in. It grows as they are compiled.
-#[derive(Debug)]
-pub(super) struct Workspace<T> {
-    pub numbers: Memory<T>,
-    pub totals: Vec<f64>,
-    pub room: Room,
-}
-
-impl<T> Default for Workspace<T> {
-    fn default() -> Self {
-        Self {
-            numbers: Memory::default(),
-            totals: Vec::new(),
-            room: Room::default(),
-        }
     }
 }

@@ -1,0 +1,200 @@
+//! The bodies of a loop, each planned and given a part of the scratch memory.
+
+use super::rows::Columns;
+use crate::interpret::frame::{Frame, Halt, Needs};
+use crate::interpret::lazy::Lazy;
+use crate::ir::loops::{Loop, Offsets, Role};
+use crate::ir::{FEWEST_LANES, Kind, LINE, Program, Recording, Slot, Step, View, terms};
+use crate::kernel::{Cells, Element};
+use crate::native::Kernel;
+use crate::optimize::if_convert::can_if_convert;
+
+/// A body stays scalar, so that its loop can be one kernel, unless each map of its plan would take
+/// the place of this many instructions.
+const INSTRUCTIONS_A_MAP: usize = 64;
+
+/// What a loop needs of a body that is ready to run. An executable holds loops and is a loop's body
+/// in turn, and this keeps that recursion out of the imports.
+pub(in crate::interpret) trait LoopBody: Sized {
+    /// The recording, made as quick as it can be.
+    fn planned(recording: &Recording) -> Self;
+    /// The recording, operation for operation.
+    fn unplanned(recording: &Recording) -> Self;
+    fn program(&self) -> &Program;
+    fn needs(&self) -> Needs;
+    fn run<T: Element>(&self, frame: &Frame<T>) -> Result<(), Halt>;
+}
+
+/// A loop that is ready to run.
+#[derive(Debug)]
+pub(in crate::interpret) struct CompiledLoop<B> {
+    pub(super) bodies: Vec<CompiledBody<B>>,
+    pub(super) batching: Batching,
+    /// How much scratch holds the slots of all the bodies.
+    pub(super) slots: usize,
+    /// What the loop needs of a frame, its bodies' needs included.
+    pub needs: Needs,
+    /// By output, where its totals start if it is shared, and then where all end. The bodies' own
+    /// totals come after them.
+    pub(super) first_totals: Vec<usize>,
+}
+
+/// How to run a tile of trips at once. A tile with a trip in doubt still runs one by one.
+#[derive(Debug)]
+pub(super) enum Batching {
+    None,
+    Columns(Box<Columns>),
+    Kernel(Lazy<Kernel>),
+}
+
+/// All that compiling a loop depends on, besides its bodies.
+#[derive(PartialEq, Eq, Hash)]
+pub(in crate::interpret) struct LoopSignature {
+    is_long: bool,
+    is_reversed: bool,
+    chooses: bool,
+    roles: Vec<std::mem::Discriminant<Role>>,
+}
+
+impl LoopSignature {
+    pub fn of(it: &Loop) -> Self {
+        let roles = it.inputs.iter().chain(&it.outputs);
+        Self {
+            is_long: it.trips >= FEWEST_LANES,
+            is_reversed: it.is_reversed,
+            chooses: it.chooses,
+            roles: roles.map(std::mem::discriminant).collect(),
+        }
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct CompiledBody<B> {
+    pub code: B,
+    /// Where its slots start in the scratch.
+    start: usize,
+    pub results: Vec<Vec<Slot>>,
+    pub offsets: Offsets,
+}
+
+fn count_maps(program: &Program) -> usize {
+    let is_map = |step: &&Step| !matches!(step.kind, Kind::Scalars(_));
+    program.steps.iter().filter(is_map).count()
+}
+
+/// How to run each body, and how to run many trips at once.
+fn plan<B: LoopBody>(it: &Loop) -> (Vec<B>, Batching) {
+    let recordings = &it.bodies.programs;
+    let mut plans: Vec<B> = recordings.iter().map(B::planned).collect();
+    if !LoopSignature::of(it).is_long || !can_if_convert(it) {
+        return (plans, Batching::None);
+    }
+    if it.states().next().is_none() {
+        return (plans, Batching::Columns(Box::new(Columns::new(it))));
+    }
+    let needs_maps = |(recording, plan): (&Recording, &B)| {
+        let saved = (terms::count(recording).0).saturating_sub(terms::count(plan.program()).0);
+        let maps = count_maps(plan.program());
+        maps > 0 && saved > INSTRUCTIONS_A_MAP * maps
+    };
+    if recordings.iter().zip(&plans).any(needs_maps) {
+        return (plans, Batching::None);
+    }
+    // A map rounds in its own way, and the kernel must give the bits of a single trip.
+    for (recording, plan) in recordings.iter().zip(&mut plans) {
+        if count_maps(plan.program()) > 0 {
+            *plan = B::unplanned(recording);
+        }
+    }
+    (plans, Batching::Kernel(Lazy::default()))
+}
+
+impl<B: LoopBody> CompiledLoop<B> {
+    pub fn new(it: &Loop) -> Self {
+        let (plans, batching) = plan::<B>(it);
+        let mut inner = match &batching {
+            Batching::Columns(columns) => columns.needs(),
+            _ => Needs::default(),
+        };
+        let mut bodies = Vec::with_capacity(plans.len());
+        let mut slots = 0;
+        for (code, offsets) in plans.into_iter().zip(it.offsets()) {
+            let start = slots;
+            slots += code.program().slots.next_multiple_of(LINE);
+            inner = inner.max(code.needs());
+            let list = |view: &View| view.slots().map(|slot| slot as Slot).collect();
+            bodies.push(CompiledBody {
+                results: code.program().results.iter().map(list).collect(),
+                code,
+                start,
+                offsets,
+            });
+        }
+        let mut first_totals = vec![0];
+        for (len, role) in it.output_lengths().into_iter().zip(&it.outputs) {
+            let own = if matches!(role, Role::Shared) { len } else { 0 };
+            first_totals.push(first_totals[first_totals.len() - 1] + own);
+        }
+        Self {
+            needs: Needs {
+                scratch: slots + inner.scratch,
+                totals: first_totals[it.outputs.len()] + inner.totals,
+            },
+            first_totals,
+            batching,
+            slots,
+            bodies,
+        }
+    }
+
+    #[inline(always)]
+    fn own_totals(&self) -> usize {
+        self.first_totals[self.first_totals.len() - 1]
+    }
+
+    #[inline(always)]
+    pub fn memory<'a, T>(&self, frame: &Frame<'a, T>, body: usize) -> Cells<'a, T> {
+        let body = &self.bodies[body];
+        &frame.scratch[body.start..][..body.code.program().slots]
+    }
+
+    #[inline(always)]
+    pub fn run_body<T: Element>(
+        &self,
+        frame: &Frame<T>,
+        body: usize,
+        is_guarded: bool,
+        trips: usize,
+    ) -> Result<(), Halt> {
+        let inner = Frame {
+            memory: self.memory(frame, body),
+            scratch: &frame.scratch[self.slots..],
+            totals: &frame.totals[self.own_totals()..],
+            runs: frame.runs.saturating_mul(trips),
+            is_guarded,
+            holds_choices: false,
+            ..*frame
+        };
+        self.bodies[body].code.run(&inner)
+    }
+
+    /// Runs the only body on these arguments, and passes on its first result.
+    #[cfg(feature = "linalg")]
+    pub fn call<T: Element>(
+        &self,
+        frame: &Frame<T>,
+        arguments: &[Cells<T>],
+        result: &mut [f64],
+    ) -> Result<(), Halt> {
+        let (memory, body) = (self.memory(frame, 0), &self.bodies[0]);
+        crate::interpret::frame::load_constants(memory, body.code.program());
+        for (span, argument) in body.code.program().arguments.iter().zip(arguments) {
+            crate::kernel::loops::copy(&memory[span.clone()], argument);
+        }
+        self.run_body(frame, 0, frame.is_guarded, 1)?;
+        for (entry, &slot) in result.iter_mut().zip(&body.results[0]) {
+            *entry = T::widened(memory[slot as usize].get());
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,225 @@
+//! Running the trips of a loop.
+
+use std::cell::Cell;
+use std::ops::Range;
+
+use super::compiled::{Batching, CompiledLoop, LoopBody};
+use super::kernel;
+use super::operands::LoopOperands;
+use crate::interpret::frame::{Frame, Halt, load_constants};
+use crate::interpret::lazy::WARM_RUNS;
+use crate::interpret::map::TILE;
+use crate::ir::Step;
+use crate::ir::loops::{Loop, Role};
+use crate::kernel::Element;
+use crate::kernel::loops::copy;
+use crate::math::Format;
+use crate::op::Tally;
+
+/// Compiling a loop takes about as long as interpreting this many trips.
+const TRIPS_TO_PAY: usize = 512;
+
+/// One run of a loop.
+struct RunningLoop<'a, T, B> {
+    operands: LoopOperands<'a, T>,
+    compiled: &'a CompiledLoop<B>,
+}
+
+#[inline(never)]
+pub(in crate::interpret) fn run<T: Element, B: LoopBody>(
+    frame: &Frame<T>,
+    step: &Step,
+    it: &Loop,
+    compiled: &CompiledLoop<B>,
+) -> Result<(), Halt> {
+    // A derivative meets the ties of the value again, and must not count them.
+    let unheard = Cell::new(Tally::default());
+    let frame = &Frame {
+        tally: if it.chooses { frame.tally } else { &unheard },
+        is_guarded: frame.is_guarded && it.chooses,
+        ..*frame
+    };
+    let operands = LoopOperands {
+        frame,
+        step,
+        it,
+        first_totals: &compiled.first_totals,
+        body_slots: compiled.slots,
+    };
+    let running = RunningLoop { operands, compiled };
+    running.start();
+    let mut tiles = 0..it.trips.div_ceil(TILE);
+    match &compiled.batching {
+        _ if frame.holds_choices && it.chooses && it.has_choices() => {
+            tiles.try_for_each(|tile| running.one_by_one(tile))
+        }
+        Batching::Columns(columns) if columns.threads(it) > 1 => {
+            running
+                .operands
+                .share_tiles(columns, compiled.needs, &|tile| running.one_by_one(tile))
+        }
+        _ => tiles.try_for_each(
+            |tile| match running.run_batch(running.operands.rows(tile)) {
+                true => Ok(()),
+                false => running.one_by_one(tile),
+            },
+        ),
+    }?;
+    running.finish();
+    Ok(())
+}
+
+/// The body that a slot names. Before the first run it may hold anything.
+pub(in crate::interpret) fn chosen_body<T: Format>(choice: T, bodies: usize) -> usize {
+    (T::widened(choice) as usize).min(bodies - 1)
+}
+
+impl<T: Element, B: LoopBody> RunningLoop<'_, T, B> {
+    /// Runs the trips with these rows at once if it can, and says whether it did.
+    fn run_batch(&self, rows: Range<usize>) -> bool {
+        let (frame, it) = (self.operands.frame, self.operands.it);
+        match &self.compiled.batching {
+            Batching::None => false,
+            Batching::Columns(columns) => {
+                let sums = self.operands.run_columns(columns, rows);
+                sums.inspect(|sums| self.operands.add_sums(columns, sums))
+                    .is_some()
+            }
+            Batching::Kernel(kernel) => {
+                let is_due =
+                    frame.runs >= WARM_RUNS || frame.runs.saturating_mul(it.trips) >= TRIPS_TO_PAY;
+                let kernel = kernel.get::<T>(is_due, || kernel::lower::<T>(it));
+                kernel.is_some_and(|kernel| {
+                    frame.with_workspace(|workspace| {
+                        self.operands.run_kernel(kernel, rows, workspace)
+                    })
+                })
+            }
+        }
+    }
+
+    fn one_by_one(&self, tile: usize) -> Result<(), Halt> {
+        let choices = self.operands.choices();
+        for row in self
+            .operands
+            .trips(tile)
+            .map(|trip| self.operands.it.row(trip))
+        {
+            let body = match choices {
+                Some(choices) => self.choose(row, &choices[row])?,
+                None => self
+                    .attempt(0, row, self.operands.frame.is_guarded)
+                    .map(|()| 0)?,
+            };
+            self.deliver(body, row);
+        }
+        Ok(())
+    }
+
+    /// Writes what is the same for all trips.
+    fn start(&self) {
+        for (number, body) in self.compiled.bodies.iter().enumerate() {
+            let (memory, program) = (
+                self.compiled.memory(self.operands.frame, number),
+                body.code.program(),
+            );
+            load_constants(memory, program);
+            for (index, span) in program.arguments.iter().enumerate() {
+                if matches!(self.operands.it.inputs[index], Role::Shared) {
+                    let part = &self.operands.input(index)[body.offsets.inputs[index]..];
+                    copy(&memory[span.clone()], part);
+                }
+            }
+        }
+        (self.operands.it.states())
+            .for_each(|(input, out)| copy(self.operands.output(out), self.operands.input(input)));
+        self.operands
+            .own_totals()
+            .iter()
+            .for_each(|total| total.set(-0.0));
+    }
+
+    /// Runs the body whose guards pass, starting with the one that the row took last time.
+    #[inline(always)]
+    fn choose(&self, row: usize, choice: &Cell<T>) -> Result<usize, Halt> {
+        let (frame, count) = (self.operands.frame, self.compiled.bodies.len());
+        let last = chosen_body(choice.get(), count);
+        if self.operands.it.chooses && !frame.holds_choices {
+            let tally = frame.tally.get();
+            for body in (last..count).chain(0..last) {
+                match self.attempt(body, row, true) {
+                    Err(Halt::Guard) => frame.tally.set(tally),
+                    outcome => {
+                        choice.set(T::narrowed(body as f64));
+                        return outcome.map(|()| body);
+                    }
+                }
+            }
+            if frame.is_guarded {
+                return Err(Halt::Guard);
+            }
+            choice.set(T::narrowed(last as f64));
+        }
+        self.attempt(last, row, false).map(|()| last)
+    }
+
+    #[inline(always)]
+    fn attempt(&self, body: usize, row: usize, is_guarded: bool) -> Result<(), Halt> {
+        let (memory, mut state) = (self.compiled.memory(self.operands.frame, body), 0);
+        let arguments = &self.compiled.bodies[body].code.program().arguments;
+        for (index, (span, role)) in arguments.iter().zip(&self.operands.it.inputs).enumerate() {
+            let (to, first) = (&memory[span.clone()], role.start(row, span.len(), 0));
+            match role {
+                Role::Shared => {}
+                Role::Rows => copy(to, &self.operands.input(index)[first..]),
+                Role::Table(values, _) => (to.iter().zip(&values[first..]))
+                    .for_each(|(to, &value)| to.set(T::narrowed(value))),
+                Role::State => {
+                    while !self.operands.it.outputs[state].is_state() {
+                        state += 1;
+                    }
+                    copy(to, self.operands.output(state));
+                    state += 1;
+                }
+            }
+        }
+        (self.compiled).run_body(
+            self.operands.frame,
+            body,
+            is_guarded,
+            self.operands.it.trips,
+        )
+    }
+
+    #[inline(always)]
+    fn deliver(&self, body: usize, row: usize) {
+        let (memory, body) = (
+            self.compiled.memory(self.operands.frame, body),
+            &self.compiled.bodies[body],
+        );
+        for (index, (slots, role)) in body
+            .results
+            .iter()
+            .zip(&self.operands.it.outputs)
+            .enumerate()
+        {
+            let first = role.start(row, slots.len(), body.offsets.outputs[index]);
+            let values = slots.iter().map(|&slot| memory[slot as usize].get());
+            if matches!(role, Role::Shared) {
+                (self.operands.totals(index)[first..].iter().zip(values))
+                    .for_each(|(total, value)| total.set(total.get() + T::widened(value)));
+            } else {
+                (self.operands.output(index)[first..].iter().zip(values))
+                    .for_each(|(to, it)| to.set(it));
+            }
+        }
+    }
+
+    fn finish(&self) {
+        let roles = self.operands.it.outputs.iter().enumerate();
+        let shared = roles.filter(|(_, role)| matches!(role, Role::Shared));
+        let slots = shared.flat_map(|(index, _)| self.operands.output(index));
+        (slots.zip(self.operands.frame.totals))
+            .for_each(|(to, total)| to.set(T::narrowed(total.get())));
+    }
+}

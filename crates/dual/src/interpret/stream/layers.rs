@@ -1,0 +1,85 @@
+//! The numbers that derivatives are streamed in, and where each slot's are kept.
+
+use crate::derive::chain::Calculus;
+use crate::derive::draft::Care;
+use crate::derive::masks::{Masked, Masks};
+use crate::ir::Recording;
+use crate::math::Format;
+use crate::op::Plain;
+
+/// Streamed derivatives are in `f64` for either format, which keeps their long sums accurate.
+pub(super) type Wide = Plain<f64>;
+
+/// A number that a derivative can be streamed in.
+pub(crate) trait Streamed: Calculus {
+    const CARE: Care;
+
+    /// The sum of no terms.
+    fn nothing() -> Self;
+    /// `None` for a structural zero.
+    fn get(self) -> Option<f64>;
+
+    fn masks<'a, T: Format>(program: &Recording, values: &'a [T]) -> Masks<'a, T> {
+        match Self::CARE {
+            Care::Plain => Masks::unused(values),
+            Care::Masked => Masks::new(program, values),
+        }
+    }
+}
+
+impl Streamed for Wide {
+    const CARE: Care = Care::Plain;
+
+    #[inline(always)]
+    fn nothing() -> Self {
+        Self::new(0.0)
+    }
+
+    #[inline(always)]
+    fn get(self) -> Option<f64> {
+        Some(self.0)
+    }
+}
+
+impl Streamed for Masked {
+    const CARE: Care = Care::Masked;
+
+    fn nothing() -> Self {
+        None
+    }
+
+    fn get(self) -> Option<f64> {
+        self
+    }
+}
+
+/// Which number of a slot is meant. The tangent of each is two further on.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Layer {
+    Value,
+    Adjoint,
+    Tangent,
+    /// The tangent of the adjoint.
+    Second,
+}
+
+/// The derivatives of each slot. Each layer is sized on first use.
+pub(super) struct Layers<N>(pub [Vec<N>; 4]);
+
+impl<N> Default for Layers<N> {
+    fn default() -> Self {
+        Self(Default::default())
+    }
+}
+
+impl<N: Streamed> Layers<N> {
+    #[inline(always)]
+    pub fn reset(&mut self, layers: impl Iterator<Item = Layer>, slots: usize) {
+        for layer in layers {
+            let layer = &mut self.0[layer as usize];
+            layer.clear();
+            layer.reserve_exact(slots);
+            layer.resize(slots, N::nothing());
+        }
+    }
+}

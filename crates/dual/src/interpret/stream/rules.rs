@@ -1,0 +1,102 @@
+//! The programs that carry a derivative through a whole step, each drafted once.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use crate::derive::Direction;
+use crate::derive::draft::{Care, extended, rule_of};
+use crate::interpret::executable::Executable;
+use crate::interpret::machine::Machine;
+use crate::ir::linalg::Linalg;
+use crate::ir::{Allowance, Kind, Recording, Step};
+use crate::math::Error;
+use crate::op::custom::Call;
+
+/// More kinds of step than this are rare, and are worked out again each time.
+const MOST_RULES: usize = 256;
+
+/// The rules that have been needed, and memory to run them in.
+#[derive(Default)]
+pub(super) struct Rules {
+    /// Each holds its step's kind, so that nothing else gets the addresses in its key.
+    known: FxHashMap<RuleKey, (Kind, Executable<Recording>)>,
+    machine: Machine<f64>,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+enum Identity {
+    Call([usize; 2], Call),
+    Linalg(Arc<Linalg>),
+    Root(usize),
+}
+
+pub(super) type Flags = SmallVec<[bool; 16]>;
+
+/// All that a rule depends on.
+#[derive(PartialEq, Eq, Hash)]
+pub(super) struct RuleKey {
+    identity: Identity,
+    direction: Direction,
+    active: Flags,
+    /// Which operands bring a derivative.
+    seeded: Flags,
+    /// For jets, which arguments of the rule have a tangent.
+    moving: Option<Flags>,
+}
+
+impl RuleKey {
+    pub fn new(step: &Step, direction: Direction, seeded: Flags, moving: Option<Flags>) -> Self {
+        Self {
+            identity: match &step.kind {
+                Kind::Call(primitive, call) => Identity::Call(primitive.identity(), *call),
+                Kind::Linalg(it) => Identity::Linalg(it.clone()),
+                Kind::Root(root) => Identity::Root(Arc::as_ptr(root).addr()),
+                _ => unreachable!("other steps come in terms or in trips"),
+            },
+            active: step.inputs.iter().map(|input| input.active).collect(),
+            direction,
+            seeded,
+            moving,
+        }
+    }
+
+    fn draft(&self, step: &Step, care: Care) -> Result<Recording, Error> {
+        let rule = rule_of(step, self.direction, &self.seeded, care)?;
+        let Some(moving) = &self.moving else {
+            return Ok(rule);
+        };
+        let all = vec![true; rule.results.len()];
+        let flags = [moving, &all[..], &all];
+        extended(&rule, Direction::Forward, flags, care, Allowance::UNLIMITED)
+    }
+}
+
+impl Rules {
+    pub fn bytes(&self) -> usize {
+        self.machine.bytes()
+    }
+
+    /// The rule of a step, and a machine that holds its constants.
+    pub fn load(
+        &mut self,
+        key: RuleKey,
+        step: &Step,
+        care: Care,
+    ) -> Result<(&Executable<Recording>, &mut Machine<f64>), Error> {
+        use std::collections::hash_map::Entry;
+        if self.known.len() >= MOST_RULES {
+            self.known.clear();
+        }
+        let (_, rule) = match self.known.entry(key) {
+            Entry::Occupied(entry) => entry.into_mut(),
+            Entry::Vacant(entry) => {
+                let rule = Executable::new(entry.key().draft(step, care)?);
+                entry.insert((step.kind.clone(), rule))
+            }
+        };
+        self.machine.load(&rule.program);
+        Ok((rule, &mut self.machine))
+    }
+}

@@ -24,6 +24,8 @@
 //! | `argmin` | `Function::into_argmin`, a problem for argmin's solvers |
 
 // Each folder imports only from those above it.
+mod list;
+
 mod math;
 
 mod op;

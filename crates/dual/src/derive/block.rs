@@ -11,6 +11,7 @@ use crate::ir::block::{BasicBlock, Instruction, Location, Operand, SavedPartial,
 use crate::ir::body::{Node, NodeId};
 use crate::ir::builder::{Builder, Built, Symbol};
 use crate::ir::{FEWEST_LANES, Kind, Program, Slot, Step, View, Write};
+use crate::list::{CollectVec, sort_by_key};
 use crate::op::{Formula, Op};
 
 /// Among the operands 0 to 3, this stands for the result.
@@ -90,8 +91,8 @@ impl PartialsTemplate {
         let inputs = self.built.inputs.iter().enumerate().map(input);
         Step::new(
             Kind::Map(self.built.body.clone()),
-            inputs.collect(),
-            starts.iter().map(output).collect(),
+            inputs.collect_vec(),
+            starts.iter().map(output).collect_vec(),
         )
     }
 
@@ -151,14 +152,16 @@ impl PartialsTemplates {
         }
         // Maps come first, so that the slots of the inlined slopes adjoin.
         let mut is_inlined = |key, count| count < FEWEST_LANES && self.get(key).can_inline();
-        classes.sort_by_cached_key(|(key, members)| is_inlined(*key, members.len()));
+        sort_by_key(&mut classes, |(key, members)| {
+            is_inlined(*key, members.len()).into()
+        });
 
         let mut steps = Vec::new();
         let (mut kept, mut inlined, mut inlined_from) = (Vec::new(), Vec::new(), program.slots);
         for (key, members) in &classes {
             let (template, count) = (self.get(*key), members.len());
             let outputs = template.built.body.outputs.iter();
-            let starts: Vec<usize> = outputs.map(|_| program.allocate(count).start).collect();
+            let starts: Vec<usize> = outputs.map(|_| program.allocate(count).start).collect_vec();
             if count < FEWEST_LANES && template.can_inline() {
                 for (lane, at) in members.iter().enumerate() {
                     template.inline(at, |output| starts[output] + lane, program, &mut inlined);

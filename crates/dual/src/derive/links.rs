@@ -8,6 +8,7 @@ use super::Direction;
 use super::shadows::Shadows;
 use crate::ir::block::{BasicBlock, Effect, Instruction, Location, Operand, SavedPartials};
 use crate::ir::{Kind, MOVABLE, Program, Slot, Step, View, Write, terms};
+use crate::list::{CollectVec, sort_by_key};
 use crate::op::Op;
 
 /// A slope times a derivative.
@@ -177,8 +178,7 @@ impl Links {
             let adjoint =
                 (direction == Direction::Reverse).then(|| self.read(result, has_one_writer_each));
             // Lower slots are mostly ready sooner, so their terms go first and the last link waits least.
-            let mut sides = [0, 1, 2, 3];
-            sides.sort_by_key(|&side| at.operands[side]);
+            let sides = sides_by_slot(at);
             for (side, slope) in sides
                 .into_iter()
                 .filter_map(|side| Some((side, classes[class].sides[side]?)))
@@ -210,13 +210,24 @@ impl Links {
             }
         }
         let mut rest: Vec<(Slot, LinkTerm)> =
-            std::mem::take(&mut self.waiting).into_iter().collect();
-        rest.sort_unstable_by_key(|&(out, _)| out);
+            std::mem::take(&mut self.waiting).into_iter().collect_vec();
+        sort_by_key(&mut rest, |&(out, _)| out.into());
         rest.into_iter()
             .for_each(|(out, term)| self.push_alone(out, term));
         let links = self.list.drain(..).as_slice().to_vec();
         (!links.is_empty()).then(|| declared(links, zones(step, classes, shadows, self.one)))
     }
+}
+
+/// The sides of an instruction in the order of their slots, and of their numbers where those are equal.
+fn sides_by_slot(at: &Instruction) -> [usize; 4] {
+    let mut sides = [0, 1, 2, 3];
+    for next in [1, 2, 1, 3, 2, 1] {
+        if at.operands[sides[next]] < at.operands[sides[next - 1]] {
+            sides.swap(next, next - 1);
+        }
+    }
+    sides
 }
 
 /// The slots at which the links' operands pass from one kind of buffer to another, in order.
@@ -232,7 +243,7 @@ fn zones(step: &Step, classes: &[SavedPartials], shadows: &Shadows, one: Slot) -
     });
     let neutrals = one as usize..one as usize + 2;
     let spans = views.chain(stored).flatten().chain([neutrals]);
-    let mut borders: Vec<usize> = spans.flat_map(|span| [span.start, span.end]).collect();
+    let mut borders: Vec<usize> = spans.flat_map(|span| [span.start, span.end]).collect_vec();
     borders.sort_unstable();
     borders.dedup();
     borders

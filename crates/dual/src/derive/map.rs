@@ -8,6 +8,7 @@ use crate::ir::body::{Body, Check, Node, NodeId};
 use crate::ir::builder::{BodyGraph, Builder, Symbol};
 use crate::ir::recipe::{Memo, Port, Recipe};
 use crate::ir::{Input, Output, Pattern, Program, Slots, Step, View, Write};
+use crate::list::CollectVec;
 use crate::op::{Op, Partial};
 
 /// All that a transformed body depends on, besides the old one.
@@ -48,7 +49,7 @@ impl Maps {
             .filter(|_| step.lanes() >= LONG)
             .map(cost);
         let signature = DerivativeSignature {
-            input_costs: costs.collect(),
+            input_costs: costs.collect_vec(),
             ..DerivativeSignature::of(step, step.inputs.iter().map(|input| input.active), |_| None)
         };
         let output = |port| match port {
@@ -130,8 +131,8 @@ impl DerivativeSignature {
             shadow: shadow(&output.view),
         };
         Self {
-            active_inputs: active.collect(),
-            outputs: step.outputs.iter().map(role).collect(),
+            active_inputs: active.collect_vec(),
+            outputs: step.outputs.iter().map(role).collect_vec(),
             is_joint: false,
             input_costs: Vec::new(),
         }
@@ -151,7 +152,7 @@ impl DerivativeSignature {
         let loadable = (0..outputs.len()).filter(|&index| self.outputs[index].is_loadable);
         loadable
             .map(|index| (outputs[index], Port::Output(index)))
-            .collect()
+            .collect_vec()
     }
 }
 
@@ -246,7 +247,7 @@ fn with_partials(body: &Body, signature: &DerivativeSignature) -> Recipe {
     }
     Recipe {
         built: builder.finish(&outputs, &checks, &[]),
-        outputs: (0..outputs.len()).map(Port::Output).collect(),
+        outputs: (0..outputs.len()).map(Port::Output).collect_vec(),
     }
 }
 

@@ -6,6 +6,7 @@
 use std::ops::Range;
 
 use crate::ir::{Input, Kind, LINE, Program, View, merged};
+use crate::list::CollectVec;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Lifetime {
@@ -34,7 +35,7 @@ impl Shadows {
             .iter()
             .map(View::span)
             .chain([program.inputs()]);
-        let mut spans: Vec<_> = interface.map(|span| (span, ACTIVE | FIXED)).collect();
+        let mut spans: Vec<_> = interface.map(|span| (span, ACTIVE | FIXED)).collect_vec();
         for step in &program.steps {
             let is_fixed = lifetime == Lifetime::Lasting || matches!(step.kind, Kind::Scalars(_));
             let fixed = if is_fixed { FIXED } else { 0 };
@@ -63,7 +64,7 @@ impl Shadows {
             .into_iter()
             .filter(|(_, flags)| flags & ACTIVE != 0);
         Self {
-            buffers: active.map(shadowed).collect(),
+            buffers: active.map(shadowed).collect_vec(),
             held_below: 0,
             seed: None,
         }

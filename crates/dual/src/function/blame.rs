@@ -7,6 +7,7 @@ use crate::interpret::masked;
 use crate::ir::block::Instruction;
 use crate::ir::terms::{self, Piece};
 use crate::ir::{Kind, Recording};
+use crate::list::CollectVec;
 use crate::math::Error;
 use crate::op::{Formula, Op, Partial};
 
@@ -26,7 +27,7 @@ impl Culprit {
                 let operands = &operands[..formula.arity()];
                 (
                     name(formula.op),
-                    operands.iter().map(|&slot| slot as usize).collect(),
+                    operands.iter().map(|&slot| slot as usize).collect_vec(),
                 )
             }
             Piece::Whole(step) => {
@@ -37,7 +38,7 @@ impl Culprit {
                     _ => "loop",
                 };
                 let operands = step.inputs.iter().flat_map(|input| input.view.span());
-                (name.to_string(), operands.collect())
+                (name.to_string(), operands.collect_vec())
             }
         };
         Self {

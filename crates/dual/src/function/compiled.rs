@@ -6,6 +6,7 @@ use crate::derive::{self, CurvatureMatrix, Request};
 use crate::interpret::Executable;
 use crate::ir::body::Body;
 use crate::ir::{Kind, MOVABLE, Pattern, Program, Slot, Step, View, Write, terms};
+use crate::list::CollectVec;
 use crate::math::Error;
 use crate::op::Op;
 use crate::optimize::{clear_sums, fuse, fuse_across, share_buffers, slice, sum_in_loops};
@@ -225,7 +226,7 @@ impl Compiled {
         }
         let mut program = self.remainder(goal, start);
         if self.is_fused(goal, start) {
-            let answers: Vec<_> = program.results.iter().map(View::span).collect();
+            let answers: Vec<_> = program.results.iter().map(View::span).collect_vec();
             match fuse_across(&program) {
                 Some(fused) => program = slice(&fused, 0, &answers),
                 None => (self.fusion.is_possible, self.fusion.is_on) = (false, false),
@@ -266,12 +267,12 @@ impl Compiled {
         // After H v the gradient is free, so it too is a result that the caller may read.
         let (answer, others) = program.results.split_last().expect("a program has results");
         let kept = others.iter().filter(|result| result.start < lasting);
-        let results: Vec<_> = kept.chain([answer]).map(View::span).collect();
+        let results: Vec<_> = kept.chain([answer]).map(View::span).collect_vec();
         let wanted: Vec<_> = results
             .iter()
             .cloned()
             .chain(std::iter::once(0..lasting))
-            .collect();
+            .collect_vec();
         clear_sums(slice(program, known, &wanted), settled.max(known), &results)
     }
 

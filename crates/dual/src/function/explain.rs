@@ -8,6 +8,7 @@ use super::blame::Inquiry;
 use super::engine::{Engine, arguments};
 use crate::derive::{CurvatureMatrix, Request};
 use crate::interpret::{Extent, Halt, Machine};
+use crate::list::CollectVec;
 use crate::math::Error;
 use crate::special::irregular;
 use crate::trace::current::Tracer;
@@ -43,7 +44,7 @@ impl fmt::Display for NonFinite {
             .iter()
             .take(SHOWN)
             .map(|x| format!("{x:?}"))
-            .collect();
+            .collect_vec();
         let more = if self.operands.len() > SHOWN {
             ", ..."
         } else {
@@ -70,7 +71,7 @@ fn is_internal(location: &Location) -> bool {
 fn mixture<T: Precision>(len: usize) -> Vec<T> {
     (0..len)
         .map(|index| T::constant(irregular(0, index)))
-        .collect()
+        .collect_vec()
 }
 
 impl<T: Precision> Engine<'_, T> {
@@ -109,7 +110,7 @@ impl<T: Precision> Engine<'_, T> {
             let operands = outputs
                 .filter(|output| !output.is_finite())
                 .take(1)
-                .collect();
+                .collect_vec();
             return Ok(Some(NonFinite {
                 order,
                 operation: "return".into(),
@@ -124,7 +125,7 @@ impl<T: Precision> Engine<'_, T> {
                 .operands
                 .iter()
                 .map(|&slot| inquiry.value(slot))
-                .collect(),
+                .collect_vec(),
             location: (calls.rfind(|&&(first, _)| first <= culprit.out))
                 .map(|&(_, location)| location)
                 .filter(|location| !is_internal(location)),
@@ -134,7 +135,7 @@ impl<T: Precision> Engine<'_, T> {
 
     fn first_bad_order(&mut self, x: &[T], highest_order: usize) -> Result<Option<usize>, Error> {
         self.go_to(x)?;
-        let values: Vec<T> = self.tapes.outputs().collect();
+        let values: Vec<T> = self.tapes.outputs().collect_vec();
         if !values.iter().all(|value| value.is_finite()) {
             return Ok(Some(0));
         }

@@ -9,6 +9,7 @@ use super::runner::Vector;
 use crate::derive::draft::Segment;
 use crate::derive::sparsity::{Colouring, Pick, Sparsity, dependence, second_dependence};
 use crate::derive::{CurvatureMatrix, Direction, Request};
+use crate::list::CollectVec;
 use crate::math::Error;
 
 /// A matrix in compressed columns.
@@ -114,7 +115,7 @@ impl<T: Precision> Engine<'_, T> {
         let colouring = order.colouring(match order {
             Order::Hessian => second_dependence(program, room)?,
             Order::Jacobian => {
-                let outputs: Vec<usize> = program.outputs().slots().collect();
+                let outputs: Vec<usize> = program.outputs().slots().collect_vec();
                 dependence(&Segment::of(program), program.inputs(), &outputs, room)?
             }
         });

@@ -4,6 +4,7 @@ use super::Precision;
 use super::engine::{Engine, arguments};
 use super::runner::Arguments;
 use crate::derive::{CurvatureMatrix, Request};
+use crate::list::CollectVec;
 use crate::math::Error;
 use crate::special::ladder::{ACCURACY, Ladder, LimitVerdict, Sample, are_smooth};
 use crate::special::quotients::contradicts;
@@ -45,7 +46,7 @@ impl<T> Default for Surroundings<'_, T> {
 }
 
 fn widened<T: Precision>(entries: &[T]) -> Vec<f64> {
-    entries.iter().map(|entry| entry.widen()).collect()
+    entries.iter().map(|entry| entry.widen()).collect_vec()
 }
 
 impl<'a, T: Precision> Engine<'a, T> {
@@ -166,7 +167,7 @@ impl<'a, T: Precision> Engine<'a, T> {
         let mut answers: Vec<_> = verdicts
             .iter()
             .map(|verdict| verdict.replacement(must_exist))
-            .collect();
+            .collect_vec();
         let recorded = self.tapes.recorded();
         if verdicts.contains(&LimitVerdict::Kink) && !recorded.can_fail() && !recorded.has_choices()
         {
@@ -199,7 +200,7 @@ impl<'a, T: Precision> Engine<'a, T> {
     ) -> Vec<LimitVerdict> {
         let (point, vector) = (widened(x), widened(request.vector()));
         let (request, count) = (request.with_vector(&vector), own.len());
-        let outputs: Vec<f64> = self.tapes.outputs().map(T::widen).collect();
+        let outputs: Vec<f64> = self.tapes.outputs().map(T::widen).collect_vec();
         let own = Sample::new(widened(own), request.subjects(outputs));
         self.neighbour();
         let Surroundings {
@@ -220,7 +221,7 @@ impl<'a, T: Precision> Engine<'a, T> {
             attempt(|| engine.on_path(request, x, &mut derivatives).ok())?;
             Some(Sample::new(
                 derivatives,
-                request.subjects(engine.tapes.outputs().collect()),
+                request.subjects(engine.tapes.outputs().collect_vec()),
             ))
         };
         let place = Place {
@@ -309,7 +310,7 @@ impl Engine<'_, f64> {
 
     fn matches_along(&mut self, x: &[f64], line: &[f64], order: usize) -> Result<bool, Error> {
         self.go_to(x)?;
-        let values: Vec<f64> = self.tapes.outputs().collect();
+        let values: Vec<f64> = self.tapes.outputs().collect_vec();
         let mut along_line = |request, len| {
             let mut out = vec![0.0; len];
             self.on_path(request, x, &mut out)?;
@@ -320,10 +321,10 @@ impl Engine<'_, f64> {
             let image = along_line(Request::Curvature(CurvatureMatrix::Hessian, line), x.len())?;
             claimed.push(vec![image.iter().zip(line).map(|(a, b)| a * b).sum()]);
         }
-        let claimed: Vec<&[f64]> = claimed.iter().map(Vec::as_slice).collect();
+        let claimed: Vec<&[f64]> = claimed.iter().map(Vec::as_slice).collect_vec();
         let mut values_at = |step| {
             attempt(|| self.go_to(&moved(x, step, line)).ok())?;
-            Some(self.tapes.outputs().collect())
+            Some(self.tapes.outputs().collect_vec())
         };
         Ok(!contradicts(
             &values,

@@ -5,6 +5,7 @@ use super::lazy::{Lazy, WARM_RUNS};
 use super::scalars::Bound;
 use crate::ir::block::{BasicBlock, Effect, Instruction};
 use crate::ir::{Kind, Program, Slot, terms};
+use crate::list::CollectVec;
 use crate::math::Format;
 use crate::math::arithmetic::{Arithmetic, Test};
 use crate::native::{self, Access, Address, Form, Graph, Kernel, Span};
@@ -49,7 +50,7 @@ impl BlockKernels {
                 Kind::Scalars(block) => lower::<T>(block, program.one),
                 _ => None,
             });
-            Some(kernels.collect())
+            Some(kernels.collect_vec())
         };
         let kernels = self.kernels.get::<T>(runs >= self.runs_to_wait, make);
         kernels.map_or(&[], Vec::as_slice)
@@ -97,7 +98,7 @@ fn lower<T: Format>(block: &BasicBlock, one: Slot) -> Option<Lowered> {
     }
     let checks = block.instructions().iter().filter(|at| at.is_checked());
     Some(Lowered {
-        checks: checks.copied().collect(),
+        checks: checks.copied().collect_vec(),
         kernel: Kernel::compile(graph)?,
     })
 }

@@ -14,6 +14,7 @@ use crate::ir::loops::{Bodies, Loop};
 use crate::ir::recipe::Memo;
 use crate::ir::{Kind, Program, Recording, Step, View};
 use crate::kernel::Element;
+use crate::list::CollectVec;
 use crate::optimize::slp::vectorize;
 use crate::optimize::{fuse, slice};
 
@@ -81,7 +82,7 @@ impl Executable {
     /// A recording made as quick as it can be, with its arguments where they were.
     pub(crate) fn planned(recording: &Recording) -> Self {
         let program = fuse(vectorize(recording));
-        let results: Vec<_> = program.results.iter().map(View::span).collect();
+        let results: Vec<_> = program.results.iter().map(View::span).collect_vec();
         Self::new(slice(&program, 0, &results))
     }
 }

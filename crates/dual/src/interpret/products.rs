@@ -3,6 +3,7 @@
 use super::frame::Frame;
 use super::lazy::{Lazy, WARM_RUNS};
 use crate::ir::{Grid, Step, Write};
+use crate::list::CollectVec;
 use crate::math::Format;
 use crate::math::arithmetic::Arithmetic;
 use crate::native::{Access, Address, Form, Graph, Kernel, Span};
@@ -52,7 +53,7 @@ impl ProductShape {
                 (_, true) => load(result, out.at(row, 0)),
                 _ => graph.constant(-0.0),
             };
-            let mut sums: Vec<_> = rows.clone().map(base).collect();
+            let mut sums: Vec<_> = rows.clone().map(base).collect_vec();
             for inner in 0..a.columns {
                 for (row, sum) in rows.clone().zip(&mut sums) {
                     *sum = load(left, a.at(row, inner))

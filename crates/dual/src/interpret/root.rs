@@ -7,6 +7,7 @@ use super::loops::{CompiledLoop, LoopBody};
 use crate::ir::Step;
 use crate::kernel::Element;
 use crate::kernel::newton::{self, Wanted};
+use crate::list::CollectVec;
 use crate::op::Tally;
 
 /// If the equations take a path that is not known, the output holds the point where they do.
@@ -29,7 +30,7 @@ pub(super) fn run<T: Element, B: LoopBody>(
         is_guarded,
         ..*frame
     });
-    let guess = guess.iter().map(|it| T::widened(it.get())).collect();
+    let guess = guess.iter().map(|it| T::widened(it.get())).collect_vec();
     let solution = newton::solve::<T, Halt>(guess, &mut |wanted, u, out| match wanted {
         Wanted::Residuals => evaluate(&searching, residuals, u, out),
         Wanted::Jacobian => evaluate(&trusting, jacobian, u, out),

@@ -6,6 +6,7 @@ use super::loops::chosen_body;
 use super::machine::{Backend, Extent, Machine};
 use crate::ir::loops::{Loop, Offsets, Role};
 use crate::ir::{Program, Recording, Step};
+use crate::list::CollectVec;
 use crate::math::Error;
 
 pub(crate) struct Routine<T, P = Program> {
@@ -71,7 +72,7 @@ impl<'a, T: Backend> LoopReplay<'a, T> {
     pub fn new(step: &'a Step, it: &'a Loop, values: &'a [T]) -> Self {
         Self {
             offsets: it.offsets(),
-            routines: it.bodies.programs.iter().map(|_| None).collect(),
+            routines: it.bodies.programs.iter().map(|_| None).collect_vec(),
             step,
             it,
             values,
@@ -85,9 +86,14 @@ impl<'a, T: Backend> LoopReplay<'a, T> {
                 .view
                 .span()
                 .filter(|_| role.is_state());
-            slots.map(|slot| entry(index, slot)).collect()
+            slots.map(|slot| entry(index, slot)).collect_vec()
         };
-        self.it.inputs.iter().enumerate().map(of_input).collect()
+        self.it
+            .inputs
+            .iter()
+            .enumerate()
+            .map(of_input)
+            .collect_vec()
     }
 
     pub fn first_state(&self) -> LoopState<T> {

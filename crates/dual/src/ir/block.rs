@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::view::shared_bytes;
 use super::{Kind, LINE, Slot, Step, View, Write};
+use crate::list::{CollectVec, sort_by_key};
 use crate::op::{Formula, Op};
 
 /// `out = formula(operands)`. Operands past the formula's arity repeat the first.
@@ -187,7 +188,11 @@ impl BasicBlock {
         let outputs = writes
             .into_iter()
             .map(|span| View::within(span).written(write));
-        Step::new(open_block.into_kind(), inputs.collect(), outputs.collect())
+        Step::new(
+            open_block.into_kind(),
+            inputs.collect_vec(),
+            outputs.collect_vec(),
+        )
     }
 }
 
@@ -201,12 +206,16 @@ impl Step {
         };
         let operands =
             (block.instructions().iter()).flat_map(|at| (0..4).map(|side| at.operand(side)));
-        let mut earlier: Vec<Operand> = operands.filter(|it| (it.0 as usize) < own.start).collect();
-        earlier.sort_unstable();
+        let mut earlier: Vec<Operand> = operands
+            .filter(|it| (it.0 as usize) < own.start)
+            .collect_vec();
+        sort_by_key(&mut earlier, |&(slot, active)| {
+            u64::from(slot) << 1 | u64::from(active)
+        });
         earlier.dedup();
         let mut reads: Vec<_> = (earlier.into_iter())
             .map(|(slot, active)| (slot as usize..slot as usize + 1, active))
-            .collect();
+            .collect_vec();
         let mut gap = LINE;
         while gap == LINE || reads.len() > MOST_VIEWS {
             reads.dedup_by(|(span, active), (last, is_active)| {
@@ -221,7 +230,7 @@ impl Step {
         let reads = reads.into_iter().chain([(own, true)]);
         let inputs = reads
             .map(|(span, active)| View::within(span).read(active))
-            .collect();
+            .collect_vec();
         Self { inputs, ..self }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::list::CollectVec;
 use crate::op::{Formula, Op};
 
 /// The number of a node in its body.
@@ -45,9 +46,11 @@ impl Body {
             expected: None,
         });
         Arc::new(Self {
-            nodes: inputs.chain([Node::Apply(op.into(), operands)]).collect(),
+            nodes: inputs
+                .chain([Node::Apply(op.into(), operands)])
+                .collect_vec(),
             outputs: vec![result],
-            checks: check.into_iter().collect(),
+            checks: check.into_iter().collect_vec(),
         })
     }
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::body::{Body, Check, Node, NodeId};
+use crate::list::CollectVec;
 use crate::op::{Formula, Number, Op};
 
 /// Collects nodes, and makes each only once. Inputs are known by names of the caller's choosing.
@@ -177,8 +178,8 @@ impl<Name: Clone + PartialEq> Builder<Name> {
             ..*check
         });
         (
-            body.outputs.iter().map(|&id| moved(id)).collect(),
-            checks.collect(),
+            body.outputs.iter().map(|&id| moved(id)).collect_vec(),
+            checks.collect_vec(),
         )
     }
 
@@ -225,12 +226,12 @@ impl<Name: Clone + PartialEq> Builder<Name> {
                 }
             });
         }
-        body.outputs = outputs.iter().map(|&id| moved[id as usize]).collect();
+        body.outputs = outputs.iter().map(|&id| moved[id as usize]).collect_vec();
         let renumbered = |check: &Check| Check {
             node: moved[check.node as usize],
             ..*check
         };
-        body.checks = checks.iter().map(renumbered).collect();
+        body.checks = checks.iter().map(renumbered).collect_vec();
         Built {
             body: Arc::new(body),
             inputs,

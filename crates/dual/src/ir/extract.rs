@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::block::{BlockBuilder, Instruction};
 use super::{Kind, LINE, Pattern, Program, Recording, Slot, Step, View, merged};
+use crate::list::CollectVec;
 
 /// A part of a recording, with the slots that the whole gave it.
 pub(crate) struct Excerpt {
@@ -92,20 +93,25 @@ impl Excerpt {
         (program.arguments).splice(0..0, part.arguments.iter().map(moved_span));
         program.steps = (part.steps.iter())
             .filter_map(|step| relocated(step, moved_slot))
-            .collect();
+            .collect_vec();
         let listed = |result: &Vec<(Slot, bool)>| {
-            View::listing(result.iter().map(|&(slot, _)| moved_slot(slot)).collect())
+            View::listing(
+                result
+                    .iter()
+                    .map(|&(slot, _)| moved_slot(slot))
+                    .collect_vec(),
+            )
         };
-        program.results = self.results.iter().map(listed).collect();
+        program.results = self.results.iter().map(listed).collect_vec();
         let scalars = part.scalar_constants.iter();
         program.scalar_constants = Arc::new(
             scalars
                 .map(|&(at, value)| (moved_slot(at), value))
-                .collect(),
+                .collect_vec(),
         );
         program.array_constants = (part.array_constants.iter())
             .map(|(start, values)| (moved(*start), values.clone()))
-            .collect();
+            .collect_vec();
         Extracted {
             program: Recording::new(program, "extract"),
             captures,
@@ -132,7 +138,7 @@ pub(crate) fn relocated(step: &Step, moved: impl Fn(Slot) -> Slot) -> Option<Ste
         match view.pattern {
             _ if view.extent == 0 => {}
             Pattern::Listed(_) if index < inputs => {
-                *view = View::listing(view.slots().map(|slot| moved(slot as Slot)).collect());
+                *view = View::listing(view.slots().map(|slot| moved(slot as Slot)).collect_vec());
             }
             _ => view.start = moved(view.start as Slot) as usize,
         }

@@ -1,6 +1,7 @@
 //! Steps of linear algebra.
 
 use super::Grid;
+use crate::list::CollectVec;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Operation {
@@ -55,7 +56,7 @@ impl Linalg {
     pub fn new(operation: Operation, inputs: impl Iterator<Item = Grid>) -> Self {
         Self {
             operation,
-            shapes: inputs.map(|grid| Grid { start: 0, ..grid }).collect(),
+            shapes: inputs.map(|grid| Grid { start: 0, ..grid }).collect_vec(),
         }
     }
 

@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::view::shared_bytes;
 use super::{Program, Recording, View, terms};
+use crate::list::CollectVec;
 
 /// Runs a body once for each trip.
 ///
@@ -176,7 +177,7 @@ impl Loop {
         };
         let choices = (self.chooses && self.has_choices()).then_some(self.trips);
         let lengths = self.outputs.iter().enumerate().map(len);
-        lengths.chain(choices).collect()
+        lengths.chain(choices).collect_vec()
     }
 
     /// For each body, where its part of each shared input and output starts.
@@ -195,7 +196,7 @@ impl Loop {
             }
             own
         };
-        self.bodies.programs.iter().map(of_body).collect()
+        self.bodies.programs.iter().map(of_body).collect_vec()
     }
 
     /// The rows in the order of the trips.

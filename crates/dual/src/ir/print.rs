@@ -5,10 +5,11 @@ use std::fmt::{self, Display, Formatter};
 use super::block::Instruction;
 use super::body::{Body, Node};
 use super::{Input, Kind, MOVABLE, Pattern, Program, Step, View, Write};
+use crate::list::CollectVec;
 
 /// Items with commas between them.
 fn list(items: impl IntoIterator<Item = impl Display>) -> String {
-    let items: Vec<String> = items.into_iter().map(|item| item.to_string()).collect();
+    let items: Vec<String> = items.into_iter().map(|item| item.to_string()).collect_vec();
     items.join(", ")
 }
 

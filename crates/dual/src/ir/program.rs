@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::view::shared_bytes;
 use super::{Slot, Step, View};
+use crate::list::CollectVec;
 
 /// A recording, or whatever a transform has made of one.
 ///
@@ -52,7 +53,7 @@ impl Program {
     /// A program with arguments of these lengths, and no steps yet.
     pub(crate) fn taking(lengths: &[usize]) -> Self {
         let mut one = 0;
-        let arguments = lengths.iter().map(|&len| take(&mut one, len)).collect();
+        let arguments = lengths.iter().map(|&len| take(&mut one, len)).collect_vec();
         Self {
             steps: Vec::new(),
             arguments,

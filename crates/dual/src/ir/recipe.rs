@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 use super::body::Body;
 use super::builder::Built;
 use super::{Kind, Output, Step, View};
+use crate::list::CollectVec;
 
 /// An operand of the new map, in terms of the old.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,8 +39,8 @@ impl Recipe {
             .map(|&(port, active)| view(port).read(active));
         Step {
             kind: Kind::Map(self.built.body.clone()),
-            inputs: inputs.collect(),
-            outputs: self.outputs.iter().copied().map(output).collect(),
+            inputs: inputs.collect_vec(),
+            outputs: self.outputs.iter().copied().map(output).collect_vec(),
             ..*old
         }
     }

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use crate::list::{CollectVec, sort_by_key};
 use rangemap::RangeSet;
 
 #[derive(Default)]
@@ -20,14 +21,14 @@ impl Slots {
 
     /// The parts of the span that are not in the set.
     pub fn gaps(&self, span: &Range<usize>) -> Vec<Range<usize>> {
-        self.0.gaps(span).collect()
+        self.0.gaps(span).collect_vec()
     }
 }
 
 /// The spans in order, with those that overlap made one. Each has any flag that its parts had.
 pub(crate) fn merged(mut spans: Vec<(Range<usize>, u8)>) -> Vec<(Range<usize>, u8)> {
     spans.retain(|(span, _)| !span.is_empty());
-    spans.sort_unstable_by_key(|(span, _)| span.start);
+    sort_by_key(&mut spans, |(span, _)| span.start as u64);
     spans.dedup_by(|(span, flags), (earlier, earlier_flags)| {
         let overlaps = span.start < earlier.end;
         if overlaps {

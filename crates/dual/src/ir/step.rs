@@ -7,6 +7,7 @@ use super::body::Body;
 use super::linalg::{Linalg, Operation};
 use super::loops::{Loop, Root};
 use super::{Grid, Pattern, View};
+use crate::list::CollectVec;
 use crate::op::Op;
 use crate::op::custom::{Call, VectorPrimitive};
 
@@ -94,7 +95,7 @@ impl Step {
         let inputs = factors.map(|(grid, active)| View::around(grid).read(active));
         Self::new(
             Kind::Matmul(Box::new(shapes)),
-            inputs.into_iter().chain(bias).collect(),
+            inputs.into_iter().chain(bias).collect_vec(),
             vec![View::around(out).written(write)],
         )
     }
@@ -174,8 +175,8 @@ impl Step {
     /// The inputs and the outputs as matrices, for a step that is neither scalars nor a map.
     pub fn grids(&self) -> [Vec<Grid>; 2] {
         let row = |view: &View| Grid::of_span(view.span());
-        let mut inputs: Vec<Grid> = self.inputs.iter().map(|it| row(&it.view)).collect();
-        let mut outputs: Vec<Grid> = self.outputs.iter().map(|it| row(&it.view)).collect();
+        let mut inputs: Vec<Grid> = self.inputs.iter().map(|it| row(&it.view)).collect_vec();
+        let mut outputs: Vec<Grid> = self.outputs.iter().map(|it| row(&it.view)).collect_vec();
         match &self.kind {
             Kind::Matmul(shapes) => [inputs[0], inputs[1], outputs[0]] = self.matrices(shapes),
             Kind::Linalg(it) => {
@@ -202,7 +203,7 @@ impl Step {
     ) -> Self {
         let inputs = (inputs.into_iter()).map(|(grid, active)| View::around(grid).read(active));
         let outputs = (outputs.into_iter()).map(|grid| View::around(grid).written(Write::Set));
-        Self::new(kind, inputs.collect(), outputs.collect())
+        Self::new(kind, inputs.collect_vec(), outputs.collect_vec())
     }
 
     /// The map that applies `op` to its operands.

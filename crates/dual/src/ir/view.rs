@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::{Grid, Slot};
+use crate::list::CollectVec;
 
 /// A slot for each lane. The pattern counts from `start`, so a view moves without being rebuilt.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -82,7 +83,7 @@ impl View {
                 start: row * grid.row_step,
                 step,
             };
-            Pattern::Runs(Arc::new((0..count).map(run).collect()))
+            Pattern::Runs(Arc::new((0..count).map(run).collect_vec()))
         };
         let pattern = match grid.single_step() {
             Some(1) => Pattern::Dense,
@@ -91,7 +92,7 @@ impl View {
             None if (grid.row_step, grid.column_step) == (1, 0) => Pattern::Repeated(grid.columns),
             None if grid.columns < SHORTEST_MEAN_RUN => {
                 let offsets = Grid { start: 0, ..grid }.slots();
-                Pattern::Listed(Arc::new(offsets.map(|offset| offset as Slot).collect()))
+                Pattern::Listed(Arc::new(offsets.map(|offset| offset as Slot).collect_vec()))
             }
             None => runs(grid.rows, grid.columns, grid.column_step),
         };

@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::Value;
 use crate::kernel::loops::PARTIAL_SUMS;
+use crate::list::CollectVec;
 use crate::math::Format;
 use crate::math::arithmetic::Test;
 use crate::op::Formula;
@@ -236,7 +237,7 @@ impl<T: Format> Graph<T> {
         let parts = self.parts.into_inner();
         let mut is_live: Vec<bool> = (parts.nodes.iter())
             .map(|node| matches!(node, MachineOp::AddWide(..)))
-            .collect();
+            .collect_vec();
         (parts.stores.values()).for_each(|&(store, _)| is_live[store as usize] = true);
         for (id, node) in parts.nodes.iter().enumerate().rev() {
             if is_live[id] {
@@ -247,7 +248,7 @@ impl<T: Format> Graph<T> {
         FinishedGraph {
             form: self.form,
             areas: parts.areas,
-            nodes: nodes.map(|(node, live)| live.then_some(node)).collect(),
+            nodes: nodes.map(|(node, live)| live.then_some(node)).collect_vec(),
         }
     }
 }

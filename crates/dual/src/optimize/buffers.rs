@@ -5,6 +5,7 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 
 use crate::ir::{MOVABLE, Program, Step, View, aligned, merged};
+use crate::list::CollectVec;
 
 /// The program with no movable slots. It comes last, since a slot then has several meanings in turn.
 pub(crate) fn share_buffers(mut program: Program) -> Program {
@@ -14,7 +15,7 @@ pub(crate) fn share_buffers(mut program: Program) -> Program {
         .iter()
         .flat_map(Step::views)
         .filter(is_movable);
-    let buffers = merged(spans.map(|view| (view.span(), 0)).collect());
+    let buffers = merged(spans.map(|view| (view.span(), 0)).collect_vec());
     let buffer_of = |view: &View| buffers.partition_point(|(span, _)| span.end <= view.start);
     let mut last_uses = vec![0; buffers.len()];
     for (index, step) in program.steps.iter().enumerate() {

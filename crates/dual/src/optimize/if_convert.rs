@@ -10,6 +10,7 @@ use crate::ir::body::Body;
 use crate::ir::builder::{Builder, Symbol};
 use crate::ir::loops::{Loop, Role};
 use crate::ir::{Kind, Recording};
+use crate::list::CollectVec;
 use crate::op::{Number, Op};
 
 const MOST_PATHS: usize = 6;
@@ -111,7 +112,8 @@ fn convert_path<'g>(
     }
     let results = program.results.iter();
     ConvertedPath {
-        results: (results.map(|view| view.slots().map(|slot| slots[slot]).collect())).collect(),
+        results: (results.map(|view| view.slots().map(|slot| slots[slot]).collect_vec()))
+            .collect_vec(),
         fits,
         ties: add(ties.into_iter()),
     }
@@ -166,11 +168,14 @@ pub(crate) fn if_convert(it: &Loop) -> IfConverted {
         outputs.push((TripPort::Choice, add(all.skip(1).map(number))));
     }
 
-    let nodes: Vec<_> = outputs.iter().map(|it| builder.graph().id(it.1)).collect();
+    let nodes: Vec<_> = outputs
+        .iter()
+        .map(|it| builder.graph().id(it.1))
+        .collect_vec();
     let built = builder.finish(&nodes, &[], &[]);
     IfConverted {
         body: built.body,
-        inputs: built.inputs.into_iter().map(|it| it.0).collect(),
-        outputs: outputs.into_iter().map(|it| it.0).collect(),
+        inputs: built.inputs.into_iter().map(|it| it.0).collect_vec(),
+        outputs: outputs.into_iter().map(|it| it.0).collect_vec(),
     }
 }

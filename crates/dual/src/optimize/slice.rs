@@ -6,6 +6,7 @@ use crate::ir::body::Body;
 use crate::ir::builder::{Builder, Symbol};
 use crate::ir::recipe::{Memo, Port, Recipe};
 use crate::ir::{Kind, Output, Program, Slots};
+use crate::list::CollectVec;
 
 /// What becomes of one output of a map.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -37,7 +38,10 @@ pub(crate) fn slice(program: &Program, known: usize, wanted: &[Range<usize>]) ->
         let step = match &step.kind {
             Kind::Map(body) if !is_whole => {
                 let active = step.inputs.iter().map(|input| input.active);
-                let key = (active.collect(), step.outputs.iter().map(fate).collect());
+                let key = (
+                    active.collect_vec(),
+                    step.outputs.iter().map(fate).collect_vec(),
+                );
                 let recipe = recipes.get(body, key, |body, (active, fates)| {
                     cut(body, active, fates, known == 0)
                 });
@@ -72,7 +76,7 @@ fn cut(body: &Body, active: &[bool], fates: &[Fate], keeps_checks: bool) -> Reci
     let (written, ports): (Vec<_>, _) = with(Fate::Written).unzip();
     let (checks, loaded): (_, Vec<_>) = (
         if keeps_checks { &checks[..] } else { &[] },
-        with(Fate::Loaded).collect(),
+        with(Fate::Loaded).collect_vec(),
     );
     Recipe {
         built: builder.finish(&written, checks, &loaded),

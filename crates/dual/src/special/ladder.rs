@@ -4,6 +4,7 @@
 //! them. Each entry keeps the estimate whose pair agrees best.
 
 use super::largest_of;
+use crate::list::CollectVec;
 
 /// Each rung's step is this many times the next one's.
 const RATIO: f64 = 4.0;
@@ -151,7 +152,12 @@ impl Ladder<'_> {
             lower = std::mem::replace(&mut upper, next);
         }
         let verdict = |(&own, best): (&f64, Option<Estimate>)| self.verdict(own, best);
-        self.own.derivatives.iter().zip(best).map(verdict).collect()
+        self.own
+            .derivatives
+            .iter()
+            .zip(best)
+            .map(verdict)
+            .collect_vec()
     }
 
     /// Whether a step has hardly changed the values, and so is short whatever its length.
@@ -184,7 +190,7 @@ impl Ladder<'_> {
         let blur = 1e3 * self.epsilon * largest_of(self.own.values.iter().copied());
         let estimates: Vec<_> = (0..best.len())
             .map(|entry| self.estimate(rungs, entry, blur))
-            .collect();
+            .collect_vec();
         let is_peer = |entry: usize| self.moving.get(entry).is_none_or(|&size| size > 0.0);
         let peers = (0..best.len())
             .filter(|&entry| is_peer(entry))
@@ -330,7 +336,7 @@ impl Ladder<'_> {
         let mut agreed: Vec<_> = votes[0]
             .iter()
             .map(|&first| (first == LimitVerdict::Own).then_some(first))
-            .collect();
+            .collect_vec();
         for line in 1..LINES {
             if !agreed.contains(&None) {
                 break;
@@ -347,7 +353,7 @@ impl Ladder<'_> {
             let votes = || votes.iter().map(|votes| votes[entry]);
             let limits: Vec<_> = votes()
                 .filter(|vote| matches!(vote, LimitVerdict::Limit { .. } | LimitVerdict::Own))
-                .collect();
+                .collect_vec();
             match limits[..] {
                 [only] if votes().all(|vote| vote != LimitVerdict::Kink) => only,
                 [_, _, _, _, ..] => LimitVerdict::Kink,
@@ -356,7 +362,7 @@ impl Ladder<'_> {
         };
         (agreed.into_iter().enumerate())
             .map(|(entry, agreed)| agreed.unwrap_or_else(|| undecided(entry)))
-            .collect()
+            .collect_vec()
     }
 
     fn agree(&self, first: LimitVerdict, second: LimitVerdict) -> bool {

@@ -9,6 +9,7 @@ pub(crate) mod ladder;
 pub(crate) mod quotients;
 pub(crate) mod ties;
 
+use crate::list::CollectVec;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -64,18 +65,18 @@ impl Sizes {
 /// How far each variable moves in a unit step, when all of them move.
 pub(crate) fn sizes_of(x: &[f64], epsilon: f64) -> Vec<f64> {
     let sizes = Sizes::among(x.iter().copied(), epsilon);
-    x.iter().map(|&x| sizes.of(x)).collect()
+    x.iter().map(|&x| sizes.of(x)).collect_vec()
 }
 
 /// The line through a point along which its neighbours lie, with these sizes.
 pub(crate) fn direction(sizes: &[f64], seed: u32) -> Vec<f64> {
     let step = |(index, size): (usize, &f64)| size * irregular(seed, index);
-    sizes.iter().enumerate().map(step).collect()
+    sizes.iter().enumerate().map(step).collect_vec()
 }
 
 pub(crate) fn moved(x: &[f64], length: f64, direction: &[f64]) -> Vec<f64> {
     let entry = |(&x, &d): (&f64, &f64)| if d == 0.0 { x } else { x + length * d };
-    x.iter().zip(direction).map(entry).collect()
+    x.iter().zip(direction).map(entry).collect_vec()
 }
 
 /// Runs a user's code at a point that the user did not ask for, and which it may refuse in any way.

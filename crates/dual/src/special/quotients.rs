@@ -1,6 +1,7 @@
 //! Checking derivatives against the values beside a point.
 
 use super::ladder::{ACCURACY, Ladder, LimitVerdict, Sample};
+use crate::list::CollectVec;
 
 /// Whether values along a line contradict the derivatives that were computed along it, as they do
 /// if part of one was dropped. `values_at` takes a step, and the derivatives of orders 1 and
@@ -23,7 +24,7 @@ pub(crate) fn contradicts(
             slope => 2.0 * (slope - claimed[0][index]) / step,
         };
         Some(Sample {
-            derivatives: (0..values.len()).map(quotient).collect(),
+            derivatives: (0..values.len()).map(quotient).collect_vec(),
             rounding: 8.0 * epsilon / step.abs().powi(order as i32),
             values: there,
         })

@@ -7,6 +7,7 @@ use super::{Sizes, attempt, direction, irregular};
 use crate::interpret::{Backend, Executable, Extent, Machine, Runnable};
 use crate::ir::Recording;
 use crate::ir::terms;
+use crate::list::CollectVec;
 use crate::op::{Formula, Op, Tally};
 
 /// A watched comparison whose sides are tied.
@@ -69,7 +70,7 @@ impl<T: Backend, Path> Place<'_, T, Path> {
                 0.0
             }
         };
-        self.x.iter().enumerate().map(size).collect()
+        self.x.iter().enumerate().map(size).collect_vec()
     }
 }
 
@@ -177,7 +178,7 @@ impl<T: Backend> Scout<T> {
                 (TieChange::Stays, change)
             }
         };
-        ties.iter().map(effect).collect()
+        ties.iter().map(effect).collect_vec()
     }
 
     /// The ties that close the path in from both sides: one alone, as `x == 0` does, or two that
@@ -192,7 +193,7 @@ impl<T: Backend> Scout<T> {
             let mut changes: Vec<f64> = flipped
                 .map(|(_, ahead)| ahead.1)
                 .filter(|x| !x.is_nan())
-                .collect();
+                .collect_vec();
             changes.sort_by(f64::total_cmp);
             changes
         };
@@ -213,7 +214,7 @@ impl<T: Backend> Scout<T> {
         (0..ties.len())
             .filter(encloses)
             .map(|index| ties[index])
-            .collect()
+            .collect_vec()
     }
 
     /// `None` unless the recorded path is thin at its point.
@@ -266,5 +267,5 @@ fn sources(program: &Recording, ties: &[Tie]) -> Vec<bool> {
     let mut is_source = terms::trace_back(program, sides, |piece, is_source| {
         piece.visit_active(|operands| is_source[operands].fill(true));
     });
-    is_source.drain(program.inputs()).collect()
+    is_source.drain(program.inputs()).collect_vec()
 }

@@ -4,6 +4,7 @@ use super::current::{fail, try_with_recorder, with_recorder};
 use super::recorder::Mark;
 use super::{Array, Var};
 use crate::ir::extract::Extracted;
+use crate::list::CollectVec;
 use crate::math::Error;
 
 /// Ends a body, by a panic too.
@@ -27,7 +28,7 @@ pub(super) fn trace(
         made.collect::<Result<_, _>>()
     });
     let results = closure(&vars);
-    let results: Vec<&[Var]> = results.iter().map(Vec::as_slice).collect();
+    let results: Vec<&[Var]> = results.iter().map(Vec::as_slice).collect_vec();
     with_recorder(|recorder| recorder.extract(open.0, spans, &results))
 }
 
@@ -38,7 +39,7 @@ pub(super) fn captures<'a>(paths: impl Iterator<Item = &'a Extracted> + Clone) -
             .clone()
             .flat_map(|it| &it.captures[kind])
             .copied()
-            .collect();
+            .collect_vec();
         let (len, active) = (slots.len(), kind == 0 && !slots.is_empty());
         with_recorder(|recorder| Array::collect(recorder, slots, 1, len, active))
     })

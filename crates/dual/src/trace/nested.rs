@@ -11,6 +11,7 @@ use super::{Array, Var};
 use crate::derive::draft::{Care, Jacobian};
 use crate::interpret::{Backend, Executable};
 use crate::ir::Recording;
+use crate::list::CollectVec;
 use crate::math::Error;
 use crate::special::ties::{Place, Scout};
 use crate::special::{attempt, direction, sizes_of};
@@ -63,7 +64,7 @@ fn derivatives(f: &InnerClosure, at: &[Var]) -> (usize, Vec<Var>) {
     let own = path.jacobian();
     if has_ties && sizes.is_none() {
         // The guards of the neighbours end this recording where the ties start to matter.
-        let x: Vec<f64> = at.iter().map(|it| it.value).collect();
+        let x: Vec<f64> = at.iter().map(|it| it.value).collect_vec();
         let line = direction(&sizes_of(&x, Var::epsilon().value), 0);
         for step in [steps()[1], -steps()[1]] {
             tentatively(|| f(&beside(at, step, &line)));
@@ -80,7 +81,10 @@ fn steps() -> [f64; 3] {
 }
 
 fn beside(at: &[Var], step: f64, line: &[f64]) -> Vec<Var> {
-    at.iter().zip(line).map(|(&x, d)| x + step * d).collect()
+    at.iter()
+        .zip(line)
+        .map(|(&x, d)| x + step * d)
+        .collect_vec()
 }
 
 /// Records work at a point that the user did not ask for, and takes it back if that is refused.
@@ -112,7 +116,7 @@ impl InnerPath {
         with_recorder(|recorder| {
             let slots = recorder.operands(&outputs)?.into_iter();
             Ok(Self {
-                slots: slots.map(|(slot, _)| slot as usize).collect(),
+                slots: slots.map(|(slot, _)| slot as usize).collect_vec(),
                 marks: [first, recorder.mark()?],
                 inputs: at.len(),
                 outputs,
@@ -136,7 +140,7 @@ impl InnerPath {
                 Ok(entries
                     .into_iter()
                     .map(|it| it.map_or(Var::constant(0.0), var))
-                    .collect())
+                    .collect_vec())
             })
         };
         let plain: Vec<Var> = record(Care::Plain);
@@ -159,13 +163,13 @@ impl InnerPath {
             let path = recorder.extract(self.marks[0], vec![self.inputs()], &[&self.outputs])?;
             let mut program = path.program.into_program();
             for (span, slots) in program.arguments.split_off(1).iter().zip(&path.captures) {
-                let values = Arc::new(recorder.values(slots).collect());
+                let values = Arc::new(recorder.values(slots).collect_vec());
                 program.array_constants.push((span.start, values));
             }
             program.arguments.push(0..0);
             Ok(Recording::new(program, "thin_sizes"))
         });
-        let x: Vec<T> = at.iter().map(|it| T::narrowed(it.value)).collect();
+        let x: Vec<T> = at.iter().map(|it| T::narrowed(it.value)).collect_vec();
         let (path, data) = (&Executable::new(program), &[]);
         Some(Scout::default().site(Place { path, x: &x, data })?.sizes)
     }
@@ -189,7 +193,7 @@ fn limit(f: &InnerClosure, at: &[Var], line: &[f64], len: usize) -> Option<Vec<V
             doubt += drift.detach().abs() + jump.detach().abs();
             0.5 * (a + b) + drift / 6.0
         };
-        let entries = (0..len).map(extrapolated).collect();
+        let entries = (0..len).map(extrapolated).collect_vec();
         (doubt <= AGREEMENT * size).then_some(entries)
     })
 }

@@ -11,6 +11,7 @@ use crate::interpret::{Backend, Executable, Extent, Halt};
 use crate::ir::extract::Extracted;
 use crate::ir::loops::Root;
 use crate::ir::{Grid, Kind, Program, Step, View};
+use crate::list::CollectVec;
 
 /// Where `equations` are all zero, found from `guess` by a safeguarded Newton method.
 ///
@@ -50,11 +51,11 @@ fn solve(equations: &EquationsClosure, guess: &[Var]) -> Vec<Var> {
 
 /// Searches, and starts again with one more path whenever it gets to a point that none fits.
 fn survey<T: Backend>(equations: &EquationsClosure, guess: &[Var]) -> (Vec<Extracted>, Arc<Root>) {
-    let guess: Vec<T> = guess.iter().map(|it| T::narrowed(it.value)).collect();
+    let guess: Vec<T> = guess.iter().map(|it| T::narrowed(it.value)).collect_vec();
     let (mut paths, mut points) = (Vec::new(), vec![guess.clone()]);
     loop {
         let point = points[points.len() - 1].iter().map(|&it| T::widened(it));
-        paths.push(trace(&[(&point.collect::<Vec<_>>(), true)], |unknowns| {
+        paths.push(trace(&[(&point.collect_vec(), true)], |unknowns| {
             let (residuals, unknowns) = (equations(&unknowns[0]), guess.len());
             expect_width(residuals.len(), unknowns, || {
                 format!(
@@ -64,7 +65,7 @@ fn survey<T: Backend>(equations: &EquationsClosure, guess: &[Var]) -> (Vec<Extra
             });
             vec![residuals]
         }));
-        let programs = paths.iter().map(|path| path.program.clone()).collect();
+        let programs = paths.iter().map(|path| path.program.clone()).collect_vec();
         let root = Arc::new(with_recorder(|recorder| search(programs, recorder.left()?)));
         let mut routine = routine_for::<T>(&root, &paths);
         routine.set(0, guess.iter().copied());
@@ -75,7 +76,7 @@ fn survey<T: Backend>(equations: &EquationsClosure, guess: &[Var]) -> (Vec<Extra
                 .find_map(|extent| match routine.run(extent) {
                     Err(Halt::Error(error)) => fail(*error),
                     Ok(()) if extent == Extent::Guarded => Some(None),
-                    _ => Some(routine.result(0).collect())
+                    _ => Some(routine.result(0).collect_vec())
                         .filter(|it| !points.contains(it))
                         .map(Some),
                 });
@@ -92,7 +93,7 @@ fn routine_for<T: Backend>(root: &Arc<Root>, paths: &[Extracted]) -> Routine<T> 
         .arguments
         .iter()
         .map(|it| it.len());
-    let mut program = Program::taking(&lengths.collect::<Vec<_>>());
+    let mut program = Program::taking(&lengths.collect_vec());
     let solution = program.allocate(program.inputs().len());
     let inputs = (program.arguments.iter()).map(|span| (Grid::of_span(span.clone()), false));
     let outputs = [Grid::of_span(solution.clone())];

@@ -1,6 +1,7 @@
 //! Large constant arrays. One gets slots only when a step needs them, and a loop over its rows
 //! needs none, so its numbers are then stored once.
 
+use crate::list::CollectVec;
 use std::sync::{Arc, Weak};
 
 /// A smaller array gets its slots at once.
@@ -38,6 +39,6 @@ impl Tables {
     }
 
     pub(super) fn handles(&self) -> Vec<Weak<Vec<f64>>> {
-        (self.own.iter().map(|table| Arc::downgrade(&table.values))).collect()
+        (self.own.iter().map(|table| Arc::downgrade(&table.values))).collect_vec()
     }
 }

@@ -7,6 +7,7 @@ use crate::derive::Direction;
 use crate::derive::sparsity::{Colouring, dependence};
 use crate::ir::Allowance;
 use crate::ir::block::Operand;
+use crate::list::CollectVec;
 use crate::math::Error;
 
 pub(crate) struct Jacobian<'s> {
@@ -30,7 +31,7 @@ impl<'s> Jacobian<'s> {
         let rows = dependence(&segment, inputs.clone(), outputs, allowance)?;
         Ok(Self {
             colouring: Colouring::of_jacobian(&rows),
-            inputs: inputs.collect(),
+            inputs: inputs.collect_vec(),
             segment,
             outputs,
         })

@@ -5,6 +5,7 @@ use super::rules::RuleContext;
 use crate::derive::Direction;
 use crate::ir::linalg::MatrixPart::{Half, Lower, Upper};
 use crate::ir::linalg::Operation;
+use crate::list::CollectVec;
 
 pub(super) fn carry(mut context: RuleContext, operation: Operation) {
     let (a, y) = (context.inputs[0], context.outputs[0]);
@@ -52,7 +53,7 @@ pub(super) fn carry(mut context: RuleContext, operation: Operation) {
                 let directions = context.inputs.iter().enumerate().skip(1);
                 let others: Vec<DraftMatrix> = (directions.filter(|&(index, _)| index != side))
                     .map(|(_, &direction)| direction)
-                    .collect();
+                    .collect_vec();
                 let along = |new| a.apply(operation, &[&others[..], &[new]].concat());
                 context.linear(side, along, |dy| along(dy.t()).t());
             }

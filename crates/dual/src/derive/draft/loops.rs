@@ -14,6 +14,7 @@ use super::{Care, Draft, DraftMatrix, extended};
 use crate::derive::Direction;
 use crate::ir::loops::{Bodies, Loop, Role};
 use crate::ir::{Grid, Kind, Program, Recording, Step, View, Write};
+use crate::list::CollectVec;
 use crate::math::Error;
 use crate::op::Op;
 
@@ -44,7 +45,7 @@ pub(crate) fn keep_states(draft: &Draft, step: &Step, it: &Loop) -> Result<bool,
         .inputs
         .iter()
         .map(|input| row(&input.view, input.active));
-    let mut run = DraftLoop::new(it.clone(), inputs.collect());
+    let mut run = DraftLoop::new(it.clone(), inputs.collect_vec());
     run.it.chooses = true;
     if !it.chooses
         || !step.is_active()
@@ -92,11 +93,17 @@ pub(super) fn carry(context: RuleContext, it: &Loop) -> Result<(), Error> {
         (true, false) => inputs.pop(),
     };
     let [from, to] = context.direction.ends(&inputs, &outputs);
-    let wanted: Vec<bool> = to.iter().map(|&matrix| derivatives.wants(matrix)).collect();
+    let wanted: Vec<bool> = to
+        .iter()
+        .map(|&matrix| derivatives.wants(matrix))
+        .collect_vec();
     if !wanted.contains(&true) {
         return Ok(());
     }
-    let seeds: OptionalMatrices = from.iter().map(|&matrix| derivatives.get(matrix)).collect();
+    let seeds: OptionalMatrices = from
+        .iter()
+        .map(|&matrix| derivatives.get(matrix))
+        .collect_vec();
     if seeds.iter().all(Option::is_none) {
         return Ok(());
     }
@@ -125,7 +132,9 @@ pub(super) fn carry(context: RuleContext, it: &Loop) -> Result<(), Error> {
 /// The flags, with those of the state set too. Its derivative always travels with it.
 fn with_state(roles: &[Role], flags: impl Iterator<Item = bool>) -> Vec<bool> {
     let pairs = roles.iter().zip(flags);
-    pairs.map(|(role, flag)| flag || role.is_state()).collect()
+    pairs
+        .map(|(role, flag)| flag || role.is_state())
+        .collect_vec()
 }
 
 impl<'d> DraftLoop<'d> {
@@ -144,7 +153,12 @@ impl<'d> DraftLoop<'d> {
 
     /// Adds the loop to the draft, and returns its outputs.
     pub fn emit(&self) -> Vec<DraftMatrix<'d>> {
-        let inputs: Vec<DraftMatrix> = self.inputs.iter().copied().chain(self.choices).collect();
+        let inputs: Vec<DraftMatrix> = self
+            .inputs
+            .iter()
+            .copied()
+            .chain(self.choices)
+            .collect_vec();
         let shapes = self.it.output_lengths().into_iter().map(|len| (1, len));
         (self.draft).whole(Kind::Loop(Arc::new(self.it.clone())), &inputs, shapes)
     }
@@ -165,7 +179,8 @@ impl<'d> DraftLoop<'d> {
         let seeded = with_state(from, seeds.iter().map(Option::is_some));
         let wanted = with_state(to, wanted.iter().copied());
         let is_forward = direction == Direction::Forward;
-        let kept: Vec<bool> = (it.outputs.iter().map(|it| is_forward && it.is_state())).collect();
+        let kept: Vec<bool> =
+            (it.outputs.iter().map(|it| is_forward && it.is_state())).collect_vec();
 
         let key = [
             &[is_forward, draft.care == Care::Plain],
@@ -200,7 +215,7 @@ impl<'d> DraftLoop<'d> {
         run.it.outputs = [chosen(&it.outputs, &kept), chosen(to, &wanted)].concat();
         let first = kept.iter().filter(|&&flag| flag).count();
         let mut derivatives = run.emit().into_iter().skip(first);
-        Ok((wanted.iter().map(|&flag| flag.then(|| derivatives.next())?)).collect())
+        Ok((wanted.iter().map(|&flag| flag.then(|| derivatives.next())?)).collect_vec())
     }
 
     pub fn forward(
@@ -222,9 +237,9 @@ impl<'d> DraftLoop<'d> {
     /// The same loop, with only its state for results unless it `keeps_all`. If it `keeps_rows`, rows
     /// of the state before each trip follow.
     fn with_states(&self, keeps_rows: bool, keeps_all: bool) -> Result<Self, Error> {
-        let (mut run, states): (_, Vec<_>) = (self.clone(), self.it.states().collect());
+        let (mut run, states): (_, Vec<_>) = (self.clone(), self.it.states().collect_vec());
         let kept: Vec<bool> =
-            (self.it.outputs.iter().map(|it| keeps_all || it.is_state())).collect();
+            (self.it.outputs.iter().map(|it| keeps_all || it.is_state())).collect_vec();
         run.it.bodies = self
             .it
             .bodies
@@ -235,7 +250,7 @@ impl<'d> DraftLoop<'d> {
                     results: chosen(&body.results, &kept)
                         .into_iter()
                         .chain(before)
-                        .collect(),
+                        .collect_vec(),
                     ..body.to_program()
                 };
                 let body = Recording::new(body, "with_states");
@@ -307,13 +322,13 @@ impl<'d> DraftLoop<'d> {
             Role::State | Role::Shared => self.inputs[index].grid.len(),
             _ => size * self.body().arguments.get(index).map_or(1, Range::len),
         };
-        let lengths: Vec<usize> = outer.it.inputs.iter().enumerate().map(len).collect();
+        let lengths: Vec<usize> = outer.it.inputs.iter().enumerate().map(len).collect_vec();
         let program = Program::taking(&lengths);
         let spans = program.arguments.clone().into_iter();
         let draft = Draft::new(program, self.draft.care, self.draft.spare()?);
         let mut inputs: Vec<DraftMatrix> = (spans.zip(&outer.inputs))
             .map(|(span, outside)| draft.matrix(Grid::of_span(span), outside.active))
-            .collect();
+            .collect_vec();
         let choices = self.choices.and_then(|_| inputs.pop());
         let mut inner = DraftLoop {
             choices,
@@ -323,7 +338,7 @@ impl<'d> DraftLoop<'d> {
         for role in (inner.it.inputs.iter_mut()).filter(|role| matches!(role, Role::Table(..))) {
             *role = Role::Rows;
         }
-        let results = inner.emit().iter().map(|it| it.input().view).collect();
+        let results = inner.emit().iter().map(|it| it.input().view).collect_vec();
         outer.it.bodies = Bodies::new(vec![draft.finish(results)?]);
         outer.it.trips /= size;
         Ok(outer)
@@ -355,7 +370,7 @@ impl<'d> DraftLoop<'d> {
                     _ => all,
                 })
             };
-            let seeds: OptionalMatrices = carried.iter().enumerate().map(own).collect();
+            let seeds: OptionalMatrices = carried.iter().enumerate().map(own).collect_vec();
             let terms = run.reverse(&seeds, &[wanted, &[false]].concat())?;
             (it.states()).for_each(|(input, output)| carried[output] = terms[input]);
             for (index, role) in it.inputs.iter().enumerate() {

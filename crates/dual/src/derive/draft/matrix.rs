@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::{Care, Draft};
 use crate::ir::linalg::{Linalg, MatrixPart, Operation};
 use crate::ir::{Grid, Input, Kind, Step, View, Write};
+use crate::list::CollectVec;
 use crate::op::Op;
 
 /// Arithmetic is elementwise, and broadcasts a single row or column.
@@ -33,12 +34,12 @@ impl Draft {
         let shapes = shapes.into_iter();
         let outputs: Vec<Grid> = shapes
             .map(|(rows, width)| self.array(rows, width))
-            .collect();
+            .collect_vec();
         let inputs = inputs.iter().map(|input| (input.grid, input.active));
         let step = Step::whole(kind, inputs, outputs.iter().copied());
         let active = step.is_active();
         self.push(step);
-        (outputs.into_iter().map(|grid| self.matrix(grid, active))).collect()
+        (outputs.into_iter().map(|grid| self.matrix(grid, active))).collect_vec()
     }
 }
 
@@ -113,7 +114,7 @@ impl<'d> DraftMatrix<'d> {
             true => *it,
             false => it.shaped(it.grid),
         };
-        let inputs: Vec<Self> = [self].iter().chain(others).map(solid).collect();
+        let inputs: Vec<Self> = [self].iter().chain(others).map(solid).collect_vec();
         let linalg = Linalg::new(operation, inputs.iter().map(|input| input.grid));
         let shapes = linalg.results();
         (self.draft).whole(Kind::Linalg(Arc::new(linalg)), &inputs, shapes)[0]

@@ -34,6 +34,7 @@ pub(crate) use self::programs::{extended, rule_of};
 pub(crate) use self::sweep::{Segment, Sweep};
 use crate::ir::block::{BlockBuilder, Instruction, Operand};
 use crate::ir::{Allowance, Grid, Input, Program, Recording, Slot, Step, View, Write};
+use crate::list::{CollectVec, sort_by_key};
 use crate::math::Error;
 use crate::op::Op;
 
@@ -87,7 +88,10 @@ impl DraftState {
 impl Draft {
     pub fn new(program: Program, care: Care, allowance: Allowance) -> Self {
         let mut arrays = program.arguments.clone();
-        arrays.sort_by_key(|span| (span.start, span.end));
+        // An empty argument comes before the one that starts at its place.
+        sort_by_key(&mut arrays, |span| {
+            (span.start as u64) << 1 | u64::from(!span.is_empty())
+        });
         let state = DraftState {
             first_slot: program.slots,
             program,
@@ -219,11 +223,11 @@ impl Draft {
             active |= operand.1;
             operand.0
         });
-        let listed = View::listing(slots.collect());
+        let listed = View::listing(slots.collect_vec());
         let arrays = &self.state.borrow().arrays;
         let array = arrays.get(arrays.partition_point(|span| span.end <= listed.start));
         match array.filter(|span| span.start <= listed.start && listed.span().end <= span.end) {
-            Some(_) => View::of_slots(listed.slots().map(|slot| slot as Slot).collect()),
+            Some(_) => View::of_slots(listed.slots().map(|slot| slot as Slot).collect_vec()),
             None => listed,
         }
         .read(active)

@@ -6,6 +6,7 @@ use super::{Care, Draft};
 use crate::derive::chain::{Calculus, Evaluation};
 use crate::ir::block::Operand;
 use crate::ir::{Input, View};
+use crate::list::CollectVec;
 use crate::op::structure::Absorber;
 use crate::op::{Formula, Number, Op, Partial};
 
@@ -100,7 +101,7 @@ impl Number for DraftNumber<'_> {
             (_, Self::Lanes(operands, index), _) | (_, _, Self::Lanes(operands, index)) => {
                 let lanes = operands.list.borrow()[index].view.lanes;
                 let inputs = [a, b].into_iter().take(op.arity());
-                let inputs = inputs.map(|it| operands.input(it, lanes)).collect();
+                let inputs = inputs.map(|it| operands.input(it, lanes)).collect_vec();
                 operands.entry(operands.draft.map(op, inputs).input())
             }
         }

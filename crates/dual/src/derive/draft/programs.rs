@@ -4,12 +4,13 @@ use super::prune::pruned;
 use super::{Care, Draft, Segment, Sweep};
 use crate::derive::Direction;
 use crate::ir::{Allowance, Program, Recording, Slot, Step, View};
+use crate::list::CollectVec;
 use crate::math::Error;
 
 /// The items whose flags are set.
 pub(super) fn chosen<T: Clone>(items: &[T], flags: &[bool]) -> Vec<T> {
     let pairs = items.iter().zip(flags).filter(|(_, flag)| **flag);
-    pairs.map(|(item, _)| item.clone()).collect()
+    pairs.map(|(item, _)| item.clone()).collect_vec()
 }
 
 /// Takes an argument for the derivative of each view in `from`, and returns those of `to`.
@@ -28,7 +29,7 @@ fn carry(
     sweep.run()?;
     let term = |slot| sweep.derivative(slot).unwrap_or(draft.nothing());
     let derivative = |view: &View| draft.listed(view.slots().map(term)).view;
-    Ok(to.iter().map(derivative).collect())
+    Ok(to.iter().map(derivative).collect_vec())
 }
 
 /// A program that also carries derivatives, and has no guards.
@@ -44,7 +45,12 @@ pub(crate) fn extended(
     allowance: Allowance,
 ) -> Result<Recording, Error> {
     let draft = Draft::new(program.to_program(), care, allowance);
-    let arguments: Vec<View> = program.arguments.iter().cloned().map(View::dense).collect();
+    let arguments: Vec<View> = program
+        .arguments
+        .iter()
+        .cloned()
+        .map(View::dense)
+        .collect_vec();
     let [from, to] = direction.ends(&arguments, &program.results);
     let ends = [chosen(from, seeded), chosen(to, wanted)];
     let derivatives = carry(&draft, Segment::of(program), direction, ends)?;
@@ -60,12 +66,12 @@ pub(crate) fn rule_of(
     seeded: &[bool],
     care: Care,
 ) -> Result<Recording, Error> {
-    let lengths: Vec<usize> = step.views().map(|view| view.lanes).collect();
+    let lengths: Vec<usize> = step.views().map(|view| view.lanes).collect_vec();
     let (program, mut step) = (Program::taking(&lengths), step.clone());
     for (view, span) in step.views_mut().zip(&program.arguments) {
         *view = View::dense(span.clone());
     }
-    let views: Vec<View> = step.views().cloned().collect();
+    let views: Vec<View> = step.views().cloned().collect_vec();
     let (inputs, outputs) = views.split_at(step.inputs.len());
     let [from, to] = direction.ends(inputs, outputs);
     let steps = vec![step];

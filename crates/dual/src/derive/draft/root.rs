@@ -8,6 +8,7 @@ use crate::derive::Direction;
 use crate::ir::linalg::MatrixPart;
 use crate::ir::loops::{Bodies, Loop, Role, Root};
 use crate::ir::{Allowance, Grid, Kind, Program, Recording};
+use crate::list::CollectVec;
 use crate::math::Error;
 
 /// The search for a root of equations that take one of these paths. Each is a program of the
@@ -22,14 +23,18 @@ pub(crate) fn search(paths: Vec<Recording>, allowance: Allowance) -> Result<Root
     let draft = Draft::new(program.clone(), Care::Plain, allowance);
     let inputs = [0, 1, 2]
         .map(|index| draft.matrix(Grid::of_span(program.arguments[index].clone()), index < 2));
-    let shapes: Vec<_> = call.output_lengths().iter().map(|&len| (1, len)).collect();
+    let shapes: Vec<_> = call
+        .output_lengths()
+        .iter()
+        .map(|&len| (1, len))
+        .collect_vec();
     let result = draft.whole(Kind::Loop(call.into()), &inputs, shapes)[0];
     let result = result.input().view;
     let residuals = draft.finish(vec![result])?;
 
     // Newton's method has no second try, so its slopes always take care.
     let draft = Draft::new(residuals.to_program(), Care::Masked, allowance);
-    let outputs: Vec<usize> = residuals.outputs().slots().collect();
+    let outputs: Vec<usize> = residuals.outputs().slots().collect_vec();
     let plan = Jacobian::new(
         Segment::of(&residuals),
         residuals.inputs(),

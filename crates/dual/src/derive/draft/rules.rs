@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::{Draft, DraftMatrix, linalg, loops};
 use crate::derive::{Direction, call};
 use crate::ir::{Grid, Kind, Step};
+use crate::list::CollectVec;
 use crate::math::Error;
 use crate::op::custom::{Call, VectorPrimitive};
 
@@ -66,11 +67,11 @@ pub(crate) fn carry<'d>(
     let context = RuleContext {
         inputs: inputs
             .map(|(grid, it)| draft.matrix(grid, it.active))
-            .collect(),
+            .collect_vec(),
         outputs: outputs
             .iter()
             .map(|&grid| draft.matrix(grid, true))
-            .collect(),
+            .collect_vec(),
         direction,
         derivatives,
     };

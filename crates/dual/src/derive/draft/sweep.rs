@@ -12,6 +12,7 @@ use crate::derive::chain::Evaluation;
 use crate::ir::block::{Instruction, Operand};
 use crate::ir::body::Body;
 use crate::ir::{Grid, Input, Kind, Pattern, RecordedSteps, Recording, Slot, Step, View, Write};
+use crate::list::CollectVec;
 use crate::math::Error;
 use crate::op::Op;
 
@@ -51,8 +52,8 @@ impl<'s> Segment<'s> {
             }
             let inputs = step.inputs.iter().filter(|input| input.active);
             let [from, to]: [Vec<&View>; 2] = direction.ends(
-                inputs.map(|input| &input.view).collect(),
-                step.outputs.iter().map(|output| &output.view).collect(),
+                inputs.map(|input| &input.view).collect_vec(),
+                step.outputs.iter().map(|output| &output.view).collect_vec(),
             );
             if (from.into_iter().flat_map(View::touched)).any(|slot| is_marked(&marks, slot)) {
                 (to.into_iter().flat_map(View::touched)).for_each(|to| _ = mark(&mut marks, to));
@@ -127,7 +128,7 @@ impl<'d> Sweep<'d> {
 
     /// The derivatives of these slots, unless none has any.
     fn lanes(&self, slots: impl Iterator<Item = usize>) -> Option<Input> {
-        let terms: Vec<_> = slots.map(|slot| self.derivative(slot)).collect();
+        let terms: Vec<_> = slots.map(|slot| self.derivative(slot)).collect_vec();
         let nothing = self.draft.nothing();
         (terms.iter().any(Option::is_some))
             .then(|| (self.draft).listed(terms.iter().map(|term| term.unwrap_or(nothing))))
@@ -135,7 +136,7 @@ impl<'d> Sweep<'d> {
 
     /// Adds each lane of a term to the derivative of its slot in the view.
     fn add_lanes(&mut self, view: &View, mut term: Input) {
-        let mut slots: Vec<usize> = view.slots().collect();
+        let mut slots: Vec<usize> = view.slots().collect_vec();
         let mut distinct = slots.clone();
         distinct.sort_unstable();
         distinct.dedup();
@@ -146,7 +147,7 @@ impl<'d> Sweep<'d> {
             let place = |slot: &usize| sums.grid.start + distinct.partition_point(|it| it < slot);
             let out = match view.is_solid() {
                 true => view.moved_to(sums.grid.start),
-                false => View::of_slots(slots.iter().map(|slot| place(slot) as Slot).collect()),
+                false => View::of_slots(slots.iter().map(|slot| place(slot) as Slot).collect_vec()),
             };
             (self.draft).push(Step::operation(
                 Op::Copy,

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use super::Sparsity;
 use crate::derive::Direction;
+use crate::list::{CollectVec, sort_by_key};
 
 /// A pattern, and the products that give its entries.
 #[derive(Debug)]
@@ -86,7 +87,7 @@ impl Colouring {
         }
         let products = products.into_iter().flatten();
         Self {
-            products: products.filter(|it| !it.picks.is_empty()).collect(),
+            products: products.filter(|it| !it.picks.is_empty()).collect_vec(),
             pattern: Arc::new(pattern),
         }
     }
@@ -102,8 +103,8 @@ impl Colouring {
 /// The rows to take from the other side. The rest need as many products as the longest of them has
 /// entries, and these as many as share a column, so this makes that sum least.
 fn long_rows(rows: &Sparsity) -> Vec<bool> {
-    let mut order: Vec<usize> = (0..rows.lines()).collect();
-    order.sort_by_key(|&row| std::cmp::Reverse(rows.line(row).len()));
+    let mut order: Vec<usize> = (0..rows.lines()).collect_vec();
+    sort_by_key(&mut order, |&row| u64::MAX - rows.line(row).len() as u64);
     let len = |rank: usize| order.get(rank).map_or(0, |&row| rows.line(row).len());
     let (mut sharing, mut most_sharing, mut best) = (vec![0; rows.width], 0, (len(0), 0));
     for (rank, &row) in order.iter().enumerate() {
@@ -132,7 +133,7 @@ fn colours(
     let mut colours = vec![NO_COLOUR; pattern.lines()];
     let mut waiting: Vec<usize> = (0..pattern.lines())
         .filter(|&line| is_coloured(line) && indices(line).next().is_some())
-        .collect();
+        .collect_vec();
     // Each round hands out 64 colours, with a bit for each that an index has met.
     let mut first = 0;
     while !waiting.is_empty() {

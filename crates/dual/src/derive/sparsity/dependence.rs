@@ -9,6 +9,7 @@ use crate::derive::draft::{Care, Draft, Segment, Sweep};
 use crate::ir::loops::{Loop, Role};
 use crate::ir::terms::{self, Piece};
 use crate::ir::{Allowance, Grid, Input, Kind, RecordedSteps, Recording, Step};
+use crate::list::CollectVec;
 use crate::math::Error;
 
 /// An entry of a pattern, with its share of the colouring and of a result.
@@ -59,7 +60,7 @@ pub(crate) fn second_dependence(
     sweep.seed(program.outputs().slot(0), draft.one());
     sweep.run()?;
     let slot = |input| sweep.derivative(input).unwrap_or(draft.nothing()).0 as usize;
-    let gradient: Vec<usize> = program.inputs().map(slot).collect();
+    let gradient: Vec<usize> = program.inputs().map(slot).collect_vec();
     drop(sweep);
     let (spare, whole) = (draft.spare()?, draft.finish(Vec::new())?);
     let rows = dependence(&Segment::of(&whole), program.inputs(), &gradient, spare)?;
@@ -123,7 +124,7 @@ impl SlotSets {
         let [rows, columns] = [(a, 0), (b.transposed(), 1)].map(|(grid, side)| {
             let set = |row, column| self.of_input(&step.inputs[side], grid.at(row, column));
             let line = |row| sets.union_of((0..grid.columns).map(|column| set(row, column)));
-            (0..grid.rows).map(line).collect::<Vec<Set>>()
+            (0..grid.rows).map(line).collect_vec()
         });
         for (column, &set) in columns.iter().enumerate() {
             let bias = step.inputs.get(2);
@@ -142,7 +143,7 @@ impl SlotSets {
         let entries = |flow: &Self, index: usize, first: usize, len: usize| -> Vec<Set> {
             let input = &step.inputs[index];
             let slots = (input.view.start + first..).take(len);
-            slots.map(|slot| flow.of_input(input, slot)).collect()
+            slots.map(|slot| flow.of_input(input, slot)).collect_vec()
         };
         let width = |index: usize| bodies[0].arguments[index].len();
         // What the last trip that was followed took and gave. Shared results add up at once.

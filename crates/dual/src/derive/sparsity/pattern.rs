@@ -73,7 +73,7 @@ impl Sparsity {
         let mut either = Self::new(self.width);
         for line in 0..self.lines() {
             let mut indices = [self.line(line), other.line(line)].concat();
-            indices.sort();
+            indices.sort_unstable();
             indices.dedup();
             either.push(indices);
         }

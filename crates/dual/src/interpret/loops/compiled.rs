@@ -6,6 +6,7 @@ use crate::interpret::lazy::Lazy;
 use crate::ir::loops::{Loop, Offsets, Role};
 use crate::ir::{FEWEST_LANES, Kind, LINE, Program, Recording, Slot, Step, View, terms};
 use crate::kernel::{Cells, Element};
+use crate::list::CollectVec;
 use crate::native::Kernel;
 use crate::optimize::if_convert::can_if_convert;
 
@@ -63,7 +64,7 @@ impl LoopSignature {
             is_long: it.trips >= FEWEST_LANES,
             is_reversed: it.is_reversed,
             chooses: it.chooses,
-            roles: roles.map(std::mem::discriminant).collect(),
+            roles: roles.map(std::mem::discriminant).collect_vec(),
         }
     }
 }
@@ -85,7 +86,7 @@ fn count_maps(program: &Program) -> usize {
 /// How to run each body, and how to run many trips at once.
 fn plan<B: LoopBody>(it: &Loop) -> (Vec<B>, Batching) {
     let recordings = &it.bodies.programs;
-    let mut plans: Vec<B> = recordings.iter().map(B::planned).collect();
+    let mut plans: Vec<B> = recordings.iter().map(B::planned).collect_vec();
     if !LoopSignature::of(it).is_long || !can_if_convert(it) {
         return (plans, Batching::None);
     }
@@ -122,9 +123,9 @@ impl<B: LoopBody> CompiledLoop<B> {
             let start = slots;
             slots += code.program().slots.next_multiple_of(LINE);
             inner = inner.max(code.needs());
-            let list = |view: &View| view.slots().map(|slot| slot as Slot).collect();
+            let list = |view: &View| view.slots().map(|slot| slot as Slot).collect_vec();
             bodies.push(CompiledBody {
-                results: code.program().results.iter().map(list).collect(),
+                results: code.program().results.iter().map(list).collect_vec(),
                 code,
                 start,
                 offsets,

@@ -9,6 +9,7 @@ use crate::ir::body::Node;
 use crate::ir::loops::{Loop, Role};
 use crate::kernel::Element;
 use crate::kernel::loops::copy;
+use crate::list::{CollectVec, sort_by_key};
 use crate::math::Format;
 use crate::native::{self, Access, Address, Form, Graph, Kernel, Span, Value};
 use crate::optimize::if_convert::{TripPort, if_convert};
@@ -55,12 +56,12 @@ pub(super) fn lower<T: Format>(it: &Loop) -> Option<Kernel> {
         .outputs
         .iter()
         .zip(converted.outputs)
-        .collect();
+        .collect_vec();
     let turn = |&(&node, port): &_| match is_state(port) {
         true => converted.body.nodes.len(),
         false => node as usize + 1,
     };
-    writes.sort_by_key(turn);
+    sort_by_key(&mut writes, |write| turn(write) as u64);
     let mut writes = writes.into_iter().peekable();
     for node in &converted.body.nodes {
         values.push(match *node {

@@ -11,6 +11,7 @@ use crate::interpret::memory::Memory;
 use crate::interpret::threads::{Lent, in_jobs};
 use crate::kernel::Element;
 use crate::kernel::loops::copy;
+use crate::list::CollectVec;
 
 /// The tiles run in rounds, so that no more of their sums than this wait to be added.
 const MOST_KEPT_SUMS: usize = 1 << 14;
@@ -36,7 +37,7 @@ impl<T: Element> LoopOperands<'_, T> {
         let (tiles, width) = (it.trips.div_ceil(TILE), columns.singles);
         let round = (MOST_KEPT_SUMS / width.max(1)).clamp(1, tiles);
         let sums = vec![Cell::new(T::zero()); round * width];
-        let mut are_done: Vec<AtomicBool> = (0..round).map(|_| AtomicBool::default()).collect();
+        let mut are_done: Vec<AtomicBool> = (0..round).map(|_| AtomicBool::default()).collect_vec();
         #[allow(unsafe_code)]
         // SAFETY: each tile has one thread and its own row of `sums`. A loop with no state writes only
         // a tile's own rows, and no output shares a slot with an input.

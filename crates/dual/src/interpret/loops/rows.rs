@@ -11,6 +11,7 @@ use crate::ir::{Kind, LINE, Step, View, Write};
 use crate::kernel::loops::{accumulate, every};
 use crate::kernel::simd::prefetch;
 use crate::kernel::{Cells, Element};
+use crate::list::CollectVec;
 use crate::optimize::if_convert::{IfConverted, TripPort, if_convert};
 
 /// The map reads and writes a part of the scratch, where each entry of a row has a column.
@@ -39,7 +40,7 @@ impl Columns {
             .outputs
             .iter()
             .map(|port| is_column(&it.outputs, port));
-        let is_column: Vec<bool> = inputs.chain(outputs).collect();
+        let is_column: Vec<bool> = inputs.chain(outputs).collect_vec();
         let (mut single, mut slots) = (0, is_column.len().next_multiple_of(LINE));
         let mut views = is_column.into_iter().map(|is_column| {
             if is_column {
@@ -52,8 +53,8 @@ impl Columns {
             }
         });
         let inputs = (views.by_ref().take(converted.inputs.len())).map(|view| view.read(false));
-        let inputs = inputs.collect();
-        let outputs = views.map(|view| view.written(Write::Set)).collect();
+        let inputs = inputs.collect_vec();
+        let outputs = views.map(|view| view.written(Write::Set)).collect_vec();
         let step = Step::new(Kind::Map(converted.body.clone()), inputs, outputs);
         Self {
             compiled: CompiledMap::new(&converted.body, &MapSignature::of(&step), true),

@@ -10,6 +10,7 @@ use rustc_hash::FxHashMap;
 
 use super::pass::{KernelCall, Monomial, Pass, Passes, TileRef};
 use crate::kernel::loops::PARTIAL_SUMS;
+use crate::list::sort_by_key;
 use crate::math::Format;
 use crate::native::{self, Access, Address, Form, Graph, Kernel, Value};
 use crate::op::Partial;
@@ -115,7 +116,7 @@ impl Schedule {
                 _ => schedule.push(pass, LAST_PHASE),
             }
         }
-        schedule.passes.sort_by_key(|(phase, _)| *phase);
+        sort_by_key(&mut schedule.passes, |(phase, _)| *phase as u64);
         schedule
     }
 

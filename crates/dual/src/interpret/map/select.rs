@@ -9,6 +9,7 @@ use smallvec::SmallVec;
 use super::pass::{Monomial, Pass, Passes, TileRef};
 use crate::ir::body::{Body, Node, NodeId};
 use crate::ir::{Output, Pattern, Step, View, Write, merged};
+use crate::list::CollectVec;
 use crate::op::{Formula, Op, Partial};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -29,11 +30,14 @@ pub(in crate::interpret) struct MapSignature {
 }
 
 fn overlaps(outputs: &[Output]) -> Vec<bool> {
-    let spans = merged(outputs.iter().map(|it| (it.view.span(), 0)).collect());
+    let spans = merged(outputs.iter().map(|it| (it.view.span(), 0)).collect_vec());
     let group = |output: &Output| spans.partition_point(|(span, _)| span.end <= output.view.start);
     let mut members = vec![0; spans.len() + 1];
     outputs.iter().for_each(|it| members[group(it)] += 1);
-    outputs.iter().map(|it| members[group(it)] > 1).collect()
+    outputs
+        .iter()
+        .map(|it| members[group(it)] > 1)
+        .collect_vec()
 }
 
 impl MapSignature {
@@ -52,8 +56,8 @@ impl MapSignature {
                 .inputs
                 .iter()
                 .map(|input| access(&input.view))
-                .collect(),
-            outputs: outputs.collect(),
+                .collect_vec(),
+            outputs: outputs.collect_vec(),
             overlaps: match &step.outputs[..] {
                 [] | [_] => Vec::new(),
                 several => overlaps(several),

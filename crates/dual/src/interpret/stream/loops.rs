@@ -9,6 +9,7 @@ use crate::interpret::machine::Backend;
 use crate::interpret::routine::{LoopReplay, LoopState};
 use crate::ir::Step;
 use crate::ir::loops::Loop;
+use crate::list::CollectVec;
 use crate::math::Error;
 
 /// The state between two trips.
@@ -42,12 +43,12 @@ impl<T: Backend, N: Streamed> StreamSweep<'_, '_, T, N> {
             let mut state = trips.state(|_, _| N::nothing());
             for (input, output) in it.states() {
                 let cells = &self.layers[layer as usize][step.outputs[output].view.span()];
-                state[input] = cells.iter().map(|cell| cell.get()).collect();
+                state[input] = cells.iter().map(|cell| cell.get()).collect_vec();
             }
             (layer, state)
         };
         let mut sweep = LoopSweep {
-            adjoints: pass.backward_layers().map(last).collect(),
+            adjoints: pass.backward_layers().map(last).collect_vec(),
             layers: Layers::default(),
             outer: self,
             trips,

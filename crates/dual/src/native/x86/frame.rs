@@ -13,6 +13,7 @@ use super::LINE_BYTES;
 use super::assembler::{Assembler, Fill, LANE_MASK, Target};
 use super::body::{self, Calls};
 use crate::kernel::loops::PARTIAL_SUMS;
+use crate::list::{CollectVec, sort_by_key};
 use crate::native::graph::{Access, Address, FinishedGraph, MachineOp};
 
 const ROOM: Register = RBX;
@@ -56,7 +57,7 @@ fn carried(listing: &FinishedGraph) -> Vec<Address> {
             MachineOp::Store(at, _) if listing.areas[at.area].access == Access::Carried => Some(at),
             _ => None,
         });
-    stores.rev().take(MOST_CARRIED).collect()
+    stores.rev().take(MOST_CARRIED).collect_vec()
 }
 
 fn in_room(offset: usize) -> MemoryOperand {
@@ -138,8 +139,8 @@ pub(super) fn assemble(listing: &FinishedGraph, target: Target, calls: Calls) ->
     }
     data.resize(data.len().next_multiple_of(LINE_BYTES), 0);
 
-    let mut by_use: Vec<usize> = (0..uses.len()).filter(|&area| uses[area] > 0).collect();
-    by_use.sort_by_key(|&area| std::cmp::Reverse(uses[area]));
+    let mut by_use: Vec<usize> = (0..uses.len()).filter(|&area| uses[area] > 0).collect_vec();
+    sort_by_key(&mut by_use, |&area| u64::MAX - uses[area] as u64);
     let free = FREE.into_iter().filter(|_| calls.formulas.is_empty());
     let mut pointers = vec![None; uses.len()];
     (by_use.into_iter().zip(free.chain(SAVED))).for_each(|(area, it)| pointers[area] = Some(it));

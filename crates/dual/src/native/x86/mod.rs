@@ -11,6 +11,7 @@ use memmap2::{Mmap, MmapMut};
 use super::Span;
 use super::graph::{Access, Area, Form, Graph, MachineOp};
 use crate::kernel::simd::vector_bytes;
+use crate::list::CollectVec;
 use crate::math::Format;
 use crate::op::Formula;
 
@@ -58,7 +59,7 @@ impl Kernel {
             Some(MachineOp::Call(formula, _)) => Some(formula),
             _ => None,
         };
-        let formulas: Vec<Formula> = listing.nodes.iter().filter_map(called).collect();
+        let formulas: Vec<Formula> = listing.nodes.iter().filter_map(called).collect_vec();
         // The checks in `run` bound the code's reach only if these hold.
         for area in &listing.areas {
             assert!(match (listing.form, area.access) {

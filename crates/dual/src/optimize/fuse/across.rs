@@ -6,6 +6,7 @@
 use super::{MOST_MAPS, can_follow, joined, loops};
 use crate::ir::block::{BasicBlock, Effect, Instruction};
 use crate::ir::{Kind, Program, Slots, Step, Write};
+use crate::list::CollectVec;
 
 /// What shorter steps pass to each other stays in the cache anyway.
 pub(super) const LONG: usize = 256;
@@ -41,7 +42,7 @@ pub(crate) fn fuse_across(program: &Program) -> Option<Program> {
         _ => joined(run),
     };
     has_joined.then(|| {
-        let steps = runs.into_iter().map(join).collect();
+        let steps = runs.into_iter().map(join).collect_vec();
         let fused = program.without_steps();
         Program { steps, ..fused }.verified("fuse_across")
     })

@@ -8,6 +8,7 @@ use crate::ir::body::Body;
 use crate::ir::extract::relocated;
 use crate::ir::loops::{Bodies, Loop, Role};
 use crate::ir::{Kind, Pattern, Program, Recording, Slot, Step, View, Write};
+use crate::list::CollectVec;
 use crate::op::Op;
 use crate::optimize::if_convert::can_if_convert;
 
@@ -45,7 +46,7 @@ pub(crate) fn sum_in_loops(mut program: Program) -> Program {
     };
     let pairs = program.steps.windows(2).enumerate();
     let pairs = pairs.filter(|(_, pair)| of_rows(&pair[0]).is_some() && is_sum(&pair[1]));
-    let firsts: Vec<usize> = pairs.map(|(index, _)| index).take(MOST_SUMS).collect();
+    let firsts: Vec<usize> = pairs.map(|(index, _)| index).take(MOST_SUMS).collect_vec();
     for first in firsts {
         let [step, sum, rest @ ..] = &program.steps[first..] else {
             unreachable!("it starts a pair");
@@ -105,7 +106,7 @@ pub(super) fn joined(earlier: &Step, later: &Step) -> Step {
     };
     let twins: Vec<Option<usize>> = (0..second.inputs.len())
         .map(|new| (0..first.inputs.len()).find(|&old| is_twin(old, new)))
-        .collect();
+        .collect_vec();
     let (mut it, mut step) = (first.clone(), earlier.clone());
     for new in (0..twins.len()).filter(|&new| twins[new].is_none()) {
         it.inputs.push(second.inputs[new].clone());
@@ -113,14 +114,14 @@ pub(super) fn joined(earlier: &Step, later: &Step) -> Step {
     }
     (step.outputs).splice(it.outputs.len()..it.outputs.len(), later.outputs.clone());
     it.outputs.extend_from_slice(&second.outputs);
-    it.bodies = Bodies::new(pairs().map(|(a, b)| in_turn(a, b, &twins)).collect());
+    it.bodies = Bodies::new(pairs().map(|(a, b)| in_turn(a, b, &twins)).collect_vec());
     step.kind = Kind::Loop(Arc::new(it));
     step
 }
 
 /// One body after another. The second reads the first's arguments where it has `twins` among them.
 fn in_turn(first: &Recording, second: &Recording, twins: &[Option<usize>]) -> Recording {
-    let mut places: Vec<Slot> = (first.slots as Slot..).take(second.slots).collect();
+    let mut places: Vec<Slot> = (first.slots as Slot..).take(second.slots).collect_vec();
     places[second.one as usize..][..2].copy_from_slice(&[first.one, first.one + 1]);
     let mut both = first.to_program();
     both.slots += second.slots;
@@ -134,7 +135,7 @@ fn in_turn(first: &Recording, second: &Recording, twins: &[Option<usize>]) -> Re
     }
     let moved = |slot: Slot| places[slot as usize];
     (both.steps).extend(second.steps.iter().filter_map(|it| relocated(it, moved)));
-    let listed = |view: &View| View::listing(view.slots().map(|slot| places[slot]).collect());
+    let listed = |view: &View| View::listing(view.slots().map(|slot| places[slot]).collect_vec());
     both.results.extend(second.results.iter().map(listed));
     let scalars = second.scalar_constants.iter();
     Arc::make_mut(&mut both.scalar_constants).extend(scalars.map(|&(at, it)| (moved(at), it)));

@@ -9,6 +9,7 @@ pub(crate) use loops::sum_in_loops;
 use crate::ir::body::NodeId;
 use crate::ir::builder::{Builder, Symbol};
 use crate::ir::{Input, Kind, Output, Program, Step};
+use crate::list::CollectVec;
 
 /// More maps than this in one would need more scratch than the cache holds.
 const MOST_MAPS: usize = 16;
@@ -29,7 +30,7 @@ pub(crate) fn fuse(mut program: Program) -> Program {
             _ => runs.push(vec![step]),
         }
     }
-    program.steps = runs.into_iter().map(joined).collect();
+    program.steps = runs.into_iter().map(joined).collect_vec();
     program.verified("fuse")
 }
 
@@ -81,6 +82,6 @@ fn joined(mut run: Vec<Step>) -> Step {
         .map(|((view, _), active)| view.clone().read(active));
     Step {
         in_model: run[0].in_model,
-        ..Step::new(Kind::Map(built.body), inputs.collect(), outputs)
+        ..Step::new(Kind::Map(built.body), inputs.collect_vec(), outputs)
     }
 }

@@ -14,6 +14,7 @@ use crate::ir::body::Check;
 use crate::ir::builder::{Builder, Symbol};
 use crate::ir::extract::relocated;
 use crate::ir::{Kind, LINE, Program, Slot, Step, View, Write};
+use crate::list::CollectVec;
 use crate::op::{Number, Op};
 use crate::optimize::slp::op_of;
 
@@ -312,7 +313,7 @@ impl<'a> RerollEmitter<'a> {
         let built = builder.finish(&nodes, &checks, &[]);
         let inputs = (built.inputs.into_iter())
             .map(|((operand, _), active)| self.view(trips, operand).read(active));
-        let step = Step::new(Kind::Map(built.body), inputs.collect(), outputs);
+        let step = Step::new(Kind::Map(built.body), inputs.collect_vec(), outputs);
         self.push(step);
         for (position, total) in ends {
             let before = self.moved(template.before(self.listing, Lagged { position, lag: 1 }));
@@ -343,7 +344,7 @@ impl<'a> RerollEmitter<'a> {
             .filter(|it| !is_rolled(it.0));
         let scalars: Vec<_> = unrolled
             .map(|&(slot, value)| (self.moved(slot), value))
-            .collect();
+            .collect_vec();
         Arc::make_mut(&mut self.program.scalar_constants).extend(scalars);
         for (start, values) in &recorded.array_constants {
             let start = self.moved(*start as Slot) as usize;
@@ -352,7 +353,7 @@ impl<'a> RerollEmitter<'a> {
         let listed =
             |view: &View| View::listing(view.slots().map(|it| self.moved(it as Slot)).collect());
         Program {
-            results: recorded.results.iter().map(listed).collect(),
+            results: recorded.results.iter().map(listed).collect_vec(),
             slots: self.moved(recorded.slots as Slot) as usize,
             ..self.program
         }

@@ -26,6 +26,7 @@ pub(crate) use self::online::{ElidedLoops, OnlineReroller, Tail};
 use self::partition::Partition;
 use self::template::Template;
 use crate::ir::{FEWEST_LANES, Kind, Pattern, Program, Recording, Slot, View, terms};
+use crate::list::{CollectVec, sort_by_key};
 
 /// The loops of a recording.
 pub(crate) struct FoundLoops<'a> {
@@ -68,14 +69,14 @@ impl<'a> FoundLoops<'a> {
         }
         let is_wanted = |it: &Template| Partition::of(it, None).is_worth_rerolling(has_kernels);
         templates.extend(period::find(&listing, gaps, is_wanted));
-        templates.sort_by_key(|template| template.start);
+        sort_by_key(&mut templates, |template| template.start as u64);
         let reads = outside_reads(&listing, &templates);
         let found = |(template, reads): (Template, Reads)| FoundLoop {
             partition: Partition::of(&template, Some(reads.trips_back)),
             constants: reads.constants,
             template,
         };
-        let mut loops: Vec<FoundLoop> = templates.into_iter().zip(reads).map(found).collect();
+        let mut loops: Vec<FoundLoop> = templates.into_iter().zip(reads).map(found).collect_vec();
 
         // Many like sequences are likely to be independent, and then to be lanes when grouped.
         let (hasher, mut counts) = (FxBuildHasher, FxHashMap::<u64, usize>::default());
@@ -130,14 +131,14 @@ fn outside_reads(listing: &Listing, templates: &[Template]) -> Vec<Reads> {
         trips_back: vec![0; it.period()],
         constants: Vec::new(),
     };
-    let mut reads: Vec<Reads> = templates.iter().map(unread).collect();
+    let mut reads: Vec<Reads> = templates.iter().map(unread).collect_vec();
     let regions: Vec<_> = templates
         .iter()
         .map(|it| listing.slots(it.span()))
-        .collect();
+        .collect_vec();
     let elided: Vec<usize> = (0..templates.len())
         .filter(|&number| templates[number].traced_trips.is_some())
-        .collect();
+        .collect_vec();
     let region_of = |slot: Slot| {
         let number = regions.partition_point(|region| region.end <= slot);
         regions.get(number)?.contains(&slot).then_some(number)

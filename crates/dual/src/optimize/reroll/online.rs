@@ -10,6 +10,7 @@ use super::period;
 use super::template::{LONGEST_LAG, Lagged, Template, TracedTrips, TripOperand};
 use crate::ir::block::{BasicBlock, Effect, Instruction};
 use crate::ir::{Recording, Slot};
+use crate::list::CollectVec;
 use crate::op::Op;
 
 /// What a recording leaves out.
@@ -118,7 +119,7 @@ impl OnlineReroller {
             }
             line
         };
-        let lines = template.body.iter().enumerate().map(line).collect();
+        let lines = template.body.iter().enumerate().map(line).collect_vec();
 
         // The recording may end within a trip.
         let (begun, mut current) = (template.span().end, template.blank_sources());
@@ -137,11 +138,15 @@ impl OnlineReroller {
             first_slot: instructions[template.start].out,
             number,
             lines,
-            recorded: instructions[recent..].iter().map(|at| at.out).collect(),
+            recorded: instructions[recent..].iter().map(|at| at.out).collect_vec(),
             count: 0,
             position: instructions.len() - begun,
-            current: current.into_iter().map(lasting).collect(),
-            entries: template.columns.iter().map(ColumnEntries::after).collect(),
+            current: current.into_iter().map(lasting).collect_vec(),
+            entries: template
+                .columns
+                .iter()
+                .map(ColumnEntries::after)
+                .collect_vec(),
             listed_trips: template.trips,
             listed: instructions.len() - template.start,
             template,

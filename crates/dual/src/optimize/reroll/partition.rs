@@ -2,6 +2,7 @@
 
 use super::template::{Lagged, Template, TripOperand};
 use crate::ir::FEWEST_LANES;
+use crate::list::{CollectVec, sort_by_key};
 use crate::op::Op;
 
 /// In the order that they run.
@@ -82,7 +83,7 @@ fn sums(template: &Template, trips_back: &[usize]) -> (Vec<Sum>, Vec<bool>) {
             let (at, operands) = &body[position];
             (operands[side], at.formula.op == Op::Sub, at.is_active(side))
         };
-        let terms = steps.into_iter().map(term).collect();
+        let terms = steps.into_iter().map(term).collect_vec();
         sums.push(Sum { last, terms });
     }
     (sums, is_step)
@@ -90,7 +91,7 @@ fn sums(template: &Template, trips_back: &[usize]) -> (Vec<Sum>, Vec<bool>) {
 
 /// Marks all that the marked positions read, in this trip or an earlier one.
 fn with_operands(template: &Template, mut marks: Vec<bool>) -> Vec<bool> {
-    let mut pending: Vec<usize> = (0..marks.len()).filter(|&it| marks[it]).collect();
+    let mut pending: Vec<usize> = (0..marks.len()).filter(|&it| marks[it]).collect_vec();
     while let Some(position) = pending.pop() {
         for read in template.body[position].1.iter().filter_map(inner) {
             if !std::mem::replace(&mut marks[read.position], true) {
@@ -122,7 +123,7 @@ impl Partition {
         let (mut sums, is_step) = sums(template, &trips_back);
         let is_root =
             |it: usize| !is_known || trips_back[it] > 0 || body[it].0.expected().is_some();
-        let is_live = with_operands(template, (0..body.len()).map(is_root).collect());
+        let is_live = with_operands(template, (0..body.len()).map(is_root).collect_vec());
         sums.retain(|sum| is_live[sum.last]);
 
         let mut depths = vec![0; body.len()];
@@ -132,7 +133,7 @@ impl Partition {
                 depths[read.position] = read.lag.max(depths[read.position]);
             }
         }
-        let mut is_state: Vec<bool> = depths.iter().map(|&depth| depth > 0).collect();
+        let mut is_state: Vec<bool> = depths.iter().map(|&depth| depth > 0).collect_vec();
         let needs_state = follows(template, |position| is_state[position]);
         let feeds_state = with_operands(template, is_state.clone());
         let phase = |position: usize| match (needs_state[position], feeds_state[position]) {
@@ -141,7 +142,7 @@ impl Partition {
             (true, true) => Some(Phase::Recurrence),
             (true, false) => Some(Phase::After),
         };
-        let phases: Vec<_> = (0..body.len()).map(phase).collect();
+        let phases: Vec<_> = (0..body.len()).map(phase).collect_vec();
         // A total that something else reads in each trip is no long sum, if it only looked like one.
         let mut reads = vec![0_usize; body.len()];
         (body.iter().flat_map(|it| &it.1).filter_map(inner)).for_each(|it| reads[it.position] += 1);
@@ -219,8 +220,10 @@ impl Partition {
         let terms = self.sums.iter().flat_map(|sum| &sum.terms);
         reads.extend(terms.filter_map(|term| Some((inner(&term.0)?, Some(self.last_phase())))));
         reads.retain(|&(read, reader)| reader != self.maker(read));
-        let mut columns: Vec<Lagged> = reads.into_iter().map(|(read, _)| read).collect();
-        columns.sort_unstable_by_key(|it| (it.position, it.lag));
+        let mut columns: Vec<Lagged> = reads.into_iter().map(|(read, _)| read).collect_vec();
+        sort_by_key(&mut columns, |it| {
+            (it.position as u64) << 32 | it.lag as u64
+        });
         columns.dedup();
         columns
     }

@@ -12,6 +12,7 @@ use super::template::{Lagged, TripOperand};
 use crate::ir::block::{BlockBuilder, Instruction};
 use crate::ir::loops::{Bodies, Loop, Role};
 use crate::ir::{Input, Kind, Pattern, Program, Recording, Slot, Step, View, Write};
+use crate::list::CollectVec;
 use crate::op::Op;
 
 impl RerollEmitter<'_> {
@@ -46,7 +47,7 @@ impl RerollEmitter<'_> {
             .filter(|&it| partition.phases[it] == Some(Phase::Recurrence));
         let lags =
             |position| (1..=partition.depths[position]).map(move |lag| Lagged { position, lag });
-        let state: Vec<Lagged> = positions.flat_map(lags).collect();
+        let state: Vec<Lagged> = positions.flat_map(lags).collect_vec();
         let newer = |it: &Lagged| Lagged {
             lag: it.lag - 1,
             ..*it
@@ -99,7 +100,7 @@ impl RerollEmitter<'_> {
         let lists = [
             (
                 Role::State,
-                first.collect(),
+                first.collect_vec(),
                 state.iter().any(|&it| is_active(it)),
             ),
             (Role::Shared, active, true),
@@ -108,7 +109,7 @@ impl RerollEmitter<'_> {
         let (mut roles_in, mut inputs, mut arguments) = (Vec::new(), Vec::new(), Vec::new());
         for (role, entries, active) in lists.into_iter().filter(|list| !list.1.is_empty()) {
             let (operands, sources): (Vec<TripOperand>, Vec<Source>) = entries.into_iter().unzip();
-            let view = View::listing(sources.into_iter().map(|it| self.place(it)).collect());
+            let view = View::listing(sources.into_iter().map(|it| self.place(it)).collect_vec());
             inputs.push(self.dense(view.read(active)));
             roles_in.push(role);
             arguments.push(operands);
@@ -120,7 +121,7 @@ impl RerollEmitter<'_> {
             arguments.push(vec![operand]);
         }
 
-        let mut body = Program::taking(&arguments.iter().map(Vec::len).collect::<Vec<_>>());
+        let mut body = Program::taking(&arguments.iter().map(Vec::len).collect_vec());
         let mut slots: FxHashMap<TripOperand, Slot> = FxHashMap::default();
         for (operands, span) in arguments.into_iter().zip(&body.arguments) {
             slots.extend(operands.into_iter().zip(span.start as Slot..));
@@ -148,7 +149,9 @@ impl RerollEmitter<'_> {
             |it: Lagged| slots[&TripOperand::Inner(it)],
             self.array(state.len()),
         );
-        body.results = vec![View::listing(state.iter().map(newer).map(slot).collect())];
+        body.results = vec![View::listing(
+            state.iter().map(newer).map(slot).collect_vec(),
+        )];
         let (mut roles_out, mut outputs) = (vec![Role::State], vec![View::dense(last.clone())]);
         for &column in
             (trips.columns.iter()).filter(|&&it| partition.maker(it) == Some(Phase::Recurrence))
@@ -174,7 +177,7 @@ impl RerollEmitter<'_> {
         self.push(Step::new(
             Kind::Loop(Arc::new(it)),
             inputs,
-            outputs.collect(),
+            outputs.collect_vec(),
         ));
     }
 }

@@ -8,6 +8,7 @@ use super::entries::ColumnEntries;
 use super::listing::{Listing, Source};
 use crate::ir::Slot;
 use crate::ir::block::Instruction;
+use crate::list::{CollectVec, sort_by_key};
 use crate::op::Op;
 use crate::optimize::slp::op_of;
 
@@ -156,13 +157,13 @@ impl Template {
         let line = |(position, &at): (usize, &&Instruction)| {
             let operands = (0..at.formula.arity()).map(|side| operand(position, side));
             let formula = op_of(at).into();
-            (Instruction { formula, ..*at }, operands.collect())
+            (Instruction { formula, ..*at }, operands.collect_vec())
         };
         let body = listing.instructions[start..][..period]
             .iter()
             .enumerate()
             .map(line)
-            .collect();
+            .collect_vec();
         Self {
             start,
             trips: 1,
@@ -246,8 +247,12 @@ impl Template {
 
     /// The same wherever a trip is taken to start.
     pub fn sorted_operations(&self) -> Vec<u8> {
-        let mut operations: Vec<u8> = self.body.iter().map(|it| it.0.formula.op as u8).collect();
-        operations.sort_unstable();
+        let mut operations: Vec<u8> = self
+            .body
+            .iter()
+            .map(|it| it.0.formula.op as u8)
+            .collect_vec();
+        sort_by_key(&mut operations, |&op| op.into());
         operations
     }
 

@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::forest::{Forest, Origin, TreeRole, operands, sources};
 use crate::ir::Slot;
+use crate::list::CollectVec;
 
 /// With fewer levels there is no sequence to speak of.
 const FEWEST_LEVELS: u32 = 32;
@@ -23,7 +24,11 @@ impl Forest<'_> {
             true => highest.min(self.first_loss_level - 1),
             false => highest,
         };
-        let mut levels: Vec<u32> = self.facts.iter().map(|it| last_of_side(it.level)).collect();
+        let mut levels: Vec<u32> = self
+            .facts
+            .iter()
+            .map(|it| last_of_side(it.level))
+            .collect_vec();
         let note_reader = |levels: &mut [u32], slot: Slot, level: u32| {
             if let Origin::Instruction(writer) = self.origin(slot) {
                 let latest = &mut levels[writer as usize];

@@ -9,6 +9,7 @@ use crate::ir::block::BlockBuilder;
 use crate::ir::body::{Body, Check};
 use crate::ir::builder::{Builder, Symbol};
 use crate::ir::{FEWEST_LANES, Kind, Pattern, Program, Slot, Step, View, Write};
+use crate::list::{CollectVec, sort_by_key};
 use crate::op::{Number, Op};
 
 /// In place of a new slot, for a term that its map has added to another.
@@ -64,11 +65,13 @@ pub(super) fn emit(recorded: &Program, forest: &Forest) -> Program {
 
     let facts = |index: &u32| forest.facts[*index as usize];
     let is_root = |index: &u32| matches!(facts(index).role, TreeRole::Root | TreeRole::SumRoot);
-    let mut roots: Vec<u32> = (0..forest.facts.len() as u32).filter(is_root).collect();
+    let mut roots: Vec<u32> = (0..forest.facts.len() as u32).filter(is_root).collect_vec();
     // Stable, so that lanes keep the order of the loop that made them. Sums have shape 0.
-    roots.sort_by_key(|index| (facts(index).level, facts(index).shape));
+    sort_by_key(&mut roots, |index| {
+        u64::from(facts(index).level) << 32 | u64::from(facts(index).shape)
+    });
     let mut arrays = forest.arrays.clone();
-    arrays.sort_by_key(|&(level, _)| level);
+    sort_by_key(&mut arrays, |&(level, _)| level.into());
 
     let mut arrays = arrays.into_iter().peekable();
     for roots in roots.chunk_by(|a, b| facts(a).level == facts(b).level) {
@@ -80,7 +83,7 @@ pub(super) fn emit(recorded: &Program, forest: &Forest) -> Program {
     }
     arrays.for_each(|(level, step)| emitter.array_step(level, step));
     let results = recorded.results.iter().map(|view| emitter.result(view));
-    emitter.program.results = results.collect();
+    emitter.program.results = results.collect_vec();
     emitter.end_block();
     emitter.program
 }
@@ -260,8 +263,8 @@ impl SlpEmitter<'_> {
             .map(|((view, _), active)| view.read(active));
         let step = Step::new(
             self.shared(built.body),
-            inputs.collect(),
-            outputs.into_iter().collect(),
+            inputs.collect_vec(),
+            outputs.into_iter().collect_vec(),
         );
         self.push(step);
     }

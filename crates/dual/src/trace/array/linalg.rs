@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::{Array, misfit};
 use crate::ir::Kind;
 use crate::ir::linalg::{Linalg, MatrixPart, Operation};
+use crate::list::CollectVec;
 use crate::op::Op;
 use crate::trace::Var;
 
@@ -147,7 +148,7 @@ impl Array {
             true => array.placed(),
             false => array.dense().placed(),
         };
-        let inputs: Vec<Self> = [self].iter().chain(others).map(solid).collect();
+        let inputs: Vec<Self> = [self].iter().chain(others).map(solid).collect_vec();
         let entries: usize = inputs.iter().map(|input| input.len()).sum();
         let bytes = WORKING_COPIES * size_of::<f64>() * entries;
         Self::record(&[], |recorder| recorder.require(bytes));

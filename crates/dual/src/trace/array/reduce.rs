@@ -2,6 +2,7 @@
 
 use super::{Array, misfit, operation};
 use crate::ir::{Grid, Kind, Step, View, Write};
+use crate::list::CollectVec;
 use crate::op::Op;
 use crate::trace::Var;
 
@@ -229,7 +230,10 @@ impl Array {
     /// A column of `count` sums, each over an equal share of the entries of `op(operands)`. The
     /// operands have this array's shape, and only the first may be active.
     fn added_up(self, op: Op, operands: &[Self], count: usize) -> Self {
-        let operands: Vec<Self> = operands.iter().map(|operand| operand.placed()).collect();
+        let operands: Vec<Self> = operands
+            .iter()
+            .map(|operand| operand.placed())
+            .collect_vec();
         Self::push(&operands, (count, 1), self.active, |_, out| {
             let shares = Grid {
                 columns: self.len() / count,
@@ -239,7 +243,7 @@ impl Array {
             };
             Ok(operation(
                 op,
-                operands.iter().map(|operand| operand.input()).collect(),
+                operands.iter().map(|operand| operand.input()).collect_vec(),
                 View::of_grid(shares),
             ))
         })
@@ -265,8 +269,8 @@ impl Array {
                 .map(|grid| View::around(grid).written(Write::Set));
             Ok(Step::new(
                 Kind::RowMaximum,
-                inputs.collect(),
-                outputs.collect(),
+                inputs.collect_vec(),
+                outputs.collect_vec(),
             ))
         });
         (maxima, marks.map(|grid| Self { grid, ..maxima }))

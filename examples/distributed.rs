@@ -14,7 +14,9 @@ use mpi::traits::Communicator;
 const TRAINING_ROWS: usize = 1347;
 
 fn main() -> ExitCode {
-    let universe = mpi::initialize().expect("MPI starts once");
+    // Large products use other threads, but only this one calls MPI.
+    let (universe, _) =
+        mpi::initialize_with_threading(mpi::Threading::Funneled).expect("MPI starts once");
     let world = universe.world();
     let (rank, ranks) = (world.rank() as usize, world.size() as usize);
     common::run(|| {

@@ -15,7 +15,9 @@ const ROWS: usize = 40;
 
 fn main() -> Outcome {
     if std::env::args().any(|argument| argument == "--as-rank") {
-        let universe = mpi::initialize().expect("MPI starts once");
+        // Large products use other threads, but only this one calls MPI.
+        let (universe, _) =
+            mpi::initialize_with_threading(mpi::Threading::Funneled).expect("MPI starts once");
         ranks_match_one_process(&universe.world())?;
         trouble_on_one_rank_ends_all(&universe.world())?;
         return Ok(());

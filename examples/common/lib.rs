@@ -2,10 +2,13 @@
 
 pub mod bowl;
 pub mod bundle;
+#[cfg(feature = "full")]
 pub mod digits;
 pub mod plot;
 pub mod poses;
 pub mod regions;
+#[cfg(feature = "full")]
+pub mod swing;
 
 use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;

@@ -8,9 +8,8 @@ use curvet::prelude::*;
 use curvet::sam::{ConstrainedSolution, InteriorPoint};
 use rand::RngExt;
 
-use common::generator;
+use common::{generator, swing};
 
-use crate::swing;
 use crate::{Outcome, assert_close, assert_fails, cases, normals};
 
 const INF: f64 = f64::INFINITY;

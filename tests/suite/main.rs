@@ -19,14 +19,13 @@ mod networks;
 mod online;
 mod own_models;
 mod paper;
+mod processors;
 mod published;
 mod samples;
 mod sparse_fits;
 mod standardizing;
 mod stopping;
-#[allow(dead_code, reason = "the example draws with the rest")]
-#[path = "../../examples/cart_pole/swing.rs"]
-mod swing;
+mod structure;
 mod training;
 
 use common::Outcome;

@@ -7,7 +7,7 @@ mod bundle;
 mod poses;
 #[path = "../../../tests/suite/published/registers.rs"]
 mod registers;
-#[path = "../../../examples/cart_pole/swing.rs"]
+#[path = "../../../examples/common/swing.rs"]
 mod swing;
 
 use std::path::Path;

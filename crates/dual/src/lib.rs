@@ -62,6 +62,8 @@ pub use function::scalar::Function;
 pub use function::sparse::SparseMatrix;
 pub use function::vector::VectorFunction;
 pub use function::{Planning, Precision, fail};
+#[doc(hidden)]
+pub use kernel::simd::require_factorizations;
 pub use math::Error;
 pub use op::custom::{ScalarPrimitive, VectorPrimitive};
 pub use trace::composite::{logsumexp, squared_norm};

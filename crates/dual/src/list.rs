@@ -1,10 +1,10 @@
-//! Collecting and sorting in code that is cheap to compile.
+//! Collecting, mapping and sorting in code that is cheap to compile.
 //!
-//! `collect` is compiled anew for every iterator, and `sort_by_key` for every key, with many helpers
-//! each. The transforms have hundreds of such calls, which mostly run once on a few items. These take
-//! a call for each item instead, so a loop over every slot of a tape should use the standard ones.
+//! The standard `collect`, `array::map` and `sort_by_key` are compiled anew for every closure, with
+//! many helpers each. The transforms have hundreds of such calls, which mostly run once on a few items.
 
 pub(crate) trait CollectVec: Iterator + Sized {
+    /// It makes a call for each item, so a loop over every slot of a tape should use `collect`.
     #[inline]
     fn collect_vec(mut self) -> Vec<Self::Item> {
         drain(self.size_hint().0, &mut self)
@@ -32,6 +32,24 @@ fn drain<T>(fewest: usize, items: &mut dyn Next<T>) -> Vec<T> {
     }
     list
 }
+
+pub(crate) trait MapEach<T, const N: usize> {
+    /// As `array::map`.
+    fn map_each<U>(self, f: impl FnMut(T) -> U) -> [U; N];
+}
+
+macro_rules! map_each {
+    ($($len:literal: $($item:ident)*),*) => {$(
+        impl<T> MapEach<T, $len> for [T; $len] {
+            #[inline(always)]
+            fn map_each<U>(self, mut f: impl FnMut(T) -> U) -> [U; $len] {
+                let [$($item),*] = self;
+                [$(f($item)),*]
+            }
+        }
+    )*};
+}
+map_each!(2: a b, 3: a b c, 4: a b c d);
 
 /// A stable sort, which asks for each key once.
 pub(crate) fn sort_by_key<T>(items: &mut [T], mut key: impl FnMut(&T) -> u64) {

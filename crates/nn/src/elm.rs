@@ -75,6 +75,7 @@ impl ExtremeLearningMachine {
         inputs: &[T],
         targets: &[Y],
     ) -> Result<Mlp<T>, Error> {
+        dual::require_factorizations()?;
         require_non_negative("ridge", self.ridge)?;
         let mut network = Mlp::new(&self.sizes, self.activation)?
             .initialized(Init::Glorot, self.seed)?

@@ -21,10 +21,13 @@ use crate::{Curvature, Error, Objective};
 /// rank that drops its wrapper early, on a `?` or a panic, fails the others' next call. So dropping
 /// waits for the other ranks, and must happen before MPI is finalized.
 ///
+/// Large problems use other threads, which make no MPI calls, so start MPI at `Funneled` or above.
+///
 /// ```no_run
 /// use mpi::traits::Communicator;
 ///
-/// let universe = mpi::initialize().expect("MPI starts once");
+/// let funneled = mpi::Threading::Funneled;
+/// let (universe, _) = mpi::initialize_with_threading(funneled).expect("MPI starts once");
 /// let target = f64::from(universe.world().rank());
 /// let shard = sam::from_gradient(|x: &[f64], g: &mut [f64]| {
 ///     g[0] = x[0] - target;

@@ -95,6 +95,17 @@ pub enum Error {
         /// What happened there.
         message: String,
     },
+    /// The processor has AVX2 but not FMA, and the kernels of the factorizations need both or neither.
+    #[error(
+        "matrices cannot be factorized on a processor with AVX2 but no FMA: in a virtual machine, \
+         pass FMA on to the guest or hide AVX2 from it"
+    )]
+    Processor,
+    /// A limit on time was set where there is no clock, as in WebAssembly with no operating system.
+    #[error(
+        "`max_time` needs a clock, which this platform lacks: limit the evaluations, or stop the run from an observer"
+    )]
+    NoClock,
     /// The problem returned an error.
     #[error(transparent)]
     Problem(Box<dyn std::error::Error + Send + Sync>),

@@ -25,6 +25,7 @@
 //! | `serde` | `Serialize` and `Deserialize` for [`State`] |
 
 mod batch;
+mod clock;
 #[cfg(feature = "dense")]
 mod constrained;
 #[cfg(feature = "mpi")]
@@ -32,8 +33,12 @@ mod distributed;
 mod error;
 mod lanczos;
 mod linalg;
+#[cfg(feature = "dense")]
+mod matmul;
 mod online;
 mod problem;
+#[cfg(feature = "dense")]
+mod processor;
 mod scalar;
 mod search;
 mod status;

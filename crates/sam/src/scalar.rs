@@ -1,17 +1,14 @@
 //! The floating-point formats that problems come in.
 
 use std::fmt::{Debug, Display};
+// With no method that multiplies matrices, a format need not provide anything for them.
+#[cfg(not(feature = "dense"))]
+use std::marker::Sized as Matmul;
 
 use num_traits::{Float, NumAssign};
 
 #[cfg(feature = "dense")]
-use crate::linalg::small::Algebra;
-
-/// With no methods that need it, there is nothing for a format to provide.
-#[cfg(not(feature = "dense"))]
-pub trait Algebra {}
-#[cfg(not(feature = "dense"))]
-impl<T> Algebra for T {}
+use crate::matmul::Matmul;
 
 /// `f64` or `f32`. Sealed.
 pub trait Scalar:
@@ -23,7 +20,7 @@ impl Scalar for f64 {}
 impl Scalar for f32 {}
 
 /// Conversions to and from `f64`. Unnameable outside, which seals [`Scalar`].
-pub trait Convert: Copy + Algebra {
+pub trait Convert: Copy + Matmul {
     fn narrowed(value: f64) -> Self;
     fn widened(self) -> f64;
     /// `x` in this format, by way of `buffer` if that takes a copy.

@@ -7,6 +7,7 @@
 //! least error that is consistent with those below it.
 
 use crate::function::Precision;
+use crate::list::MapEach;
 use crate::math::Error;
 use crate::math::error::expect_length;
 
@@ -241,7 +242,7 @@ pub(super) fn slopes<T: Precision>(
         let moved = |(x, v): (&T, &T)| T::constant(x.widen() + step * v.widen());
         widened(&f(&x.iter().zip(v).map(moved).collect::<Vec<T>>()))
     };
-    let format = [T::epsilon(), T::min_positive_value()].map(T::widen);
+    let format = [T::epsilon(), T::min_positive_value()].map_each(T::widen);
     let ladder = StepRange::new(&widened(x), &widened(v), format);
     climb_all(&mut at, &ladder, &centers, &widened(claims))
 }

@@ -11,7 +11,7 @@ use crate::ir::block::{BasicBlock, Instruction, Location, Operand, SavedPartial,
 use crate::ir::body::{Node, NodeId};
 use crate::ir::builder::{Builder, Built, Symbol};
 use crate::ir::{FEWEST_LANES, Kind, Program, Slot, Step, View, Write};
-use crate::list::{CollectVec, sort_by_key};
+use crate::list::{CollectVec, MapEach, sort_by_key};
 use crate::op::{Formula, Op};
 
 /// Among the operands 0 to 3, this stands for the result.
@@ -28,10 +28,10 @@ impl PartialsTemplate {
     fn new(formula: Formula, active: u8) -> Self {
         let builder = Builder::new();
         let (graph, is_active) = (builder.graph(), |side: usize| active >> side & 1 == 1);
-        let operands = [0, 1, 2, 3].map(|side| builder.input(side, is_active(side)));
+        let operands = [0, 1, 2, 3].map_each(|side| builder.input(side, is_active(side)));
         let (result, len) = (graph.id(expanded(formula, operands)), graph.len());
         let mut outputs: Vec<NodeId> = Vec::new();
-        let sides = [0, 1, 2, 3].map(|side| {
+        let sides = [0, 1, 2, 3].map_each(|side| {
             let unit = |id| {
                 (is_active(side) && builder.name(id) == Some(side)).then_some(Symbol::Literal(1.0))
             };
@@ -113,7 +113,7 @@ impl PartialsTemplate {
                     let output = body.outputs.iter().position(|&output| output == id);
                     let out = output.map_or_else(|| program.allocate(1).start, &outputs) as Slot;
                     let instruction =
-                        Instruction::new(formula, out, ids.map(|id| nodes[id as usize]));
+                        Instruction::new(formula, out, ids.map_each(|id| nodes[id as usize]));
                     list.push(instruction);
                     (out, instruction.active != 0)
                 }
@@ -177,7 +177,7 @@ impl PartialsTemplates {
                 },
                 _ => slope,
             };
-            let sides = template.sides.map(|side| side.map(placed));
+            let sides = template.sides.map_each(|side| side.map(placed));
             kept.push(SavedPartials {
                 formula: key.0,
                 active: key.1,
@@ -195,9 +195,9 @@ impl PartialsTemplates {
                 [written],
             ));
         }
-        steps
-            .iter_mut()
-            .for_each(|new| new.in_model = step.in_model);
+        for new in steps.iter_mut() {
+            new.in_model = step.in_model;
+        }
         (kept, steps)
     }
 }

@@ -8,7 +8,7 @@ use super::Direction;
 use super::shadows::Shadows;
 use crate::ir::block::{BasicBlock, Effect, Instruction, Location, Operand, SavedPartials};
 use crate::ir::{Kind, MOVABLE, Program, Slot, Step, View, Write, terms};
-use crate::list::{CollectVec, sort_by_key};
+use crate::list::{CollectVec, MapEach, sort_by_key};
 use crate::op::Op;
 
 /// A slope times a derivative.
@@ -51,10 +51,9 @@ impl Links {
             ],
             first_shadow: program.slots,
         };
-        derived
-            .arguments
-            .iter()
-            .for_each(|span| links.note_all(span.clone()));
+        for span in derived.arguments.iter() {
+            links.note_all(span.clone());
+        }
         links
     }
 
@@ -67,7 +66,9 @@ impl Links {
     }
 
     fn note_all(&mut self, slots: impl Iterator<Item = usize>) {
-        slots.for_each(|slot| _ = self.note(slot));
+        for slot in slots {
+            self.note(slot);
+        }
     }
 
     /// Notes what other kinds of step write.
@@ -212,8 +213,9 @@ impl Links {
         let mut rest: Vec<(Slot, LinkTerm)> =
             std::mem::take(&mut self.waiting).into_iter().collect_vec();
         sort_by_key(&mut rest, |&(out, _)| out.into());
-        rest.into_iter()
-            .for_each(|(out, term)| self.push_alone(out, term));
+        for (out, term) in rest {
+            self.push_alone(out, term);
+        }
         let links = self.list.drain(..).as_slice().to_vec();
         (!links.is_empty()).then(|| declared(links, zones(step, classes, shadows, self.one)))
     }
@@ -236,7 +238,7 @@ fn zones(step: &Step, classes: &[SavedPartials], shadows: &Shadows, one: Slot) -
         .views()
         .flat_map(|view| [Some(view.span()), shadows.of(view).as_ref().map(View::span)]);
     let stored = classes.iter().flat_map(|class| {
-        class.sides.map(|slope| match slope?.location {
+        class.sides.map_each(|slope| match slope?.location {
             Location::Stored(start) => Some(start..start + class.count),
             _ => None,
         })
@@ -261,9 +263,11 @@ fn declared(links: Vec<Instruction>, borders: Vec<usize>) -> Step {
             *is_active | active,
         );
     };
-    let [mut reads, mut writes] = [(); 2].map(|()| vec![None; borders.len() + 1]);
+    let [mut reads, mut writes] = [(); 2].map_each(|()| vec![None; borders.len() + 1]);
     for link in &links {
-        (0..4).for_each(|side| include(&mut reads, link.operand(side)));
+        for side in 0..4 {
+            include(&mut reads, link.operand(side));
+        }
         include(&mut writes, (link.out, true));
     }
     let writes = writes.into_iter().flatten().map(|(span, _)| span);

@@ -8,7 +8,7 @@ use crate::ir::body::{Body, Check, Node, NodeId};
 use crate::ir::builder::{BodyGraph, Builder, Symbol};
 use crate::ir::recipe::{Memo, Port, Recipe};
 use crate::ir::{Input, Output, Pattern, Program, Slots, Step, View, Write};
-use crate::list::CollectVec;
+use crate::list::{CollectVec, MapEach};
 use crate::op::{Op, Partial};
 
 /// All that a transformed body depends on, besides the old one.
@@ -169,12 +169,12 @@ fn operation(
     };
     let point = Evaluation {
         formula,
-        operands: ids.map(|id| graph.symbol(id)),
+        operands: ids.map_each(|id| graph.symbol(id)),
         result: graph.symbol(id),
     };
     graph
         .is_active(id)
-        .then(|| (point, [0, 1, 2, 3].map(flows)))
+        .then(|| (point, [0, 1, 2, 3].map_each(flows)))
 }
 
 /// The tangent of each of the first `len` nodes, given those of the inputs among them.
@@ -186,7 +186,9 @@ pub(super) fn push_forward<'g>(
     let mut tangents = Vec::with_capacity(len as usize);
     for id in 0..len {
         tangents.push(match operation(graph, id) {
-            Some((point, sides)) => point.push_forward(sides.map(|side| tangents[side? as usize])),
+            Some((point, sides)) => {
+                point.push_forward(sides.map_each(|side| tangents[side? as usize]))
+            }
             None => of_input(id),
         });
     }
@@ -222,9 +224,13 @@ fn with_partials(body: &Body, signature: &DerivativeSignature) -> Recipe {
         let symbols = slopes.chain(result);
         wanted.extend(symbols.filter_map(|symbol| worth_storing(graph, graph.id(symbol))));
     }
-    let [mut is_wanted, mut is_stored] = [(); 2].map(|()| vec![false; graph.len() as usize]);
-    wanted.iter().for_each(|&id| is_wanted[id as usize] = true);
-    (signature.stored(&outputs).iter()).for_each(|it| is_stored[it.0 as usize] = true);
+    let [mut is_wanted, mut is_stored] = [(); 2].map_each(|()| vec![false; graph.len() as usize]);
+    for &id in wanted.iter() {
+        is_wanted[id as usize] = true;
+    }
+    for it in signature.stored(&outputs).iter() {
+        is_stored[it.0 as usize] = true;
+    }
 
     // What each node would add to the work of a derivative, which has all that is wanted before it.
     let mut costs: Vec<u8> = Vec::with_capacity(is_wanted.len());

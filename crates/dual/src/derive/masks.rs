@@ -9,6 +9,7 @@ use super::chain::Calculus;
 use crate::ir::Recording;
 use crate::ir::block::Instruction;
 use crate::ir::terms::{self, Piece};
+use crate::list::MapEach;
 use crate::math::Format;
 use crate::math::elementary::Library;
 use crate::op::structure::{Inspect, Quality};
@@ -118,7 +119,7 @@ impl<'a, T: Format> Masks<'a, T> {
 
     fn standing(&self, term: &Instruction) -> Standing {
         let ([a, b, y], op) = (term.point(self.values), term.formula.op);
-        let flows = [0, 1].map(|side| self.slope(term, side).is_some());
+        let flows = [0, 1].map_each(|side| self.slope(term, side).is_some());
         if flows == [false; 2] {
             return if y.is_infinite() {
                 Standing::Swamped
@@ -128,7 +129,7 @@ impl<'a, T: Format> Masks<'a, T> {
         }
         let has_grown =
             |side: usize| self.standings[term.operands[side] as usize] == Standing::Grown;
-        let grown = [0, 1].map(|side| flows[side] && has_grown(side));
+        let grown = [0, 1].map_each(|side| flows[side] && has_grown(side));
         let is_pole = |side: usize| flows[side] && !grown[side] && is_huge([a, b][side]);
         let has_grown = grown.contains(&true) || op.is_exponential(<Plain<T>>::new(b));
         match is_huge(y) {
@@ -152,9 +153,9 @@ impl<'a, T: Format> Masks<'a, T> {
     /// The slope in one operand, or `None` if the term does not depend on it here.
     pub fn slope(&self, term: &Instruction, side: usize) -> Option<T> {
         let (op, partial) = (term.formula.op, [Partial::A, Partial::B][side]);
-        let [operand, other] = [side, 1 - side].map(|side| term.operands[side] as usize);
+        let [operand, other] = [side, 1 - side].map_each(|side| term.operands[side] as usize);
         let slope = <Plain<T>>::new(term.is_active(side).then(|| self.partial(term, partial))?);
-        let point = term.point(self.values).map(Plain::new);
+        let point = term.point(self.values).map_each(Plain::new);
         let mut other_is_fixed = !term.is_active(1 - side);
         if !self.standings.is_empty() {
             let is_flattened = self.standings[operand] == Standing::Grown

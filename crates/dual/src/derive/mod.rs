@@ -140,9 +140,9 @@ pub(crate) fn transpose(program: &Program, keeps_adjoints: bool) -> Result<Progr
             )?,
         }
         links.note_steps(&whole.steps[first..]);
-        whole.steps[first..]
-            .iter_mut()
-            .for_each(|new| (new.in_model, new.saves_partials) = (step.in_model, false));
+        for new in whole.steps[first..].iter_mut() {
+            (new.in_model, new.saves_partials) = (step.in_model, false);
+        }
         for input in step.inputs.iter().filter(|input| input.active) {
             reached.insert(input.view.span());
         }

@@ -51,7 +51,9 @@ pub(super) fn keep_states(step: &Step, it: &Loop, program: &mut Program) -> Resu
         draft.push(step.clone());
     }
     *program = draft.finish_with_arrays()?.0;
-    (program.steps[first..].iter_mut()).for_each(|new| new.in_model = step.in_model);
+    for new in program.steps[first..].iter_mut() {
+        new.in_model = step.in_model;
+    }
     Ok(())
 }
 

@@ -6,6 +6,7 @@ use std::num::FpCategory;
 use num_traits::ToPrimitive;
 
 use super::signs;
+use crate::list::MapEach;
 use crate::op::custom::VectorPrimitive;
 use crate::op::structure::{Inspect, Quality};
 use crate::op::{Op, Partial};
@@ -124,7 +125,7 @@ impl<T: Real> Dual<T> {
     #[cold]
     fn grows(op: Op, a: Self, b: Self, [value, y]: [T; 2]) -> bool {
         let is_pinned = |partial, other| {
-            Self::is_passive(other) && op.is_pinned(partial, [a.value, b.value, y].map(Lifted))
+            Self::is_passive(other) && op.is_pinned(partial, [a.value, b.value, y].map_each(Lifted))
         };
         let is_fixed = Self::is_passive(a) && Self::is_passive(b);
         (is_fixed

@@ -1,6 +1,7 @@
 //! Special points for the drivers of forward mode, which can only run their closure again.
 
 use super::signs::{self, Signs};
+use crate::list::MapEach;
 use crate::special::ladder::{ACCURACY, Ladder, Sample, are_smooth};
 use crate::special::quotients::contradicts;
 use crate::special::{attempt, direction, largest_of, moved, sizes_of};
@@ -57,7 +58,7 @@ fn mend<T: Real>(
             gain: largest_of(sizes.iter().copied()).powi(-(order as i32)),
         };
         let verdicts = ladder.confirmed_verdicts(&mut |line, step| {
-            Some([step, -step].map(|step| jet_at(line, step, order).as_ref().map(sample)))
+            Some([step, -step].map_each(|step| jet_at(line, step, order).as_ref().map(sample)))
         });
         for (entry, verdict) in own.1[order - 1].iter_mut().zip(&verdicts) {
             *entry = verdict.replacement(must_exist).map_or(*entry, T::constant);

@@ -7,7 +7,7 @@ use crate::interpret::masked;
 use crate::ir::block::Instruction;
 use crate::ir::terms::{self, Piece};
 use crate::ir::{Kind, Recording};
-use crate::list::CollectVec;
+use crate::list::{CollectVec, MapEach};
 use crate::math::Error;
 use crate::op::{Formula, Op, Partial};
 
@@ -86,12 +86,9 @@ impl<T: Precision> Inquiry<'_, T> {
                 matches!(piece, Piece::Term(term) if term.point(self.values)[2].is_finite());
             if !is_finite_term || first.is_none() {
                 let culprit = first.insert(Culprit::of(piece));
-                culprit
-                    .operands
-                    .iter()
-                    .copied()
-                    .filter(is_bad)
-                    .for_each(|slot| is_marked[slot] = true);
+                for slot in culprit.operands.iter().copied().filter(is_bad) {
+                    is_marked[slot] = true;
+                }
             }
         });
         first
@@ -114,16 +111,16 @@ impl<T: Precision> Inquiry<'_, T> {
             let mut is_at_fault = piece.results().any(is_bad);
             let mut steepness = f64::INFINITY;
             if let Piece::Term(term) = piece {
-                let slopes = [0, 1].map(|side| masks.slope(&term, side));
-                (0..2).for_each(|side| {
+                let slopes = [0, 1].map_each(|side| masks.slope(&term, side));
+                for side in 0..2 {
                     is_marked[term.operands[side] as usize] |= slopes[side].is_some()
-                });
+                }
                 steepness = slopes
                     .iter()
                     .flatten()
                     .fold(0.0, |most, slope| slope.widen().abs().max(most));
                 is_at_fault |= order == 2
-                    && bends_without_bound(&masks, &term, slopes.map(|slope| slope.is_some()));
+                    && bends_without_bound(&masks, &term, slopes.map_each(|slope| slope.is_some()));
             } else {
                 piece.visit_active(|operands| is_marked[operands].fill(true));
             }

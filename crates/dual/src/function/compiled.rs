@@ -280,9 +280,9 @@ impl Compiled {
     fn discard_spares(&mut self, goal: Goal, start: Progress) {
         if start != Progress::Values {
             // These mostly run once, just after the recording.
-            self.executables
-                .iter_mut()
-                .for_each(|by_start| by_start[Progress::Values.index()] = None);
+            for by_start in self.executables.iter_mut() {
+                by_start[Progress::Values.index()] = None;
+            }
         }
         // Nothing derives from these. One that has many instructions stays, so that its slices share them.
         if matches!(goal, Goal::Jvp | Goal::Hessian | Goal::GaussNewton) {

@@ -110,10 +110,9 @@ impl<T: Precision> Engine<'_, T> {
                 )?,
             }
             unit[line] = T::zero();
-            result
-                .iter()
-                .enumerate()
-                .for_each(|(index, &entry)| matrix[line * line_step + index * entry_step] = entry);
+            for (index, &entry) in result.iter().enumerate() {
+                matrix[line * line_step + index * entry_step] = entry;
+            }
         }
         Ok(matrix)
     }

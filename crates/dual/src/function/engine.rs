@@ -91,11 +91,12 @@ impl<'a, T: Precision> Engine<'a, T> {
 
     pub fn reset(&mut self) {
         self.tapes.forget();
-        self.residuals.iter_mut().for_each(|engine| engine.reset());
-        self.surroundings
-            .neighbour
-            .iter_mut()
-            .for_each(|engine| engine.reset());
+        for engine in self.residuals.iter_mut() {
+            engine.reset();
+        }
+        for engine in self.surroundings.neighbour.iter_mut() {
+            engine.reset();
+        }
     }
 
     pub fn recordings(&self) -> u64 {

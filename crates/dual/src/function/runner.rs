@@ -37,7 +37,9 @@ impl<T: Precision> Vector<'_, T> {
             Self::Entries(entries) => copy_slice(slots, entries),
             Self::Ones(places) => {
                 slots.fill(T::zero());
-                places.iter().for_each(|&it| slots[it as usize] = T::one());
+                for &it in places.iter() {
+                    slots[it as usize] = T::one();
+                }
             }
         }
     }
@@ -359,7 +361,9 @@ impl<T: Precision> Tapes<'_, T> {
         {
             let room = self.room(at);
             // If that fails, the recording will do.
-            (self.tapes[0].compiled.iter_mut()).for_each(|it| _ = it.prepare(goal, start, room));
+            if let Some(compiled) = &mut self.tapes[0].compiled {
+                _ = compiled.prepare(goal, start, room);
+            }
         }
         let tape = &self.tapes[0];
         let compiled = tape

@@ -4,7 +4,7 @@ use super::Precision;
 use super::engine::{Engine, arguments};
 use super::runner::Arguments;
 use crate::derive::{CurvatureMatrix, Request};
-use crate::list::CollectVec;
+use crate::list::{CollectVec, MapEach};
 use crate::math::Error;
 use crate::special::ladder::{ACCURACY, Ladder, LimitVerdict, Sample, are_smooth};
 use crate::special::quotients::contradicts;
@@ -109,7 +109,7 @@ impl<'a, T: Precision> Engine<'a, T> {
         let (neighbour, x) = (self.neighbour(), widened(x));
         Some(
             [FIRST_LOOK, -FIRST_LOOK]
-                .map(|step| attempt(|| look(neighbour, &moved(&x, step, &line)))),
+                .map_each(|step| attempt(|| look(neighbour, &moved(&x, step, &line)))),
         )
     }
 
@@ -249,16 +249,14 @@ impl<'a, T: Precision> Engine<'a, T> {
         ladder.confirmed_verdicts(&mut |line, step| {
             let line = &direction(&site.sizes, line);
             scout.leaves(place, site, step, line).then(|| {
-                [step, -step].map(|step| {
+                [step, -step].map_each(|step| {
                     let x = moved(&point, step, line);
                     let mut sample = answer(neighbour, &x)?;
                     if let Some(path) = &mut path {
                         let on_path = answer(path, &x)?.derivatives;
-                        sample
-                            .derivatives
-                            .iter_mut()
-                            .zip(on_path)
-                            .for_each(|(true_, own)| *true_ -= own);
+                        for (true_, own) in sample.derivatives.iter_mut().zip(on_path) {
+                            *true_ -= own;
+                        }
                     }
                     Some(sample)
                 })

@@ -86,9 +86,9 @@ impl<'a, T: Precision> VectorFunction<'a, T> {
         self.engine.go_to(x)?;
         let values = self.engine.tapes.outputs();
         expect_length("out", out.len(), values.len())?;
-        out.iter_mut()
-            .zip(values)
-            .for_each(|(out, value)| *out = value);
+        for (out, value) in out.iter_mut().zip(values) {
+            *out = value;
+        }
         Ok(())
     }
 

@@ -5,7 +5,7 @@ use super::lazy::{Lazy, WARM_RUNS};
 use super::scalars::Bound;
 use crate::ir::block::{BasicBlock, Effect, Instruction};
 use crate::ir::{Kind, Program, Slot, terms};
-use crate::list::CollectVec;
+use crate::list::{CollectVec, MapEach};
 use crate::math::Format;
 use crate::math::arithmetic::{Arithmetic, Test};
 use crate::native::{self, Access, Address, Form, Graph, Kernel, Span};
@@ -73,7 +73,7 @@ fn lower<T: Format>(block: &BasicBlock, one: Slot) -> Option<Lowered> {
         _ => graph.load(place(slot)),
     };
     for at in block.instructions() {
-        let operands @ [total, term, lost, _] = at.operands.map(read);
+        let operands @ [total, term, lost, _] = at.operands.map_each(read);
         let result = match at.formula.op {
             op @ (Op::CompensatedAdd | Op::CompensatedSub) => {
                 let term = if op == Op::CompensatedAdd {

@@ -15,6 +15,8 @@ use crate::ir::recipe::Memo;
 use crate::ir::{Kind, Program, Recording, Step, View};
 use crate::kernel::Element;
 use crate::list::CollectVec;
+#[cfg(feature = "linalg")]
+use crate::list::MapEach;
 use crate::optimize::slp::vectorize;
 use crate::optimize::{fuse, slice};
 
@@ -52,14 +54,16 @@ enum Action {
     Direct,
     Map(Arc<CompiledMap>),
     Product(Arc<SmallProduct>),
-    Loop(Arc<CompiledLoop<Executable>>),
+    Loop(SharedLoop),
     /// The residuals and the Jacobian of a root.
     #[cfg(feature = "linalg")]
-    Root([Arc<CompiledLoop<Executable>>; 2]),
+    Root([SharedLoop; 2]),
     /// The first and the second of two basic blocks whose instructions are interleaved.
     WithNext,
     WithPrevious,
 }
+
+type SharedLoop = Arc<CompiledLoop<Executable>>;
 
 /// What has been compiled so far, for the steps of one executable to share.
 #[derive(Default)]
@@ -68,7 +72,7 @@ pub(crate) struct SharedCode {
     bodies: usize,
     products: FxHashMap<ProductShape, Arc<SmallProduct>>,
     /// By the address of the bodies. Each entry holds its bodies, so that no others get that address.
-    loops: FxHashMap<(usize, LoopSignature), (Arc<Bodies>, Arc<CompiledLoop<Executable>>)>,
+    loops: FxHashMap<(usize, LoopSignature), (Arc<Bodies>, SharedLoop)>,
 }
 
 impl<P: AsRef<Program>> Executable<P> {
@@ -222,20 +226,17 @@ impl Actions {
             },
             Kind::Loop(it) => Action::Loop(self.compile_loop(it, shared)),
             #[cfg(feature = "linalg")]
-            Kind::Root(root) => Action::Root(
-                [&root.residuals, &root.jacobian]
-                    .map(|bodies| self.compile_loop(&Loop::once(bodies.clone(), false), shared)),
-            ),
+            Kind::Root(root) => {
+                Action::Root([&root.residuals, &root.jacobian].map_each(|bodies| {
+                    self.compile_loop(&Loop::once(bodies.clone(), false), shared)
+                }))
+            }
             _ => Action::Direct,
         };
         self.list.push(action);
     }
 
-    fn compile_loop(
-        &mut self,
-        it: &Loop,
-        shared: &mut SharedCode,
-    ) -> Arc<CompiledLoop<Executable>> {
+    fn compile_loop(&mut self, it: &Loop, shared: &mut SharedCode) -> SharedLoop {
         let key = (Arc::as_ptr(&it.bodies).addr(), LoopSignature::of(it));
         let make = || (it.bodies.clone(), Arc::new(CompiledLoop::new(it)));
         let (_, compiled) = shared.loops.entry(key).or_insert_with(make);

@@ -101,11 +101,15 @@ impl<T> Default for Workspace<T> {
 
 pub(super) fn load_constants<T: Format>(memory: Cells<T>, program: &Program) {
     let write = |start: usize, values: &[f64]| {
-        (memory[start..].iter().zip(values)).for_each(|(slot, &it)| slot.set(T::narrowed(it)));
+        for (slot, &it) in memory[start..].iter().zip(values) {
+            slot.set(T::narrowed(it));
+        }
     };
     write(program.one as usize, &[1.0, -0.0]);
     for &(slot, value) in program.scalar_constants.iter() {
         memory[slot as usize].set(T::narrowed(value));
     }
-    (program.array_constants.iter()).for_each(|(start, values)| write(*start, values));
+    for (start, values) in program.array_constants.iter() {
+        write(*start, values);
+    }
 }

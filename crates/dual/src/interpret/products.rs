@@ -3,7 +3,7 @@
 use super::frame::Frame;
 use super::lazy::{Lazy, WARM_RUNS};
 use crate::ir::{Grid, Step, Write};
-use crate::list::CollectVec;
+use crate::list::{CollectVec, MapEach};
 use crate::math::Format;
 use crate::math::arithmetic::Arithmetic;
 use crate::native::{Access, Address, Form, Graph, Kernel, Span};
@@ -39,7 +39,7 @@ impl ProductShape {
         let ([a, b, out], graph) = (self.grids, Graph::<T>::new(Form::Vector));
         let [left, right, result, bias] =
             [Access::Fixed, Access::LANES, Access::LANES, Access::LANES]
-                .map(|access| graph.area(access, false));
+                .map_each(|access| graph.area(access, false));
         let load = |area, offset| graph.load(Address { area, offset });
         let row_step = if b.column_step == 1 {
             b.row_step
@@ -110,8 +110,9 @@ impl SmallProduct {
                     .chunks_exact_mut(b.columns)
                     .enumerate()
                 {
-                    (entries.iter_mut().enumerate())
-                        .for_each(|(column, it)| *it = right[b.at(row, column)].get());
+                    for (column, it) in entries.iter_mut().enumerate() {
+                        *it = right[b.at(row, column)].get();
+                    }
                 }
                 right = workspace.numbers.cells();
             }

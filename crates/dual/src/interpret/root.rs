@@ -7,7 +7,7 @@ use super::loops::{CompiledLoop, LoopBody};
 use crate::ir::Step;
 use crate::kernel::Element;
 use crate::kernel::newton::{self, Wanted};
-use crate::list::CollectVec;
+use crate::list::{CollectVec, MapEach};
 use crate::op::Tally;
 
 /// If the equations take a path that is not known, the output holds the point where they do.
@@ -17,15 +17,18 @@ pub(super) fn run<T: Element, B: LoopBody>(
     step: &Step,
     [residuals, jacobian]: [&CompiledLoop<B>; 2],
 ) -> Result<(), Halt> {
-    let [guess, active, passive] = [0, 1, 2].map(|it| &frame.memory[step.inputs[it].view.span()]);
+    let [guess, active, passive] =
+        [0, 1, 2].map_each(|it| &frame.memory[step.inputs[it].view.span()]);
     let unknowns = &frame.memory[step.outputs[0].view.span()];
     let evaluate = |frame: &Frame<T>, compiled: &CompiledLoop<B>, u: &[f64], out: &mut [f64]| {
-        (unknowns.iter().zip(u)).for_each(|(slot, &entry)| slot.set(T::narrowed(entry)));
+        for (slot, &entry) in unknowns.iter().zip(u) {
+            slot.set(T::narrowed(entry));
+        }
         compiled.call(frame, &[unknowns, active, passive], out)
     };
     // Only the ties at the solution bear on its derivatives.
     let unheard = Cell::new(Tally::default());
-    let [searching, trusting] = [frame.is_guarded, false].map(|is_guarded| Frame {
+    let [searching, trusting] = [frame.is_guarded, false].map_each(|is_guarded| Frame {
         tally: &unheard,
         is_guarded,
         ..*frame

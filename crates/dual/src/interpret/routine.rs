@@ -35,7 +35,9 @@ impl<T: Backend, P: AsRef<Program>> Routine<T, P> {
     pub fn set(&mut self, argument: usize, entries: impl IntoIterator<Item = T>) {
         let slots =
             &mut self.machine.memory[self.executable.program.as_ref().arguments[argument].clone()];
-        (slots.iter_mut().zip(entries)).for_each(|(slot, entry)| *slot = entry);
+        for (slot, entry) in slots.iter_mut().zip(entries) {
+            *slot = entry;
+        }
     }
 
     pub fn run(&mut self, extent: Extent) -> Result<(), Halt> {
@@ -129,7 +131,9 @@ impl<'a, T: Backend> LoopReplay<'a, T> {
         }
         routine.run(Extent::Trusted).map_err(Halt::into_error)?;
         for (input, output) in it.states() {
-            (state[input].iter_mut().zip(routine.result(output))).for_each(|(to, it)| *to = it);
+            for (to, it) in state[input].iter_mut().zip(routine.result(output)) {
+                *to = it;
+            }
         }
         Ok(Trip {
             routine: self.routines[body].as_ref().expect("it has just run"),

@@ -6,6 +6,7 @@ use std::cell::Cell;
 use super::frame::{Frame, Halt};
 use crate::ir::block::{BasicBlock, Effect, Instruction};
 use crate::kernel::Cells;
+use crate::list::MapEach;
 use crate::math::Format;
 use crate::op::{Op, Tally};
 
@@ -149,7 +150,7 @@ pub(super) fn run_together<T: Format>(
     blocks: [&BasicBlock; 2],
 ) -> Result<(), Halt> {
     let memory = &frame.memory[..blocks[0].reach().max(blocks[1].reach())];
-    let [mut short, mut long] = blocks.map(BasicBlock::instructions);
+    let [mut short, mut long] = blocks.map_each(BasicBlock::instructions);
     if short.len() > long.len() {
         (short, long) = (long, short);
     }

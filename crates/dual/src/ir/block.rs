@@ -180,7 +180,9 @@ impl BasicBlock {
         writes: impl IntoIterator<Item = Range<usize>>,
     ) -> Step {
         let mut open_block = BlockBuilder::default();
-        instructions.iter().for_each(|at| open_block.measure(at));
+        for at in instructions.iter() {
+            open_block.measure(at);
+        }
         open_block.instructions = instructions;
         let inputs = reads
             .into_iter()

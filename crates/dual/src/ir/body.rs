@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::list::CollectVec;
+use crate::list::{CollectVec, MapEach};
 use crate::op::{Formula, Op};
 
 /// The number of a node in its body.
@@ -39,7 +39,7 @@ impl Body {
     /// One operation on as many inputs as it takes.
     pub fn of(op: Op) -> Arc<Self> {
         let result = op.arity() as NodeId;
-        let operands = [0, 1, 2, 3].map(|side| if side < result { side } else { 0 });
+        let operands = [0, 1, 2, 3].map_each(|side| if side < result { side } else { 0 });
         let inputs = (0..op.arity()).map(Node::Input);
         let check = op.is_watched().then_some(Check {
             node: result,

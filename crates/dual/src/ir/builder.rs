@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::body::{Body, Check, Node, NodeId};
-use crate::list::CollectVec;
+use crate::list::{CollectVec, MapEach};
 use crate::op::{Formula, Number, Op};
 
 /// Collects nodes, and makes each only once. Inputs are known by names of the caller's choosing.
@@ -69,6 +69,57 @@ impl BodyGraph {
             _ => Symbol::Node(self, id),
         }
     }
+
+    /// The body that these outputs and checks need, and the node behind each of its inputs.
+    fn extract(
+        &self,
+        outputs: &[NodeId],
+        checks: &[Check],
+        is_stored: &dyn Fn(NodeId) -> bool,
+    ) -> (Body, Vec<NodeId>) {
+        let nodes = self.nodes.borrow();
+        let mut is_live = vec![false; nodes.len()];
+        for &id in outputs {
+            is_live[id as usize] = true;
+        }
+        for check in checks {
+            is_live[check.node as usize] = true;
+        }
+        for (id, (node, _)) in nodes.iter().enumerate().rev() {
+            if let Node::Apply(_, operands) = node
+                && is_live[id]
+                && !is_stored(id as NodeId)
+            {
+                for &operand in operands {
+                    is_live[operand as usize] = true;
+                }
+            }
+        }
+
+        let mut body = Body::default();
+        let mut sources = Vec::new();
+        let mut moved = vec![0; nodes.len()];
+        for (id, &(node, _)) in nodes.iter().enumerate().filter(|(id, _)| is_live[*id]) {
+            moved[id] = body.nodes.len() as NodeId;
+            body.nodes.push(match node {
+                Node::Literal(_) => node,
+                Node::Apply(formula, ids) if !is_stored(id as NodeId) => {
+                    Node::Apply(formula, ids.map_each(|id| moved[id as usize]))
+                }
+                Node::Apply(..) | Node::Input(_) => {
+                    sources.push(id as NodeId);
+                    Node::Input(sources.len() - 1)
+                }
+            });
+        }
+        body.outputs = outputs.iter().map(|&id| moved[id as usize]).collect_vec();
+        let renumbered = |check: &Check| Check {
+            node: moved[check.node as usize],
+            ..*check
+        };
+        body.checks = checks.iter().map(renumbered).collect_vec();
+        (body, sources)
+    }
 }
 
 impl Symbol<'_> {
@@ -76,7 +127,7 @@ impl Symbol<'_> {
         let used = &operands[..formula.arity()];
         let Some(graph) = used.iter().find_map(|operand| operand.graph()) else {
             return Self::Literal(
-                formula.look_up(operands.map(|operand| operand.literal().unwrap_or(0.0))),
+                formula.look_up(operands.map_each(|operand| operand.literal().unwrap_or(0.0))),
             );
         };
         if formula == Op::Scale.into() {
@@ -88,7 +139,7 @@ impl Symbol<'_> {
                 }
             }
         }
-        let ids = [0, 1, 2, 3].map(|side| graph.id(*used.get(side).unwrap_or(&used[0])));
+        let ids = [0, 1, 2, 3].map_each(|side| graph.id(*used.get(side).unwrap_or(&used[0])));
         let active =
             (0..used.len()).any(|side| formula.varies_with(side) && graph.is_active(ids[side]));
         Self::Node(graph, graph.add(Node::Apply(formula, ids), active))
@@ -169,7 +220,9 @@ impl<Name: Clone + PartialEq> Builder<Name> {
             symbols.push(match *node {
                 Node::Input(index) => input(index),
                 Node::Literal(bits) => Symbol::Literal(f64::from_bits(bits)),
-                Node::Apply(formula, ids) => apply(formula, ids.map(|id| symbols[id as usize])),
+                Node::Apply(formula, ids) => {
+                    apply(formula, ids.map_each(|id| symbols[id as usize]))
+                }
             });
         }
         let moved = |id: NodeId| self.graph.id(symbols[id as usize]);
@@ -190,48 +243,20 @@ impl<Name: Clone + PartialEq> Builder<Name> {
         checks: &[Check],
         stored: &[(NodeId, Name)],
     ) -> Built<Name> {
-        let (nodes, names) = (self.graph.nodes.borrow(), self.names.borrow());
-        let mut loads = vec![None; nodes.len()];
+        let mut loads = vec![None; self.graph.len() as usize];
         for (id, name) in stored {
             loads[*id as usize] = Some(name);
         }
-        let mut is_live = vec![false; nodes.len()];
-        for id in outputs
-            .iter()
-            .copied()
-            .chain(checks.iter().map(|check| check.node))
-        {
-            is_live[id as usize] = true;
+        let is_stored = |id: NodeId| loads[id as usize].is_some();
+        let (body, sources) = self.graph.extract(outputs, checks, &is_stored);
+        let mut inputs = Vec::with_capacity(sources.len());
+        for id in sources {
+            let name = self.name(id).or_else(|| loads[id as usize].cloned());
+            inputs.push((
+                name.expect("it is an input or is stored"),
+                self.graph.is_active(id),
+            ));
         }
-        for (id, (node, _)) in nodes.iter().enumerate().rev() {
-            if let (true, None, Node::Apply(_, operands)) = (is_live[id], loads[id], node) {
-                operands
-                    .iter()
-                    .for_each(|&operand| is_live[operand as usize] = true);
-            }
-        }
-        let (mut body, mut inputs, mut moved) = (Body::default(), Vec::new(), vec![0; nodes.len()]);
-        for (id, &(node, active)) in nodes.iter().enumerate().filter(|(id, _)| is_live[*id]) {
-            let mut input = |name: &Name| {
-                inputs.push((name.clone(), active));
-                Node::Input(inputs.len() - 1)
-            };
-            moved[id] = body.nodes.len() as NodeId;
-            body.nodes.push(match (loads[id], node) {
-                (_, Node::Input(index)) => input(&names[index]),
-                (_, Node::Literal(_)) => node,
-                (Some(name), _) => input(name),
-                (None, Node::Apply(formula, ids)) => {
-                    Node::Apply(formula, ids.map(|id| moved[id as usize]))
-                }
-            });
-        }
-        body.outputs = outputs.iter().map(|&id| moved[id as usize]).collect_vec();
-        let renumbered = |check: &Check| Check {
-            node: moved[check.node as usize],
-            ..*check
-        };
-        body.checks = checks.iter().map(renumbered).collect_vec();
         Built {
             body: Arc::new(body),
             inputs,

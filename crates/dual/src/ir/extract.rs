@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::block::{BlockBuilder, Instruction};
 use super::{Kind, LINE, Pattern, Program, Recording, Slot, Step, View, merged};
-use crate::list::CollectVec;
+use crate::list::{CollectVec, MapEach};
 
 /// A part of a recording, with the slots that the whole gave it.
 pub(crate) struct Excerpt {
@@ -48,7 +48,9 @@ impl Excerpt {
             for input in &step.inputs {
                 match input.view.pattern {
                     Pattern::Listed(_) => {
-                        (input.view.slots()).for_each(|slot| note(one(slot), input.active));
+                        for slot in input.view.slots() {
+                            note(one(slot), input.active);
+                        }
                     }
                     _ => note(input.view.span(), input.active),
                 }
@@ -126,7 +128,7 @@ pub(crate) fn relocated(step: &Step, moved: impl Fn(Slot) -> Slot) -> Option<Ste
         for at in block.instructions() {
             open_block.push(Instruction {
                 out: moved(at.out),
-                operands: at.operands.map(&moved),
+                operands: at.operands.map_each(&moved),
                 ..*at
             });
         }

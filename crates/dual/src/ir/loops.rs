@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::view::shared_bytes;
 use super::{Program, Recording, View, terms};
-use crate::list::CollectVec;
+use crate::list::{CollectVec, MapEach};
 
 /// Runs a body once for each trip.
 ///
@@ -143,7 +143,7 @@ impl Loop {
     /// The input and the output of each part of the state.
     pub fn states(&self) -> impl Iterator<Item = (usize, usize)> {
         let [inputs, outputs] = [&self.inputs, &self.outputs]
-            .map(|roles| (0..roles.len()).filter(|&index| roles[index].is_state()));
+            .map_each(|roles| (0..roles.len()).filter(|&index| roles[index].is_state()));
         inputs.zip(outputs)
     }
 

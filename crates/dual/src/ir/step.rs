@@ -7,7 +7,7 @@ use super::body::Body;
 use super::linalg::{Linalg, Operation};
 use super::loops::{Loop, Root};
 use super::{Grid, Pattern, View};
-use crate::list::CollectVec;
+use crate::list::{CollectVec, MapEach};
 use crate::op::Op;
 use crate::op::custom::{Call, VectorPrimitive};
 
@@ -91,8 +91,8 @@ impl Step {
         out: Grid,
         write: Write,
     ) -> Self {
-        let shapes = [factors[0].0, factors[1].0, out].map(|grid| Grid { start: 0, ..grid });
-        let inputs = factors.map(|(grid, active)| View::around(grid).read(active));
+        let shapes = [factors[0].0, factors[1].0, out].map_each(|grid| Grid { start: 0, ..grid });
+        let inputs = factors.map_each(|(grid, active)| View::around(grid).read(active));
         Self::new(
             Kind::Matmul(Box::new(shapes)),
             inputs.into_iter().chain(bias).collect_vec(),

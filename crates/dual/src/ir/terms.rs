@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::block::{Instruction, Operand};
 use super::{Input, Kind, Program, RecordedSteps, Recording, Slot, Step};
+use crate::list::MapEach;
 use crate::math::Format;
 use crate::op::Op;
 
@@ -19,7 +20,7 @@ impl Instruction {
     /// The operands of a term and its own value, which may be one of many in its slot.
     #[inline]
     pub fn point<T: Format>(&self, values: &[T]) -> [T; 3] {
-        let [a, b] = [0, 1].map(|side| values[self.operands[side] as usize]);
+        let [a, b] = [0, 1].map_each(|side| values[self.operands[side] as usize]);
         let y = match self.formula.op {
             Op::Mul | Op::Copy | Op::Keep => self.formula.look_up([a, b, a, a]),
             _ => values[self.out as usize],
@@ -64,7 +65,9 @@ pub(crate) fn trace_back(
     mut follow: impl FnMut(Piece, &mut [bool]),
 ) -> Vec<bool> {
     let mut is_marked = vec![false; program.slots];
-    slots.for_each(|slot| is_marked[slot] = true);
+    for slot in slots {
+        is_marked[slot] = true;
+    }
     visit::<true>(program.recorded_steps(), |piece| {
         if is_marked[piece.results()].contains(&true) {
             follow(piece, &mut is_marked);
@@ -111,7 +114,7 @@ impl<'a, F: FnMut(Piece<'a>)> Visitor<'a> for F {
 }
 
 fn split<'a>(fused: &Instruction, visitor: &mut dyn Visitor<'a>) {
-    let [a, b, c] = [0, 1, 2].map(|side| fused.operand(side));
+    let [a, b, c] = [0, 1, 2].map_each(|side| fused.operand(side));
     visitor.visit(Piece::Term(Instruction::new(Op::Mul, fused.out, [a, b])));
     visitor.visit(Piece::Term(Instruction::new(Op::Copy, fused.out, [c])));
 }
@@ -124,7 +127,7 @@ fn unroll<'a>(recorded: RecordedSteps, step: &'a Step, visitor: &mut dyn Visitor
             let formula = recorded.formula_of(body);
             let sides = [&step.inputs[0], &step.inputs[step.inputs.len() - 1]];
             for (lane, out) in step.outputs[0].view.slots().enumerate() {
-                let operands = sides.map(|input| operand(input, input.view.slot(lane)));
+                let operands = sides.map_each(|input| operand(input, input.view.slot(lane)));
                 visitor.visit(Piece::Term(Instruction::new(
                     formula,
                     out as Slot,

@@ -103,7 +103,9 @@ impl View {
     pub fn listing(mut slots: Vec<Slot>) -> Self {
         let start = slots.iter().copied().min().unwrap_or(0);
         let end = slots.iter().max().map_or(0, |&last| last as usize + 1);
-        slots.iter_mut().for_each(|slot| *slot -= start);
+        for slot in slots.iter_mut() {
+            *slot -= start;
+        }
         Self::new(
             start as usize..end,
             slots.len(),

@@ -4,6 +4,8 @@ use std::sync::LazyLock;
 
 use pulp::{Arch, WithSimd};
 
+use crate::math::Error;
+
 /// The best level that the CPU has, or the lower one that `CURVET_SIMD` names.
 static LEVEL: LazyLock<Arch> = LazyLock::new(|| match std::env::var("CURVET_SIMD").as_deref() {
     Ok("baseline") => Arch::Scalar,
@@ -11,6 +13,17 @@ static LEVEL: LazyLock<Arch> = LazyLock::new(|| match std::env::var("CURVET_SIMD
     Ok("avx2") => pulp::x86::V3::try_new().map_or(Arch::Scalar, Arch::V3),
     _ => Arch::new(),
 });
+
+/// Refuses a processor on which faer 0.24 would meet an illegal instruction: its small products take
+/// AVX2 to imply FMA. It serves `nn` too, and is not public API.
+#[doc(hidden)]
+pub fn require_factorizations() -> Result<(), Error> {
+    #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
+    if is_x86_feature_detected!("avx2") && !is_x86_feature_detected!("fma") {
+        return Err(Error::Processor);
+    }
+    Ok(())
+}
 
 /// How wide the level's vectors are, if it is one that native code can use.
 #[cfg(native)]

@@ -103,6 +103,12 @@ pub enum Error {
         /// The largest size of a residual where the search ended.
         residual: f64,
     },
+    /// The processor has AVX2 but not FMA, and the kernels of the factorizations need both or neither.
+    #[error(
+        "matrices cannot be factorized on a processor with AVX2 but no FMA: in a virtual machine, \
+         pass FMA on to the guest or hide AVX2 from it"
+    )]
+    Processor,
     /// The closure returned an error.
     #[error("the closure failed: {0}")]
     Closure(#[source] Cause),

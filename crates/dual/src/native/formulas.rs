@@ -3,6 +3,7 @@
 use super::graph::{Access, Address, Form, Graph, MachineOp};
 use super::value::Value;
 use crate::kernel::formulas::has_polynomials;
+use crate::list::MapEach;
 use crate::math::arithmetic::Arithmetic;
 use crate::math::arithmetic::Test::{Equal, Less, LessOrEqual, Unordered};
 use crate::math::{Format, polynomial};
@@ -19,7 +20,7 @@ pub(crate) fn evaluate<'g, T: Format>(
     match formula.partial {
         None => value(formula.op, operands, by_polynomials),
         Some(partial) => {
-            let point = operands.map(|value| Folded::Value(value, by_polynomials));
+            let point = operands.map_each(|value| Folded::Value(value, by_polynomials));
             formula.op.formula(partial, point).in_graph(graph)
         }
     }
@@ -31,7 +32,7 @@ pub(crate) fn is_inline(formula: Formula) -> bool {
     let area = graph.area(Access::Fixed, false);
     evaluate(
         formula,
-        [0, 1, 2, 3].map(|offset| graph.load(Address { area, offset })),
+        [0, 1, 2, 3].map_each(|offset| graph.load(Address { area, offset })),
     );
     !graph.has_calls()
 }
@@ -65,7 +66,7 @@ impl<T: Format> Number for Folded<'_, T> {
             match operand {
                 Self::Literal(own) => *literal = own,
                 Self::Value(Value { graph, .. }, by_polynomials) => {
-                    let operands = operands.map(|operand| operand.in_graph(graph));
+                    let operands = operands.map_each(|operand| operand.in_graph(graph));
                     return Self::Value(value(op, operands, by_polynomials), by_polynomials);
                 }
             }
@@ -143,7 +144,7 @@ fn value<'g, T: Format>(op: Op, operands: [Value<'g, T>; 4], by_polynomials: boo
 
         _ => {
             let read = |side: usize| operands[if side < op.arity() { side } else { 0 }].id;
-            graph.add(MachineOp::Call(op.into(), [0, 1, 2, 3].map(read)))
+            graph.add(MachineOp::Call(op.into(), [0, 1, 2, 3].map_each(read)))
         }
     }
 }

@@ -238,10 +238,14 @@ impl<T: Format> Graph<T> {
         let mut is_live: Vec<bool> = (parts.nodes.iter())
             .map(|node| matches!(node, MachineOp::AddWide(..)))
             .collect_vec();
-        (parts.stores.values()).for_each(|&(store, _)| is_live[store as usize] = true);
+        for &(store, _) in parts.stores.values() {
+            is_live[store as usize] = true;
+        }
         for (id, node) in parts.nodes.iter().enumerate().rev() {
             if is_live[id] {
-                (node.operands().iter()).for_each(|&operand| is_live[operand as usize] = true);
+                for &operand in node.operands().iter() {
+                    is_live[operand as usize] = true;
+                }
             }
         }
         let nodes = parts.nodes.into_iter().zip(is_live);

@@ -25,10 +25,17 @@ pub(crate) use self::value::Value;
 pub(crate) use self::x86::{Kernel, Room};
 use crate::kernel::Cells;
 
-/// Whether kernels can run: `CURVET_NATIVE` is not `off`, and the processor and the system take one.
+/// Whether kernels can run: `CURVET_NATIVE` allows them, and the processor and the system take one.
 pub(crate) fn is_available() -> bool {
     static IS_AVAILABLE: LazyLock<bool> = LazyLock::new(|| {
-        std::env::var("CURVET_NATIVE").as_deref() != Ok("off") && Kernel::is_supported()
+        let is_allowed = match std::env::var("CURVET_NATIVE").as_deref() {
+            Ok("off") => false,
+            Ok("on") => true,
+            // Apple's hardened runtime grants executable memory, and then kills the process that runs
+            // it. So no probe can tell whether a kernel is safe there.
+            _ => !cfg!(target_vendor = "apple"),
+        };
+        is_allowed && Kernel::is_supported()
     });
     *IS_AVAILABLE
 }

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use super::{Number, Op, Partial, Plain};
+use crate::list::MapEach;
 use crate::math::Format;
 use crate::math::elementary::Library;
 
@@ -88,7 +89,7 @@ impl Formula {
 
     /// Whether evaluating the formula looks at this operand.
     pub fn reads(self, side: usize) -> bool {
-        let each = [1, 2, 4, 8].map(ReadSet);
+        let each = [1, 2, 4, 8].map_each(ReadSet);
         match self.partial {
             None => side < self.op.arity(),
             Some(partial) => self.op.formula(partial, each).0 >> side & 1 == 1,

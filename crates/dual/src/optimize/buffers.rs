@@ -19,9 +19,9 @@ pub(crate) fn share_buffers(mut program: Program) -> Program {
     let buffer_of = |view: &View| buffers.partition_point(|(span, _)| span.end <= view.start);
     let mut last_uses = vec![0; buffers.len()];
     for (index, step) in program.steps.iter().enumerate() {
-        step.views()
-            .filter(is_movable)
-            .for_each(|view| last_uses[buffer_of(view)] = index);
+        for view in step.views().filter(is_movable) {
+            last_uses[buffer_of(view)] = index;
+        }
     }
 
     let mut pool = Pool {
@@ -40,7 +40,9 @@ pub(crate) fn share_buffers(mut program: Program) -> Program {
                 dying.push(place..place + span.len());
             }
         }
-        dying.drain(..).for_each(|span| pool.give_back(span));
+        for span in dying.drain(..) {
+            pool.give_back(span);
+        }
     }
     Program {
         slots: pool.end,

@@ -15,14 +15,13 @@ pub(crate) fn clear_sums(
 ) -> Program {
     let (mut touched, mut steps) = (Slots::default(), Vec::with_capacity(program.steps.len()));
     touched.insert(0..settled);
-    program
-        .arguments
-        .iter()
-        .for_each(|span| touched.insert(span.clone()));
+    for span in program.arguments.iter() {
+        touched.insert(span.clone());
+    }
     for mut step in std::mem::take(&mut program.steps) {
-        step.inputs
-            .iter()
-            .for_each(|input| zero_untouched(input.view.span(), &mut touched, &mut steps));
+        for input in step.inputs.iter() {
+            zero_untouched(input.view.span(), &mut touched, &mut steps);
+        }
         for index in 0..step.outputs.len() {
             let span = step.outputs[index].view.span();
             let is_near = |other: &&Output| !other.view.is_apart_from(&step.outputs[index].view);
@@ -38,9 +37,9 @@ pub(crate) fn clear_sums(
         }
         steps.push(step);
     }
-    results
-        .iter()
-        .for_each(|span| zero_untouched(span.clone(), &mut touched, &mut steps));
+    for span in results.iter() {
+        zero_untouched(span.clone(), &mut touched, &mut steps);
+    }
     steps.shrink_to_fit();
     Program { steps, ..program }.verified("clear_sums")
 }

@@ -10,7 +10,7 @@ use crate::ir::body::Body;
 use crate::ir::builder::{Builder, Symbol};
 use crate::ir::loops::{Loop, Role};
 use crate::ir::{Kind, Recording};
-use crate::list::CollectVec;
+use crate::list::{CollectVec, MapEach};
 use crate::op::{Number, Op};
 
 const MOST_PATHS: usize = 6;
@@ -81,12 +81,14 @@ fn convert_path<'g>(
     let graph = builder.graph();
     let constant = |value: f64| Symbol::Node(graph, graph.id(Symbol::Literal(value)));
     let mut slots = vec![Symbol::Literal(f64::NAN); program.slots];
-    slots[program.one as usize..][..2].copy_from_slice(&[1.0, -0.0].map(constant));
+    slots[program.one as usize..][..2].copy_from_slice(&[1.0, -0.0].map_each(constant));
     for &(slot, value) in program.scalar_constants.iter() {
         slots[slot as usize] = constant(value);
     }
     for (start, values) in &program.array_constants {
-        (slots[*start..].iter_mut().zip(values.iter())).for_each(|(to, &it)| *to = constant(it));
+        for (to, &it) in slots[*start..].iter_mut().zip(values.iter()) {
+            *to = constant(it);
+        }
     }
     for (operand, span) in program.arguments.iter().enumerate() {
         for (offset, slot) in (first_offset(operand)..).zip(span.clone()) {
@@ -95,7 +97,7 @@ fn convert_path<'g>(
     }
     let (mut fits, mut ties) = (Symbol::Literal(1.0), Vec::new());
     for at in instructions(program).expect("the loop can be flattened") {
-        let operands = at.operands.map(|slot| slots[slot as usize]);
+        let operands = at.operands.map_each(|slot| slots[slot as usize]);
         let result = Symbol::of(at.formula, operands);
         slots[at.out as usize] = result;
         if let Some(expected) = at.expected() {
@@ -146,7 +148,9 @@ pub(crate) fn if_convert(it: &Loop) -> IfConverted {
         if matches!(role, Role::Shared) {
             for path in all.clone() {
                 let entries = (offsets[path].outputs[operand]..).zip(&paths[path].results[operand]);
-                entries.for_each(|(offset, &value)| give(offset, kept(path, value)));
+                for (offset, &value) in entries {
+                    give(offset, kept(path, value));
+                }
             }
             continue;
         }

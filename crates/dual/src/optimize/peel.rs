@@ -26,8 +26,9 @@ pub(crate) fn peel(mut program: Program) -> Program {
                     output.write = Write::Add;
                 }
             }
-            part.views_mut()
-                .for_each(|view| *view = some_lanes(view, &lanes));
+            for view in part.views_mut() {
+                *view = some_lanes(view, &lanes);
+            }
             program.steps.push(part);
         }
     }

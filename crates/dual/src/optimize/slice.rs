@@ -22,7 +22,9 @@ enum Fate {
 pub(crate) fn slice(program: &Program, known: usize, wanted: &[Range<usize>]) -> Program {
     let (mut sliced, mut needed) = (program.without_steps(), Slots::default());
     let mut recipes: Memo<(Vec<bool>, Vec<Fate>), Recipe> = Memo::default();
-    wanted.iter().for_each(|span| needed.insert(span.clone()));
+    for span in wanted.iter() {
+        needed.insert(span.clone());
+    }
     for step in program.steps.iter().rev() {
         let fate = |output: &Output| match output.view.start < known {
             true if output.is_loadable() => Fate::Loaded,
@@ -53,9 +55,9 @@ pub(crate) fn slice(program: &Program, known: usize, wanted: &[Range<usize>]) ->
             }
             _ => step.clone(),
         };
-        step.inputs
-            .iter()
-            .for_each(|input| needed.insert(input.view.span()));
+        for input in step.inputs.iter() {
+            needed.insert(input.view.span());
+        }
         sliced.steps.push(step);
     }
     sliced.steps.reverse();

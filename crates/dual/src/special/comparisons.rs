@@ -9,6 +9,7 @@ use crate::interpret::routine::{LoopReplay, Routine};
 use crate::interpret::{Backend, Executable, Extent};
 use crate::ir::terms::{self, Piece};
 use crate::ir::{Kind, Recording, Step};
+use crate::list::MapEach;
 use crate::op::Op;
 
 #[derive(Clone, Copy)]
@@ -23,9 +24,14 @@ pub(super) struct Comparison<T> {
     pub is_in_a_loop: bool,
 }
 
-type Visitor<'a, T> = dyn FnMut(Comparison<T>) + 'a;
+type ComparisonVisitor<'a, T> = dyn FnMut(Comparison<T>) + 'a;
+type BodyVisitor<'a, T> = dyn FnMut([usize; 2], &Routine<T, Recording>) + 'a;
 
-pub(super) fn visit<T: Backend>(program: &Recording, values: &[T], visitor: &mut Visitor<T>) {
+pub(super) fn visit<T: Backend>(
+    program: &Recording,
+    values: &[T],
+    visitor: &mut ComparisonVisitor<T>,
+) {
     let mut count = 0;
     terms::visit::<false>(program.recorded_steps(), |piece| match piece {
         Piece::Term(term) if term.formula.op.is_watched() => {
@@ -34,7 +40,7 @@ pub(super) fn visit<T: Backend>(program: &Recording, values: &[T], visitor: &mut
                 id: count,
                 op: term.formula.op,
                 point: term.point(values),
-                sources: [0, 1].map(|side| term.operands[side] as usize),
+                sources: [0, 1].map_each(|side| term.operands[side] as usize),
                 is_in_a_loop: false,
             });
         }
@@ -57,11 +63,7 @@ pub(super) fn visit<T: Backend>(program: &Recording, values: &[T], visitor: &mut
 }
 
 /// Passes on each body that a step ran, with the numbers of its trip and of its path.
-fn rerun<T: Backend>(
-    step: &Step,
-    values: &[T],
-    receive: &mut dyn FnMut([usize; 2], &Routine<T, Recording>),
-) -> Option<()> {
+fn rerun<T: Backend>(step: &Step, values: &[T], receive: &mut BodyVisitor<T>) -> Option<()> {
     match &step.kind {
         Kind::Loop(it) => {
             let mut trips = LoopReplay::new(step, it, values);

@@ -4,7 +4,7 @@
 //! them. Each entry keeps the estimate whose pair agrees best.
 
 use super::largest_of;
-use crate::list::CollectVec;
+use crate::list::{CollectVec, MapEach};
 
 /// Each rung's step is this many times the next one's.
 const RATIO: f64 = 4.0;
@@ -122,7 +122,7 @@ impl Ladder<'_> {
         if first.as_ref().is_some_and(|rung| self.confirms_own(rung)) {
             return vec![LimitVerdict::Own; count];
         }
-        let [middle, top] = [1, 2].map(|level| at(level).unwrap_or_default());
+        let [middle, top] = [1, 2].map_each(|level| at(level).unwrap_or_default());
         let mut best = vec![None; count];
         if let Some(first) = first {
             let mut goes_on = self.improve([&top, &middle, &first], 1, &mut best);
@@ -232,12 +232,12 @@ impl Ladder<'_> {
     fn estimate(&self, rungs: [&Rung; 3], entry: usize, blur: f64) -> Option<Estimate> {
         let (mut sides, mut rounding, own_value) = ([None; 2], 0.0, self.own.value(entry));
         for (side, found) in sides.iter_mut().enumerate() {
-            let [Some(far), Some(middle), Some(near)] = rungs.map(|rung| rung[side].as_ref())
+            let [Some(far), Some(middle), Some(near)] = rungs.map_each(|rung| rung[side].as_ref())
             else {
                 continue;
             };
-            let values = [far, middle, near].map(|sample| sample.value(entry));
-            let derivatives = [far, middle, near].map(|sample| sample.derivatives[entry]);
+            let values = [far, middle, near].map_each(|sample| sample.value(entry));
+            let derivatives = [far, middle, near].map_each(|sample| sample.derivatives[entry]);
             if !values.iter().chain(&derivatives).all(|x| x.is_finite()) {
                 continue;
             }
@@ -258,12 +258,12 @@ impl Ladder<'_> {
         };
         let (means, jumps) = match sides {
             [Some(a), Some(b)] => (
-                extrapolated([0, 1, 2].map(|rung| 0.5 * (a[rung] + b[rung])), 2),
-                extrapolated([0, 1, 2].map(|rung| 0.5 * (a[rung] - b[rung])), 1),
+                extrapolated([0, 1, 2].map_each(|rung| 0.5 * (a[rung] + b[rung])), 2),
+                extrapolated([0, 1, 2].map_each(|rung| 0.5 * (a[rung] - b[rung])), 1),
             ),
             [a, b] => (extrapolated(a.or(b)?, 1), [0.0; 2]),
         };
-        let mut sizes = [0, 1, 2].map(|rung| {
+        let mut sizes = [0, 1, 2].map_each(|rung| {
             sides
                 .iter()
                 .flatten()

@@ -7,7 +7,7 @@ use super::{Sizes, attempt, direction, irregular};
 use crate::interpret::{Backend, Executable, Extent, Machine, Runnable};
 use crate::ir::Recording;
 use crate::ir::terms;
-use crate::list::CollectVec;
+use crate::list::{CollectVec, MapEach};
 use crate::op::{Formula, Op, Tally};
 
 /// A watched comparison whose sides are tied.
@@ -184,7 +184,7 @@ impl<T: Backend> Scout<T> {
     /// The ties that close the path in from both sides: one alone, as `x == 0` does, or two that
     /// watch the same gap, as `x > 0` and `x < 0` do. A tie with no partner is at most a kink.
     fn enclosing(&mut self, place: Place<T>, ties: &[Tie], step: f64, line: &[f64]) -> Vec<Tie> {
-        let [ahead, behind] = [step, -step].map(|step| self.effects(place, ties, step, line));
+        let [ahead, behind] = [step, -step].map_each(|step| self.effects(place, ties, step, line));
         let changes_of = |side: &[(TieChange, f64)]| {
             let flipped = side
                 .iter()
@@ -253,10 +253,9 @@ impl<T: Backend> Scout<T> {
         let is_source = sources(&neighbour.path.program, &self.ties(neighbour));
         let is_new = |index: usize| is_source[index] && sizes[index] == 0.0;
         let added = neighbour.each(neighbour.sizes(is_new), is_new);
-        sizes
-            .iter_mut()
-            .zip(&added)
-            .for_each(|(size, added)| *size += added);
+        for (size, added) in sizes.iter_mut().zip(&added) {
+            *size += added;
+        }
         added.iter().any(|&size| size > 0.0)
     }
 }

@@ -4,7 +4,7 @@ use super::current::{fail, try_with_recorder, with_recorder};
 use super::recorder::Mark;
 use super::{Array, Var};
 use crate::ir::extract::Extracted;
-use crate::list::CollectVec;
+use crate::list::{CollectVec, MapEach};
 use crate::math::Error;
 
 /// Ends a body, by a panic too.
@@ -34,7 +34,7 @@ pub(super) fn trace(
 
 /// What some paths capture, one after another: the active numbers, and the others.
 pub(super) fn captures<'a>(paths: impl Iterator<Item = &'a Extracted> + Clone) -> [Array; 2] {
-    [0, 1].map(|kind| {
+    [0, 1].map_each(|kind| {
         let slots: Vec<_> = paths
             .clone()
             .flat_map(|it| &it.captures[kind])

@@ -14,6 +14,7 @@ use crate::interpret::{Backend, Executable, Extent, Halt};
 use crate::ir::extract::Extracted;
 use crate::ir::loops::{Bodies, Loop, Role};
 use crate::ir::{Kind, Step};
+use crate::list::MapEach;
 
 /// The state after `steps` applications of `step` to `start`.
 ///
@@ -206,7 +207,9 @@ impl<'a> Repetition<'a> {
         .collect();
         let (mut row, [has_state, has_rows, _]) = (Vec::new(), self.has());
         for trip in 0..self.trips {
-            (self.rows.iter()).for_each(|rows| rows.read_row::<T>(trip, &mut row));
+            for rows in self.rows.iter() {
+                rows.read_row::<T>(trip, &mut row);
+            }
             let passes = |routine: &mut Routine<T>, extent| {
                 let arguments = [(has_state, &state), (has_rows, &row)].into_iter();
                 for (index, (_, values)) in arguments.filter(|it| it.0).enumerate() {
@@ -256,8 +259,9 @@ impl<'a> Repetition<'a> {
                 }
             }
             if has_state {
-                (state.iter_mut().zip(routines[path].result(0)))
-                    .for_each(|(to, it)| *to = T::widened(it));
+                for (to, it) in state.iter_mut().zip(routines[path].result(0)) {
+                    *to = T::widened(it);
+                }
             }
         }
         survey
@@ -267,7 +271,7 @@ impl<'a> Repetition<'a> {
         let [has_state, has_rows, has_results] = self.has();
         let state = has_state.then(|| (Role::State, Array::row(self.start).placed()));
         let rows = self.rows.filter(|_| has_rows).map(Array::into_rows);
-        let shared = captures(survey.paths.iter()).map(|array| (Role::Shared, array));
+        let shared = captures(survey.paths.iter()).map_each(|array| (Role::Shared, array));
         let (inputs, arrays): (_, Vec<Array>) = state.into_iter().chain(rows).chain(shared).unzip();
         let outputs = [
             has_state.then_some(Role::State),
@@ -328,10 +332,14 @@ fn routine_for<T: Backend>(path: &Extracted) -> Routine<T> {
 fn signature(path: &Extracted) -> u64 {
     let (mut hasher, program) = (FxHasher::default(), &path.program);
     (&path.captures, program.slots).hash(&mut hasher);
-    (program.scalar_constants.iter()).for_each(|it| it.1.to_bits().hash(&mut hasher));
+    for it in program.scalar_constants.iter() {
+        it.1.to_bits().hash(&mut hasher);
+    }
     for step in &program.steps {
         if let Kind::Scalars(block) = &step.kind {
-            (block.instructions().iter()).for_each(|at| at.expected().hash(&mut hasher));
+            for at in block.instructions().iter() {
+                at.expected().hash(&mut hasher);
+            }
         }
     }
     hasher.finish()

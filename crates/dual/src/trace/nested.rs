@@ -11,7 +11,7 @@ use super::{Array, Var};
 use crate::derive::draft::{Care, Jacobian};
 use crate::interpret::{Backend, Executable};
 use crate::ir::Recording;
-use crate::list::CollectVec;
+use crate::list::{CollectVec, MapEach};
 use crate::math::Error;
 use crate::special::ties::{Place, Scout};
 use crate::special::{attempt, direction, sizes_of};
@@ -77,7 +77,7 @@ fn derivatives(f: &InnerClosure, at: &[Var]) -> (usize, Vec<Var>) {
 /// Shares of each input's size, for functions whose features are ever finer.
 fn steps() -> [f64; 3] {
     let first = if is_single_precision() { 8.0 } else { 128.0 };
-    [1.0, 64.0, 4096.0].map(|finer| 1.0 / (first * finer))
+    [1.0, 64.0, 4096.0].map_each(|finer| 1.0 / (first * finer))
 }
 
 fn beside(at: &[Var], step: f64, line: &[f64]) -> Vec<Var> {
@@ -183,11 +183,11 @@ fn limit(f: &InnerClosure, at: &[Var], line: &[f64], len: usize) -> Option<Vec<V
             .filter(|it| it.len() == len)
     };
     steps().into_iter().find_map(|step| {
-        let [a, b, c, d] = [1.0, -1.0, 2.0, -2.0].map(|times| jacobian(times * step));
+        let [a, b, c, d] = [1.0, -1.0, 2.0, -2.0].map_each(|times| jacobian(times * step));
         let (a, b, c, d) = (a?, b?, c?, d?);
         let (mut size, mut doubt) = (Var::constant(0.0), Var::constant(0.0));
         let extrapolated = |index: usize| {
-            let [a, b, c, d] = [&a, &b, &c, &d].map(|entries| entries[index]);
+            let [a, b, c, d] = [&a, &b, &c, &d].map_each(|entries| entries[index]);
             let (drift, jump) = ((a + b) - (c + d), 2.0 * (a - b) - (c - d));
             size += c.detach().abs() + d.detach().abs();
             doubt += drift.detach().abs() + jump.detach().abs();

@@ -6,6 +6,7 @@ use std::iter::{Product, Sum};
 use num_traits::{Float, FloatConst, FromPrimitive, NumAssign};
 
 use super::condition::Condition;
+use crate::list::MapEach;
 use crate::math::elementary::Library;
 use crate::op::custom::{Call, VectorPrimitive};
 use crate::op::structure::{Inspect, Quality};
@@ -41,7 +42,7 @@ impl<T: Real> Lifted<T> {
     /// A partial from the table, computed in `T` so that it has derivatives of its own.
     #[inline(never)]
     pub fn partial(op: Op, partial: Partial, point: [T; 3]) -> T {
-        op.partial(partial, point.map(Self)).0
+        op.partial(partial, point.map_each(Self)).0
     }
 }
 

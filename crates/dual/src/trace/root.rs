@@ -11,6 +11,7 @@ use crate::interpret::{Backend, Executable, Extent, Halt};
 use crate::ir::extract::Extracted;
 use crate::ir::loops::Root;
 use crate::ir::{Grid, Kind, Program, Step, View};
+use crate::kernel::simd::require_factorizations;
 use crate::list::CollectVec;
 
 /// Where `equations` are all zero, found from `guess` by a safeguarded Newton method.
@@ -40,6 +41,7 @@ pub fn root(equations: impl Fn(&[Var]) -> Vec<Var>, guess: &[Var]) -> Vec<Var> {
 type EquationsClosure<'a> = dyn Fn(&[Var]) -> Vec<Var> + 'a;
 
 fn solve(equations: &EquationsClosure, guess: &[Var]) -> Vec<Var> {
+    require_factorizations().unwrap_or_else(|error| fail(error));
     let (paths, root) = match is_single_precision() {
         true => survey::<f32>(equations, guess),
         false => survey::<f64>(equations, guess),

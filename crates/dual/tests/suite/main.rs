@@ -11,7 +11,6 @@ mod checker;
 mod custom_primitives;
 #[cfg(feature = "nalgebra")]
 mod decompositions;
-mod imports;
 mod infinities;
 #[cfg(feature = "nalgebra")]
 mod large_products;

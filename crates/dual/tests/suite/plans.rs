@@ -208,6 +208,7 @@ fn machine_code_is_never_writable() -> Outcome {
     // Only a kernel's memory has no name.
     let is_set = |name, value| std::env::var(name).as_deref() == Ok(value);
     let is_native = is_x86_feature_detected!("avx2")
+        && is_x86_feature_detected!("fma")
         && !is_set("CURVET_NATIVE", "off")
         && !is_set("CURVET_SIMD", "baseline");
     assert_eq!(executable.iter().any(|fields| fields.len() == 5), is_native);

@@ -2,10 +2,11 @@
 
 use std::fmt;
 use std::ops::ControlFlow;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::methods::Method;
 use super::run::{Observer, Run};
+use crate::clock::Stopwatch;
 use crate::error::Range;
 use crate::problem::bounds::Bounds;
 use crate::problem::evaluator::{Metered, Point};
@@ -113,7 +114,7 @@ impl<'a, T: Scalar> Minimizer<'a, T> {
     }
 
     /// Limits the time, which is checked before every call of the problem and within every
-    /// factorization.
+    /// factorization. Where there is no clock, the run gives [`Error::NoClock`].
     pub fn max_time(self, time: Duration) -> Self {
         Self {
             max_time: Some(time),
@@ -136,7 +137,7 @@ impl<'a, T: Scalar> Minimizer<'a, T> {
         start: &[T],
         method: M,
     ) -> Result<Solution<T>, Error> {
-        let began = Instant::now();
+        let stopwatch = Stopwatch::start();
         let default_tolerance = History::default_tolerance(T::epsilon().widened());
         let tolerance =
             Range::NonNegative.check("tolerance", self.tolerance.unwrap_or(default_tolerance))?;
@@ -148,7 +149,7 @@ impl<'a, T: Scalar> Minimizer<'a, T> {
         };
         let mut evaluator = Metered::new(problem, M::CALLS, bounds);
         evaluator.most_evaluations = self.max_evaluations.unwrap_or(u64::MAX);
-        evaluator.deadline = self.max_time.and_then(|time| began.checked_add(time));
+        evaluator.deadline = stopwatch.deadline(self.max_time)?;
         let mut run = Run {
             evaluator,
             stepper: method.stepper(start.len())?,
@@ -180,7 +181,7 @@ impl<'a, T: Scalar> Minimizer<'a, T> {
             iterations: run.iterations,
             evaluations: run.evaluator.evaluations,
             products: run.evaluator.products,
-            elapsed: began.elapsed(),
+            elapsed: stopwatch.elapsed(),
         })
     }
 }

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
+use crate::clock::write_elapsed;
 use crate::{Criterion, Scalar, Status};
 
 /// The last point of a run, why the run stopped there, and what it cost.
@@ -77,7 +78,7 @@ impl<T: Scalar> Solution<T> {
         self.products
     }
 
-    /// How long the run took.
+    /// How long the run took, or zero on a platform with no clock.
     #[must_use]
     pub fn elapsed(&self) -> Duration {
         self.elapsed
@@ -118,9 +119,10 @@ impl<T: Scalar> fmt::Display for Solution<T> {
         write_point(f, self.value, &self.x)?;
         write!(
             f,
-            " after {} iterations, {} evaluations and {} products, in {:.2?}",
-            self.iterations, self.evaluations, self.products, self.elapsed
-        )
+            " after {} iterations, {} evaluations and {} products",
+            self.iterations, self.evaluations, self.products
+        )?;
+        write_elapsed(f, self.elapsed)
     }
 }
 

@@ -12,6 +12,7 @@ use crate::linalg::vector::{dot, norm, or_one, times};
 use crate::linalg::zeros;
 use crate::problem::bounds::{ActiveSet, Bounds};
 use crate::problem::evaluator::{Calls, Evaluator, Metered, Point};
+use crate::processor::require_factorizations;
 use crate::status::Halt;
 use crate::{Curvature, Error};
 
@@ -55,6 +56,7 @@ impl Uncertainty {
         x: &[f64],
         held: &[usize],
     ) -> Result<Option<Self>, Error> {
+        require_factorizations()?;
         let evaluator = &mut Metered::new(problem, Calls::OF_CURVATURE, Bounds::default());
         let (x, gradient, mut active_set) = (x.to_vec(), Vec::new(), ActiveSet::default());
         active_set.hold(held);

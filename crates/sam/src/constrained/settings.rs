@@ -1,12 +1,14 @@
 //! The settings of a run under constraints.
 
 use std::ops::ControlFlow;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::phase::Tools;
 use super::run::ConstrainedRun;
 use super::scaling::{Intervals, Scaled};
+use crate::clock::Stopwatch;
 use crate::error::Range;
+use crate::processor::require_factorizations;
 use crate::{Bounds, ConstrainedProblem, ConstrainedSolution, Error, Iterate, Minimizer};
 
 /// Minimizes under bounds, equalities and inequalities, by a primal-dual interior-point method with a
@@ -100,7 +102,8 @@ impl<'a> InteriorPoint<'a> {
         problem: &mut dyn ConstrainedProblem,
         start: &[f64],
     ) -> Result<ConstrainedSolution, Error> {
-        let began = Instant::now();
+        require_factorizations()?;
+        let stopwatch = Stopwatch::start();
         let tolerance =
             Range::Positive.check("tolerance", self.settings.tolerance.unwrap_or(1e-8))?;
         let open = || [f64::NEG_INFINITY, f64::INFINITY].map(|limit| vec![limit; start.len()]);
@@ -118,10 +121,7 @@ impl<'a> InteriorPoint<'a> {
         let limits = checked(self.limits, lower, |index| format!("constraint {index}"))?;
         let mut problem = Scaled::new(problem, bounds, limits);
         problem.most_evaluations = self.settings.max_evaluations.unwrap_or(u64::MAX);
-        problem.deadline = self
-            .settings
-            .max_time
-            .and_then(|time| began.checked_add(time));
+        problem.deadline = stopwatch.deadline(self.settings.max_time)?;
         let mut run = ConstrainedRun {
             tools: Tools::new(problem),
             observer: self.settings.observer,
@@ -130,7 +130,7 @@ impl<'a> InteriorPoint<'a> {
             max_iterations: self.settings.max_iterations.unwrap_or(3000),
         };
         let solution = run.solve(start)?;
-        let elapsed = began.elapsed();
+        let elapsed = stopwatch.elapsed();
         Ok(ConstrainedSolution {
             elapsed,
             ..solution

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use crate::Status;
 use crate::batch::solution::write_point;
+use crate::clock::write_elapsed;
 
 /// The last point of a run under constraints, why the run stopped there, and what it cost.
 #[derive(Clone, Debug)]
@@ -84,7 +85,7 @@ impl ConstrainedSolution {
         self.evaluations
     }
 
-    /// How long the run took.
+    /// How long the run took, or zero on a platform with no clock.
     #[must_use]
     pub fn elapsed(&self) -> Duration {
         self.elapsed
@@ -112,8 +113,9 @@ impl fmt::Display for ConstrainedSolution {
         write_point(f, self.value, &self.x)?;
         write!(
             f,
-            " with a violation of {:.1e}, after {} iterations and {} evaluations, in {:.2?}",
-            self.violation, self.iterations, self.evaluations, self.elapsed
-        )
+            " with a violation of {:.1e}, after {} iterations and {} evaluations",
+            self.violation, self.iterations, self.evaluations
+        )?;
+        write_elapsed(f, self.elapsed)
     }
 }

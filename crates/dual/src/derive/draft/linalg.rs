@@ -5,7 +5,7 @@ use super::rules::RuleContext;
 use crate::derive::Direction;
 use crate::ir::linalg::MatrixPart::{Half, Lower, Upper};
 use crate::ir::linalg::Operation;
-use crate::list::CollectVec;
+use crate::list::{CollectVec, MapEach};
 
 pub(super) fn carry(mut context: RuleContext, operation: Operation) {
     let (a, y) = (context.inputs[0], context.outputs[0]);
@@ -118,7 +118,7 @@ fn through_singular<'d>(mut context: RuleContext<'_, 'd>) {
     // How the symmetric and the skew part of U' dA V turn the vectors.
     let weights = || {
         let doubled = values + values;
-        [doubled, -doubled].map(|column| inverse_gaps(column, doubled.t()))
+        [doubled, -doubled].map_each(|column| inverse_gaps(column, doubled.t()))
     };
     let inverses = || inverse_gaps(a.draft.zeros(1), values.t());
     if context.direction == Direction::Forward {

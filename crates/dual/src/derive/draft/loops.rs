@@ -14,7 +14,7 @@ use super::{Care, Draft, DraftMatrix, extended};
 use crate::derive::Direction;
 use crate::ir::loops::{Bodies, Loop, Role};
 use crate::ir::{Grid, Kind, Program, Recording, Step, View, Write};
-use crate::list::CollectVec;
+use crate::list::{CollectVec, MapEach};
 use crate::math::Error;
 use crate::op::Op;
 
@@ -69,7 +69,7 @@ pub(crate) fn keep_states(draft: &Draft, step: &Step, it: &Loop) -> Result<bool,
     if it.has_choices() || !it.outputs.iter().all(Role::is_state) {
         return Ok(false);
     }
-    let [first, mut later] = run.split(size).map(|rows| run.part(&rows));
+    let [first, mut later] = run.split(size).map_each(|rows| run.part(&rows));
     for ((input, _), state) in it.states().zip(first.with_states(true, true)?.emit()) {
         later.inputs[input] = state;
     }
@@ -124,7 +124,9 @@ pub(super) fn carry(context: RuleContext, it: &Loop) -> Result<(), Error> {
         return run.reverse_with_checkpoints(&seeds, &wanted, &mut give);
     }
     for (index, tangent) in run.forward(&seeds, &wanted)?.into_iter().enumerate() {
-        tangent.into_iter().for_each(|it| give(index, 0, it));
+        if let Some(it) = tangent {
+            give(index, 0, it);
+        }
     }
     Ok(())
 }
@@ -372,7 +374,9 @@ impl<'d> DraftLoop<'d> {
             };
             let seeds: OptionalMatrices = carried.iter().enumerate().map(own).collect_vec();
             let terms = run.reverse(&seeds, &[wanted, &[false]].concat())?;
-            (it.states()).for_each(|(input, output)| carried[output] = terms[input]);
+            for (input, output) in it.states() {
+                carried[output] = terms[input];
+            }
             for (index, role) in it.inputs.iter().enumerate() {
                 if let Some(term) = terms[index].filter(|_| turn == last || !role.is_state()) {
                     let width = self.body().arguments[index].len();

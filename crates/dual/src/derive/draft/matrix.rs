@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::{Care, Draft};
 use crate::ir::linalg::{Linalg, MatrixPart, Operation};
 use crate::ir::{Grid, Input, Kind, Step, View, Write};
-use crate::list::CollectVec;
+use crate::list::{CollectVec, MapEach};
 use crate::op::Op;
 
 /// Arithmetic is elementwise, and broadcasts a single row or column.
@@ -87,7 +87,7 @@ impl<'d> DraftMatrix<'d> {
         let common = |a: usize, b: usize| if a == 1 { b } else { a };
         let rows = common(self.grid.rows, other.grid.rows);
         let columns = common(self.grid.columns, other.grid.columns);
-        let inputs = [self, other].map(|it| it.with(it.grid.broadcast(rows, columns)).input());
+        let inputs = [self, other].map_each(|it| it.with(it.grid.broadcast(rows, columns)).input());
         (self.draft.map(op, inputs.into())).shaped(Grid::dense(0, rows, columns))
     }
 
@@ -102,7 +102,7 @@ impl<'d> DraftMatrix<'d> {
     pub(super) fn matmul(self, other: Self) -> Self {
         let out = self.draft.array(self.grid.rows, other.grid.columns);
         if out.len() > 0 {
-            let factors = [self, other].map(|factor| (factor.grid, factor.active));
+            let factors = [self, other].map_each(|factor| (factor.grid, factor.active));
             (self.draft).push(Step::matmul(factors, None, out, Write::Set));
         }
         self.draft.matrix(out, self.active || other.active)

@@ -6,7 +6,7 @@ use super::{Care, Draft};
 use crate::derive::chain::{Calculus, Evaluation};
 use crate::ir::block::Operand;
 use crate::ir::{Input, View};
-use crate::list::CollectVec;
+use crate::list::{CollectVec, MapEach};
 use crate::op::structure::Absorber;
 use crate::op::{Formula, Number, Op, Partial};
 
@@ -95,9 +95,10 @@ impl Number for DraftNumber<'_> {
             (Op::Mul, Self::Literal(-1.0), other) | (Op::Mul, other, Self::Literal(-1.0)) => {
                 Self::apply(Op::Neg, [other; 4])
             }
-            (_, Self::Scalar(draft, _), _) | (_, _, Self::Scalar(draft, _)) => {
-                Self::Scalar(draft, draft.scalar(op, [a, b].map(|it| it.operand(draft))))
-            }
+            (_, Self::Scalar(draft, _), _) | (_, _, Self::Scalar(draft, _)) => Self::Scalar(
+                draft,
+                draft.scalar(op, [a, b].map_each(|it| it.operand(draft))),
+            ),
             (_, Self::Lanes(operands, index), _) | (_, _, Self::Lanes(operands, index)) => {
                 let lanes = operands.list.borrow()[index].view.lanes;
                 let inputs = [a, b].into_iter().take(op.arity());

@@ -14,15 +14,21 @@ pub(super) fn pruned(recording: Recording) -> Recording {
             let (instructions, mut open_block) = (block.instructions(), BlockBuilder::default());
             for at in instructions.iter().rev() {
                 if is_live[at.out as usize] {
-                    (at.operands.iter()).for_each(|&slot| is_live[slot as usize] = true);
+                    for &slot in at.operands.iter() {
+                        is_live[slot as usize] = true;
+                    }
                 }
             }
             let live = instructions.iter().filter(|at| is_live[at.out as usize]);
-            live.for_each(|&at| open_block.push(at));
+            for &at in live {
+                open_block.push(at);
+            }
             program.steps.extend(open_block.finish());
         } else if (step.outputs.iter()).any(|output| is_live[output.view.span()].contains(&true)) {
             let read = step.inputs.iter().flat_map(|input| input.view.touched());
-            read.for_each(|slot| is_live[slot] = true);
+            for slot in read {
+                is_live[slot] = true;
+            }
             program.steps.push(step);
         }
     }

@@ -8,7 +8,7 @@ use crate::derive::Direction;
 use crate::ir::linalg::MatrixPart;
 use crate::ir::loops::{Bodies, Loop, Role, Root};
 use crate::ir::{Allowance, Grid, Kind, Program, Recording};
-use crate::list::CollectVec;
+use crate::list::{CollectVec, MapEach};
 use crate::math::Error;
 
 /// The search for a root of equations that take one of these paths. Each is a program of the
@@ -22,7 +22,7 @@ pub(crate) fn search(paths: Vec<Recording>, allowance: Allowance) -> Result<Root
 
     let draft = Draft::new(program.clone(), Care::Plain, allowance);
     let inputs = [0, 1, 2]
-        .map(|index| draft.matrix(Grid::of_span(program.arguments[index].clone()), index < 2));
+        .map_each(|index| draft.matrix(Grid::of_span(program.arguments[index].clone()), index < 2));
     let shapes: Vec<_> = call
         .output_lengths()
         .iter()
@@ -61,7 +61,7 @@ pub(super) fn carry(mut context: RuleContext, root: &Root) -> Result<(), Error> 
     else {
         return Ok(());
     };
-    let [residuals, jacobian] = [&root.residuals, &root.jacobian].map(|bodies| {
+    let [residuals, jacobian] = [&root.residuals, &root.jacobian].map_each(|bodies| {
         let inputs = vec![solution, shared, context.inputs[2]];
         DraftLoop::new(Loop::once(bodies.clone(), false), inputs)
     });
@@ -75,6 +75,8 @@ pub(super) fn carry(mut context: RuleContext, root: &Root) -> Result<(), Error> 
             residuals.reverse(&[Some(weights.present())], &[false, true, false])?[1]
         }
     };
-    term.into_iter().for_each(|term| context.give(to, || term));
+    if let Some(term) = term {
+        context.give(to, || term);
+    }
     Ok(())
 }

@@ -12,7 +12,7 @@ use crate::derive::chain::Evaluation;
 use crate::ir::block::{Instruction, Operand};
 use crate::ir::body::Body;
 use crate::ir::{Grid, Input, Kind, Pattern, RecordedSteps, Recording, Slot, Step, View, Write};
-use crate::list::CollectVec;
+use crate::list::{CollectVec, MapEach};
 use crate::math::Error;
 use crate::op::Op;
 
@@ -37,7 +37,9 @@ impl<'s> Segment<'s> {
         let place = |slot: usize| slot.wrapping_sub(self.slots.start);
         let is_marked = |marks: &[bool], slot| marks.get(place(slot)) == Some(&true);
         let mark = |marks: &mut [bool], slot| marks.get_mut(place(slot)).map(|it| *it = true);
-        from.for_each(|slot| _ = mark(&mut marks, slot));
+        for slot in from {
+            mark(&mut marks, slot);
+        }
         for step in direction.along(self.steps.as_slice()) {
             if let Kind::Scalars(block) = &step.kind {
                 for at in direction.along(block.instructions()) {
@@ -56,7 +58,9 @@ impl<'s> Segment<'s> {
                 step.outputs.iter().map(|output| &output.view).collect_vec(),
             );
             if (from.into_iter().flat_map(View::touched)).any(|slot| is_marked(&marks, slot)) {
-                (to.into_iter().flat_map(View::touched)).for_each(|to| _ = mark(&mut marks, to));
+                for to in to.into_iter().flat_map(View::touched) {
+                    mark(&mut marks, to);
+                }
             }
         }
         marks
@@ -183,7 +187,7 @@ impl<'d> Sweep<'d> {
         let draft = self.draft;
         let point = Evaluation {
             formula: at.formula,
-            operands: [0, 1, 2, 3].map(|side| DraftNumber::of(draft, at.operand(side))),
+            operands: [0, 1, 2, 3].map_each(|side| DraftNumber::of(draft, at.operand(side))),
             result: DraftNumber::Scalar(draft, (at.out, true)),
         };
         for side in (0..4).filter(|&side| at.is_active(side)) {
@@ -208,7 +212,7 @@ impl<'d> Sweep<'d> {
         let input = |side: usize| step.inputs.get(side).unwrap_or(&step.inputs[0]);
         let point = Evaluation {
             formula,
-            operands: [0, 1, 2, 3].map(|side| operands.entry(input(side).clone())),
+            operands: [0, 1, 2, 3].map_each(|side| operands.entry(input(side).clone())),
             result: operands.entry(out.clone().read(true)),
         };
         let flows = |&side: &usize| step.inputs[side].active && formula.varies_with(side);

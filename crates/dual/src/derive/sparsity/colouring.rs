@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::Sparsity;
 use crate::derive::Direction;
-use crate::list::{CollectVec, sort_by_key};
+use crate::list::{CollectVec, MapEach, sort_by_key};
 
 /// A pattern, and the products that give its entries.
 #[derive(Debug)]
@@ -51,7 +51,7 @@ impl Colouring {
         let is_long = long_rows(&pattern);
         let short = colours(&pattern, |column| !is_long[column], |row| !is_long[row]);
         let long = colours(&pattern, |column| is_long[column], |_| true);
-        let sides = [short, long].map(|colours| (Direction::Forward, colours));
+        let sides = [short, long].map_each(|colours| (Direction::Forward, colours));
         Self::new(pattern, sides, |row, column| {
             let [other, seed] = match (is_long[row], row) < (is_long[column], column) {
                 true => [row, column],
@@ -67,7 +67,7 @@ impl Colouring {
         sides: [(Direction, Vec<u32>); 2],
         source: impl Fn(usize, usize) -> (usize, usize, usize),
     ) -> Self {
-        let mut products = sides.each_ref().map(|(direction, colours)| {
+        let mut products = sides.each_ref().map_each(|(direction, colours)| {
             let mut products: Vec<ColourProduct> = Vec::new();
             for (line, &colour) in (0..).zip(colours).filter(|it| *it.1 != NO_COLOUR) {
                 let new = || ColourProduct {
@@ -118,7 +118,9 @@ fn long_rows(rows: &Sparsity) -> Vec<bool> {
         best = best.min((most_sharing + len(rank + 1), rank + 1));
     }
     let mut is_long = vec![false; rows.lines()];
-    order[..best.1].iter().for_each(|&row| is_long[row] = true);
+    for &row in order[..best.1].iter() {
+        is_long[row] = true;
+    }
     is_long
 }
 
@@ -142,7 +144,9 @@ fn colours(
             let free = indices(line).fold(0, |all, &index| all | taken[index]);
             let free = free.trailing_ones();
             if free < u64::BITS {
-                indices(line).for_each(|&index| taken[index] |= 1 << free);
+                for &index in indices(line) {
+                    taken[index] |= 1 << free;
+                }
                 colours[line] = first + free;
             }
             free == u64::BITS

@@ -9,7 +9,7 @@ use crate::derive::draft::{Care, Draft, Segment, Sweep};
 use crate::ir::loops::{Loop, Role};
 use crate::ir::terms::{self, Piece};
 use crate::ir::{Allowance, Grid, Input, Kind, RecordedSteps, Recording, Step};
-use crate::list::CollectVec;
+use crate::list::{CollectVec, MapEach};
 use crate::math::Error;
 
 /// An entry of a pattern, with its share of the colouring and of a result.
@@ -28,7 +28,9 @@ pub(crate) fn dependence(
     'attempt: loop {
         let mut sets = Sets::new(inputs.len(), longest);
         let mut flow = SlotSets::new(segment.slots.clone(), allowance);
-        (inputs.clone().zip(1..)).for_each(|(slot, set)| flow.add(&mut sets, slot, set));
+        for (slot, set) in inputs.clone().zip(1..) {
+            flow.add(&mut sets, slot, set);
+        }
         flow.run(&mut sets, segment.steps)?;
         let (mut rows, mut row) = (Sparsity::new(inputs.len()), Vec::new());
         let spare = allowance.less(sets.bytes())?;
@@ -108,9 +110,13 @@ impl SlotSets {
                 _ => terms::visit::<false>(steps.part(index..index + 1), |piece: Piece| {
                     let mut all = EMPTY;
                     piece.visit_active(|operands| {
-                        operands.for_each(|slot| all = sets.union(all, self.of(slot)));
+                        for slot in operands {
+                            all = sets.union(all, self.of(slot));
+                        }
                     });
-                    piece.results().for_each(|slot| self.add(sets, slot, all));
+                    for slot in piece.results() {
+                        self.add(sets, slot, all);
+                    }
                 }),
             }
             self.allowance.less(sets.bytes())?;
@@ -121,7 +127,7 @@ impl SlotSets {
     /// An entry depends on a row and a column, which is far less work than its terms.
     fn through_product(&mut self, sets: &mut Sets, step: &Step, shapes: &[Grid; 3]) {
         let [a, b, out] = step.matrices(shapes);
-        let [rows, columns] = [(a, 0), (b.transposed(), 1)].map(|(grid, side)| {
+        let [rows, columns] = [(a, 0), (b.transposed(), 1)].map_each(|(grid, side)| {
             let set = |row, column| self.of_input(&step.inputs[side], grid.at(row, column));
             let line = |row| sets.union_of((0..grid.columns).map(|column| set(row, column)));
             (0..grid.rows).map(line).collect_vec()
@@ -149,7 +155,9 @@ impl SlotSets {
         // What the last trip that was followed took and gave. Shared results add up at once.
         let mut taken: Vec<Vec<Set>> = vec![Vec::new(); it.inputs.len()];
         let mut given: Vec<Vec<Set>> = vec![Vec::new(); it.outputs.len()];
-        (it.states()).for_each(|(input, out)| given[out] = entries(self, input, 0, width(input)));
+        for (input, out) in it.states() {
+            given[out] = entries(self, input, 0, width(input));
+        }
         let state: usize = it.states().map(|(input, _)| width(input)).sum();
         // While rows bring nothing new, the state has all that it can get after a trip for each entry.
         let mut repeats = 0;
@@ -162,7 +170,9 @@ impl SlotSets {
                 }
             }
             if repeats <= state + usize::from(state > 0) {
-                (it.states()).for_each(|(input, out)| taken[input].clone_from(&given[out]));
+                for (input, out) in it.states() {
+                    taken[input].clone_from(&given[out]);
+                }
                 let grows = repeats > 0 && it.trips > state + 2;
                 for (index, role) in it.outputs.iter().enumerate() {
                     if !(role.is_state() && grows) {
@@ -175,8 +185,9 @@ impl SlotSets {
                         if matches!(it.inputs[index], Role::Shared) {
                             taken[index] = entries(self, index, offsets.inputs[index], span.len());
                         }
-                        (flow.sets[span.clone()].iter_mut().zip(&taken[index]))
-                            .for_each(|(to, &set)| *to = set);
+                        for (to, &set) in flow.sets[span.clone()].iter_mut().zip(&taken[index]) {
+                            *to = set;
+                        }
                     }
                     flow.run(sets, body.recorded_steps())?;
                     for (index, result) in body.results.iter().enumerate() {
@@ -192,12 +203,16 @@ impl SlotSets {
             }
             for index in (0..given.len()).filter(|&index| matches!(it.outputs[index], Role::Rows)) {
                 let first = step.outputs[index].view.start + row * given[index].len();
-                ((first..).zip(&given[index])).for_each(|(slot, &set)| self.add(sets, slot, set));
+                for (slot, &set) in (first..).zip(&given[index]) {
+                    self.add(sets, slot, set);
+                }
             }
         }
         for (_, output) in it.states() {
             let slots = step.outputs[output].view.span();
-            (slots.zip(&given[output])).for_each(|(slot, &set)| self.add(sets, slot, set));
+            for (slot, &set) in slots.zip(&given[output]) {
+                self.add(sets, slot, set);
+            }
         }
         Ok(())
     }

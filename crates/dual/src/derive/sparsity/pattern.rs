@@ -39,9 +39,9 @@ impl Sparsity {
 
     pub fn transposed(&self) -> Self {
         let mut starts = vec![0; self.width + 2];
-        self.indices
-            .iter()
-            .for_each(|&index| starts[index + 2] += 1);
+        for &index in self.indices.iter() {
+            starts[index + 2] += 1;
+        }
         for index in 2..starts.len() {
             starts[index] += starts[index - 1];
         }

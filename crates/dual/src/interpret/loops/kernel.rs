@@ -9,7 +9,7 @@ use crate::ir::body::Node;
 use crate::ir::loops::{Loop, Role};
 use crate::kernel::Element;
 use crate::kernel::loops::copy;
-use crate::list::{CollectVec, sort_by_key};
+use crate::list::{CollectVec, MapEach, sort_by_key};
 use crate::math::Format;
 use crate::native::{self, Access, Address, Form, Graph, Kernel, Span, Value};
 use crate::optimize::if_convert::{TripPort, if_convert};
@@ -38,7 +38,7 @@ pub(super) fn lower<T: Format>(it: &Loop) -> Option<Kernel> {
             _ => graph.area(rows(view.lanes), false),
         };
     }
-    let [choice, doubt] = [rows(1), Access::Fixed].map(|access| Address {
+    let [choice, doubt] = [rows(1), Access::Fixed].map_each(|access| Address {
         area: graph.area(access, false),
         offset: 0,
     });
@@ -67,7 +67,7 @@ pub(super) fn lower<T: Format>(it: &Loop) -> Option<Kernel> {
         values.push(match *node {
             Node::Literal(bits) => graph.constant(f64::from_bits(bits)),
             Node::Apply(formula, ids) => {
-                native::evaluate(formula, ids.map(|id| values[id as usize]))
+                native::evaluate(formula, ids.map_each(|id| values[id as usize]))
             }
             Node::Input(index) => match converted.inputs[index] {
                 TripPort::Entry { operand, offset } => {
@@ -117,7 +117,9 @@ impl<T: Element> LoopOperands<'_, T> {
         let can_doubt = it.chooses && it.bodies.has_effects;
         if can_doubt {
             numbers.grow_to(spoiled().map(<[_]>::len).sum());
-            (numbers.iter_mut().zip(spoiled().flatten())).for_each(|(to, it)| *to = it.get());
+            for (to, it) in numbers.iter_mut().zip(spoiled().flatten()) {
+                *to = it.get();
+            }
             totals.clear();
             totals.extend(self.own_totals().iter().map(Cell::get));
         }
@@ -144,7 +146,9 @@ impl<T: Element> LoopOperands<'_, T> {
         if doubt[0].get().is_zero() {
             return true;
         }
-        (spoiled().flatten().zip(numbers.iter())).for_each(|(to, &it)| to.set(it));
+        for (to, &it) in spoiled().flatten().zip(numbers.iter()) {
+            to.set(it);
+        }
         copy(
             self.own_totals(),
             Cell::from_mut(&mut totals[..]).as_slice_of_cells(),

@@ -7,6 +7,7 @@ use crate::interpret::map::TILE;
 use crate::ir::Step;
 use crate::ir::loops::Loop;
 use crate::kernel::Cells;
+use crate::list::MapEach;
 
 /// The memory of one run of a loop. The state lives in the slots of the loop's outputs.
 pub(super) struct LoopOperands<'a, T> {
@@ -60,7 +61,7 @@ impl<T> LoopOperands<'_, T> {
 
     pub fn rows(&self, tile: usize) -> Range<usize> {
         let trips = self.trips(tile);
-        let [one_end, other_end] = [trips.start, trips.end - 1].map(|trip| self.it.row(trip));
+        let [one_end, other_end] = [trips.start, trips.end - 1].map_each(|trip| self.it.row(trip));
         one_end.min(other_end)..one_end.max(other_end) + 1
     }
 }

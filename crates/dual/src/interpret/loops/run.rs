@@ -131,12 +131,12 @@ impl<T: Element, B: LoopBody> RunningLoop<'_, T, B> {
                 }
             }
         }
-        (self.operands.it.states())
-            .for_each(|(input, out)| copy(self.operands.output(out), self.operands.input(input)));
-        self.operands
-            .own_totals()
-            .iter()
-            .for_each(|total| total.set(-0.0));
+        for (input, out) in self.operands.it.states() {
+            copy(self.operands.output(out), self.operands.input(input));
+        }
+        for total in self.operands.own_totals().iter() {
+            total.set(-0.0);
+        }
     }
 
     /// Runs the body whose guards pass, starting with the one that the row took last time.
@@ -206,11 +206,13 @@ impl<T: Element, B: LoopBody> RunningLoop<'_, T, B> {
             let first = role.start(row, slots.len(), body.offsets.outputs[index]);
             let values = slots.iter().map(|&slot| memory[slot as usize].get());
             if matches!(role, Role::Shared) {
-                (self.operands.totals(index)[first..].iter().zip(values))
-                    .for_each(|(total, value)| total.set(total.get() + T::widened(value)));
+                for (total, value) in self.operands.totals(index)[first..].iter().zip(values) {
+                    total.set(total.get() + T::widened(value));
+                }
             } else {
-                (self.operands.output(index)[first..].iter().zip(values))
-                    .for_each(|(to, it)| to.set(it));
+                for (to, it) in self.operands.output(index)[first..].iter().zip(values) {
+                    to.set(it);
+                }
             }
         }
     }
@@ -219,7 +221,8 @@ impl<T: Element, B: LoopBody> RunningLoop<'_, T, B> {
         let roles = self.operands.it.outputs.iter().enumerate();
         let shared = roles.filter(|(_, role)| matches!(role, Role::Shared));
         let slots = shared.flat_map(|(index, _)| self.operands.output(index));
-        (slots.zip(self.operands.frame.totals))
-            .for_each(|(to, total)| to.set(T::narrowed(total.get())));
+        for (to, total) in slots.zip(self.operands.frame.totals) {
+            to.set(T::narrowed(total.get()));
+        }
     }
 }

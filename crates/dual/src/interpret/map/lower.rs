@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 
 use super::pass::{KernelCall, Monomial, Pass, Passes, TileRef};
 use crate::kernel::loops::PARTIAL_SUMS;
-use crate::list::sort_by_key;
+use crate::list::{MapEach, sort_by_key};
 use crate::math::Format;
 use crate::native::{self, Access, Address, Form, Graph, Kernel, Value};
 use crate::op::Partial;
@@ -265,7 +265,7 @@ impl<'g, T: Format> Writer<'g, T> {
                 terms,
                 is_added,
             } => {
-                let [first, second] = terms.map(|term| {
+                let [first, second] = terms.map_each(|term| {
                     let factor = self.factor(term);
                     self.times_vectors(factor, term)
                 });

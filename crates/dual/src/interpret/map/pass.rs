@@ -198,7 +198,9 @@ impl Pass {
             Self::Check { places, .. } => return places.iter_mut().for_each(read),
             Self::Native { places, .. } => return places.iter_mut().for_each(read),
         };
-        written.into_iter().flatten().for_each(|it| visit(it, true));
+        for it in written.into_iter().flatten() {
+            visit(it, true);
+        }
     }
 
     fn visit_scratch(&mut self, mut visit: impl FnMut(&mut u32)) {

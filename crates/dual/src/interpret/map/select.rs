@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use super::pass::{Monomial, Pass, Passes, TileRef};
 use crate::ir::body::{Body, Node, NodeId};
 use crate::ir::{Output, Pattern, Step, View, Write, merged};
-use crate::list::CollectVec;
+use crate::list::{CollectVec, MapEach};
 use crate::op::{Formula, Op, Partial};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -33,7 +33,9 @@ fn overlaps(outputs: &[Output]) -> Vec<bool> {
     let spans = merged(outputs.iter().map(|it| (it.view.span(), 0)).collect_vec());
     let group = |output: &Output| spans.partition_point(|(span, _)| span.end <= output.view.start);
     let mut members = vec![0; spans.len() + 1];
-    outputs.iter().for_each(|it| members[group(it)] += 1);
+    for it in outputs.iter() {
+        members[group(it)] += 1;
+    }
     outputs
         .iter()
         .map(|it| members[group(it)] > 1)
@@ -83,7 +85,9 @@ struct Selection<'a> {
 
 pub(super) fn select(body: &Body, signature: &MapSignature) -> Passes {
     let mut outputs = vec![SmallVec::new(); body.nodes.len()];
-    (body.outputs.iter().zip(0..)).for_each(|(&id, index)| outputs[id as usize].push(index));
+    for (&id, index) in body.outputs.iter().zip(0..) {
+        outputs[id as usize].push(index);
+    }
     let mut selection = Selection {
         outputs,
         body,
@@ -118,9 +122,9 @@ fn count_reads(body: &Body) -> Vec<u32> {
     }
     for (id, node) in body.nodes.iter().enumerate().rev() {
         if let (Node::Apply(formula, operands), 1..) = (node, reads[id]) {
-            (0..4)
-                .filter(|&side| formula.reads(side))
-                .for_each(|side| reads[operands[side] as usize] += 1);
+            for side in (0..4).filter(|&side| formula.reads(side)) {
+                reads[operands[side] as usize] += 1;
+            }
         }
     }
     reads
@@ -195,7 +199,7 @@ impl Selection<'_> {
     /// Evaluates factors until the rest fit in one product. Unless that `is_loose`, the second must
     /// be a bare vector.
     fn multiply(&mut self, ids: [NodeId; 2], is_loose: bool) -> Monomial {
-        let mut factors = ids.map(|id| self.product(id));
+        let mut factors = ids.map_each(|id| self.product(id));
         loop {
             let [a, b] = factors;
             let mut orders = [(a, b), (b, a)]
@@ -249,7 +253,7 @@ impl Selection<'_> {
 
     fn evaluate(&mut self, id: NodeId, formula: Formula, operands: [NodeId; 4]) -> TileRef {
         let places =
-            [0, 1, 2, 3].map(|side| formula.reads(side).then(|| self.vector(operands[side])));
+            [0, 1, 2, 3].map_each(|side| formula.reads(side).then(|| self.vector(operands[side])));
         let (out, filler) = (self.destination(id), places.into_iter().flatten().next());
         let its_partial = Node::Apply(
             formula.op.with(Partial::A),
@@ -265,7 +269,7 @@ impl Selection<'_> {
             self.values[other] = Some(Monomial::vector(place));
             place
         });
-        let operands = places.map(|place| place.or(filler).unwrap_or(out));
+        let operands = places.map_each(|place| place.or(filler).unwrap_or(out));
         self.passes.push(Pass::Evaluate {
             formula,
             out,
@@ -278,7 +282,7 @@ impl Selection<'_> {
     fn check(&mut self, id: NodeId) {
         for check in self.body.checks.iter().filter(|check| check.node == id) {
             if let Node::Apply(formula, [a, b, ..]) = self.body.nodes[id as usize] {
-                let places = [id, a, b].map(|id| self.vector(id));
+                let places = [id, a, b].map_each(|id| self.vector(id));
                 self.passes.push(Pass::Check {
                     op: formula.op,
                     expected: check.expected,

@@ -9,7 +9,7 @@ use crate::interpret::machine::Backend;
 use crate::interpret::routine::{LoopReplay, LoopState};
 use crate::ir::Step;
 use crate::ir::loops::Loop;
-use crate::list::CollectVec;
+use crate::list::{CollectVec, MapEach};
 use crate::math::Error;
 
 /// The state between two trips.
@@ -56,7 +56,9 @@ impl<T: Backend, N: Streamed> StreamSweep<'_, '_, T, N> {
         };
         let add_all = |layer: Layer, slots: Range<usize>, terms: &[N]| {
             let sums = &self.layers[layer as usize][slots];
-            (sums.iter().zip(terms)).for_each(|(sum, &term)| add(sum, term));
+            for (sum, &term) in sums.iter().zip(terms) {
+                add(sum, term);
+            }
         };
         if pass == SweepMode::Forward {
             (0..it.trips).try_for_each(|trip| sweep.trip(trip, &mut snapshot, true))?;
@@ -124,23 +126,29 @@ impl<T: Backend, N: Streamed> LoopSweep<'_, '_, T, N> {
         let outputs = (0..it.outputs.len()).filter(|&index| !it.outputs[index].is_state());
 
         if pass.has_tangents() {
-            let [inside, outside] = [&inner, outer].map(|it| it.layers[Layer::Tangent as usize]);
+            let [inside, outside] =
+                [&inner, outer].map_each(|it| it.layers[Layer::Tangent as usize]);
             for index in inputs.clone() {
-                (body.arguments[index].clone().zip(trip.input(index)))
-                    .for_each(|(slot, source)| inside[slot].set(outside[source].get()));
+                for (slot, source) in body.arguments[index].clone().zip(trip.input(index)) {
+                    inside[slot].set(outside[source].get());
+                }
             }
             for (input, _) in it.states() {
-                (body.arguments[input].clone().zip(&state.tangents[input]))
-                    .for_each(|(slot, &tangent)| inside[slot].set(tangent));
+                for (slot, &tangent) in body.arguments[input].clone().zip(&state.tangents[input]) {
+                    inside[slot].set(tangent);
+                }
             }
             inner.push_forward(body.recorded_steps())?;
             for (input, output) in it.states() {
-                (body.results[output].slots().zip(&mut state.tangents[input]))
-                    .for_each(|(slot, tangent)| *tangent = inside[slot].get());
+                for (slot, tangent) in body.results[output].slots().zip(&mut state.tangents[input])
+                {
+                    *tangent = inside[slot].get();
+                }
             }
             for index in outputs.clone().filter(|_| pass == SweepMode::Forward) {
-                (body.results[index].slots().zip(trip.output(index)))
-                    .for_each(|(slot, target)| add(&outside[target], inside[slot].get()));
+                for (slot, target) in body.results[index].slots().zip(trip.output(index)) {
+                    add(&outside[target], inside[slot].get());
+                }
             }
         }
         if !delivers || pass == SweepMode::Forward {
@@ -148,14 +156,16 @@ impl<T: Backend, N: Streamed> LoopSweep<'_, '_, T, N> {
         }
 
         for (layer, carried) in &self.adjoints {
-            let [inside, outside] = [&inner, outer].map(|it| it.layers[*layer as usize]);
+            let [inside, outside] = [&inner, outer].map_each(|it| it.layers[*layer as usize]);
             for index in outputs.clone() {
-                (body.results[index].slots().zip(trip.output(index)))
-                    .for_each(|(slot, source)| add(&inside[slot], outside[source].get()));
+                for (slot, source) in body.results[index].slots().zip(trip.output(index)) {
+                    add(&inside[slot], outside[source].get());
+                }
             }
             for (input, output) in it.states() {
-                (body.results[output].slots().zip(&carried[input]))
-                    .for_each(|(slot, &adjoint)| add(&inside[slot], adjoint));
+                for (slot, &adjoint) in body.results[output].slots().zip(&carried[input]) {
+                    add(&inside[slot], adjoint);
+                }
             }
         }
         match pass {
@@ -163,14 +173,16 @@ impl<T: Backend, N: Streamed> LoopSweep<'_, '_, T, N> {
             _ => inner.pull_back_jets(body.recorded_steps())?,
         }
         for (layer, carried) in &mut self.adjoints {
-            let [inside, outside] = [&inner, outer].map(|it| it.layers[*layer as usize]);
+            let [inside, outside] = [&inner, outer].map_each(|it| it.layers[*layer as usize]);
             for index in inputs.clone() {
-                (body.arguments[index].clone().zip(trip.input(index)))
-                    .for_each(|(slot, target)| add(&outside[target], inside[slot].get()));
+                for (slot, target) in body.arguments[index].clone().zip(trip.input(index)) {
+                    add(&outside[target], inside[slot].get());
+                }
             }
             for (input, _) in it.states() {
-                (body.arguments[input].clone().zip(&mut carried[input]))
-                    .for_each(|(slot, adjoint)| *adjoint = inside[slot].get());
+                for (slot, adjoint) in body.arguments[input].clone().zip(&mut carried[input]) {
+                    *adjoint = inside[slot].get();
+                }
             }
         }
         Ok(())

@@ -13,6 +13,7 @@ use crate::ir::block::Instruction;
 use crate::ir::terms::{self, Piece};
 use crate::ir::{Kind, RecordedSteps, Step, View};
 use crate::kernel::Cells;
+use crate::list::MapEach;
 use crate::math::Error;
 use crate::op::{Formula, Op, entries};
 
@@ -54,7 +55,7 @@ impl<N: Streamed> Layers<N> {
     ) -> StreamSweep<'a, 'r, T, N> {
         let layers = self.0.each_mut();
         StreamSweep {
-            layers: layers.map(|layer| Cell::from_mut(&mut layer[..]).as_slice_of_cells()),
+            layers: layers.map_each(|layer| Cell::from_mut(&mut layer[..]).as_slice_of_cells()),
             values,
             masks,
             rules,
@@ -221,7 +222,7 @@ impl<T: Backend, N: Streamed> StreamSweep<'_, '_, T, N> {
     pub fn pull_back_jets(&self, steps: RecordedSteps) -> Result<(), Error> {
         let values = self.values;
         let [adjoints, tangents, seconds] =
-            [Layer::Adjoint, Layer::Tangent, Layer::Second].map(|layer| self.layer(layer));
+            [Layer::Adjoint, Layer::Tangent, Layer::Second].map_each(|layer| self.layer(layer));
         self.each::<true>(
             steps,
             #[inline(always)]
@@ -237,9 +238,9 @@ impl<T: Backend, N: Streamed> StreamSweep<'_, '_, T, N> {
                 };
                 let receive = |slot: usize, term: Jet<N>| {
                     add(&adjoints[slot], term.value);
-                    term.tangent
-                        .into_iter()
-                        .for_each(|tangent| add(&seconds[slot], tangent));
+                    if let Some(tangent) = term.tangent {
+                        add(&seconds[slot], tangent);
+                    }
                 };
                 specialized!(term, |formula| carry_back(
                     point(formula, term, load),

@@ -68,7 +68,9 @@ pub(super) fn emit(code: &mut Assembler, layout: &Layout, calls: Calls, is_parti
         for (later, &operand) in later[id].iter_mut().zip(operands) {
             *later = (operand, values[operand as usize].next_use);
         }
-        (operands.iter()).for_each(|&operand| values[operand as usize].next_use = id as ValueId);
+        for &operand in operands.iter() {
+            values[operand as usize].next_use = id as ValueId;
+        }
     }
     let mut emitter = BodyEmitter {
         holders: vec![None; layout.registers(code.target, is_partial)],
@@ -362,7 +364,9 @@ impl BodyEmitter<'_> {
             Some(register) => self.code.copy(0, register),
             None => self.copy_to(0, operands[0]),
         }
-        (1..operands.len()).for_each(|side| self.copy_to(side, operands[side]));
+        for (side, &operand) in operands.iter().enumerate().skip(1) {
+            self.copy_to(side, operand);
+        }
         let (formula, later) = self
             .calls
             .formulas

@@ -143,7 +143,9 @@ pub(super) fn assemble(listing: &FinishedGraph, target: Target, calls: Calls) ->
     sort_by_key(&mut by_use, |&area| u64::MAX - uses[area] as u64);
     let free = FREE.into_iter().filter(|_| calls.formulas.is_empty());
     let mut pointers = vec![None; uses.len()];
-    (by_use.into_iter().zip(free.chain(SAVED))).for_each(|(area, it)| pointers[area] = Some(it));
+    for (area, it) in by_use.into_iter().zip(free.chain(SAVED)) {
+        pointers[area] = Some(it);
+    }
     let mut saved = vec![ROOM, TRIP];
     saved.extend(SAVED.iter().filter(|&&it| pointers.contains(&Some(it))));
     if saved.len().is_multiple_of(2) && !calls.formulas.is_empty() {
@@ -162,7 +164,11 @@ pub(super) fn assemble(listing: &FinishedGraph, target: Target, calls: Calls) ->
 
     let entry = data.len();
     let mut code = Assembler::new(target, data);
-    (saved.iter()).for_each(|&it| code.emit(Instruction::with1(Code::Push_r64, it)));
+    // Under indirect branch tracking, a call by address must land on this. Elsewhere it does nothing.
+    code.emit(Ok(Instruction::with(Code::Endbr64)));
+    for &it in saved.iter() {
+        code.emit(Instruction::with1(Code::Push_r64, it));
+    }
     code.emit(Instruction::with2(Code::Mov_r64_rm64, ROOM, RDI));
     for (area, pointer) in layout.pointers.iter().enumerate() {
         if let Some(pointer) = *pointer {
@@ -177,7 +183,9 @@ pub(super) fn assemble(listing: &FinishedGraph, target: Target, calls: Calls) ->
         None => in_turn(&mut code, &layout, calls),
         Some(bytes) => side_by_side(&mut code, &layout, calls, bytes / target.number_bytes),
     };
-    (saved.iter().rev()).for_each(|&it| code.emit(Instruction::with1(Code::Pop_r64, it)));
+    for &it in saved.iter().rev() {
+        code.emit(Instruction::with1(Code::Pop_r64, it));
+    }
     code.emit(Ok(Instruction::with(Code::Retnq)));
     Assembled {
         bytes: code.finish(),

@@ -133,3 +133,26 @@ impl Kernel {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::native::Address;
+
+    #[test]
+    fn every_kernel_starts_with_endbr64() {
+        for form in [Form::Scalar, Form::Vector] {
+            let graph = Graph::<f64>::new(form);
+            let area = graph.area(Access::LANES, false);
+            graph.store(Address { area, offset: 0 }, graph.constant(2.0));
+            let kernel = Kernel::compile(graph);
+            assert_eq!(kernel.is_some(), Kernel::is_supported());
+            if let Some(kernel) = kernel {
+                assert_eq!(
+                    kernel.mapping[kernel.entry..][..4],
+                    [0xF3, 0x0F, 0x1E, 0xFA]
+                );
+            }
+        }
+    }
+}

@@ -6,7 +6,7 @@
 use super::{MOST_MAPS, can_follow, joined, loops};
 use crate::ir::block::{BasicBlock, Effect, Instruction};
 use crate::ir::{Kind, Program, Slots, Step, Write};
-use crate::list::CollectVec;
+use crate::list::{CollectVec, MapEach};
 
 /// What shorter steps pass to each other stays in the cache anyway.
 pub(super) const LONG: usize = 256;
@@ -107,7 +107,7 @@ impl Waiting {
             }
             parts[usize::from(waits)].push(*at);
         }
-        parts.map(|instructions| {
+        parts.map_each(|instructions| {
             (!instructions.is_empty()).then(|| Step {
                 kind: BasicBlock::step(instructions, Write::Set, [], []).kind,
                 ..step.clone()

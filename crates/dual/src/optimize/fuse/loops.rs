@@ -8,7 +8,7 @@ use crate::ir::body::Body;
 use crate::ir::extract::relocated;
 use crate::ir::loops::{Bodies, Loop, Role};
 use crate::ir::{Kind, Pattern, Program, Recording, Slot, Step, View, Write};
-use crate::list::CollectVec;
+use crate::list::{CollectVec, MapEach};
 use crate::op::Op;
 use crate::optimize::if_convert::can_if_convert;
 
@@ -92,7 +92,7 @@ pub(super) fn can_follow(earlier: &Step, later: &Step) -> bool {
 
 /// One loop for two that [`can_follow`] each other. What both compute is merged when it is flattened.
 pub(super) fn joined(earlier: &Step, later: &Step) -> Step {
-    let [first, second] = [earlier, later].map(|step| of_rows(step).expect("it can follow"));
+    let [first, second] = [earlier, later].map_each(|step| of_rows(step).expect("it can follow"));
     let pairs = || first.bodies.programs.iter().zip(&second.bodies.programs);
     let is_twin = |old: usize, new: usize| {
         let is_same_role = match (&first.inputs[old], &second.inputs[new]) {

@@ -14,7 +14,7 @@ use crate::ir::body::Check;
 use crate::ir::builder::{Builder, Symbol};
 use crate::ir::extract::relocated;
 use crate::ir::{Kind, LINE, Program, Slot, Step, View, Write};
-use crate::list::CollectVec;
+use crate::list::{CollectVec, MapEach};
 use crate::op::{Number, Op};
 use crate::optimize::slp::op_of;
 
@@ -155,7 +155,7 @@ impl<'a> RerollEmitter<'a> {
         let used = |side: usize| if side < at.formula.arity() { side } else { 0 };
         let mut moved = Instruction {
             out: self.moved(at.out),
-            operands: [0, 1, 2, 3].map(|side| self.moved(at.operands[used(side)])),
+            operands: [0, 1, 2, 3].map_each(|side| self.moved(at.operands[used(side)])),
             ..*at
         };
         moved.formula.op = op_of(at);

@@ -84,7 +84,9 @@ impl<'a> FoundLoops<'a> {
             (it.partition.state_width() > 0)
                 .then(|| hasher.hash_one(it.template.sorted_operations()))
         };
-        (loops.iter().filter_map(kind)).for_each(|kind| *counts.entry(kind).or_default() += 1);
+        for kind in loops.iter().filter_map(kind) {
+            *counts.entry(kind).or_default() += 1;
+        }
         loops.retain(|it| {
             let is_alone = kind(it).is_none_or(|kind| counts[&kind] < FEWEST_LANES);
             it.template.traced_trips.is_some()
@@ -175,8 +177,9 @@ fn outside_reads(listing: &Listing, templates: &[Template]) -> Vec<Reads> {
     for template in templates.iter().map(Some).chain([None]) {
         unrolled.end = template.map_or(listing.instructions.len(), |it| it.start);
         for at in &listing.instructions[unrolled.clone()] {
-            (at.operands[..at.formula.arity()].iter())
-                .for_each(|&slot| note(listing.source(slot), Some(slot)));
+            for &slot in at.operands[..at.formula.arity()].iter() {
+                note(listing.source(slot), Some(slot));
+            }
         }
         if let Some(template) = template {
             template.visit_outside(listing, |source| note(source, None));
@@ -189,6 +192,8 @@ fn outside_reads(listing: &Listing, templates: &[Template]) -> Vec<Reads> {
         .map(|input| &input.view))
     .filter(|view| matches!(view.pattern, Pattern::Listed(_)));
     let slots = lists.chain(&listing.recorded.results).flat_map(View::slots);
-    slots.for_each(|slot| note(listing.source(slot as Slot), Some(slot as Slot)));
+    for slot in slots {
+        note(listing.source(slot as Slot), Some(slot as Slot));
+    }
     reads
 }

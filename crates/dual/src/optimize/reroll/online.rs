@@ -130,7 +130,9 @@ impl OnlineReroller {
             Source::Instruction(index) => Source::Slot(instructions[index].out),
             source => source,
         };
-        (template.columns.iter_mut()).for_each(|column| column.first = lasting(column.first));
+        for column in template.columns.iter_mut() {
+            column.first = lasting(column.first);
+        }
         let recent = instructions
             .len()
             .saturating_sub((LONGEST_LAG + 1) * period);

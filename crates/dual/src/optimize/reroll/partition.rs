@@ -153,7 +153,9 @@ impl Partition {
         // or else unwanted, so more rounds would decide nothing.
         for _ in 0..FEWEST_LANES {
             let stays = follows(template, |position| is_state[position]);
-            (is_state.iter_mut().zip(stays)).for_each(|(is_state, stays)| *is_state &= stays);
+            for (is_state, stays) in is_state.iter_mut().zip(stays) {
+                *is_state &= stays;
+            }
         }
         Self {
             has_cycle: is_state.contains(&true),

@@ -5,6 +5,7 @@ use std::ops::Range;
 use super::listing::{Listing, Source};
 use super::template::Template;
 use crate::ir::block::Instruction;
+use crate::list::MapEach;
 use crate::optimize::slp::op_of;
 
 /// Each scale looks at windows of this many instructions, in what the larger ones left. It finds the
@@ -20,7 +21,7 @@ fn signatures(instructions: &[&Instruction]) -> Vec<u16> {
     let mut outs = [u32::MAX; NEAR];
     let signature = |at: &&Instruction| {
         let near = |side: usize| outs.iter().position(|&out| out == at.operands[side]);
-        let [a, b] = [0, 1].map(|side| near(side).unwrap_or(NEAR) as u16);
+        let [a, b] = [0, 1].map_each(|side| near(side).unwrap_or(NEAR) as u16);
         outs = [at.out, outs[0], outs[1]];
         let guard = at.expected().map_or(0, |outcome| 1 + u16::from(outcome));
         (op_of(at) as u16) << 8 | guard << 6 | u16::from(at.active & 3) << 4 | a << 2 | b

@@ -12,7 +12,7 @@ use super::template::{Lagged, TripOperand};
 use crate::ir::block::{BlockBuilder, Instruction};
 use crate::ir::loops::{Bodies, Loop, Role};
 use crate::ir::{Input, Kind, Pattern, Program, Recording, Slot, Step, View, Write};
-use crate::list::CollectVec;
+use crate::list::{CollectVec, MapEach};
 use crate::op::Op;
 
 impl RerollEmitter<'_> {
@@ -135,7 +135,7 @@ impl RerollEmitter<'_> {
         for position in members {
             let ((at, operands), out) = (&template.body[position], body.allocate(1).start as Slot);
             let operand = |side: usize| *operands.get(side).unwrap_or(&operands[0]);
-            let operands = [0, 1, 2, 3].map(|side| slots[&template.canonical(operand(side))]);
+            let operands = [0, 1, 2, 3].map_each(|side| slots[&template.canonical(operand(side))]);
             open_block.push(Instruction {
                 out,
                 operands,

@@ -8,7 +8,7 @@ use super::entries::ColumnEntries;
 use super::listing::{Listing, Source};
 use crate::ir::Slot;
 use crate::ir::block::Instruction;
-use crate::list::{CollectVec, sort_by_key};
+use crate::list::{CollectVec, MapEach, sort_by_key};
 use crate::op::Op;
 use crate::optimize::slp::op_of;
 
@@ -65,7 +65,7 @@ pub(super) struct TracedTrips {
 
 /// How far back the operand of an instruction was made, if that is so in the next trip too.
 fn distance(listing: &Listing, index: usize, side: usize, period: usize) -> Option<usize> {
-    let [here, next] = [index, index + period].map(|index| {
+    let [here, next] = [index, index + period].map_each(|index| {
         match listing.source(listing.instructions[index].operands[side]) {
             Source::Instruction(writer) => Some(index - writer),
             _ => None,
@@ -142,8 +142,9 @@ impl Template {
                 let position = position + lag * period - back;
                 return TripOperand::Inner(Lagged { position, lag });
             }
-            let sources = [start, start + period]
-                .map(|start| listing.source(listing.instructions[start + position].operands[side]));
+            let sources = [start, start + period].map_each(|start| {
+                listing.source(listing.instructions[start + position].operands[side])
+            });
             columns.push(Column {
                 position,
                 side,

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::forest::{Forest, Origin, TreeRole, operands, sources};
 use crate::ir::Slot;
-use crate::list::CollectVec;
+use crate::list::{CollectVec, MapEach};
 
 /// With fewer levels there is no sequence to speak of.
 const FEWEST_LEVELS: u32 = 32;
@@ -36,7 +36,9 @@ impl Forest<'_> {
             }
         };
         for &(level, step) in &self.arrays {
-            sources(step).for_each(|slot| note_reader(&mut levels, slot, level));
+            for slot in sources(step) {
+                note_reader(&mut levels, slot, level);
+            }
         }
         for (index, at) in self.instructions.iter().enumerate().rev() {
             match self.facts[index].role {
@@ -46,7 +48,9 @@ impl Forest<'_> {
                 _ => {}
             }
             let level = levels[index];
-            operands(at).for_each(|slot| note_reader(&mut levels, slot, level));
+            for slot in operands(at) {
+                note_reader(&mut levels, slot, level);
+            }
         }
         levels
     }
@@ -59,9 +63,10 @@ impl Forest<'_> {
         let latest = self.levels(highest, |_, latest| latest);
         let roots = || (0..self.facts.len()).filter(|&index| self.is_root(index));
         let groups = |index: usize| {
-            [self.facts[index].level, latest[index]].map(|level| (level, self.facts[index].shape))
+            [self.facts[index].level, latest[index]]
+                .map_each(|level| (level, self.facts[index].shape))
         };
-        let mut sizes = [(); 2].map(|()| FxHashMap::<(u32, u32), usize>::default());
+        let mut sizes = [(); 2].map_each(|()| FxHashMap::<(u32, u32), usize>::default());
         for [early, late] in roots().map(groups) {
             *sizes[0].entry(early).or_default() += 1;
             *sizes[1].entry(late).or_default() += 1;
@@ -79,6 +84,8 @@ impl Forest<'_> {
                 early.0
             }
         });
-        (self.facts.iter_mut().zip(levels)).for_each(|(facts, level)| facts.level = level);
+        for (facts, level) in self.facts.iter_mut().zip(levels) {
+            facts.level = level;
+        }
     }
 }

@@ -81,7 +81,9 @@ pub(super) fn emit(recorded: &Program, forest: &Forest) -> Program {
         }
         emitter.level(level, roots);
     }
-    arrays.for_each(|(level, step)| emitter.array_step(level, step));
+    for (level, step) in arrays {
+        emitter.array_step(level, step);
+    }
     let results = recorded.results.iter().map(|view| emitter.result(view));
     emitter.program.results = results.collect_vec();
     emitter.end_block();
@@ -192,7 +194,9 @@ impl SlpEmitter<'_> {
         let is_sum = |group: &[u32]| facts[group[0] as usize].role == TreeRole::SumRoot;
         for group in groups.clone() {
             if is_sum(group) {
-                group.iter().for_each(|&root| self.sum(root as usize));
+                for &root in group.iter() {
+                    self.sum(root as usize);
+                }
             } else if group.len() >= FEWEST_LANES {
                 self.map(group);
             }
@@ -345,7 +349,9 @@ impl SlpEmitter<'_> {
             }
             Some(_) => View::uniform(self.locate(slots[0]) as usize, slots.len()),
             None => {
-                slots.iter_mut().for_each(|slot| *slot = self.locate(*slot));
+                for slot in slots.iter_mut() {
+                    *slot = self.locate(*slot);
+                }
                 View::of_slots(slots)
             }
         }

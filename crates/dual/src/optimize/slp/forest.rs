@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 
 use crate::ir::block::Instruction;
 use crate::ir::{Kind, Pattern, Program, Slot, Step, View, terms};
+use crate::list::MapEach;
 use crate::op::Op;
 
 /// Larger trees are cut up. This also bounds the depth of the recursion that walks one.
@@ -205,7 +206,9 @@ impl<'a> Forest<'a> {
         );
         for step in recorded.steps.iter().rev() {
             if !matches!(step.kind, Kind::Scalars(_)) {
-                sources(step).for_each(|slot| self.note_reader(slot, |_| false));
+                for slot in sources(step) {
+                    self.note_reader(slot, |_| false);
+                }
             }
             for instruction in scalars(step).iter().rev() {
                 index -= 1;
@@ -382,7 +385,7 @@ impl<'a> Forest<'a> {
                 op_of(instruction),
                 instruction.active,
                 instruction.expected(),
-                [0, 1, 2].map(shape_of),
+                [0, 1, 2].map_each(shape_of),
             );
             let unused = FIRST_TREE + shapes.len() as u32;
             facts.shape = *shapes.entry(shape).or_insert(unused);

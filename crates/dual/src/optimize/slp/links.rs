@@ -5,6 +5,7 @@ use super::emit::SlpEmitter;
 use super::forest::{TreeRole, op_of, operands};
 use crate::ir::block::{Instruction, Operand};
 use crate::ir::{Slot, View};
+use crate::list::MapEach;
 use crate::op::Op;
 
 impl SlpEmitter<'_> {
@@ -26,7 +27,7 @@ impl SlpEmitter<'_> {
             Op::Mul | Op::Square => Instruction::link(0, self.factors(at), nothing, false),
             Op::Neg => Instruction::link(0, nothing, self.term(at, 0), true),
             _ => Instruction {
-                operands: at.operands.map(|slot| self.locate(slot)),
+                operands: at.operands.map_each(|slot| self.locate(slot)),
                 ..*at
             },
         };
@@ -61,7 +62,7 @@ impl SlpEmitter<'_> {
 
     fn factors(&mut self, product: &Instruction) -> [Operand; 2] {
         let last = product.formula.op.arity() - 1;
-        [0, last].map(|side| (self.locate(product.operands[side]), product.is_active(side)))
+        [0, last].map_each(|side| (self.locate(product.operands[side]), product.is_active(side)))
     }
 
     /// An operand of a sum, as a product.

@@ -4,6 +4,7 @@ use std::ops::{Add, AddAssign, Div, DivAssign, Mul, MulAssign, Neg, Sub, SubAssi
 
 use super::{Array, misfit, operation};
 use crate::ir::View;
+use crate::list::MapEach;
 use crate::op::{Op, Partial};
 use crate::trace::Var;
 use crate::trace::composite::{Factor, UNROLLED_POWER, unrolled_power};
@@ -103,14 +104,14 @@ impl Array {
             op
         };
         let active = (self.active && op.has(Partial::A)) || (other.active && op.has(Partial::B));
-        let operands = [self, other].map(Self::placed);
+        let operands = [self, other].map_each(Self::placed);
         Self::push(&operands, shape, active, |_, out| {
             let broadcast = |it: Self| {
                 View::of_grid(it.place().broadcast(out.rows, out.columns)).read(it.active)
             };
             Ok(operation(
                 op,
-                operands.map(broadcast).into(),
+                operands.map_each(broadcast).into(),
                 View::of_grid(out),
             ))
         })

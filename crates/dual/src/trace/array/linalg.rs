@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::{Array, misfit};
 use crate::ir::Kind;
 use crate::ir::linalg::{Linalg, MatrixPart, Operation};
+use crate::kernel::simd::require_factorizations;
 use crate::list::CollectVec;
 use crate::op::Op;
 use crate::trace::Var;
@@ -151,7 +152,9 @@ impl Array {
         let inputs: Vec<Self> = [self].iter().chain(others).map(solid).collect_vec();
         let entries: usize = inputs.iter().map(|input| input.len()).sum();
         let bytes = WORKING_COPIES * size_of::<f64>() * entries;
-        Self::record(&[], |recorder| recorder.require(bytes));
+        Self::record(&[], |recorder| {
+            require_factorizations().and_then(|()| recorder.require(bytes))
+        });
         let linalg = Linalg::new(operation, inputs.iter().map(|input| input.grid));
         let shapes = linalg.results();
         Self::whole(Kind::Linalg(Arc::new(linalg)), &inputs, &shapes, |_, _| {})
@@ -164,7 +167,9 @@ impl Array {
             let (lower, upper) = (self.slice(..self.rows() - 1, ..), self.slice(1.., ..));
             let ties = lower.factored(Operation::Ties, &[upper.transpose()])[0].diagonal();
             let gaps = (upper - lower).binary(Op::Keep, 1.0 - ties);
-            gaps.to_vec().into_iter().for_each(|gap| _ = gap == 0.0);
+            for gap in gaps.to_vec() {
+                _ = gap == 0.0;
+            }
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use super::{Array, misfit, operation};
 use crate::ir::{Grid, Kind, Step, View, Write};
-use crate::list::CollectVec;
+use crate::list::{CollectVec, MapEach};
 use crate::op::Op;
 use crate::trace::Var;
 
@@ -187,7 +187,7 @@ impl Array {
                 other.shape()
             ));
         }
-        let operands = [self, other, bias.unwrap_or(self)].map(Self::placed);
+        let operands = [self, other, bias.unwrap_or(self)].map_each(Self::placed);
         let active = operands.iter().any(|operand| operand.active);
         Self::push(
             &operands,
@@ -195,7 +195,7 @@ impl Array {
             active,
             |_, out| {
                 let factors =
-                    [operands[0], operands[1]].map(|factor| (factor.place(), factor.active));
+                    [operands[0], operands[1]].map_each(|factor| (factor.place(), factor.active));
                 Ok(Step::matmul(
                     factors,
                     bias.map(|_| operands[2].input()),

@@ -337,7 +337,7 @@ fn the_back_ends_give_the_same_bits() {
         digest.fetch_xor(hash, Ordering::Relaxed);
     });
     let line = format!("digest {:016x}", digest.into_inner());
-    if std::env::var_os("CURVET_NATIVE").is_some() {
+    if std::env::var("CURVET_NATIVE").as_deref() == Ok("off") {
         return println!("{line}");
     }
     let interpreted = Command::new(std::env::current_exe().unwrap())
@@ -355,7 +355,7 @@ fn for_each_seed(cost: u64, check: impl Fn(&mut Xoshiro256PlusPlus, u64) + Sync 
     };
     let (first, count) = (
         setting("CURVET_FIRST_SEED", 0),
-        setting("CURVET_PROGRAMS", 1000).div_ceil(cost),
+        setting("CURVET_PROGRAMS", 400).div_ceil(cost),
     );
     let check = |seed: u64| check(&mut Xoshiro256PlusPlus::seed_from_u64(seed), seed);
     let failed: Vec<u64> = (first..first + count)

@@ -3,6 +3,7 @@
 use super::{ActiveSet, Calls, Evaluator, Halt, Point, Start, Stepper};
 use crate::batch::model::{Model, Models, Remainder, Subspace};
 use crate::linalg::vector::{dot, norm, scale, times};
+use crate::processor::require_factorizations;
 use crate::stop::forecast::{Forecast, Forecaster};
 use crate::{Curvature, Error, Method};
 
@@ -24,6 +25,7 @@ impl<P: Curvature + ?Sized> Method<P> for LevenbergMarquardt {
 
 impl Start for LevenbergMarquardt {
     fn stepper(self, variables: usize) -> Result<Box<dyn Stepper>, Error> {
+        require_factorizations()?;
         Ok(Box::new(Region {
             scales: vec![0.0; variables],
             effects: vec![0.0; variables],

@@ -6,6 +6,7 @@ use super::{
 };
 use crate::batch::model::{Models, Subspace};
 use crate::linalg::vector::{norm, times};
+use crate::processor::require_factorizations;
 use crate::{Curvature, Error, LineSearch, Method};
 
 /// Steps by −C⁻¹ g, with a [sparse C](Curvature::curvature_entries) if the problem has one, and
@@ -27,6 +28,7 @@ impl<P: Curvature + ?Sized> Method<P> for Newton {
 
 impl Start for Newton {
     fn stepper(self, variables: usize) -> Result<Box<dyn Stepper>, Error> {
+        require_factorizations()?;
         Ok(descent(Models::default(), self.search, variables))
     }
 }

@@ -7,6 +7,7 @@ use rayon::prelude::*;
 use super::side::{Bench, Side};
 use super::tile::Tile;
 use crate::Scalar;
+use crate::processor::SIMD_LEVEL;
 
 /// A side up to the first length has one basis. A longer one has blocks of up to the second.
 const LONGEST_WHOLE: usize = 128;
@@ -83,9 +84,9 @@ pub(super) fn for_each<T: Scalar, const N: usize>(
             .map(|it| it.split_off_mut(..band.len).expect("the bands fit"));
         (band, parts)
     });
-    let processor = pulp::Arch::new();
+    let level = *SIMD_LEVEL;
     let run = |(band, parts)| {
-        processor.dispatch(
+        level.dispatch(
             #[inline(always)]
             || work(band, parts),
         )

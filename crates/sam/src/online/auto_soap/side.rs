@@ -1,8 +1,9 @@
 //! The rows or the columns of a tile: the covariance of its gradients there, and a basis that follows it.
 
 use crate::Scalar;
-use crate::linalg::small::{Small, multiply, orthonormalize};
+use crate::linalg::small::orthonormalize;
 use crate::linalg::vector::{all_finite, flushed};
+use crate::matmul::{Small, multiply};
 
 /// No direction counts for more than the inverse of this.
 const DAMPING: f64 = 1e-4;

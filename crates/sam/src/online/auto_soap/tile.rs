@@ -5,8 +5,9 @@ use std::mem::swap;
 use super::pace::Plan;
 use super::side::{Bench, Side};
 use crate::Scalar;
-use crate::linalg::small::{Small, multiply, short_sum};
+use crate::linalg::small::short_sum;
 use crate::linalg::vector::flushed;
+use crate::matmul::{Small, multiply};
 
 /// The state is brought back to order 1 when it is this far from it.
 const STRAY: f64 = 1e3;

@@ -1,14 +1,12 @@
 //! Swings up a pole on a cart, with a limit on the force, and plots the motion and the force.
 
-mod swing;
-
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
 use common::plot;
+use common::swing::{DURATION, KNOT, POLE_LENGTH, swing_up};
 use plotters::prelude::*;
-use swing::{DURATION, KNOT, POLE_LENGTH, swing_up};
 
 /// Swings up a pole on a cart, with a limit on the force, and plots the motion and the force.
 #[derive(Parser)]

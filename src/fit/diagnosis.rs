@@ -82,7 +82,8 @@ fn non_finite(solution: &Solution, problem: &mut Problem, parameters: &Parameter
     }
     match first(solution.gradient()).filter(|_| solution.value().is_finite()) {
         Some((index, value)) => {
-            let (name, column) = (&parameters.names[index], problem.column(x, index));
+            let name = &parameters.names[index];
+            let column = problem.column(x, index);
             match column.ok().and_then(|column| first(&column)) {
                 Some((row, slope)) => format!(
                     "the slope of residual {row} in {name} is {slope}. Check that sample, or start {name} elsewhere"
@@ -106,11 +107,10 @@ fn stall(
     problem: &mut Problem,
     parameters: &Parameters,
 ) -> Option<(usize, Stall)> {
-    let (x, mut steepest) = (solution.x(), None::<(usize, f64)>);
-    let (misfit, effects) = (
-        length(&problem.residuals(x).ok()?),
-        problem.effects(x).ok()?,
-    );
+    let x = solution.x();
+    let mut steepest = None::<(usize, f64)>;
+    let misfit = length(&problem.residuals(x).ok()?);
+    let effects = problem.effects(x).ok()?;
     for index in (0..x.len()).filter(|&index| !parameters.is_at_bound(index, x[index])) {
         let effect = effects[index];
         let size = if x[index] == 0.0 { 1.0 } else { x[index].abs() };

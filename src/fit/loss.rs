@@ -42,7 +42,8 @@ impl RobustLoss {
     }
 
     pub(super) fn cost(self, residual: f64) -> Cost {
-        let (scale, size) = (self.scale(), (residual / self.scale()).abs());
+        let scale = self.scale();
+        let size = (residual / self.scale()).abs();
         match self {
             Self::Huber(_) if size <= 1.0 => Cost::of_square(residual),
             Self::Huber(_) => Cost {

@@ -189,7 +189,9 @@ impl<'a> Fitter<'a> {
                 ));
             };
             if !(value.is_finite() && (lower[index]..=upper[index]).contains(&value)) {
-                let (name, low, high) = (&names[index], lower[index], upper[index]);
+                let name = &names[index];
+                let low = lower[index];
+                let high = upper[index];
                 return refuse(format!(
                     "{name} is fixed at {value}, which is not between {low} and {high}"
                 ));

@@ -188,7 +188,8 @@ impl Curvature for Problem<'_> {
             Err(dual::Error::RecordingLimit { .. }) => return Ok(false),
             matrix => matrix.map_err(sam::Error::problem)?,
         };
-        let (own, mut stretches) = (self.residuals(x)?, Vec::new());
+        let own = self.residuals(x)?;
+        let mut stretches = Vec::new();
         for term in self.weights.terms(&own) {
             residuals.push(term.residual);
             stretches.push(term.stretch);
@@ -200,7 +201,9 @@ impl Curvature for Problem<'_> {
     }
 
     fn jacobian_rows(&mut self, x: &[f64], take: &mut TakeRows) -> Result<bool, sam::Error> {
-        let (weights, mut indices, mut weighted) = (&self.weights, 0.., Vec::new());
+        let weights = &self.weights;
+        let mut indices = 0..;
+        let mut weighted = Vec::new();
         let mut take_weighted = |residuals: &[f64], rows: &[f64]| {
             if weights.errors.is_none() && weights.loss.is_none() || residuals.is_empty() {
                 return take(residuals, rows);

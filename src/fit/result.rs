@@ -81,12 +81,13 @@ impl Fit {
         mut problem: Problem,
         settings: Parameters,
     ) -> Result<Self, Error> {
-        let (x, has_known_errors) = (solution.x(), problem.has_known_errors());
+        let x = solution.x();
+        let has_known_errors = problem.has_known_errors();
         let samples = problem.residuals(x)?.len();
         let uncertainty = problem.uncertainty(x, &settings.fixed())?;
         let rank = uncertainty.as_ref().map_or(0, Uncertainty::rank);
-        let (sum_of_squares, degrees_of_freedom) =
-            (2.0 * solution.value(), samples.saturating_sub(rank));
+        let sum_of_squares = 2.0 * solution.value();
+        let degrees_of_freedom = samples.saturating_sub(rank);
         let scatter = match degrees_of_freedom {
             _ if has_known_errors => 1.0,
             0 => f64::INFINITY,
@@ -135,7 +136,8 @@ impl Fit {
             };
         }
         for (index, entry) in matrix.iter_mut().enumerate() {
-            let (row, column) = (index / count, index % count);
+            let row = index / count;
+            let column = index % count;
             *entry = match errors[row] * errors[column] {
                 _ if is_fixed(row) || is_fixed(column) => 0.0,
                 product if product.is_finite() => product * *entry,
@@ -305,7 +307,9 @@ impl Fit {
         level: f64,
         predictions: impl Fn(&[Var]) -> Vec<Var> + Send + Sync,
     ) -> Result<Vec<Interval>, Error> {
-        let (factor, count, mut band) = (self.quantile(level)?, self.parameters.len(), Vec::new());
+        let factor = self.quantile(level)?;
+        let count = self.parameters.len();
+        let mut band = Vec::new();
         let mut function = VectorFunction::new(|b| predictions(&self.settings.detach_fixed(b)));
         function.jacobian_rows(&self.parameters, &mut |estimates, rows| {
             for (index, &estimate) in estimates.iter().enumerate() {
@@ -337,7 +341,8 @@ impl Fit {
                 "the confidence level is {level}, but it must be between 0 and 1, such as 0.95"
             )));
         }
-        let (probability, freedom) = (0.5 + 0.5 * level, self.degrees_of_freedom as f64);
+        let probability = 0.5 + 0.5 * level;
+        let freedom = self.degrees_of_freedom as f64;
         let normal = Normal::standard().inverse_cdf(probability);
         Ok(match StudentsT::new(0.0, 1.0, freedom) {
             _ if self.has_known_errors => normal,

@@ -38,8 +38,9 @@ impl<T: Precision + Scalar, Y: Copy, M: Model<T, Y>> Trainer<'_, T, Y, M> {
     /// # Errors
     /// [`nn::Error::File`] if the file cannot be written.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<(), Error> {
-        let (mut archive, position, state) =
-            (Archive::default(), &self.position, self.optimizer.state());
+        let mut archive = Archive::default();
+        let position = &self.position;
+        let state = self.optimizer.state();
         for (key, value) in self.model.identity().into_iter().chain(self.settings()) {
             archive.set_text(key, value);
         }
@@ -134,10 +135,8 @@ impl<T: Precision + Scalar, Y: Copy, M: Model<T, Y>> Trainer<'_, T, Y, M> {
         }
         require_same(&archive, &self.model.identity(), "")?;
         let len = self.weights.len();
-        let (weights, model) = (
-            archive.take("weights", &[len])?,
-            self.model.taken(&mut archive)?,
-        );
+        let weights = archive.take("weights", &[len])?;
+        let model = self.model.taken(&mut archive)?;
         let position = position_in(&mut archive, len)?;
         let state = state_in(&mut archive, is_first_version.then_some(len))?;
         let advice = "; `resume_with_new_settings` allows that";

@@ -94,7 +94,8 @@ impl<T: Precision> Custom<'_, T> {
 impl<T: Precision + Scalar> Model<T, T> for Custom<'_, T> {
     /// NaN is let through, since a model may use it to mark what is missing.
     fn check_batch(&self, inputs: &[T], targets: &[T]) -> Result<usize, Error> {
-        let ([width, target_width], found) = (self.widths, [inputs.len(), targets.len()]);
+        let [width, target_width] = self.widths;
+        let found = [inputs.len(), targets.len()];
         let rows = inputs.len() / width;
         match found {
             [0, 0] => Err(Error::Training("the batch is empty".into())),
@@ -126,7 +127,8 @@ impl<T: Precision + Scalar> Model<T, T> for Custom<'_, T> {
         targets: &[T],
         batch_size: usize,
     ) -> Result<Score, Error> {
-        let (rows, mut sum) = (self.check_batch(inputs, targets)?, 0.0);
+        let rows = self.check_batch(inputs, targets)?;
+        let mut sum = 0.0;
         for first in (0..rows).step_by(batch_size) {
             let count = batch_size.min(rows - first);
             self.set_rows(inputs, targets, first..first + count)?;

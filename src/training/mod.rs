@@ -224,10 +224,8 @@ impl<'a, T: Precision + Scalar, Y: Copy, M: Model<T, Y>> Trainer<'a, T, Y, M> {
         batches: impl IntoIterator<Item = (impl AsRef<[T]>, impl AsRef<[Y]>)>,
     ) -> Result<Ending, Error> {
         self.check_settings()?;
-        let (mut batches, every) = (
-            batches.into_iter(),
-            self.report_every.unwrap_or(STREAM_REPORT_STEPS),
-        );
+        let mut batches = batches.into_iter();
+        let every = self.report_every.unwrap_or(STREAM_REPORT_STEPS);
         self.saving(|trainer| {
             loop {
                 if let Some(ending) = trainer.standing_ending() {
@@ -252,7 +250,8 @@ impl<'a, T: Precision + Scalar, Y: Copy, M: Model<T, Y>> Trainer<'a, T, Y, M> {
         #[cfg(feature = "safetensors")]
         self.try_checkpoint()?;
         self.is_saved = false;
-        let (steps, outcome) = (self.position.steps, run(self));
+        let steps = self.position.steps;
+        let outcome = run(self);
         match outcome {
             Ok(ending) => self.save_checkpoint().map(|()| ending),
             Err(error) => {

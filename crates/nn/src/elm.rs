@@ -162,16 +162,12 @@ fn product(left: MatRef<f64>, right: &Mat<f64>) -> Mat<f64> {
 
 /// U, S and V, or `None` if the matrix is not finite.
 fn thin_svd(matrix: &Mat<f64>) -> Option<(Mat<f64>, Diag<f64>, Mat<f64>)> {
-    let ((rows, columns), thin) = (
-        matrix.is_all_finite().then(|| matrix.shape())?,
-        ComputeSvdVectors::Thin,
-    );
+    let (rows, columns) = matrix.is_all_finite().then(|| matrix.shape())?;
+    let thin = ComputeSvdVectors::Thin;
     let size = rows.min(columns);
-    let (mut left, mut singular, mut right) = (
-        Mat::zeros(rows, size),
-        Diag::zeros(size),
-        Mat::zeros(columns, size),
-    );
+    let mut left = Mat::zeros(rows, size);
+    let mut singular = Diag::zeros(size);
+    let mut right = Mat::zeros(columns, size);
     let need = svd_scratch::<f64>(rows, columns, thin, thin, Par::Seq, Default::default());
     svd(
         matrix.as_ref(),

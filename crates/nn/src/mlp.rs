@@ -246,7 +246,8 @@ impl<T: Precision> Mlp<T> {
     pub fn score<Y: Target<T>>(&self, inputs: &[T], targets: &[Y]) -> Result<Score, Error> {
         let rows = self.check_batch(inputs, targets)?;
         let outputs = self.predict(inputs)?;
-        let (mut loss, mut right) = (0.0, Some(0.0));
+        let mut loss = 0.0;
+        let mut right = Some(0.0);
         for (outputs, targets) in outputs
             .chunks(outputs.len() / rows)
             .zip(targets.chunks(targets.len() / rows))
@@ -277,10 +278,8 @@ impl<T: Precision> Mlp<T> {
         let Some(standard) = &self.standard else {
             return self.passes.run(pass, architecture, &self.weights, inputs);
         };
-        let (weights, mut inputs) = (
-            standard.with_raw_outputs(architecture, &self.weights),
-            inputs.to_vec(),
-        );
+        let weights = standard.with_raw_outputs(architecture, &self.weights);
+        let mut inputs = inputs.to_vec();
         standard.inputs.standardize(&mut inputs);
         self.passes.run(pass, architecture, &weights, &inputs)
     }

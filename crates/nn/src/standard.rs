@@ -101,17 +101,19 @@ impl<T: Precision> Standard<T> {
 
     /// Refuses class labels if the outputs were scaled for numbers.
     pub fn check_for_classes(&self) -> Result<(), Error> {
-        match self.outputs == Columns::unchanged(self.outputs.means.len()) {
-            true => Ok(()),
-            false => Err(Error::Architecture(
+        if self.outputs == Columns::unchanged(self.outputs.means.len()) {
+            Ok(())
+        } else {
+            Err(Error::Architecture(
                 "the network was standardized for numeric targets, not for classes".into(),
-            )),
+            ))
         }
     }
 
     /// The weights whose last layer gives outputs in the user's units.
     pub fn with_raw_outputs(&self, architecture: &Architecture, weights: &[T]) -> Vec<T> {
-        let (mut weights, Columns { means, scales }) = (weights.to_vec(), &self.outputs);
+        let mut weights = weights.to_vec();
+        let Columns { means, scales } = &self.outputs;
         let last = architecture.layers().last().expect("a network has a layer");
         let entries = weights[last.matrix.start..].iter_mut();
         (entries.zip(scales.iter().cycle())).for_each(|(weight, &scale)| *weight *= scale);

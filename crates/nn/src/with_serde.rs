@@ -19,11 +19,9 @@ struct Fields<T> {
 impl<T: Precision> Fields<T> {
     fn network(mut self) -> Result<Mlp<T>, Error> {
         let architecture = Architecture::new(&self.sizes, self.activation)?;
-        let (count, inputs, outputs) = (
-            architecture.weight_count(),
-            architecture.inputs(),
-            architecture.outputs(),
-        );
+        let count = architecture.weight_count();
+        let inputs = architecture.inputs();
+        let outputs = architecture.outputs();
         let mut standard = None;
         if self.weights.len() == count + 2 * (inputs + outputs) {
             let mut rest = self.weights.drain(count..);

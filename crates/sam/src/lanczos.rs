@@ -115,8 +115,11 @@ impl Lanczos {
         let keeps_basis = x.len() <= LARGEST_KEPT_BASIS;
         let mut next: Vec<f64> = scattered(0).take(x.len()).collect();
         let mut length = norm(&next);
-        let (mut basis, mut matrix) = (Vec::<Vec<f64>>::new(), Tridiagonal::default());
-        let (mut v_buffer, mut product_buffer, mut next_check) = (Vec::new(), Vec::new(), 1);
+        let mut basis = Vec::<Vec<f64>>::new();
+        let mut matrix = Tridiagonal::default();
+        let mut v_buffer = Vec::new();
+        let mut product_buffer = Vec::new();
+        let mut next_check = 1;
         loop {
             scale(&mut next, length.recip());
             let recycled = if !keeps_basis && basis.len() == 2 {
@@ -197,7 +200,8 @@ impl Tridiagonal {
                 },
             )
         };
-        let (mut below, mut above) = (-1.5, 1.5);
+        let mut below = -1.5;
+        let mut above = 1.5;
         for _ in 0..64 {
             let middle = 0.5 * (below + above);
             *(if pivots(middle).all(|pivot| pivot > 0.0) {

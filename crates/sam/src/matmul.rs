@@ -42,7 +42,8 @@ impl<'a, T> Small<'a, T> {
     /// The transpose, since faer prefers columns.
     #[inline(always)]
     fn flipped(self) -> MatRef<'a, T> {
-        let ([rows, columns], len) = (self.shape, self.shape[0] * self.shape[1]);
+        let [rows, columns] = self.shape;
+        let len = self.shape[0] * self.shape[1];
         match self.steps[1] {
             1 => MatRef::from_column_major_slice(&self.entries[..len], columns, rows),
             _ => MatRef::from_row_major_slice(&self.entries[..len], columns, rows),
@@ -82,7 +83,8 @@ impl Matmul for f32 {
 /// Fills the start of `out` with a b.
 #[inline(always)]
 pub(crate) fn multiply<T: Matmul + Float>(out: &mut [T], a: Small<T>, b: Small<T>) {
-    let ([rows, inner], columns) = (a.shape, b.shape[1]);
+    let [rows, inner] = a.shape;
+    let columns = b.shape[1];
     // faer chooses its own SIMD level, and at the baseline may choose one that the processor lacks.
     if rows * inner * columns > TINY && !matches!(*SIMD_LEVEL, Arch::Scalar) {
         return T::multiply_by_faer(&mut out[..rows * columns], a, b);

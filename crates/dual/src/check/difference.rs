@@ -80,7 +80,8 @@ impl Limit {
     /// Takes the next quotient, whose leading error grows by `growth` a rung. Returns the estimate
     /// from the two rungs below it and that estimate's error, or NaN on the first two.
     fn climb(&mut self, quotient: f64, growth: f64, step: f64, rounding: f64) -> (f64, f64) {
-        let (earlier, finest_step) = (self.estimate, step / (RATIO * RATIO));
+        let earlier = self.estimate;
+        let finest_step = step / (RATIO * RATIO);
         self.estimate = self.quotient + (self.quotient - quotient) / (growth - 1.0);
         self.quotient = quotient;
         self.roughness = self
@@ -109,8 +110,10 @@ struct Climber {
 impl Climber {
     /// Takes f at plus and minus `step`, and says whether the estimate improved.
     fn climb(&mut self, [ahead, behind]: [f64; 2], step: f64, ladder: &StepRange) -> bool {
-        let (rise, fall) = (ahead - self.center, self.center - behind);
-        let (quotient, bend) = (0.5 * (rise + fall) / step, 0.5 * (rise - fall) / step);
+        let rise = ahead - self.center;
+        let fall = self.center - behind;
+        let quotient = 0.5 * (rise + fall) / step;
+        let bend = 0.5 * (rise - fall) / step;
         self.is_done |= !(quotient.is_finite() && bend.is_finite());
         if self.is_done {
             return false;
@@ -269,7 +272,8 @@ fn climb_all(
     let mut climbers: Vec<Climber> = centers.iter().zip(claims).map(start).collect();
     let mut idle_rungs = 0;
     for step in ladder.steps() {
-        let (ahead, behind) = (at(step), at(-step));
+        let ahead = at(step);
+        let behind = at(-step);
         idle_rungs += 1;
         for (climber, (ahead, behind)) in climbers.iter_mut().zip(ahead.iter().zip(&behind)) {
             if climber.climb([*ahead, *behind], step, ladder) {

@@ -44,7 +44,8 @@ impl Report {
                 .map(|(coordinate, (claimed, slope))| {
                     // The claim has rounding errors of its own, on the scale of the whole vector.
                     let tolerance = MARGIN * slope.error + 64.0 * T::epsilon().widen() * largest;
-                    let (claimed, estimated) = (claimed.widen(), slope.value);
+                    let claimed = claimed.widen();
+                    let estimated = slope.value;
                     Self {
                         verdict: judge(claimed, slope, tolerance, largest),
                         coordinate,

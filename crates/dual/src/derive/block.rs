@@ -27,9 +27,11 @@ struct PartialsTemplate {
 impl PartialsTemplate {
     fn new(formula: Formula, active: u8) -> Self {
         let builder = Builder::new();
-        let (graph, is_active) = (builder.graph(), |side: usize| active >> side & 1 == 1);
+        let graph = builder.graph();
+        let is_active = |side: usize| active >> side & 1 == 1;
         let operands = [0, 1, 2, 3].map_each(|side| builder.input(side, is_active(side)));
-        let (result, len) = (graph.id(expanded(formula, operands)), graph.len());
+        let result = graph.id(expanded(formula, operands));
+        let len = graph.len();
         let mut outputs: Vec<NodeId> = Vec::new();
         let sides = [0, 1, 2, 3].map_each(|side| {
             let unit = |id| {
@@ -157,9 +159,12 @@ impl PartialsTemplates {
         });
 
         let mut steps = Vec::new();
-        let (mut kept, mut inlined, mut inlined_from) = (Vec::new(), Vec::new(), program.slots);
+        let mut kept = Vec::new();
+        let mut inlined = Vec::new();
+        let mut inlined_from = program.slots;
         for (key, members) in &classes {
-            let (template, count) = (self.get(*key), members.len());
+            let template = self.get(*key);
+            let count = members.len();
             let outputs = template.built.body.outputs.iter();
             let starts: Vec<usize> = outputs.map(|_| program.allocate(count).start).collect_vec();
             if count < FEWEST_LANES && template.can_inline() {

@@ -83,7 +83,8 @@ pub(crate) fn expanded(formula: Formula, operands: [Symbol<'_>; 4]) -> Symbol<'_
     let [a, b, ..] = operands;
     match formula.partial {
         Some(partial) if formula.is_second_partial() && (a.is_active() || b.is_active()) => {
-            let (op, y) = (formula.op, Symbol::binary(formula.op, a, b));
+            let op = formula.op;
+            let y = Symbol::binary(formula.op, a, b);
             op.formula(
                 partial,
                 [a, b, y, Symbol::partial(op, Partial::A, [a, b, y, y])],

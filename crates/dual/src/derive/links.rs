@@ -162,7 +162,8 @@ impl Links {
             ))
         };
         let has_one_writer_each = step.outputs.iter().all(|output| output.write == Write::Set);
-        let (instructions, mut seen) = (block.instructions(), vec![0; classes.len()]);
+        let instructions = block.instructions();
+        let mut seen = vec![0; classes.len()];
         for at in
             (0..instructions.len()).map(|index| &instructions[turned(index, instructions.len())])
         {
@@ -197,10 +198,8 @@ impl Links {
                     Location::Result => at.out,
                     Location::Stored(start) => (start + lane) as Slot,
                 };
-                let (factors, is_negated) = (
-                    [(slot, slope.active), derivative],
-                    is_negated != slope.is_negated,
-                );
+                let factors = [(slot, slope.active), derivative];
+                let is_negated = is_negated != slope.is_negated;
                 self.add(
                     target.0,
                     LinkTerm {

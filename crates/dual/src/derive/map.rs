@@ -105,9 +105,8 @@ impl Maps {
         };
         let signature =
             DerivativeSignature::of(step, step.inputs.iter().map(|input| input.active), shadow);
-        let (recipe, view) = (self.0.get(body, signature, transposed), |port| {
-            locate(step, port, adjoints)
-        });
+        let recipe = self.0.get(body, signature, transposed);
+        let view = |port| locate(step, port, adjoints);
         (!recipe.outputs.is_empty())
             .then(|| recipe.step(step, view, |port| view(port).written(Write::Add)))
     }
@@ -214,7 +213,8 @@ fn pull_back<'g>(
 
 fn with_partials(body: &Body, signature: &DerivativeSignature) -> Recipe {
     let builder = Builder::new();
-    let (graph, (mut outputs, checks)) = (builder.graph(), signature.import(body, &builder));
+    let graph = builder.graph();
+    let (mut outputs, checks) = signature.import(body, &builder);
     let mut wanted = Vec::new();
     for (point, sides) in (0..graph.len()).filter_map(|id| operation(graph, id)) {
         let slopes = (0..4)
@@ -279,7 +279,8 @@ fn worth_storing(graph: &BodyGraph, id: NodeId) -> Option<NodeId> {
 
 fn linearized(body: &Body, signature: &DerivativeSignature) -> Recipe {
     let builder = Builder::new();
-    let (graph, (outputs, checks)) = (builder.graph(), signature.import(body, &builder));
+    let graph = builder.graph();
+    let (outputs, checks) = signature.import(body, &builder);
     let tangents = push_forward(graph, graph.len(), |id| match builder.name(id)? {
         Port::Input(index) if graph.is_active(id) => {
             Some(builder.input(Port::InputShadow(index), true))
@@ -296,9 +297,10 @@ fn linearized(body: &Body, signature: &DerivativeSignature) -> Recipe {
         ))
     };
     let (written, ports): (Vec<NodeId>, _) = values.chain(wanted.filter_map(tangent)).unzip();
-    let built = match signature.is_joint {
-        true => builder.finish(&written, &checks, &[]),
-        false => builder.finish(&written, &[], &signature.stored(&outputs)),
+    let built = if signature.is_joint {
+        builder.finish(&written, &checks, &[])
+    } else {
+        builder.finish(&written, &[], &signature.stored(&outputs))
     };
     Recipe {
         built,
@@ -308,7 +310,8 @@ fn linearized(body: &Body, signature: &DerivativeSignature) -> Recipe {
 
 fn transposed(body: &Body, signature: &DerivativeSignature) -> Recipe {
     let builder = Builder::new();
-    let (graph, (outputs, _)) = (builder.graph(), signature.import(body, &builder));
+    let graph = builder.graph();
+    let (outputs, _) = signature.import(body, &builder);
     let mut seeds = vec![None; graph.len() as usize];
     for (index, (role, &id)) in signature.outputs.iter().zip(&outputs).enumerate() {
         if let Some(active) = role.shadow.filter(|_| graph.is_active(id)) {

@@ -92,7 +92,8 @@ impl<'a, T: Format> Masks<'a, T> {
         }
         terms::visit::<false>(program.recorded_steps(), |piece| match piece {
             Piece::Term(term) => {
-                let (standing, out) = (masks.standing(&term), term.out as usize);
+                let standing = masks.standing(&term);
+                let out = term.out as usize;
                 masks.standings[out] = masks.standings[out].max(standing);
             }
             Piece::Whole(_) => piece.visit_active(|operands| {
@@ -118,7 +119,8 @@ impl<'a, T: Format> Masks<'a, T> {
     }
 
     fn standing(&self, term: &Instruction) -> Standing {
-        let ([a, b, y], op) = (term.point(self.values), term.formula.op);
+        let [a, b, y] = term.point(self.values);
+        let op = term.formula.op;
         let flows = [0, 1].map_each(|side| self.slope(term, side).is_some());
         if flows == [false; 2] {
             return if y.is_infinite() {
@@ -142,7 +144,8 @@ impl<'a, T: Format> Masks<'a, T> {
 
     /// One partial of a term, whether or not it counts.
     pub fn partial(&self, term: &Instruction, partial: Partial) -> T {
-        let ([a, b, y], op) = (term.point(self.values), term.formula.op);
+        let [a, b, y] = term.point(self.values);
+        let op = term.formula.op;
         let da = op.with(Partial::A).look_up([a, b, y, y]);
         match partial {
             Partial::A => da,
@@ -152,7 +155,8 @@ impl<'a, T: Format> Masks<'a, T> {
 
     /// The slope in one operand, or `None` if the term does not depend on it here.
     pub fn slope(&self, term: &Instruction, side: usize) -> Option<T> {
-        let (op, partial) = (term.formula.op, [Partial::A, Partial::B][side]);
+        let op = term.formula.op;
+        let partial = [Partial::A, Partial::B][side];
         let [operand, other] = [side, 1 - side].map_each(|side| term.operands[side] as usize);
         let slope = <Plain<T>>::new(term.is_active(side).then(|| self.partial(term, partial))?);
         let point = term.point(self.values).map_each(Plain::new);

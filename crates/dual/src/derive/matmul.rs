@@ -22,11 +22,9 @@ pub(super) fn carry(
         return;
     };
     let shadow = |index: usize, shape| Some(at(shape, shadows.of_input(step.inputs.get(index)?)?));
-    let (d_a, d_b, d_bias) = (
-        shadow(0, a),
-        shadow(1, b),
-        shadow(2, Grid::dense(0, 1, out.columns)),
-    );
+    let d_a = shadow(0, a);
+    let d_b = shadow(1, b);
+    let d_bias = shadow(2, Grid::dense(0, 1, out.columns));
     let (a, b) = ((a, step.inputs[0].active), (b, step.inputs[1].active));
     // The bias is the product of a column of ones and its row.
     let ones = (

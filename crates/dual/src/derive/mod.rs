@@ -66,11 +66,9 @@ impl Direction {
 
 /// The same program, which also stores what its first derivatives will read.
 pub(crate) fn save_partials(program: &Program) -> Result<Program, Error> {
-    let (mut kept, mut maps, mut templates) = (
-        program.without_steps(),
-        Maps::default(),
-        PartialsTemplates::default(),
-    );
+    let mut kept = program.without_steps();
+    let mut maps = Maps::default();
+    let mut templates = PartialsTemplates::default();
     for step in &program.steps {
         match &step.kind {
             Kind::Map(body) => {
@@ -223,7 +221,8 @@ fn push_linear(
     templates: &mut PartialsTemplates,
     program: &mut Program,
 ) -> Result<(), Error> {
-    let (steps, one) = (&mut program.steps, program.one);
+    let steps = &mut program.steps;
+    let one = program.one;
     match &step.kind {
         Kind::Scalars(block) => {
             let partials = block.partials.clone().unwrap_or_else(|| {

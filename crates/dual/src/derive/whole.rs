@@ -42,10 +42,8 @@ impl<'d> DerivativeStore<'d> for Shadowed<'d> {
 
 /// Adds a loop to a program, with the states that its reverse needs where it can keep them.
 pub(super) fn keep_states(step: &Step, it: &Loop, program: &mut Program) -> Result<(), Error> {
-    let (first, taken) = (
-        program.steps.len(),
-        std::mem::replace(program, Program::taking(&[])),
-    );
+    let first = program.steps.len();
+    let taken = std::mem::replace(program, Program::taking(&[]));
     let draft = Draft::new(taken, Care::Plain, Allowance::UNLIMITED);
     if !draft::keep_states(&draft, step, it)? {
         draft.push(step.clone());

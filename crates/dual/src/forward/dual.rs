@@ -110,9 +110,10 @@ impl<T: Real> Dual<T> {
             _ => through_a.or(through_b),
         };
         // Arithmetic makes no poles, so it only passes the mark on, and stays cheap.
-        let has_grown = match op.is_arithmetic() {
-            true => a.has_grown | b.has_grown,
-            false => (T::IS_TAPED || is_huge(value)) && Self::grows(op, a, b, [value, y]),
+        let has_grown = if op.is_arithmetic() {
+            a.has_grown | b.has_grown
+        } else {
+            (T::IS_TAPED || is_huge(value)) && Self::grows(op, a, b, [value, y])
         };
         Self {
             has_grown,

@@ -106,8 +106,9 @@ pub fn hessian<T: Real>(mut f: impl FnMut(&[Dual<Dual<T>>]) -> Dual<Dual<T>>, x:
                 Default::default(),
             );
         }
-        let (mut value, mut gradient, mut matrix) =
-            (T::zero(), vec![T::zero(); n], vec![T::zero(); n * n]);
+        let mut value = T::zero();
+        let mut gradient = vec![T::zero(); n];
+        let mut matrix = vec![T::zero(); n * n];
         for row in 0..n {
             let inner = moving_along(x, Some(row));
             for column in row..if order == 1 { row + 1 } else { n } {

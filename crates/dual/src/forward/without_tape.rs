@@ -17,9 +17,10 @@ pub(crate) fn derivative<T: Real>(
     order: usize,
     mut jet: impl FnMut(&[T], usize) -> Expansion<T>,
 ) -> Vec<T> {
-    let (mut own, signs) = match T::IS_PLAIN {
-        true => signs::watch(|| jet(x, order)),
-        false => (jet(x, order), Signs::default()),
+    let (mut own, signs) = if T::IS_PLAIN {
+        signs::watch(|| jet(x, order))
+    } else {
+        (jet(x, order), Signs::default())
     };
     if signs.has_ties || signs.has_conversions {
         signs::watch(|| mend(x, order, &mut own, signs, &mut jet));
@@ -37,7 +38,9 @@ fn mend<T: Real>(
 ) {
     let plain =
         |entries: &[T]| -> Vec<f64> { entries.iter().map(|&entry| T::peek(entry)).collect() };
-    let (x, epsilon, value) = (plain(x), T::peek(T::epsilon()), [T::peek(own.0)]);
+    let x = plain(x);
+    let epsilon = T::peek(T::epsilon());
+    let value = [T::peek(own.0)];
     let sizes = sizes_of(&x, epsilon);
     let mut jet_at = |line: u32, step: f64, order: usize| {
         let x: Vec<T> = moved(&x, step, &direction(&sizes, line))

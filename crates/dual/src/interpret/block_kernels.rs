@@ -81,7 +81,8 @@ fn lower<T: Format>(block: &BasicBlock, one: Slot) -> Option<Lowered> {
                 } else {
                     -term
                 } + lost;
-                let (sum, zero) = (total + term, graph.constant(0.0));
+                let sum = total + term;
+                let zero = graph.constant(0.0);
                 let taken = sum - total;
                 let lost = (total - (sum - taken)) + (term - taken);
                 let infinity = graph.constant(f64::INFINITY);

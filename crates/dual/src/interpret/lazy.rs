@@ -21,9 +21,10 @@ impl<Made> Lazy<Made> {
     #[inline(always)]
     pub fn get<T>(&self, is_due: bool, make: impl FnOnce() -> Option<Made>) -> Option<&Made> {
         let cell = &self.0[size_of::<T>() / size_of::<f64>()];
-        match is_due {
-            true => cell.get_or_init(|| native::is_available().then(make)?),
-            false => cell.get()?,
+        if is_due {
+            cell.get_or_init(|| native::is_available().then(make)?)
+        } else {
+            cell.get()?
         }
         .as_ref()
     }

@@ -119,10 +119,8 @@ impl<T: Backend> Machine<T> {
     /// Runs one instruction as it is recorded, and returns its result.
     #[inline(always)]
     pub(crate) fn step(&mut self, at: &Instruction) -> T {
-        let (at, tally) = (
-            Bound::new(self.memory.cells(), at),
-            Cell::from_mut(&mut self.tally),
-        );
+        let at = Bound::new(self.memory.cells(), at);
+        let tally = Cell::from_mut(&mut self.tally);
         // It is not a guard yet, so it cannot fail.
         let _ = at.evaluate(
             #[inline(always)]

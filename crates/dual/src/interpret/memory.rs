@@ -28,7 +28,8 @@ impl<T> Default for Memory<T> {
 impl<T: Format> Memory<T> {
     /// Keeps the contents that fit.
     pub fn resize(&mut self, len: usize) {
-        let (kept, room) = (self.len().min(len), len + LINE_BYTES / size_of::<T>());
+        let kept = self.len().min(len);
+        let room = len + LINE_BYTES / size_of::<T>();
         self.entries.truncate(self.offset + kept);
         self.entries.shrink_to(room);
         self.entries.reserve_exact(room - self.entries.len());

@@ -36,7 +36,8 @@ impl ProductShape {
 
     /// Its areas are the factors, the result and the bias. The right factor has contiguous rows.
     fn lower<T: Format>(self) -> Option<Kernel> {
-        let ([a, b, out], graph) = (self.grids, Graph::<T>::new(Form::Vector));
+        let [a, b, out] = self.grids;
+        let graph = Graph::<T>::new(Form::Vector);
         let [left, right, result, bias] =
             [Access::Fixed, Access::LANES, Access::LANES, Access::LANES]
                 .map_each(|access| graph.area(access, false));
@@ -96,7 +97,8 @@ impl SmallProduct {
         else {
             return false;
         };
-        let ([_, b, out], memory) = (self.shape.grids, frame.memory);
+        let [_, b, out] = self.shape.grids;
+        let memory = frame.memory;
         let input = |index: usize| {
             step.inputs
                 .get(index)

@@ -104,14 +104,18 @@ impl<'a, T: Backend> LoopReplay<'a, T> {
 
     /// Runs a trip from the state before it, which becomes the state after.
     pub fn run(&mut self, trip: usize, state: &mut LoopState<T>) -> Result<Trip<'_, T>, Error> {
-        let (step, it, row) = (self.step, self.it, self.it.row(trip));
-        let choices = match it.chooses {
-            true => step.outputs.get(it.outputs.len()).map(|it| &it.view),
-            false => step.inputs.get(it.inputs.len()).map(|it| &it.view),
+        let step = self.step;
+        let it = self.it;
+        let row = self.it.row(trip);
+        let choices = if it.chooses {
+            step.outputs.get(it.outputs.len()).map(|it| &it.view)
+        } else {
+            step.inputs.get(it.inputs.len()).map(|it| &it.view)
         };
         let choice = choices.map_or(T::zero(), |view| self.values[view.start + row]);
         let body = chosen_body(choice, self.routines.len());
-        let (program, is_new) = (&it.bodies.programs[body], self.routines[body].is_none());
+        let program = &it.bodies.programs[body];
+        let is_new = self.routines[body].is_none();
         let routine = (self.routines[body])
             .get_or_insert_with(|| Routine::new(Executable::new(program.clone())));
         for (index, role) in it.inputs.iter().enumerate() {
@@ -147,7 +151,8 @@ impl<'a, T: Backend> LoopReplay<'a, T> {
 impl<T: Backend> Trip<'_, T> {
     /// The slots outside the loop that an argument came from.
     pub fn input(&self, index: usize) -> std::ops::RangeFrom<usize> {
-        let (trips, width) = (self.trips, self.routine.program().arguments[index].len());
+        let trips = self.trips;
+        let width = self.routine.program().arguments[index].len();
         let offset = trips.offsets[self.body].inputs[index];
         trips.step.inputs[index].view.start
             + trips.it.inputs[index].start(self.row, width, offset)..
@@ -155,7 +160,8 @@ impl<T: Backend> Trip<'_, T> {
 
     /// The slots outside the loop that a result went to.
     pub fn output(&self, index: usize) -> std::ops::RangeFrom<usize> {
-        let (trips, width) = (self.trips, self.routine.program().results[index].lanes);
+        let trips = self.trips;
+        let width = self.routine.program().results[index].lanes;
         let offset = trips.offsets[self.body].outputs[index];
         trips.step.outputs[index].view.start
             + trips.it.outputs[index].start(self.row, width, offset)..

@@ -77,11 +77,9 @@ impl<'a, T: Format> Bound<'a, T> {
     /// Fills the slot of any instruction. If it may be a comparison, `check` gets its result.
     #[inline(always)]
     pub fn evaluate(self, check: impl FnOnce(T) -> Result<(), Halt>) -> Result<(), Halt> {
-        let (formula, a, b) = (
-            self.at.formula,
-            self.operand(0).get(),
-            self.operand(1).get(),
-        );
+        let formula = self.at.formula;
+        let a = self.operand(0).get();
+        let b = self.operand(1).get();
         self.store(match formula.op {
             Op::Add => a + b,
             Op::Sub => a - b,
@@ -157,7 +155,8 @@ pub(super) fn run_together<T: Format>(
     let bound = |at| Bound { at, memory };
     // Enough turns take two of the longer for both to end together.
     let doubled = (long.len() - short.len()).min(short.len());
-    let ((few, short), (pairs, long)) = (short.split_at(doubled), long.split_at(2 * doubled));
+    let (few, short) = short.split_at(doubled);
+    let (pairs, long) = long.split_at(2 * doubled);
     for (one, [first, second]) in few.iter().zip(pairs.as_chunks().0) {
         bound(first).run(frame)?;
         bound(one).run(frame)?;

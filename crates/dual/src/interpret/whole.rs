@@ -36,9 +36,12 @@ pub(super) fn run<T: Element>(frame: &Frame<T>, step: &Step) -> Result<(), Error
                     .map(|entry| T::widened(entry.get()))
                     .collect()
             };
-            let receive = |slot: usize, result| match is_added {
-                true => accumulate(&memory[slot], T::narrowed(result)),
-                false => memory[slot].set(T::narrowed(result)),
+            let receive = |slot: usize, result| {
+                if is_added {
+                    accumulate(&memory[slot], T::narrowed(result))
+                } else {
+                    memory[slot].set(T::narrowed(result))
+                }
             };
             let operands = (0..step.inputs.len()).map(entries);
             custom::call(

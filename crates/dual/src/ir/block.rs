@@ -39,7 +39,8 @@ impl Instruction {
         given: [Operand; N],
     ) -> Self {
         let formula = formula.into();
-        let (mut operands, mut active) = ([given[0].0; 4], 0);
+        let mut operands = [given[0].0; 4];
+        let mut active = 0;
         for side in 0..N {
             operands[side] = given[side].0;
             active |= u8::from(given[side].1 & formula.varies_with(side)) << side;

@@ -63,7 +63,8 @@ impl Excerpt {
     }
 
     pub fn extract(self) -> Extracted {
-        let (spans, mut captures) = (self.captured(), [Vec::new(), Vec::new()]);
+        let spans = self.captured();
+        let mut captures = [Vec::new(), Vec::new()];
         let is_active = |(_, flag): &&(Range<usize>, u8)| *flag != 0;
         let active: usize = spans.iter().filter(is_active).map(|it| it.0.len()).sum();
         let mut starts = Vec::with_capacity(spans.len());

@@ -62,7 +62,8 @@ impl Linalg {
 
     /// The rows and columns of each output.
     pub fn results(&self) -> Vec<(usize, usize)> {
-        let (first, last) = (self.shapes[0], self.shapes[self.shapes.len() - 1]);
+        let first = self.shapes[0];
+        let last = self.shapes[self.shapes.len() - 1];
         let (rows, columns) = (first.rows, first.columns);
         match self.operation {
             Operation::Determinant | Operation::LnDeterminant => vec![(1, 1)],

@@ -149,7 +149,8 @@ impl Loop {
 
     /// Where the last outputs start, if they are rows of each part of the state before each trip.
     pub fn kept_states(&self) -> Option<usize> {
-        let (count, programs) = (self.states().count(), &self.bodies.programs);
+        let count = self.states().count();
+        let programs = &self.bodies.programs;
         let first = self
             .outputs
             .len()

@@ -136,9 +136,12 @@ fn unroll<'a>(recorded: RecordedSteps, step: &'a Step, visitor: &mut dyn Visitor
             }
         }
         Kind::Matmul(shapes) => {
-            let ([a, b, result], inputs) = (step.matrices(shapes), &step.inputs);
+            let [a, b, result] = step.matrices(shapes);
+            let inputs = &step.inputs;
             for (index, out) in result.slots().enumerate() {
-                let (row, column, out) = (index / b.columns, index % b.columns, out as Slot);
+                let row = index / b.columns;
+                let column = index % b.columns;
+                let out = out as Slot;
                 for inner in 0..a.columns {
                     let factors = [
                         operand(&inputs[0], a.at(row, inner)),

@@ -84,14 +84,12 @@ impl Program {
     }
 
     fn verify_view(&self, view: &View) -> Validity {
-        let (span, end) = (
-            view.span(),
-            if view.start < MOVABLE {
-                self.slots
-            } else {
-                self.movable_end
-            },
-        );
+        let span = view.span();
+        let end = if view.start < MOVABLE {
+            self.slots
+        } else {
+            self.movable_end
+        };
         require(span.is_empty() || span.end <= end, || {
             format!("reaches past the last slot with {view}")
         })?;
@@ -187,7 +185,8 @@ fn verify_shape(step: &Step) -> Validity {
 }
 
 fn verify_loop(step: &Step, it: &Loop) -> Validity {
-    let (bodies, outputs) = (&it.bodies.programs, step.outputs.iter());
+    let bodies = &it.bodies.programs;
+    let outputs = step.outputs.iter();
     let len = |(index, role): (usize, &Role)| match role {
         Role::State => bodies[0].arguments[index].len(),
         Role::Shared => bodies.iter().map(|body| body.arguments[index].len()).sum(),

@@ -167,9 +167,12 @@ impl View {
     pub fn touched(&self) -> impl Iterator<Item = usize> {
         let is_whole = self.is_solid() || self.pattern == Pattern::Within;
         let count = if is_whole { self.extent } else { self.lanes };
-        (0..count).map(move |index| match is_whole {
-            true => self.start + index,
-            false => self.slot(index),
+        (0..count).map(move |index| {
+            if is_whole {
+                self.start + index
+            } else {
+                self.slot(index)
+            }
         })
     }
 

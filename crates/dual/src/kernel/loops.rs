@@ -129,7 +129,8 @@ fn clipped(runs: &[Run], first: usize, len: usize) -> impl Iterator<Item = Run> 
         .iter()
         .take_while(move |run| run.lane < first + len)
         .map(move |run| {
-            let (start, end) = (run.lane.max(first), (run.lane + run.len).min(first + len));
+            let start = run.lane.max(first);
+            let end = (run.lane + run.len).min(first + len);
             Run {
                 lane: start - first,
                 len: end - start,
@@ -169,13 +170,15 @@ fn short_repeats<T>(
     first: usize,
     visit: impl Fn(&Cell<T>, Cells<T>),
 ) {
-    let (row, done) = (first / times, first % times);
+    let row = first / times;
+    let done = first % times;
     let (head, tile) = tile.split_at(if done == 0 {
         0
     } else {
         tile.len().min(times - done)
     });
-    let (ends, slots) = (slots, &slots[row + usize::from(done > 0)..]);
+    let ends = slots;
+    let slots = &slots[row + usize::from(done > 0)..];
     macro_rules! whole_rows {
         ($($len:literal)*) => {
             match times {
@@ -200,7 +203,8 @@ fn short_repeats<T>(
 /// among other loops their counters would not stay in registers.
 #[inline(never)]
 fn strided<A, B>(lanes: &[A], slots: &[B], step: usize, visit: impl Fn(&A, &B)) {
-    let (mut lanes, mut slots) = (lanes, slots);
+    let mut lanes = lanes;
+    let mut slots = slots;
     while let ([a, b, c, d, later @ ..], true) = (lanes, slots.len() / 4 >= step) {
         let (four, rest) = slots.split_at(4 * step);
         for (index, lane) in [a, b, c, d].into_iter().enumerate() {
@@ -235,10 +239,8 @@ fn listed<T>(
             visit(lane, &slots[offset as usize]);
         }
     };
-    let ((fours, rest), offsets) = (
-        lanes.as_chunks::<4>(),
-        offsets[..lanes.len()].as_chunks::<4>(),
-    );
+    let (fours, rest) = lanes.as_chunks::<4>();
+    let offsets = offsets[..lanes.len()].as_chunks::<4>();
     fours
         .iter()
         .zip(offsets.0)
@@ -268,7 +270,8 @@ pub(crate) fn gather<T: Format>(tile: Cells<T>, memory: Cells<T>, view: &View, f
         }
         Pattern::Runs(runs) => {
             for run in clipped(runs, first, tile.len()) {
-                let (lanes, source) = (&tile[run.lane..][..run.len], &span[run.start..]);
+                let lanes = &tile[run.lane..][..run.len];
+                let source = &span[run.start..];
                 match run.step {
                     0 => fill(lanes, source[0].get()),
                     1 => map(lanes, [source], |[x]| x),
@@ -322,7 +325,8 @@ pub(crate) fn scatter<T: Format>(
         }
         Pattern::Runs(runs) => {
             for run in clipped(runs, first, tile.len()) {
-                let (lanes, target) = (&tile[run.lane..][..run.len], &span[run.start..]);
+                let lanes = &tile[run.lane..][..run.len];
+                let target = &span[run.start..];
                 match run.step {
                     0 => accumulate(&target[0], scale * sum(lanes)),
                     1 => map(&target[..run.len], [target, lanes], |[total, x]| {

@@ -93,8 +93,10 @@ impl<E: From<Error>> Search<'_, E> {
     }
 
     fn run(&mut self, guess: Vec<f64>) -> Result<Vec<f64>, E> {
-        let (n, mut at) = (guess.len(), self.visit(guess)?);
-        let (first, mut entries) = (length(&at.residuals), vec![0.0; n * n]);
+        let n = guess.len();
+        let mut at = self.visit(guess)?;
+        let first = length(&at.residuals);
+        let mut entries = vec![0.0; n * n];
         let (mut reach, mut last_move, mut nudges, mut steps) = (0.0_f64, 0.0, 0, 0);
         while steps < MOST_STEPS && length(&at.residuals).is_finite() {
             reach = reach.max(length(&at.u));
@@ -142,7 +144,8 @@ impl<E: From<Error>> Search<'_, E> {
     ) -> Result<Outcome, E> {
         let lu = Lu::new(jacobian.to_owned());
         let step = correction(&lu, &at.residuals);
-        let (size, epsilon) = (length(&step), self.epsilon);
+        let size = length(&step);
+        let epsilon = self.epsilon;
         if !size.is_finite() {
             return Ok(Outcome::Stuck);
         }
@@ -202,7 +205,8 @@ impl<E: From<Error>> Search<'_, E> {
 
     /// A step towards least squares, for a Jacobian that is singular or nearly so.
     fn damped_step(&mut self, at: &Iterate, jacobian: MatRef<f64>) -> Result<Outcome, E> {
-        let (n, normal) = (at.u.len(), product(jacobian.transpose(), jacobian));
+        let n = at.u.len();
+        let normal = product(jacobian.transpose(), jacobian);
         let residuals = MatRef::from_column_major_slice(&at.residuals, n, 1);
         let gradient = product(jacobian.transpose(), residuals);
         for power in (-10..=6).step_by(2) {

@@ -18,9 +18,11 @@ pub(crate) fn all_parts<T: Send + Sync>(
     if threads < 2 || rayon_core::current_num_threads() == 1 {
         return work(target, source);
     }
-    let (len, all) = (BYTES_A_PART / size_of::<T>(), AtomicBool::new(true));
+    let len = BYTES_A_PART / size_of::<T>();
+    let all = AtomicBool::new(true);
     let parts = target.chunks_mut(len).zip(source.chunks(len));
-    let (count, parts) = (parts.len(), Mutex::new(parts));
+    let count = parts.len();
+    let parts = Mutex::new(parts);
     for_each(
         count,
         threads.min(rayon_core::current_num_threads()),

@@ -24,16 +24,15 @@ pub(crate) fn polygamma(order: u32, mut x: f64) -> f64 {
     if x < 0.0 {
         return parity * polygamma(order, 1.0 - x) - cotangent_derivative(order, x);
     }
-    let (n, factorial) = (
-        f64::from(order),
-        (1..=order).map(f64::from).product::<f64>(),
-    );
+    let n = f64::from(order);
+    let factorial = (1..=order).map(f64::from).product::<f64>();
     let mut sum = 0.0;
     while x < ASYMPTOTIC_FROM + 2.0 * n {
         sum += x.recip().powi(order as i32 + 1);
         x += 1.0;
     }
-    let (mut series, mut weight) = (0.5 / x, 1.0);
+    let mut series = 0.5 / x;
+    let mut weight = 1.0;
     for (k, bernoulli) in (1..).map(|k| f64::from(2 * k)).zip(BERNOULLI) {
         weight *= if k == 2.0 {
             n + 1.0

@@ -48,7 +48,9 @@ const fn reciprocal_factorials<const LEN: usize>(
     stride: usize,
     sign: f64,
 ) -> [f64; LEN] {
-    let (mut terms, mut factorial, mut k) = ([0.0; LEN], 1.0, 1);
+    let mut terms = [0.0; LEN];
+    let mut factorial = 1.0;
+    let mut k = 1;
     while k <= first + stride * (LEN - 1) {
         factorial *= k as f64;
         if k >= first && (k - first).is_multiple_of(stride) {
@@ -68,7 +70,8 @@ fn series<A: Arithmetic>(x: A, coefficients: &[f64]) -> A {
         let [low, high] = [coefficients[2 * index], coefficients[2 * index + 1]];
         x.constant(high).multiply_add(x, x.constant(low))
     };
-    let (last, square) = (coefficients.len() / 2 - 1, x * x);
+    let last = coefficients.len() / 2 - 1;
+    let square = x * x;
     let mut sum = pair(last);
     for index in (0..last).rev() {
         sum = sum.multiply_add(square, pair(index));
@@ -83,7 +86,8 @@ fn reduced_exp<A: Arithmetic>(x: A) -> (A, A) {
     const SERIES: [f64; 12] = reciprocal_factorials(2, 1, 1.0);
     let lowest = x.constant(-A::Format::EXP_RANGE);
     let x = x.choose(Less, lowest, [lowest, x]);
-    let (n, (head, rest)) = (nearest(x * x.constant(LOG2_E)), ln_2_parts::<A>());
+    let n = nearest(x * x.constant(LOG2_E));
+    let (head, rest) = ln_2_parts::<A>();
     let r = n.multiply_add(x.constant(-rest), n.multiply_add(x.constant(-head), x));
     let tail = series(r, &SERIES[..if is_double::<A>() { 12 } else { 6 }]);
     (n, (r * r).multiply_add(tail, r))
@@ -125,7 +129,8 @@ fn shifted_sine<A: Arithmetic<Format = f64>>(x: A, shift: f64) -> A {
     const SERIES: [f64; 10] = reciprocal_factorials(3, 2, -1.0);
     let k = |value| x.constant(value);
     let half_turns = nearest(x * k(FRAC_1_PI) + k(shift));
-    let (n, turns) = (half_turns - k(shift), k(0.5) * half_turns);
+    let n = half_turns - k(shift);
+    let turns = k(0.5) * half_turns;
     let r = x - n * k(PI[0]) - n * k(PI[1]) - n * k(PI[2]) - n * k(PI[3]);
     let sine = (-r * (r * r)).multiply_add(series(r * r, &SERIES), r);
     let sine = k(1.0).choose(Less, sine.abs(), [k(1.0), sine]).copysign(r);
@@ -165,7 +170,8 @@ pub(crate) fn ln<A: Arithmetic>(x: A) -> A {
     let (m, n) = x.choose(Less, least_normal, [raised, x]).split_exponent();
     let lowered = n - k(A::Format::FRACTION_BITS.into());
     let n = x.choose(Less, least_normal, [lowered, n]);
-    let (excess, (head, rest)) = (m - k(1.0), ln_2_parts::<A>());
+    let excess = m - k(1.0);
+    let (head, rest) = ln_2_parts::<A>();
     let s = excess / (m + k(1.0));
     let ordinary = n * k(head) + (excess - (s * (excess - log_tail(s)) - n * k(rest)));
     let edge = x.choose(Equal, k(0.0), [k(f64::NEG_INFINITY), k(f64::NAN)]);
@@ -260,7 +266,8 @@ mod tests {
         in_domain: fn(f64) -> bool,
     ) {
         for x in whole_range().filter(|&x| in_domain(x)).map(T::narrowed) {
-            let (found, expected) = (ours(x), T::narrowed(oracle(T::widened(x))));
+            let found = ours(x);
+            let expected = T::narrowed(oracle(T::widened(x)));
             let close = if expected.is_finite() {
                 (found - expected).abs()
                     <= T::narrowed(3.0) * T::epsilon() * expected.abs().max(T::min_positive_value())

@@ -77,7 +77,8 @@ impl<T: Format> Number for Folded<'_, T> {
 
 #[inline(never)]
 fn value<'g, T: Format>(op: Op, operands: [Value<'g, T>; 4], by_polynomials: bool) -> Value<'g, T> {
-    let ([a, b, c, d], graph) = (operands, operands[0].graph);
+    let [a, b, c, d] = operands;
+    let graph = operands[0].graph;
     let k = |value| graph.constant(value);
     let (zero, one) = (k(0.0), k(1.0));
     let gap = || a.choose(Equal, b, [zero, a - b]);

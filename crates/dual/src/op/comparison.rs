@@ -49,7 +49,8 @@ impl Op {
     #[inline(always)]
     pub(crate) fn is_tied<T: Format>(self, a: T, b: T) -> bool {
         // No short circuits, so that a loop over lanes vectorises. Equal infinities are no tie.
-        let (gap, size) = ((a - b).abs(), a.abs() + b.abs());
+        let gap = (a - b).abs();
+        let size = a.abs() + b.abs();
         let noise = T::narrowed(NOISE) + T::narrowed(16.0) * T::epsilon();
         match self {
             Op::NearLess | Op::NearLessOrEqual => {
@@ -63,8 +64,10 @@ impl Op {
 
     /// Not zero where [`is_tied`](Self::is_tied), and a little beyond. It is written in primitives.
     pub(crate) fn may_be_tied<N: Number>(self, a: N, b: N, epsilon: N) -> N {
-        let ([a, b, epsilon, _], k) = (Expr::each([a, b, epsilon, a]), Expr::<N>::constant);
-        let (gap, size) = ((a - b).abs(), a.abs() + b.abs());
+        let [a, b, epsilon, _] = Expr::each([a, b, epsilon, a]);
+        let k = Expr::<N>::constant;
+        let gap = (a - b).abs();
+        let size = a.abs() + b.abs();
         let noise = k(2.0 * NOISE) + k(32.0) * epsilon;
         let tied = match self {
             Op::NearLess | Op::NearLessOrEqual => {

@@ -179,14 +179,17 @@ impl VectorPrimitive {
         let (n, m) = (self.inputs, self.outputs);
         let (forward, backward) = self.first_order()?.clone();
         let first_order = self.second_order.clone().map(|second| {
-            let (forward, second_too) = (forward.clone(), second.clone());
+            let forward = forward.clone();
+            let second_too = second.clone();
             let push: ProductClosure = Arc::new(move |point, step, out| {
-                let ((x, v), (dx, dv)) = (point.split_at(n), step.split_at(n));
+                let (x, v) = point.split_at(n);
+                let (dx, dv) = step.split_at(n);
                 forward(x, dv, out);
                 add_second_derivatives(&second, [x, v, dx], out);
             });
             let pull: ProductClosure = Arc::new(move |point, u, out| {
-                let ((x, v), (by_x, by_v)) = (point.split_at(n), out.split_at_mut(n));
+                let (x, v) = point.split_at(n);
+                let (by_x, by_v) = out.split_at_mut(n);
                 second_too(x, u, v, by_x);
                 backward(x, u, by_v);
             });

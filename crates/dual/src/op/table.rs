@@ -242,7 +242,9 @@ table! {
             B: -a.cosine(b) / a.hypot(b),
             Aa: k(-2.0) * a.cosine(b) * da / a.hypot(b),
             Ab: {
-                let (r, half_a, half_b) = (a.hypot(b), k(0.5) * a, k(0.5) * b);
+let r = a.hypot(b);
+let half_a = k(0.5) * a;
+let half_b = k(0.5) * b;
                 (k(4.0) / r).fade((half_a - half_b) / r * ((half_a + half_b) / r)) / r
             },
             Bb: k(2.0) * a.cosine(b) * da / a.hypot(b),

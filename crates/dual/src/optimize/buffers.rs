@@ -32,7 +32,8 @@ pub(crate) fn share_buffers(mut program: Program) -> Program {
     let mut dying = Vec::new();
     for (index, step) in program.steps.iter_mut().enumerate() {
         for view in step.views_mut().filter(|view| view.start >= MOVABLE) {
-            let (buffer, span) = (buffer_of(view), &buffers[buffer_of(view)].0);
+            let buffer = buffer_of(view);
+            let span = &buffers[buffer_of(view)].0;
             let place = *places[buffer].get_or_insert_with(|| pool.take(span.len()));
             view.start = place + (view.start - span.start);
             if last_uses[buffer] == index {

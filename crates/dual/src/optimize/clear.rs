@@ -13,7 +13,8 @@ pub(crate) fn clear_sums(
     settled: usize,
     results: &[Range<usize>],
 ) -> Program {
-    let (mut touched, mut steps) = (Slots::default(), Vec::with_capacity(program.steps.len()));
+    let mut touched = Slots::default();
+    let mut steps = Vec::with_capacity(program.steps.len());
     touched.insert(0..settled);
     for span in program.arguments.iter() {
         touched.insert(span.clone());

@@ -95,15 +95,17 @@ fn convert_path<'g>(
             slots[slot] = builder.input(TripPort::Entry { operand, offset }, false);
         }
     }
-    let (mut fits, mut ties) = (Symbol::Literal(1.0), Vec::new());
+    let mut fits = Symbol::Literal(1.0);
+    let mut ties = Vec::new();
     for at in instructions(program).expect("the loop can be flattened") {
         let operands = at.operands.map_each(|slot| slots[slot as usize]);
         let result = Symbol::of(at.formula, operands);
         slots[at.out as usize] = result;
         if let Some(expected) = at.expected() {
-            let passes = match expected {
-                true => result,
-                false => Symbol::binary(Op::Sub, Symbol::Literal(1.0), result),
+            let passes = if expected {
+                result
+            } else {
+                Symbol::binary(Op::Sub, Symbol::Literal(1.0), result)
             };
             fits = Symbol::binary(Op::Scale, fits, passes);
         }
@@ -123,7 +125,8 @@ fn convert_path<'g>(
 
 /// The loop must pass [`can_if_convert`].
 pub(crate) fn if_convert(it: &Loop) -> IfConverted {
-    let (builder, offsets) = (Builder::new(), it.offsets());
+    let builder = Builder::new();
+    let offsets = it.offsets();
     let mut paths: Vec<ConvertedPath> = Vec::new();
     for (program, offsets) in it.bodies.programs.iter().zip(&offsets) {
         let mut path = convert_path(&builder, program, |index| match it.inputs[index] {
@@ -136,9 +139,12 @@ pub(crate) fn if_convert(it: &Loop) -> IfConverted {
         }
         paths.push(path);
     }
-    let kept = |path: usize, value| match it.has_choices() {
-        true => Symbol::binary(Op::Keep, value, paths[path].fits),
-        false => value,
+    let kept = |path: usize, value| {
+        if it.has_choices() {
+            Symbol::binary(Op::Keep, value, paths[path].fits)
+        } else {
+            value
+        }
     };
     let all = 0..paths.len();
 

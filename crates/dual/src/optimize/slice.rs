@@ -20,7 +20,8 @@ enum Fate {
 /// The steps that compute the `wanted` slots, given that those below `known` hold their values.
 /// Guards and users' closures run only if nothing is known.
 pub(crate) fn slice(program: &Program, known: usize, wanted: &[Range<usize>]) -> Program {
-    let (mut sliced, mut needed) = (program.without_steps(), Slots::default());
+    let mut sliced = program.without_steps();
+    let mut needed = Slots::default();
     let mut recipes: Memo<(Vec<bool>, Vec<Fate>), Recipe> = Memo::default();
     for span in wanted.iter() {
         needed.insert(span.clone());

@@ -40,7 +40,8 @@ pub(super) fn captures<'a>(paths: impl Iterator<Item = &'a Extracted> + Clone) -
             .flat_map(|it| &it.captures[kind])
             .copied()
             .collect_vec();
-        let (len, active) = (slots.len(), kind == 0 && !slots.is_empty());
+        let len = slots.len();
+        let active = kind == 0 && !slots.is_empty();
         with_recorder(|recorder| Array::collect(recorder, slots, 1, len, active))
     })
 }

@@ -237,14 +237,16 @@ pub(crate) fn multiply_add(operands @ [a, b, c]: [Var; 3]) -> Var {
         note_scalar_call(Location::caller());
     }
     in_current(|recorder| {
-        let (op, is_guard) = (Op::MulAdd, false);
-        let outcome = match recorder.rerolling.is_due {
-            true => recorder.reroll_online(ScalarCall {
+        let op = Op::MulAdd;
+        let is_guard = false;
+        let outcome = if recorder.rerolling.is_due {
+            recorder.reroll_online(ScalarCall {
                 op,
                 is_guard,
                 operands: (a, b, c),
-            }),
-            false => recorder.multiply_add(operands),
+            })
+        } else {
+            recorder.multiply_add(operands)
         };
         settled(recorder, outcome)
     })

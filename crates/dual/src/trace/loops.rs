@@ -129,9 +129,10 @@ impl<'a> Repetition<'a> {
             return self.unrolled();
         }
         self.rows = self.rows.map(Array::dense);
-        let survey = match is_single_precision() {
-            true => self.survey::<f32>(),
-            false => self.survey::<f64>(),
+        let survey = if is_single_precision() {
+            self.survey::<f32>()
+        } else {
+            self.survey::<f64>()
         };
         self.record(survey)
     }
@@ -139,13 +140,15 @@ impl<'a> Repetition<'a> {
     /// Calls the closure, and checks the lengths of what it gives.
     fn trip(&mut self, trip: usize, state: &[Var], row: &[Var]) -> (Vec<Var>, Vec<Var>) {
         let (next, results) = (self.closure)(state, row);
-        let (before, after) = (state.len(), next.len());
+        let before = state.len();
+        let after = next.len();
         expect_width(after, before, || {
             format!(
                 "step {trip} of a loop took a state of {before} numbers and gave one of {after}"
             )
         });
-        let (first, own) = (*self.width.get_or_insert(results.len()), results.len());
+        let first = *self.width.get_or_insert(results.len());
+        let own = results.len();
         expect_width(own, first, || {
             format!("row 0 of a loop gave {first} numbers, but row {trip} gave {own}")
         });
@@ -153,7 +156,8 @@ impl<'a> Repetition<'a> {
     }
 
     fn unrolled(mut self) -> (Vec<Var>, Option<Array>) {
-        let (mut state, mut all) = (self.start.to_vec(), Vec::new());
+        let mut state = self.start.to_vec();
+        let mut all = Vec::new();
         for trip in 0..self.trips {
             let row = self.rows.map(|rows| rows.slice(trip..=trip, ..).to_vec());
             let (next, results) = self.trip(trip, &state, &row.unwrap_or_default());
@@ -198,14 +202,18 @@ impl<'a> Repetition<'a> {
 
     /// Runs the trips on the paths that are known, and traces those that fit none.
     fn survey<T: Backend>(&mut self) -> TripPaths {
-        let (mut survey, mut routines) = (TripPaths::default(), Vec::<Routine<T>>::new());
-        let (mut recent, mut by_signature, mut bytes) = (Vec::new(), FxHashMap::default(), 0);
+        let mut survey = TripPaths::default();
+        let mut routines = Vec::<Routine<T>>::new();
+        let mut recent = Vec::new();
+        let mut by_signature = FxHashMap::default();
+        let mut bytes = 0;
         let mut state: Vec<f64> = (self
             .start
             .iter()
             .map(|it| T::widened(T::narrowed(it.value))))
         .collect();
-        let (mut row, [has_state, has_rows, _]) = (Vec::new(), self.has());
+        let mut row = Vec::new();
+        let [has_state, has_rows, _] = self.has();
         for trip in 0..self.trips {
             for rows in self.rows.iter() {
                 rows.read_row::<T>(trip, &mut row);
@@ -330,7 +338,8 @@ fn routine_for<T: Backend>(path: &Extracted) -> Routine<T> {
 
 /// Equal for traces of one path. It only suggests a path, whose guards then decide.
 fn signature(path: &Extracted) -> u64 {
-    let (mut hasher, program) = (FxHasher::default(), &path.program);
+    let mut hasher = FxHasher::default();
+    let program = &path.program;
     (&path.captures, program.slots).hash(&mut hasher);
     for it in program.scalar_constants.iter() {
         it.1.to_bits().hash(&mut hasher);

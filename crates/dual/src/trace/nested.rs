@@ -132,7 +132,8 @@ impl InnerPath {
     fn jacobian(&self) -> Vec<Var> {
         let record = |care| {
             with_recorder(|recorder| {
-                let (segment, draft) = (recorder.segment(self.marks), recorder.draft(care)?);
+                let segment = recorder.segment(self.marks);
+                let draft = recorder.draft(care)?;
                 let plan = Jacobian::new(segment, self.inputs(), &self.slots, recorder.left()?)?;
                 let entries = plan.entries(&draft)?;
                 recorder.adopt(draft)?;
@@ -170,7 +171,8 @@ impl InnerPath {
             Ok(Recording::new(program, "thin_sizes"))
         });
         let x: Vec<T> = at.iter().map(|it| T::narrowed(it.value)).collect_vec();
-        let (path, data) = (&Executable::new(program), &[]);
+        let path = &Executable::new(program);
+        let data = &[];
         Some(Scout::default().site(Place { path, x: &x, data })?.sizes)
     }
 }
@@ -184,11 +186,15 @@ fn limit(f: &InnerClosure, at: &[Var], line: &[f64], len: usize) -> Option<Vec<V
     };
     steps().into_iter().find_map(|step| {
         let [a, b, c, d] = [1.0, -1.0, 2.0, -2.0].map_each(|times| jacobian(times * step));
-        let (a, b, c, d) = (a?, b?, c?, d?);
+        let a = a?;
+        let b = b?;
+        let c = c?;
+        let d = d?;
         let (mut size, mut doubt) = (Var::constant(0.0), Var::constant(0.0));
         let extrapolated = |index: usize| {
             let [a, b, c, d] = [&a, &b, &c, &d].map_each(|entries| entries[index]);
-            let (drift, jump) = ((a + b) - (c + d), 2.0 * (a - b) - (c - d));
+            let drift = (a + b) - (c + d);
+            let jump = 2.0 * (a - b) - (c - d);
             size += c.detach().abs() + d.detach().abs();
             doubt += drift.detach().abs() + jump.detach().abs();
             0.5 * (a + b) + drift / 6.0

@@ -42,9 +42,10 @@ type EquationsClosure<'a> = dyn Fn(&[Var]) -> Vec<Var> + 'a;
 
 fn solve(equations: &EquationsClosure, guess: &[Var]) -> Vec<Var> {
     require_factorizations().unwrap_or_else(|error| fail(error));
-    let (paths, root) = match is_single_precision() {
-        true => survey::<f32>(equations, guess),
-        false => survey::<f64>(equations, guess),
+    let (paths, root) = if is_single_precision() {
+        survey::<f32>(equations, guess)
+    } else {
+        survey::<f64>(equations, guess)
     };
     let [active, passive] = captures(paths.iter());
     let inputs = [Array::row(guess).placed().passive(), active, passive];
@@ -54,11 +55,13 @@ fn solve(equations: &EquationsClosure, guess: &[Var]) -> Vec<Var> {
 /// Searches, and starts again with one more path whenever it gets to a point that none fits.
 fn survey<T: Backend>(equations: &EquationsClosure, guess: &[Var]) -> (Vec<Extracted>, Arc<Root>) {
     let guess: Vec<T> = guess.iter().map(|it| T::narrowed(it.value)).collect_vec();
-    let (mut paths, mut points) = (Vec::new(), vec![guess.clone()]);
+    let mut paths = Vec::new();
+    let mut points = vec![guess.clone()];
     loop {
         let point = points[points.len() - 1].iter().map(|&it| T::widened(it));
         paths.push(trace(&[(&point.collect_vec(), true)], |unknowns| {
-            let (residuals, unknowns) = (equations(&unknowns[0]), guess.len());
+            let residuals = equations(&unknowns[0]);
+            let unknowns = guess.len();
             expect_width(residuals.len(), unknowns, || {
                 format!(
                     "`root` has {} equations for {unknowns} unknowns",

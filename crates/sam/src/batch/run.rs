@@ -49,7 +49,8 @@ impl<P: Objective + ?Sized> Run<'_, '_, P> {
         self.evaluator.evaluate(&mut self.point)?;
         if !self.point.is_finite() && self.point.x != given {
             // The bound may be the edge of the domain, as 0 is for a logarithm.
-            let (edge, mut inward) = (&self.point.x, vec![0.0; given.len()]);
+            let edge = &self.point.x;
+            let mut inward = vec![0.0; given.len()];
             for (index, low, high) in self.evaluator.bounds().limits() {
                 inward[index] = (edge[index] - given[index]).clamp(low - high, high - low);
             }

@@ -58,7 +58,9 @@ impl Uncertainty {
     ) -> Result<Option<Self>, Error> {
         require_factorizations()?;
         let evaluator = &mut Metered::new(problem, Calls::OF_CURVATURE, Bounds::default());
-        let (x, gradient, mut active_set) = (x.to_vec(), Vec::new(), ActiveSet::default());
+        let x = x.to_vec();
+        let gradient = Vec::new();
+        let mut active_set = ActiveSet::default();
         active_set.hold(held);
         let point = Point {
             x,
@@ -82,15 +84,15 @@ impl Uncertainty {
         root: &Root,
         active_set: &ActiveSet,
     ) -> Result<Self, Halt> {
-        let (echelon, count) = (
-            root.echelon(evaluator, root.z(), active_set)?,
-            root.z().len(),
-        );
-        let (rank, mut lengths) = (echelon.rank, vec![0.0; count]);
+        let echelon = root.echelon(evaluator, root.z(), active_set)?;
+        let count = root.z().len();
+        let rank = echelon.rank;
+        let mut lengths = vec![0.0; count];
         for (&variable, &length) in echelon.variables.iter().zip(&echelon.lengths) {
             lengths[variable] = or_one(length);
         }
-        let (mut inverse, mut root) = (matrix(rank, rank, |_, _| 0.0)?, zeros(count, rank)?);
+        let mut inverse = matrix(rank, rank, |_, _| 0.0)?;
+        let mut root = zeros(count, rank)?;
         invert_upper_triangular(inverse.as_mut(), echelon.triangle(), Par::Seq);
         for column in 0..rank {
             root[column * count..][..count]
@@ -173,7 +175,8 @@ impl Uncertainty {
     /// For these variables, the root of each diagonal entry of the inverse, and its entries scaled to a
     /// diagonal of ones. Apart, they stay in range whatever the units.
     pub fn deviations_and_correlations(&self, indices: &[usize]) -> Result<[Vec<f64>; 2], Error> {
-        let (count, mut correlations) = (indices.len(), zeros(indices.len(), indices.len())?);
+        let count = indices.len();
+        let mut correlations = zeros(indices.len(), indices.len())?;
         let mut product = MatMut::from_column_major_slice_mut(&mut correlations, count, count);
         let deviations = match &self.inverse {
             Inverse::Root(root) => {

@@ -22,9 +22,10 @@ impl Phase {
         mut refused: PrimalPoint,
         length: f64,
     ) -> Result<Option<PhaseState>, Halt> {
-        let (mut residuals, mut share) = (self.stage.residuals(&self.state.point), length);
-        let (gradient, mut violation) =
-            (self.lagrangian_gradient(), self.stage.violation(&refused));
+        let mut residuals = self.stage.residuals(&self.state.point);
+        let mut share = length;
+        let gradient = self.lagrangian_gradient();
+        let mut violation = self.stage.violation(&refused);
         for _ in 0..MOST_CORRECTIONS {
             if violation == 0.0 {
                 break;

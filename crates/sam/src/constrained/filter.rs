@@ -108,9 +108,10 @@ impl Filter {
         let merit = origin.standing.merit;
         // No gain in θ is worth a leap of φ by many orders.
         let is_wild = trial.merit - merit > 1e5 * merit.abs().max(10.0);
-        let is_better = match self.is_slight(origin.standing) && origin.is_for_merit(length) {
-            true => origin.delivers(trial, length),
-            false => !is_wild && trial.beats(origin.standing.corner()),
+        let is_better = if self.is_slight(origin.standing) && origin.is_for_merit(length) {
+            origin.delivers(trial, length)
+        } else {
+            !is_wild && trial.beats(origin.standing.corner())
         };
         match is_better && trial.violation <= self.gross {
             true if self.admits(trial) => Verdict::Accepted,
@@ -137,8 +138,9 @@ impl Filter {
 
     /// Below this length, the linear models promise too little for any trial to pass.
     pub fn least_length(&self, origin: Origin) -> f64 {
-        let (violation, fall, mut least) =
-            (origin.standing.violation, -origin.slope, VIOLATION_MARGIN);
+        let violation = origin.standing.violation;
+        let fall = -origin.slope;
+        let mut least = VIOLATION_MARGIN;
         if fall > 0.0 {
             least = least.min(MERIT_MARGIN * violation / fall);
             if self.is_slight(origin.standing) {

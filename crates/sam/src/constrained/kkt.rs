@@ -45,7 +45,8 @@ pub(super) struct Kkt {
 
 impl KktBlocks<'_> {
     fn lower(&self, shifts: Shifts, extras: &[(Extra, f64)]) -> Columns {
-        let (variables, rows) = (self.hessian.width(), self.jacobian.height);
+        let variables = self.hessian.width();
+        let rows = self.jacobian.height;
         let mut lower = Columns::new(variables + rows);
         for column in 0..variables {
             let mut entries = self.hessian.column(column).peekable();
@@ -112,8 +113,9 @@ impl Kkt {
 
     fn refined(&self, right: &[f64]) -> Option<Vec<f64>> {
         let ((lower, _), factors) = (self.known.as_ref()?, self.factors.as_ref()?);
-        let (mut solution, mut left, mut error) =
-            (vec![0.0; right.len()], right.to_vec(), f64::INFINITY);
+        let mut solution = vec![0.0; right.len()];
+        let mut left = right.to_vec();
+        let mut error = f64::INFINITY;
         for _ in 0..MOST_REFINEMENTS {
             factors.solve(&mut left);
             add_scaled(&mut left, 1.0, &solution);

@@ -21,9 +21,10 @@ pub(super) struct Conditions<'a, 'p> {
 
 /// How far a value is outside its limits.
 pub(super) fn excess(value: f64, [low, high]: [f64; 2]) -> f64 {
-    match value.is_nan() {
-        true => value,
-        false => (low - value).max(value - high).max(0.0),
+    if value.is_nan() {
+        value
+    } else {
+        (low - value).max(value - high).max(0.0)
     }
 }
 
@@ -44,7 +45,8 @@ impl Phase {
 impl Conditions<'_, '_> {
     /// By constraint, how far from a limit counts as on it, with this share of its terms.
     fn margins(&self, share: f64) -> Vec<f64> {
-        let (state, x) = (&self.phase.state, self.phase.x());
+        let state = &self.phase.state;
+        let x = self.phase.x();
         let mut terms: Vec<f64> = state
             .point
             .values
@@ -77,12 +79,14 @@ impl Conditions<'_, '_> {
     }
 
     pub fn is_stationary(&self) -> bool {
-        let (slopes, x) = (&self.phase.state.slopes, self.phase.x());
+        let slopes = &self.phase.state.slopes;
+        let x = self.phase.x();
         let [of_constraints, of_bounds] = self.phase.multipliers();
         let blurs = (self.hessian).symmetric_sums(x, |entry, x| (entry * x).abs());
         (0..x.len()).all(|index| {
             let forces = (slopes.jacobian.column(index)).map(|(row, it)| it * of_constraints[row]);
-            let (slope, size) = (slopes.gradient[index], x[index].abs().max(1.0));
+            let slope = slopes.gradient[index];
+            let size = x[index].abs().max(1.0);
             let left = slope + of_bounds[index] + forces.clone().sum::<f64>();
             let allowed = self.tolerance * (self.problem.objective.unit / size).max(slope.abs());
             left.abs() <= allowed + ROUNDING * (blurs[index] + forces.map(f64::abs).sum::<f64>())
@@ -90,16 +94,18 @@ impl Conditions<'_, '_> {
     }
 
     pub fn is_complementary(&self) -> bool {
-        let (problem, point) = (self.problem, &self.phase.state.point);
+        let problem = self.problem;
+        let point = &self.phase.state.point;
         let holds = |value: f64, limits: [f64; 2], multiplier: f64, margin: f64| {
             let distance = (value - limits[usize::from(multiplier > 0.0)]).abs();
             multiplier == 0.0
                 || distance <= margin
                 || distance * multiplier.abs() <= self.tolerance * problem.objective.unit
         };
-        let ([of_constraints, of_bounds], margins) =
-            (self.phase.multipliers(), self.margins(ROUNDING));
-        let (values, x) = (&point.values.constraints, self.phase.x());
+        let [of_constraints, of_bounds] = self.phase.multipliers();
+        let margins = self.margins(ROUNDING);
+        let values = &point.values.constraints;
+        let x = self.phase.x();
         (0..values.len()).all(|it| {
             holds(
                 values[it],

@@ -135,7 +135,8 @@ impl Phase {
     }
 
     pub fn errors(&self, state: &PhaseState, barrier: f64) -> Errors {
-        let (stage, v) = (&self.stage, &state.point.v);
+        let stage = &self.stage;
+        let v = &state.point.v;
         let mut stationarity = stage.gradient(v, &state.slopes, barrier, |wall| state.z[wall]);
         stage.add_forces(&mut stationarity, &state.slopes, &state.y);
         let off_centre = |(wall, z): (&Wall, &f64)| {
@@ -150,7 +151,8 @@ impl Phase {
 
     /// The largest of the errors under this barrier.
     pub fn error(&self, barrier: f64) -> f64 {
-        let (errors, PhaseState { y, z, .. }) = (self.errors(&self.state, barrier), &self.state);
+        let errors = self.errors(&self.state, barrier);
+        let PhaseState { y, z, .. } = &self.state;
         let size = |y: &[f64]| {
             let sum: f64 = y.iter().chain(z).map(|it| it.abs()).sum();
             (sum / (y.len() + z.len()) as f64 / LARGE_MULTIPLIER).max(1.0)

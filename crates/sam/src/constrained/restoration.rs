@@ -31,7 +31,8 @@ fn close_equalities(main: &Phase, point: &mut PrimalPoint, barrier: f64) {
 
 /// The phase that looks for a feasible point near a state of the main one.
 fn begin(main: &Phase, mut state: PhaseState) -> Phase {
-    let (mut stage, own) = (main.stage.clone(), state.point.v.len());
+    let mut stage = main.stage.clone();
+    let own = state.point.v.len();
     let barrier = main.barrier.max(largest(&stage.residuals(&state.point)));
     stage.anchor = Some(Anchor {
         v: state.point.v.clone(),
@@ -41,7 +42,8 @@ fn begin(main: &Phase, mut state: PhaseState) -> Phase {
     state.y.fill(0.0);
     state.z.iter_mut().for_each(|z| *z = z.min(PENALTY));
     for (index, variable) in (own..state.point.v.len()).enumerate() {
-        let (row, sign) = (index / 2, [1.0, -1.0][index % 2]);
+        let row = index / 2;
+        let sign = [1.0, -1.0][index % 2];
         stage.extras.push(Extra { row, sign });
         stage.enclose(variable, [0.0, f64::INFINITY]);
         state.z.push(barrier / state.point.v[variable]);
@@ -66,7 +68,8 @@ fn hand_back(main: &mut Phase, search: &PhaseState) {
 
 /// The state of the main phase with x moved a little, if it can be evaluated there.
 fn nudged(main: &Phase, tools: &mut Tools, distance: f64) -> Result<Option<PhaseState>, Halt> {
-    let (x, mut step) = (main.x(), vec![0.0; main.state.point.v.len()]);
+    let x = main.x();
+    let mut step = vec![0.0; main.state.point.v.len()];
     for ((step, x), share) in step.iter_mut().zip(x).zip(scattered(distance.to_bits())) {
         *step = distance * share * x.abs().max(1.0);
     }
@@ -105,7 +108,8 @@ impl ConstrainedRun<'_, '_> {
             if ending != Ending::Restored
                 && let Some(start) = nudged(main, &mut self.tools, distance)?
             {
-                let (before, first) = (main.state.clone(), ending);
+                let before = main.state.clone();
+                let first = ending;
                 ending = self.search_from(main, start, goal)?;
                 if ending == Ending::Stuck {
                     (main.state, ending) = (before, first);

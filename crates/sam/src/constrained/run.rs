@@ -65,7 +65,8 @@ impl<'p> ConstrainedRun<'p, '_> {
 
     /// `None` if the values or slopes are not finite.
     fn start(&mut self, x: &[f64], mut values: Values) -> Result<Option<Phase>, Halt> {
-        let (problem, y) = (&mut self.tools.problem, vec![0.0; values.constraints.len()]);
+        let problem = &mut self.tools.problem;
+        let y = vec![0.0; values.constraints.len()];
         let slopes = values.are_finite().then(|| problem.slopes(x)).transpose()?;
         let Some(mut slopes) = slopes.filter(|slopes| slopes.are_finite()) else {
             return Ok(None);
@@ -98,7 +99,8 @@ impl<'p> ConstrainedRun<'p, '_> {
         }
         main.estimate_multipliers(&mut self.tools)?;
         let last_barrier = self.tolerance * self.tools.problem.objective.unit / 11.0;
-        let (first_value, mut renewals) = (main.state.point.values.objective, 0);
+        let first_value = main.state.point.values.objective;
+        let mut renewals = 0;
         while !self.tools.problem.is_outgrown(&main.state.point.values) {
             let conditions = self.conditions(main);
             let is_feasible = conditions.is_feasible();
@@ -134,7 +136,8 @@ impl<'p> ConstrainedRun<'p, '_> {
 
     /// Only points that are feasible, next to their own size, show that a problem is unbounded.
     fn check_horizon(&self, main: &Phase, first_value: f64) -> Result<(), Halt> {
-        let (value, size) = (main.state.point.values.objective, largest(main.x()));
+        let value = main.state.point.values.objective;
+        let size = largest(main.x());
         let has_run_off = size > HORIZON || value < -HORIZON * first_value.abs().max(1.0);
         if has_run_off && value < first_value && self.conditions(main).is_nearly_feasible() {
             return Err(Halt::Finished(Status::Unbounded));
@@ -145,9 +148,10 @@ impl<'p> ConstrainedRun<'p, '_> {
     }
 
     pub fn check_iterations(&self) -> Result<(), Halt> {
-        match self.iterations < self.max_iterations {
-            true => Ok(()),
-            false => Err(Halt::Finished(Status::OutOfBudget)),
+        if self.iterations < self.max_iterations {
+            Ok(())
+        } else {
+            Err(Halt::Finished(Status::OutOfBudget))
         }
     }
 
@@ -171,7 +175,8 @@ impl<'p> ConstrainedRun<'p, '_> {
         if self.observer.is_none() {
             return Ok(());
         }
-        let (state, factor) = (&phase.state, self.tools.problem.objective.factor);
+        let state = &phase.state;
+        let factor = self.tools.problem.objective.factor;
         let gradient: Vec<f64> = state.slopes.gradient.iter().map(|it| it / factor).collect();
         let iterate = Iterate {
             iteration: self.iterations,
@@ -181,13 +186,14 @@ impl<'p> ConstrainedRun<'p, '_> {
             gradient: &gradient,
             violation: self.violation(&state.point.values),
         };
-        match self
+        if self
             .observer
             .as_mut()
             .is_some_and(|it| it(iterate).is_break())
         {
-            true => Err(Halt::Finished(Status::Stopped)),
-            false => Ok(()),
+            Err(Halt::Finished(Status::Stopped))
+        } else {
+            Ok(())
         }
     }
 
@@ -210,8 +216,8 @@ impl<'p> ConstrainedRun<'p, '_> {
 
     fn finish(&mut self, status: Status, main: &Phase) -> Result<ConstrainedSolution, Error> {
         let mut solution = self.solution(status, main.x().to_vec(), &main.state.point.values);
-        let (problem, [of_constraints, mut of_bounds]) =
-            (&mut self.tools.problem, main.multipliers());
+        let problem = &mut self.tools.problem;
+        let [of_constraints, mut of_bounds] = main.multipliers();
         if !main.stage.fixed.is_empty() {
             let mut slopes = problem.all_slopes(main.x()).map_err(failure)?;
             add_scaled(
@@ -221,10 +227,8 @@ impl<'p> ConstrainedRun<'p, '_> {
             );
             (main.stage.fixed.iter()).for_each(|&it| of_bounds[it] = -slopes.gradient[it]);
         }
-        let (factor, pairs) = (
-            problem.objective.factor,
-            of_constraints.iter().zip(&problem.scales),
-        );
+        let factor = problem.objective.factor;
+        let pairs = of_constraints.iter().zip(&problem.scales);
         solution.multipliers = pairs
             .map(|(it, scale)| it * scale.factor / factor)
             .collect();

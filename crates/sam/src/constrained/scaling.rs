@@ -152,9 +152,10 @@ impl<'a> Scaled<'a> {
     }
 
     pub fn check_budget(&self) -> Result<(), Halt> {
-        match self.evaluations < self.most_evaluations {
-            true => self.check_clock(),
-            false => Err(Halt::Finished(Status::OutOfBudget)),
+        if self.evaluations < self.most_evaluations {
+            self.check_clock()
+        } else {
+            Err(Halt::Finished(Status::OutOfBudget))
         }
     }
 
@@ -182,7 +183,8 @@ impl<'a> Scaled<'a> {
 
     /// With those in the fixed variables.
     pub fn all_slopes(&mut self, x: &[f64]) -> Result<Slopes, Halt> {
-        let (mut gradient, shape) = (vec![0.0; x.len()], [self.limits.len(), x.len()]);
+        let mut gradient = vec![0.0; x.len()];
+        let shape = [self.limits.len(), x.len()];
         self.entries.clear();
         self.problem
             .gradient_and_jacobian_into(x, &mut gradient, &mut self.entries)?;
@@ -208,7 +210,8 @@ impl<'a> Scaled<'a> {
     /// costs steps and no more.
     pub fn hessian(&mut self, x: &[f64], weight: f64, y: &[f64]) -> Result<Columns, Halt> {
         let factors: Vec<f64> = self.scales.iter().map(|it| it.factor).collect();
-        let (weight, multipliers) = (weight * self.objective.factor, times(y, &factors));
+        let weight = weight * self.objective.factor;
+        let multipliers = times(y, &factors);
         self.entries.clear();
         (self.problem).hessian_into(x, weight, &multipliers, &mut self.entries)?;
         expect_within("Hessian", &self.entries, [x.len(); 2])?;

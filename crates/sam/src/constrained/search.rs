@@ -67,8 +67,10 @@ impl Phase {
         direction: &NewtonStep,
         is_retry: bool,
     ) -> Result<Option<PhaseState>, Halt> {
-        let (longest, least) = (self.room(&direction.v), self.filter.least_length(origin));
-        let (mut length, mut was_blocked) = (if is_retry { 0.5 * longest } else { longest }, false);
+        let longest = self.room(&direction.v);
+        let least = self.filter.least_length(origin);
+        let mut length = if is_retry { 0.5 * longest } else { longest };
+        let mut was_blocked = false;
         while length == longest || (length > least && !self.is_swallowed(&direction.v, length)) {
             if let Some(point) = self.trial(tools, &direction.v, length)? {
                 let standing = self.standing(&point);

@@ -82,9 +82,12 @@ pub(super) struct Stage {
 
 /// The nearest number that is well within the limits.
 pub(super) fn pushed_inside(value: f64, [low, high]: [f64; 2]) -> f64 {
-    let inside = |limit: f64, sign: f64| match limit.is_finite() {
-        true => limit + sign * PUSH * limit.abs().max(1.0).min(high - low),
-        false => limit,
+    let inside = |limit: f64, sign: f64| {
+        if limit.is_finite() {
+            limit + sign * PUSH * limit.abs().max(1.0).min(high - low)
+        } else {
+            limit
+        }
     };
     value.clamp(inside(low, 1.0), inside(high, -1.0))
 }

@@ -33,7 +33,8 @@ pub(crate) fn matrix(
 pub(crate) fn cholesky(matrix: &mut Mat<f64>, clock: &mut Clock) -> Result<bool, Halt> {
     const PANEL: usize = 128;
     let need = cholesky_in_place_scratch::<f64>(PANEL, Par::Seq, Default::default());
-    let (mut scratch, mut rest) = (MemBuffer::new(need), matrix.as_mut());
+    let mut scratch = MemBuffer::new(need);
+    let mut rest = matrix.as_mut();
     while rest.nrows() > 0 {
         clock()?;
         let width = PANEL.min(rest.nrows());

@@ -17,7 +17,8 @@ use crate::Error;
 
 /// The entries of a matrix, all zero.
 pub(crate) fn zeros(rows: usize, columns: usize) -> Result<Vec<f64>, Error> {
-    let (mut entries, len) = (Vec::new(), rows.saturating_mul(columns));
+    let mut entries = Vec::new();
+    let len = rows.saturating_mul(columns);
     entries
         .try_reserve_exact(len)
         .map_err(|_| Error::OutOfMemory { rows, columns })?;

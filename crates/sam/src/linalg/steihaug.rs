@@ -38,10 +38,8 @@ impl Steihaug {
         for _ in 0..limits.products {
             product(direction, image)?;
             let length = size * (dot(residual, direction) / dot(direction, image));
-            let (taken, along) = (
-                norm(step) / limits.radius,
-                dot(step, direction) / limits.radius,
-            );
+            let taken = norm(step) / limits.radius;
+            let along = dot(step, direction) / limits.radius;
             let to_boundary =
                 limits.radius * ((along * along + (1.0 - taken * taken).max(0.0)).sqrt() - along);
             if !(length > 0.0 && length < to_boundary) {

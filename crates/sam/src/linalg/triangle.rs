@@ -59,7 +59,8 @@ impl Triangle {
     }
 
     fn fold(&mut self, clock: &mut Clock) -> Result<(), Halt> {
-        let (rows, columns) = (std::mem::take(&mut self.waiting), self.factor.nrows());
+        let rows = std::mem::take(&mut self.waiting);
+        let columns = self.factor.nrows();
         let is_needed = |&column: &usize| {
             let entries = &self.block.col_as_slice(column)[..rows];
             entries.iter().any(|&entry| entry != 0.0)
@@ -95,7 +96,8 @@ impl Triangle {
         first: usize,
         weights: &[f64],
     ) -> Result<(), Error> {
-        let (width, end) = (weights.len(), first + weights.len());
+        let width = weights.len();
+        let end = first + weights.len();
         let (panel, mut trailing) = self.block.get_mut(..rows, first..).split_at_col_mut(width);
         let (tails, mut heads): (MatRef<f64>, _) =
             (panel.rb(), self.factor.get_mut(first..end, end..));

@@ -117,7 +117,9 @@ impl<T: Scalar> Optimizer for Adam<T> {
     inherent_step!();
 
     fn stated_settings(&self) -> String {
-        let (rate, [first, second], epsilon) = (self.rate.stated(), self.betas, self.epsilon);
+        let rate = self.rate.stated();
+        let [first, second] = self.betas;
+        let epsilon = self.epsilon;
         format!("rate {rate}, betas {first} and {second}, epsilon {epsilon:e}")
     }
 

@@ -107,13 +107,14 @@ impl<const N: usize, const V: usize> Fields<N, V> {
     /// For vectors that all have one length.
     pub fn load<T: Scalar>(&self, state: &State<T>) -> Result<Contents<T, N, V>, Error> {
         let contents = self.load_uneven(state)?;
-        match contents
+        if contents
             .2
             .iter()
             .all(|vector| vector.len() == contents.2[0].len())
         {
-            true => Ok(contents),
-            false => Err(Error::State("its vectors differ in length".into())),
+            Ok(contents)
+        } else {
+            Err(Error::State("its vectors differ in length".into()))
         }
     }
 

@@ -92,7 +92,8 @@ impl Bounds {
     /// The variables that are fixed, or on a bound that this gradient presses them against.
     pub(crate) fn active_set(&self, x: &[f64], gradient: &[f64]) -> ActiveSet {
         let is_held = |&(index, low, high): &(usize, f64, f64)| {
-            let (x, slope) = (x[index], gradient[index]);
+            let x = x[index];
+            let slope = gradient[index];
             low == high || (x == low && slope > 0.0) || (x == high && slope < 0.0)
         };
         ActiveSet(

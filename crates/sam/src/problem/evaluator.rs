@@ -88,10 +88,8 @@ pub trait Evaluator {
         if !to.is_finite() {
             return f64::NAN;
         }
-        let (difference, blur) = (
-            to.value - from.value,
-            self.epsilon().powf(0.8) * from.value.abs(),
-        );
+        let difference = to.value - from.value;
+        let blur = self.epsilon().powf(0.8) * from.value.abs();
         if difference.abs() > blur || to.value > self.ceiling() {
             return difference;
         }
@@ -284,7 +282,8 @@ impl<P: Objective + ?Sized> Evaluator for Metered<'_, P> {
             }
             clock()
         };
-        let (x, mut halt) = (Convert::view(x, &mut self.buffers[0]), None);
+        let x = Convert::view(x, &mut self.buffers[0]);
+        let mut halt = None;
         let has_rows = (calls.rows)(self.problem, x, &mut |residuals, rows| {
             halt = halt.take().or_else(|| take_block(residuals, rows).err());
             match halt {
@@ -301,18 +300,17 @@ impl<P: Objective + ?Sized> Evaluator for Metered<'_, P> {
         let Some(calls) = &self.calls else {
             return Ok(None);
         };
-        let (x, mut residuals, mut entries) = (
-            Convert::view(x, &mut self.buffers[0]),
-            Vec::new(),
-            Vec::new(),
-        );
+        let x = Convert::view(x, &mut self.buffers[0]);
+        let mut residuals = Vec::new();
+        let mut entries = Vec::new();
         let is_jacobian = (calls.jacobian)(self.problem, x, &mut residuals, &mut entries)?;
         if !(is_jacobian || (or_curvature && (calls.curvature)(self.problem, x, &mut entries)?)) {
             return Ok(None);
         }
-        let (name, shape) = match is_jacobian {
-            true => ("Jacobian", [residuals.len(), x.len()]),
-            false => ("curvature matrix", [x.len(); 2]),
+        let (name, shape) = if is_jacobian {
+            ("Jacobian", [residuals.len(), x.len()])
+        } else {
+            ("curvature matrix", [x.len(); 2])
         };
         expect_within(name, &entries, shape)?;
         // A fixed variable needs no slope, so it may lack one.

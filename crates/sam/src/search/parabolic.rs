@@ -53,7 +53,8 @@ fn probe(line: &mut Line, length: f64) -> Result<Trial, Halt> {
 }
 
 fn bracket(line: &mut Line) -> Result<Bracket, Halt> {
-    let (mut near, mut middle) = ((0.0, 0.0), probe(line, 1.0)?);
+    let mut near = (0.0, 0.0);
+    let mut middle = probe(line, 1.0)?;
     if middle.1 >= 0.0 {
         for trial in 0..MOST_TRIALS {
             if middle.1 == 0.0 && trial > 0 {
@@ -84,7 +85,9 @@ fn bracket(line: &mut Line) -> Result<Bracket, Halt> {
 fn narrow(line: &mut Line, [mut near, mut middle, mut far]: [Trial; 3]) -> Result<f64, Halt> {
     let mut earlier_widths = [f64::INFINITY; 2];
     for _ in 0..MOST_TRIALS {
-        let (left, right, width) = (middle.0 - near.0, far.0 - middle.0, far.0 - near.0);
+        let left = middle.0 - near.0;
+        let right = far.0 - middle.0;
+        let width = far.0 - near.0;
         let (descent, ascent) = ((near.1 - middle.1) / left, (far.1 - middle.1) / right);
         let shift = 0.5 * (width * (descent / (descent + ascent)) - left);
         if shift.abs() <= ACCURACY * middle.0 || width <= ACCURACY * middle.0 {

@@ -6,7 +6,8 @@ use super::{Halt, Line, MOST_TRIALS, Sample, stride};
 /// that, it settles for the lowest point that falls enough.
 pub(super) fn search(line: &mut Line, flatness: f64) -> Result<bool, Halt> {
     // `best` falls enough and slopes down towards `beyond`, so a minimum lies between them.
-    let (mut best, mut beyond) = (line.origin, None::<Sample>);
+    let mut best = line.origin;
+    let mut beyond = None::<Sample>;
     let mut length = 1.0;
     for trial in 0..MOST_TRIALS {
         let previous = best;
@@ -81,7 +82,8 @@ fn cubic_minimum(from: Sample, to: Sample) -> Option<f64> {
     let terms = [from.slope * width, to.slope * width, to.rise - from.rise];
     let size = crate::linalg::vector::largest(&terms);
     let [first, last, rise] = terms.map(|term| term / size);
-    let (quadratic, cubic) = (3.0 * rise - 2.0 * first - last, first + last - 2.0 * rise);
+    let quadratic = 3.0 * rise - 2.0 * first - last;
+    let cubic = first + last - 2.0 * rise;
     let fraction = -first / (quadratic + (quadratic * quadratic - 3.0 * cubic * first).sqrt());
     (fraction > 0.0 && fraction.is_finite()).then_some(fraction)
 }

@@ -39,7 +39,8 @@ impl<'s> Jacobian<'s> {
 
     /// The entries that are not always zero, in a dense matrix with a row for each output.
     pub fn entries(&self, draft: &Draft) -> Result<Vec<Option<Operand>>, Error> {
-        let (pattern, columns) = (&self.colouring.pattern, self.inputs.len());
+        let pattern = &self.colouring.pattern;
+        let columns = self.inputs.len();
         let mut found = vec![None; pattern.indices.len()];
         for direction in [Direction::Forward, Direction::Reverse] {
             let [from, to] = direction.ends(&self.inputs[..], self.outputs);

@@ -129,10 +129,8 @@ fn through_singular<'d>(mut context: RuleContext<'_, 'd>) {
         context.give(values, || change.diagonal());
         if context.derivatives.wants(u) || context.derivatives.wants(v) {
             let [apart, together] = weights();
-            let (even, odd) = (
-                apart * (change + change.t()),
-                together * (change - change.t()),
-            );
+            let even = apart * (change + change.t());
+            let odd = together * (change - change.t());
             let outside = || (image - u.matmul(change)) * inverses();
             context.give(u, || u.matmul(even + odd) + outside());
             context.give(v, || v.matmul(even - odd));
@@ -141,7 +139,8 @@ fn through_singular<'d>(mut context: RuleContext<'_, 'd>) {
     }
     let turned = |turn: DraftMatrix<'d>, is_left: bool| {
         let [apart, together] = weights();
-        let (even, odd) = (apart * turn, together * if is_left { turn } else { -turn });
+        let even = apart * turn;
+        let odd = together * if is_left { turn } else { -turn };
         u.matmul(even + even.t() + odd - odd.t())
     };
     let through_values = context.derivatives.get(values).map(|it| u * it.t());

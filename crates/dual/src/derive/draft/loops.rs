@@ -55,7 +55,8 @@ pub(crate) fn keep_states(draft: &Draft, step: &Step, it: &Loop) -> Result<bool,
         return Ok(false);
     }
     let Some(size) = run.chunk_size() else {
-        let (mut step, keeping) = (step.clone(), run.with_states(true, true)?.it);
+        let mut step = step.clone();
+        let keeping = run.with_states(true, true)?.it;
         let own = it.outputs.len();
         let lengths = &keeping.output_lengths()[own..keeping.outputs.len()];
         let rows = lengths
@@ -85,8 +86,9 @@ pub(crate) fn keep_states(draft: &Draft, step: &Step, it: &Loop) -> Result<bool,
 }
 
 pub(super) fn carry(context: RuleContext, it: &Loop) -> Result<(), Error> {
-    let (mut inputs, mut outputs, derivatives) =
-        (context.inputs, context.outputs, context.derivatives);
+    let mut inputs = context.inputs;
+    let mut outputs = context.outputs;
+    let derivatives = context.derivatives;
     let choices = match (it.has_choices(), it.chooses) {
         (false, _) => None,
         (true, true) => outputs.pop(),
@@ -176,7 +178,8 @@ impl<'d> DraftLoop<'d> {
         seeds: &[Option<DraftMatrix<'d>>],
         wanted: &[bool],
     ) -> Result<OptionalMatrices<'d>, Error> {
-        let (draft, it) = (self.draft, &self.it);
+        let draft = self.draft;
+        let it = &self.it;
         let [from, to] = direction.ends(&it.inputs, &it.outputs);
         let seeded = with_state(from, seeds.iter().map(Option::is_some));
         let wanted = with_state(to, wanted.iter().copied());
@@ -265,7 +268,8 @@ impl<'d> DraftLoop<'d> {
 
     /// The same trips from last to first, each reading its state from a row. It has no bodies yet.
     fn backward(&self) -> Result<Self, Error> {
-        let (mut run, count) = (self.clone(), self.it.states().count());
+        let mut run = self.clone();
+        let count = self.it.states().count();
         let rows = match &self.kept[..] {
             [] if count > 0 => self.with_states(true, false)?.emit().split_off(count),
             kept => kept.to_vec(),
@@ -292,10 +296,12 @@ impl<'d> DraftLoop<'d> {
 
     /// The rows of the trips that fill no block, which run first, and those of the rest.
     fn split(&self, size: usize) -> [Range<usize>; 2] {
-        let (trips, odd) = (self.it.trips, self.it.trips % size);
-        match self.it.is_reversed {
-            true => [trips - odd..trips, 0..trips - odd],
-            false => [0..odd, odd..trips],
+        let trips = self.it.trips;
+        let odd = self.it.trips % size;
+        if self.it.is_reversed {
+            [trips - odd..trips, 0..trips - odd]
+        } else {
+            [0..odd, odd..trips]
         }
     }
 
@@ -305,7 +311,8 @@ impl<'d> DraftLoop<'d> {
         run.it.trips = rows.len();
         run.choices = self.choices.map(|it| it.entries(rows.start, rows.len()));
         for (index, role) in run.it.inputs.iter_mut().enumerate() {
-            let (width, input) = (self.body().arguments[index].len(), &mut run.inputs[index]);
+            let width = self.body().arguments[index].len();
+            let input = &mut run.inputs[index];
             match role {
                 Role::Rows => *input = input.entries(rows.start * width, rows.len() * width),
                 Role::Table(_, first) => *first += rows.start * width,
@@ -353,7 +360,8 @@ impl<'d> DraftLoop<'d> {
         wanted: &[bool],
         give: &mut dyn FnMut(usize, usize, DraftMatrix<'d>),
     ) -> Result<(), Error> {
-        let (it, trips) = (&self.it, self.it.trips);
+        let it = &self.it;
+        let trips = self.it.trips;
         let mut parts = vec![(self.clone(), 0..trips)];
         if let Some(size) = self.chunk_size() {
             let [head, rest] = self.split(size);
@@ -363,7 +371,8 @@ impl<'d> DraftLoop<'d> {
             }
             parts = vec![(later.in_chunks(size)?, rest), (first, head)];
         }
-        let (mut carried, last) = (adjoints.to_vec(), parts.len() - 1);
+        let mut carried = adjoints.to_vec();
+        let last = parts.len() - 1;
         for (turn, (run, rows)) in parts.into_iter().enumerate() {
             let own = |(index, adjoint): (usize, &Option<DraftMatrix<'d>>)| {
                 let width = self.body().results[index].lanes;

@@ -110,9 +110,12 @@ impl<'d> DraftMatrix<'d> {
 
     /// The first result of an operation on this matrix and some others.
     pub(super) fn apply(self, operation: Operation, others: &[Self]) -> Self {
-        let solid = |it: &Self| match it.grid.is_solid() {
-            true => *it,
-            false => it.shaped(it.grid),
+        let solid = |it: &Self| {
+            if it.grid.is_solid() {
+                *it
+            } else {
+                it.shaped(it.grid)
+            }
         };
         let inputs: Vec<Self> = [self].iter().chain(others).map(solid).collect_vec();
         let linalg = Linalg::new(operation, inputs.iter().map(|input| input.grid));

@@ -112,9 +112,10 @@ impl Draft {
         let state = self.state.borrow();
         let slots = state.program.slots - state.first_slot;
         let spare = (self.allowance).less(slots.saturating_mul(size_of::<f64>()))?;
-        match state.program.slots > Slot::MAX as usize / 2 {
-            true => Err(Error::TapeFull),
-            false => spare.less(state.step_bytes),
+        if state.program.slots > Slot::MAX as usize / 2 {
+            Err(Error::TapeFull)
+        } else {
+            spare.less(state.step_bytes)
         }
     }
 

@@ -51,9 +51,10 @@ impl<'d> LaneViews<'d> {
 
 impl<'a> DraftNumber<'a> {
     pub fn of(draft: &'a Draft, operand: Operand) -> Self {
-        match operand == draft.one() {
-            true => Self::Literal(1.0),
-            false => Self::Scalar(draft, operand),
+        if operand == draft.one() {
+            Self::Literal(1.0)
+        } else {
+            Self::Scalar(draft, operand)
         }
     }
 
@@ -129,10 +130,8 @@ impl<'a> Evaluation<DraftNumber<'a>> {
             return DraftNumber::binary(Op::Mul, slope, derivative);
         }
         let term = DraftNumber::binary(Op::Carry, slope, derivative);
-        let (partial, other) = (
-            self.formula.next(side),
-            self.operands[usize::from(side == 0)],
-        );
+        let partial = self.formula.next(side);
+        let other = self.operands[usize::from(side == 0)];
         let is_ignored = match partial.and_then(|partial| self.formula.op.absorber(partial)) {
             Some(Absorber::Slope) => slope.is_zero(),
             Some(Absorber::FixedZero) if !other.is_active() => other.is_zero(),

@@ -67,7 +67,8 @@ pub(crate) fn rule_of(
     care: Care,
 ) -> Result<Recording, Error> {
     let lengths: Vec<usize> = step.views().map(|view| view.lanes).collect_vec();
-    let (program, mut step) = (Program::taking(&lengths), step.clone());
+    let program = Program::taking(&lengths);
+    let mut step = step.clone();
     for (view, span) in step.views_mut().zip(&program.arguments) {
         *view = View::dense(span.clone());
     }

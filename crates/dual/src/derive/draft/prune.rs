@@ -11,7 +11,8 @@ pub(super) fn pruned(recording: Recording) -> Recording {
     }
     for step in std::mem::take(&mut program.steps).into_iter().rev() {
         if let Kind::Scalars(block) = &step.kind {
-            let (instructions, mut open_block) = (block.instructions(), BlockBuilder::default());
+            let instructions = block.instructions();
+            let mut open_block = BlockBuilder::default();
             for at in instructions.iter().rev() {
                 if is_live[at.out as usize] {
                     for &slot in at.operands.iter() {

@@ -113,7 +113,8 @@ fn through_call(
             let of_step = (call, &context.inputs[..]);
             let (call, operands) =
                 call::rule(primitive, of_step, side, context.direction, derivative)?;
-            let (kind, Grid { columns, .. }) = (Kind::Call(primitive.clone(), call), to.grid);
+            let kind = Kind::Call(primitive.clone(), call);
+            let Grid { columns, .. } = to.grid;
             context.give(to, || to.draft.whole(kind, &operands, [(1, columns)])[0]);
         }
     }

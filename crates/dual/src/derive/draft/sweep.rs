@@ -149,9 +149,10 @@ impl<'d> Sweep<'d> {
                 .draft
                 .matrix(self.draft.array(1, distinct.len()), term.active);
             let place = |slot: &usize| sums.grid.start + distinct.partition_point(|it| it < slot);
-            let out = match view.is_solid() {
-                true => view.moved_to(sums.grid.start),
-                false => View::of_slots(slots.iter().map(|slot| place(slot) as Slot).collect_vec()),
+            let out = if view.is_solid() {
+                view.moved_to(sums.grid.start)
+            } else {
+                View::of_slots(slots.iter().map(|slot| place(slot) as Slot).collect_vec())
             };
             (self.draft).push(Step::operation(
                 Op::Copy,
@@ -197,9 +198,10 @@ impl<'d> Sweep<'d> {
             let Some(derivative) = self.derivative(from).filter(|_| self.wants_slot(to)) else {
                 continue;
             };
-            let slope = match at.formula.op.has_plain_slopes() {
-                true => point.slope(side),
-                false => *(self.slopes.entry((at.out, side))).or_insert_with(|| point.slope(side)),
+            let slope = if at.formula.op.has_plain_slopes() {
+                point.slope(side)
+            } else {
+                *(self.slopes.entry((at.out, side))).or_insert_with(|| point.slope(side))
             };
             let term = point.drafted(side, slope, DraftNumber::of(draft, derivative), draft.care);
             self.seed(to, term.operand(draft));
@@ -208,7 +210,8 @@ impl<'d> Sweep<'d> {
 
     fn through_map(&mut self, step: &Step, body: &Body) {
         let formula = self.segment.steps.formula_of(body);
-        let (operands, out) = (LaneViews::new(self.draft), &step.outputs[0].view);
+        let operands = LaneViews::new(self.draft);
+        let out = &step.outputs[0].view;
         let input = |side: usize| step.inputs.get(side).unwrap_or(&step.inputs[0]);
         let point = Evaluation {
             formula,
@@ -221,13 +224,12 @@ impl<'d> Sweep<'d> {
             if to.touched().any(|slot| self.wants_slot(slot))
                 && let Some(derivative) = self.lanes(from.slots())
             {
-                let slope = match formula.op.has_plain_slopes() {
-                    true => point.slope(side),
-                    false => {
-                        let make = || operands.input(point.slope(side), out.lanes);
-                        let known = self.map_slopes.entry((out.start, side));
-                        operands.entry(known.or_insert_with(make).clone())
-                    }
+                let slope = if formula.op.has_plain_slopes() {
+                    point.slope(side)
+                } else {
+                    let make = || operands.input(point.slope(side), out.lanes);
+                    let known = self.map_slopes.entry((out.start, side));
+                    operands.entry(known.or_insert_with(make).clone())
                 };
                 let term = point.drafted(side, slope, operands.entry(derivative), self.draft.care);
                 self.add_lanes(to, operands.input(term, out.lanes));

@@ -36,13 +36,17 @@ const NO_COLOUR: u32 = u32::MAX;
 
 impl Colouring {
     pub fn of_jacobian(rows: &Sparsity) -> Self {
-        let (pattern, is_long) = (rows.transposed(), long_rows(rows));
+        let pattern = rows.transposed();
+        let is_long = long_rows(rows);
         let forward = colours(&pattern, |_| true, |row| !is_long[row]);
         let reverse = colours(rows, |row| is_long[row], |_| true);
         let sides = [(Direction::Forward, forward), (Direction::Reverse, reverse)];
-        Self::new(pattern, sides, |row, column| match is_long[row] {
-            false => (0, column, row),
-            true => (1, row, column),
+        Self::new(pattern, sides, |row, column| {
+            if is_long[row] {
+                (1, row, column)
+            } else {
+                (0, column, row)
+            }
         })
     }
 
@@ -53,9 +57,10 @@ impl Colouring {
         let long = colours(&pattern, |column| is_long[column], |_| true);
         let sides = [short, long].map_each(|colours| (Direction::Forward, colours));
         Self::new(pattern, sides, |row, column| {
-            let [other, seed] = match (is_long[row], row) < (is_long[column], column) {
-                true => [row, column],
-                false => [column, row],
+            let [other, seed] = if (is_long[row], row) < (is_long[column], column) {
+                [row, column]
+            } else {
+                [column, row]
             };
             (usize::from(is_long[seed]), seed, other)
         })
@@ -82,7 +87,8 @@ impl Colouring {
         });
         for (entry, (column, row)) in (0..).zip(pattern.entries()) {
             let (side, seed, from) = source(row, column);
-            let (colour, from) = (sides[side].1[seed] as usize, from as u32);
+            let colour = sides[side].1[seed] as usize;
+            let from = from as u32;
             products[side][colour].picks.push(Pick { entry, from });
         }
         let products = products.into_iter().flatten();
@@ -106,7 +112,9 @@ fn long_rows(rows: &Sparsity) -> Vec<bool> {
     let mut order: Vec<usize> = (0..rows.lines()).collect_vec();
     sort_by_key(&mut order, |&row| u64::MAX - rows.line(row).len() as u64);
     let len = |rank: usize| order.get(rank).map_or(0, |&row| rows.line(row).len());
-    let (mut sharing, mut most_sharing, mut best) = (vec![0; rows.width], 0, (len(0), 0));
+    let mut sharing = vec![0; rows.width];
+    let mut most_sharing = 0;
+    let mut best = (len(0), 0);
     for (rank, &row) in order.iter().enumerate() {
         for &column in rows.line(row) {
             sharing[column] += 1;

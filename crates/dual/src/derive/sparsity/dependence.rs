@@ -32,7 +32,8 @@ pub(crate) fn dependence(
             flow.add(&mut sets, slot, set);
         }
         flow.run(&mut sets, segment.steps)?;
-        let (mut rows, mut row) = (Sparsity::new(inputs.len()), Vec::new());
+        let mut rows = Sparsity::new(inputs.len());
+        let mut row = Vec::new();
         let spare = allowance.less(sets.bytes())?;
         for &output in outputs {
             sets.list(flow.of(output), &mut row);
@@ -64,7 +65,8 @@ pub(crate) fn second_dependence(
     let slot = |input| sweep.derivative(input).unwrap_or(draft.nothing()).0 as usize;
     let gradient: Vec<usize> = program.inputs().map(slot).collect_vec();
     drop(sweep);
-    let (spare, whole) = (draft.spare()?, draft.finish(Vec::new())?);
+    let spare = draft.spare()?;
+    let whole = draft.finish(Vec::new())?;
     let rows = dependence(&Segment::of(&whole), program.inputs(), &gradient, spare)?;
     Ok(rows.intersection(&rows.transposed()))
 }
@@ -145,7 +147,8 @@ impl SlotSets {
 
     /// Any trip may take any body at another point, so each counts them all.
     fn through_loop(&mut self, sets: &mut Sets, step: &Step, it: &Loop) -> Result<(), Error> {
-        let (bodies, offsets) = (&it.bodies.programs, it.offsets());
+        let bodies = &it.bodies.programs;
+        let offsets = it.offsets();
         let entries = |flow: &Self, index: usize, first: usize, len: usize| -> Vec<Set> {
             let input = &step.inputs[index];
             let slots = (input.view.start + first..).take(len);

@@ -187,7 +187,8 @@ impl<B: LoopBody> CompiledLoop<B> {
         arguments: &[Cells<T>],
         result: &mut [f64],
     ) -> Result<(), Halt> {
-        let (memory, body) = (self.memory(frame, 0), &self.bodies[0]);
+        let memory = self.memory(frame, 0);
+        let body = &self.bodies[0];
         crate::interpret::frame::load_constants(memory, body.code.program());
         for (span, argument) in body.code.program().arguments.iter().zip(arguments) {
             crate::kernel::loops::copy(&memory[span.clone()], argument);

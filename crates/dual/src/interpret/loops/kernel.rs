@@ -17,11 +17,9 @@ use crate::optimize::if_convert::{TripPort, if_convert};
 /// Its areas are the loop's inputs, its outputs, the choices and the doubt. The state is only in the
 /// outputs.
 pub(super) fn lower<T: Format>(it: &Loop) -> Option<Kernel> {
-    let (converted, graph, first) = (
-        if_convert(it),
-        Graph::<T>::new(Form::Scalar),
-        &it.bodies.programs[0],
-    );
+    let converted = if_convert(it);
+    let graph = Graph::<T>::new(Form::Scalar);
+    let first = &it.bodies.programs[0];
     let rows = |width| Access::Rows {
         width,
         is_reversed: it.is_reversed,
@@ -57,9 +55,12 @@ pub(super) fn lower<T: Format>(it: &Loop) -> Option<Kernel> {
         .iter()
         .zip(converted.outputs)
         .collect_vec();
-    let turn = |&(&node, port): &_| match is_state(port) {
-        true => converted.body.nodes.len(),
-        false => node as usize + 1,
+    let turn = |&(&node, port): &_| {
+        if is_state(port) {
+            converted.body.nodes.len()
+        } else {
+            node as usize + 1
+        }
     };
     sort_by_key(&mut writes, |write| turn(write) as u64);
     let mut writes = writes.into_iter().peekable();
@@ -106,7 +107,8 @@ impl<T: Element> LoopOperands<'_, T> {
         rows: Range<usize>,
         workspace: &mut Workspace<T>,
     ) -> bool {
-        let (it, first) = (self.it, &self.it.bodies.programs[0]);
+        let it = self.it;
+        let first = &self.it.bodies.programs[0];
         let Workspace {
             numbers,
             totals,

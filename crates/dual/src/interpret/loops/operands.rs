@@ -33,9 +33,10 @@ impl<T> LoopOperands<'_, T> {
 
     pub fn choices(&self) -> Option<Cells<'_, T>> {
         let (step, it) = (self.step, self.it);
-        let view = match it.chooses {
-            true => &step.outputs.get(it.outputs.len())?.view,
-            false => &step.inputs.get(it.inputs.len())?.view,
+        let view = if it.chooses {
+            &step.outputs.get(it.outputs.len())?.view
+        } else {
+            &step.inputs.get(it.inputs.len())?.view
         };
         Some(&self.frame.memory[view.span()])
     }

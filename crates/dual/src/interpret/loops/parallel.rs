@@ -34,7 +34,8 @@ impl<T: Element> LoopOperands<'_, T> {
             ..
         } = *self;
         let runs = self.frame.runs;
-        let (tiles, width) = (it.trips.div_ceil(TILE), columns.singles);
+        let tiles = it.trips.div_ceil(TILE);
+        let width = columns.singles;
         let round = (MOST_KEPT_SUMS / width.max(1)).clamp(1, tiles);
         let sums = vec![Cell::new(T::zero()); round * width];
         let mut are_done: Vec<AtomicBool> = (0..round).map(|_| AtomicBool::default()).collect_vec();
@@ -72,9 +73,10 @@ impl<T: Element> LoopOperands<'_, T> {
                 }
             });
             for (number, is_done) in are_done[..count].iter_mut().enumerate() {
-                match std::mem::take(is_done.get_mut()) {
-                    true => self.add_sums(columns, &sums[number * width..]),
-                    false => one_by_one(first + number)?,
+                if std::mem::take(is_done.get_mut()) {
+                    self.add_sums(columns, &sums[number * width..])
+                } else {
+                    one_by_one(first + number)?
                 }
             }
         }

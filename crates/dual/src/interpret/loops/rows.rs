@@ -41,7 +41,8 @@ impl Columns {
             .iter()
             .map(|port| is_column(&it.outputs, port));
         let is_column: Vec<bool> = inputs.chain(outputs).collect_vec();
-        let (mut single, mut slots) = (0, is_column.len().next_multiple_of(LINE));
+        let mut single = 0;
+        let mut slots = is_column.len().next_multiple_of(LINE);
         let mut views = is_column.into_iter().map(|is_column| {
             if is_column {
                 // A line apart, so that they do not all fall in the same sets of the cache.
@@ -88,7 +89,9 @@ impl<T: Element> LoopOperands<'_, T> {
         columns: &Columns,
         rows: Range<usize>,
     ) -> Option<Cells<'_, T>> {
-        let (it, first, len) = (self.it, &self.it.bodies.programs[0], rows.len());
+        let it = self.it;
+        let first = &self.it.bodies.programs[0];
+        let len = rows.len();
         let (memory, scratch) = self.spare_scratch().split_at(columns.slots);
         let own = |view: &View| &memory[view.start..][..view.extent.min(len)];
         let choices = || &self.choices().expect("it has several paths")[rows.clone()];
@@ -96,12 +99,14 @@ impl<T: Element> LoopOperands<'_, T> {
             let column = own(&input.view);
             match *port {
                 TripPort::Entry { operand, offset } => {
-                    let (role, width) = (&it.inputs[operand], first.arguments[operand].len());
+                    let role = &it.inputs[operand];
+                    let width = first.arguments[operand].len();
                     let start = role.start(rows.start, width, 0) + offset;
                     // Each column sends for its share of the next tile, which arrives during this one's work.
-                    let next = match it.is_reversed {
-                        true => rows.start.checked_sub(TILE),
-                        false => Some(rows.end),
+                    let next = if it.is_reversed {
+                        rows.start.checked_sub(TILE)
+                    } else {
+                        Some(rows.end)
                     };
                     let ahead = (next.filter(|_| width > 1 && !matches!(role, Role::Shared)))
                         .map_or(0..0, |row| {

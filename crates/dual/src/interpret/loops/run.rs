@@ -58,12 +58,13 @@ pub(in crate::interpret) fn run<T: Element, B: LoopBody>(
                 .operands
                 .share_tiles(columns, compiled.needs, &|tile| running.one_by_one(tile))
         }
-        _ => tiles.try_for_each(
-            |tile| match running.run_batch(running.operands.rows(tile)) {
-                true => Ok(()),
-                false => running.one_by_one(tile),
-            },
-        ),
+        _ => tiles.try_for_each(|tile| {
+            if running.run_batch(running.operands.rows(tile)) {
+                Ok(())
+            } else {
+                running.one_by_one(tile)
+            }
+        }),
     }?;
     running.finish();
     Ok(())
@@ -119,10 +120,8 @@ impl<T: Element, B: LoopBody> RunningLoop<'_, T, B> {
     /// Writes what is the same for all trips.
     fn start(&self) {
         for (number, body) in self.compiled.bodies.iter().enumerate() {
-            let (memory, program) = (
-                self.compiled.memory(self.operands.frame, number),
-                body.code.program(),
-            );
+            let memory = self.compiled.memory(self.operands.frame, number);
+            let program = body.code.program();
             load_constants(memory, program);
             for (index, span) in program.arguments.iter().enumerate() {
                 if matches!(self.operands.it.inputs[index], Role::Shared) {
@@ -142,7 +141,8 @@ impl<T: Element, B: LoopBody> RunningLoop<'_, T, B> {
     /// Runs the body whose guards pass, starting with the one that the row took last time.
     #[inline(always)]
     fn choose(&self, row: usize, choice: &Cell<T>) -> Result<usize, Halt> {
-        let (frame, count) = (self.operands.frame, self.compiled.bodies.len());
+        let frame = self.operands.frame;
+        let count = self.compiled.bodies.len();
         let last = chosen_body(choice.get(), count);
         if self.operands.it.chooses && !frame.holds_choices {
             let tally = frame.tally.get();
@@ -165,10 +165,12 @@ impl<T: Element, B: LoopBody> RunningLoop<'_, T, B> {
 
     #[inline(always)]
     fn attempt(&self, body: usize, row: usize, is_guarded: bool) -> Result<(), Halt> {
-        let (memory, mut state) = (self.compiled.memory(self.operands.frame, body), 0);
+        let memory = self.compiled.memory(self.operands.frame, body);
+        let mut state = 0;
         let arguments = &self.compiled.bodies[body].code.program().arguments;
         for (index, (span, role)) in arguments.iter().zip(&self.operands.it.inputs).enumerate() {
-            let (to, first) = (&memory[span.clone()], role.start(row, span.len(), 0));
+            let to = &memory[span.clone()];
+            let first = role.start(row, span.len(), 0);
             match role {
                 Role::Shared => {}
                 Role::Rows => copy(to, &self.operands.input(index)[first..]),
@@ -193,10 +195,8 @@ impl<T: Element, B: LoopBody> RunningLoop<'_, T, B> {
 
     #[inline(always)]
     fn deliver(&self, body: usize, row: usize) {
-        let (memory, body) = (
-            self.compiled.memory(self.operands.frame, body),
-            &self.compiled.bodies[body],
-        );
+        let memory = self.compiled.memory(self.operands.frame, body);
+        let body = &self.compiled.bodies[body];
         for (index, (slots, role)) in body
             .results
             .iter()

@@ -51,7 +51,8 @@ impl Schedule {
             read: FxHashMap::default(),
             sums: 0,
         };
-        let (mut current, mut is_inline) = (vec![0; passes.tiles], FxHashMap::default());
+        let mut current = vec![0; passes.tiles];
+        let mut is_inline = FxHashMap::default();
         let mut has_overlapped = false;
         for mut pass in passes.list.iter().cloned() {
             pass.visit_places(|place, is_written| {
@@ -154,7 +155,9 @@ pub(super) fn lower<T: Format>(passes: &Passes, overlaps: &[bool]) -> Option<Pas
     if operands > MOST_STREAMS && passes.list.len() <= 2 * operands {
         return None;
     }
-    let (mut list, first_factor, mut factors) = (Vec::new(), PARTIAL_SUMS * schedule.sums, 0);
+    let mut list = Vec::new();
+    let first_factor = PARTIAL_SUMS * schedule.sums;
+    let mut factors = 0;
     for phase in phases() {
         if !is_native(phase[0].0) {
             list.extend(phase.iter().map(|(_, pass)| pass.clone()));
@@ -269,9 +272,10 @@ impl<'g, T: Format> Writer<'g, T> {
                     let factor = self.factor(term);
                     self.times_vectors(factor, term)
                 });
-                match is_added {
-                    true => graph.accumulate(self.address(out), first + second),
-                    false => define(self, out, first + second),
+                if is_added {
+                    graph.accumulate(self.address(out), first + second)
+                } else {
+                    define(self, out, first + second)
                 }
             }
             Pass::Reduce {

@@ -36,7 +36,8 @@ pub(super) fn run<T: Format>(
         Pass::Reduce { output, .. } | Pass::Total { output, .. } => Some(output),
         _ => None,
     });
-    let (tiles, outputs) = (lanes.div_ceil(TILE), step.outputs.len());
+    let tiles = lanes.div_ceil(TILE);
+    let outputs = step.outputs.len();
     let sums = vec![Cell::new(T::zero()); tiles * outputs];
     #[allow(unsafe_code)]
     // SAFETY: each tile has one thread and its own row of `sums`. A map with some `lane_work` writes

@@ -219,7 +219,8 @@ impl Passes {
         for (index, pass) in list.iter_mut().enumerate() {
             pass.visit_scratch(|temporary| last_use[*temporary as usize] = index);
         }
-        let (mut tile_of, mut busy_until) = (vec![None; temporaries], Vec::new());
+        let mut tile_of = vec![None; temporaries];
+        let mut busy_until = Vec::new();
         for (index, pass) in list.iter_mut().enumerate() {
             pass.visit_scratch(|temporary| {
                 *temporary = *tile_of[*temporary as usize].get_or_insert_with(|| {

@@ -254,7 +254,8 @@ impl Selection<'_> {
     fn evaluate(&mut self, id: NodeId, formula: Formula, operands: [NodeId; 4]) -> TileRef {
         let places =
             [0, 1, 2, 3].map_each(|side| formula.reads(side).then(|| self.vector(operands[side])));
-        let (out, filler) = (self.destination(id), places.into_iter().flatten().next());
+        let out = self.destination(id);
+        let filler = places.into_iter().flatten().next();
         let its_partial = Node::Apply(
             formula.op.with(Partial::A),
             [operands[0], operands[1], id, id],
@@ -303,8 +304,8 @@ impl Selection<'_> {
             .into_iter()
             .map(|it| it as usize)
         {
-            let ((access, is_added), mut product) =
-                (self.signature.outputs[output], self.product(id));
+            let (access, is_added) = self.signature.outputs[output];
+            let mut product = self.product(id);
             let is_evaluated_first = match access {
                 ViewKind::Dense => !is_added && !product.is_bare(),
                 // A value's common factor stays inside, since without it the sum might overflow.

@@ -75,7 +75,8 @@ pub(super) fn add_to_total<T: Format>(
     sum: T,
     [is_first, is_last]: [bool; 2],
 ) {
-    let (running, output) = (&frame.totals[output], &step.outputs[output]);
+    let running = &frame.totals[output];
+    let output = &step.outputs[output];
     running.set(if is_first { -0.0 } else { running.get() } + T::widened(sum));
     if is_last {
         let slot = &frame.memory[output.view.start];
@@ -178,10 +179,8 @@ impl<'a, T: Format> Tile<'a, '_, T> {
                 output,
                 ref product,
             } => {
-                let (output, tile) = (
-                    &step.outputs[output],
-                    product.vectors[0].expect("it is a vector"),
-                );
+                let output = &step.outputs[output];
+                let tile = product.vectors[0].expect("it is a vector");
                 if output.write == Write::Set && self.first == 0 {
                     loops::fill(&memory[output.view.span()], T::neg_zero());
                 }

@@ -34,9 +34,12 @@ impl<T: Backend, N: Streamed> StreamSweep<'_, '_, T, N> {
         let is_moving = |input: usize| pass.has_tangents() && step.inputs[input].active;
         let mut snapshot = Snapshot {
             values: trips.first_state(),
-            tangents: trips.state(|input, slot| match is_moving(input) {
-                true => self.layers[Layer::Tangent as usize][slot].get(),
-                false => N::nothing(),
+            tangents: trips.state(|input, slot| {
+                if is_moving(input) {
+                    self.layers[Layer::Tangent as usize][slot].get()
+                } else {
+                    N::nothing()
+                }
             }),
         };
         let last = |layer: Layer| {

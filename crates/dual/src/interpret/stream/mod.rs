@@ -123,11 +123,9 @@ impl<N: Streamed> Derivatives<N> {
         let rules = RefCell::new(&mut self.rules);
         let sweep = (self.layers).sweep(&values[..program.slots], masks, &rules);
         let steps = program.recorded_steps();
-        let (inputs, outputs, one) = (
-            &View::dense(program.inputs()),
-            program.outputs(),
-            [T::one()],
-        );
+        let inputs = &View::dense(program.inputs());
+        let outputs = program.outputs();
+        let one = [T::one()];
         match request {
             Request::Jvp(v) => {
                 sweep.seed(Layer::Tangent, inputs, v);

@@ -177,7 +177,8 @@ impl<T: Backend, N: Streamed> StreamSweep<'_, '_, T, N> {
 
     #[inline(never)]
     pub fn push_forward(&self, steps: RecordedSteps) -> Result<(), Error> {
-        let (values, tangents) = (self.values, self.layer(Layer::Tangent));
+        let values = self.values;
+        let tangents = self.layer(Layer::Tangent);
         self.each::<false>(
             steps,
             #[inline(always)]
@@ -201,7 +202,8 @@ impl<T: Backend, N: Streamed> StreamSweep<'_, '_, T, N> {
 
     #[inline(never)]
     pub fn pull_back(&self, steps: RecordedSteps, layer: Layer) -> Result<(), Error> {
-        let (values, adjoints) = (self.values, self.layer(layer));
+        let values = self.values;
+        let adjoints = self.layer(layer);
         self.each::<true>(
             steps,
             #[inline(always)]

@@ -35,7 +35,8 @@ impl<T: Backend, N: Streamed> StreamSweep<'_, '_, T, N> {
                 (step.outputs.iter().map(|it| (layer, &it.view, true))).collect(),
             ]
         };
-        let ([inputs, outputs], [values, results]) = (ends(layer), ends(Layer::Value));
+        let [inputs, outputs] = ends(layer);
+        let [values, results] = ends(Layer::Value);
         let [from, mut targets] = direction.ends(inputs, outputs);
         let seeded: Flags = from.iter().map(|it| self.is_present(it)).collect();
         if !seeded.contains(&true) {

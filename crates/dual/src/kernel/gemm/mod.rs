@@ -114,9 +114,8 @@ unsafe impl<T: Sync> Sync for Task<T> {}
 impl<T: Element> Task<T> {
     #[inline(always)]
     fn part(&self, rows: Range<usize>, columns: Range<usize>) -> Self {
-        let (inner, of_result) = (0..self.a.columns, |matrix: Raw<T>| {
-            matrix.part(rows.clone(), columns.clone())
-        });
+        let inner = 0..self.a.columns;
+        let of_result = |matrix: Raw<T>| matrix.part(rows.clone(), columns.clone());
         Self {
             out: of_result(self.out),
             a: self.a.part(rows.clone(), inner.clone()),

@@ -23,9 +23,10 @@ struct Buffer(
 /// Nearly equal parts of `0..len`, each of at most `most`, and all but the last a multiple of `unit`.
 fn blocks(len: usize, most: usize, unit: usize) -> impl Iterator<Item = Range<usize>> {
     assert!(most.is_multiple_of(unit));
-    let size = match len <= most {
-        true => most,
-        false => len.div_ceil(len.div_ceil(most)).next_multiple_of(unit),
+    let size = if len <= most {
+        most
+    } else {
+        len.div_ceil(len.div_ceil(most)).next_multiple_of(unit)
     };
     (0..len)
         .step_by(size)
@@ -35,10 +36,8 @@ fn blocks(len: usize, most: usize, unit: usize) -> impl Iterator<Item = Range<us
 /// The rows of the task's result must be contiguous.
 #[inline(never)]
 pub(super) fn multiply<T: Element>(task: &Task<T>) {
-    let (mut buffer, width) = (
-        MaybeUninit::<Buffer>::uninit(),
-        PANEL_BYTES / size_of::<T>(),
-    );
+    let mut buffer = MaybeUninit::<Buffer>::uninit();
+    let width = PANEL_BYTES / size_of::<T>();
     let height = LEFT_BYTES / (DEPTH * size_of::<T>()) / 12 * 12;
     // Few rows do not repay the copy. Their time is in fetching the factor, and the processor
     // follows only so many streams.

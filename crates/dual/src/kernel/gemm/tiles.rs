@@ -29,10 +29,8 @@ impl<T: Element> WithSimd for RegisterTiles<'_, T> {
         let mut column = 0;
         while column < self.task.out.columns {
             let width = (self.task.out.columns - column).min(most_vectors * lanes);
-            let (last, is_whole) = (
-                T::first_lanes(simd, (width - 1) % lanes + 1),
-                width == most_vectors * lanes,
-            );
+            let last = T::first_lanes(simd, (width - 1) % lanes + 1);
+            let is_whole = width == most_vectors * lanes;
             match width.div_ceil(lanes) {
                 1 => self.panel::<S, 1>(simd, column, last, false),
                 3 if const { S::REGISTER_COUNT >= 32 } => {
@@ -58,7 +56,8 @@ impl<T: Element> RegisterTiles<'_, T> {
         last: T::Mask<S>,
         is_whole: bool,
     ) {
-        let (mut row, last) = (0, Some(last));
+        let mut row = 0;
+        let last = Some(last);
         while row < self.task.out.rows {
             row += match self.task.out.rows - row {
                 1 => self.tile::<S, 1, WIDTH>(simd, row, column, last),
@@ -140,10 +139,8 @@ impl<T: Element> WithSimd for Dots<'_, T> {
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
-        let (rows, last) = (
-            self.0.out.rows,
-            T::first_lanes(simd, (self.0.a.columns - 1) % lanes::<T, S>() + 1),
-        );
+        let rows = self.0.out.rows;
+        let last = T::first_lanes(simd, (self.0.a.columns - 1) % lanes::<T, S>() + 1);
         for row in (0..rows - rows % 4).step_by(4) {
             self.rows::<S, 4>(simd, row, last);
         }
@@ -157,10 +154,8 @@ impl<T: Element> Dots<'_, T> {
     #[inline(always)]
     fn rows<S: Simd, const HEIGHT: usize>(&self, simd: S, first: usize, last: T::Mask<S>) {
         let (Task { out, a, b, base }, lanes) = (self.0, lanes::<T, S>());
-        let (mut sums, whole) = (
-            [T::splat(simd, T::zero()); HEIGHT],
-            (a.columns - 1) / lanes * lanes,
-        );
+        let mut sums = [T::splat(simd, T::zero()); HEIGHT];
+        let whole = (a.columns - 1) / lanes * lanes;
         // SAFETY: the rows and the masked columns lie within the task's matrices.
         unsafe {
             macro_rules! add_vector {

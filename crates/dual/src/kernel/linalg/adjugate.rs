@@ -113,7 +113,9 @@ fn arrangements(n: usize, len: usize, chosen: &mut Vec<usize>, visit: &mut dyn F
 
 /// The derivative of the adjugate of `a` along each direction in turn.
 pub(super) fn adjugate(a: Mat<f64>, directions: &[Mat<f64>]) -> Mat<f64> {
-    let (n, k, ldu) = (a.nrows(), directions.len(), Ldu::new(a));
+    let n = a.nrows();
+    let k = directions.len();
+    let ldu = Ldu::new(a);
     let directions: Vec<Mat<f64>> = directions.iter().map(|it| ldu.reduced(it)).collect();
     let pivots = (0..n).map(|index| ldu.factors[(index, index)]);
     let pivots: Vec<f64> = pivots.take_while(|&pivot| pivot != 0.0).collect();

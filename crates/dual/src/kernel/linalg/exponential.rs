@@ -18,13 +18,13 @@ fn norm(a: &Mat<f64>) -> f64 {
 /// The derivative of the exponential at `a` along each direction in turn. The derivative along E is
 /// the corner of the exponential of [A E; 0 A].
 pub(super) fn exponential(a: Mat<f64>, directions: &[Mat<f64>]) -> Mat<f64> {
-    let (n, mut large, mut scale) = (a.nrows(), a, 1.0);
+    let n = a.nrows();
+    let mut large = a;
+    let mut scale = 1.0;
     for direction in directions {
         // A large direction would bring more squarings, and so more rounding.
-        let (size, half) = (
-            libm::ldexp(1.0, libm::frexp(norm(direction)).1),
-            large.nrows(),
-        );
+        let size = libm::ldexp(1.0, libm::frexp(norm(direction)).1);
+        let half = large.nrows();
         let entry = |row: usize, column: usize| match (row / half, column / half) {
             (0, 1) if row / n == (column - half) / n => direction[(row % n, column % n)] / size,
             (0, 0) | (1, 1) => large[(row % half, column % half)],
@@ -37,7 +37,8 @@ pub(super) fn exponential(a: Mat<f64>, directions: &[Mat<f64>]) -> Mat<f64> {
 }
 
 fn plain(a: Mat<f64>) -> Mat<f64> {
-    let (n, squarings) = (a.nrows(), libm::frexp(norm(&a) / REACH).1.max(0));
+    let n = a.nrows();
+    let squarings = libm::frexp(norm(&a) / REACH).1.max(0);
     let a = Scale(libm::ldexp(1.0, -squarings)) * a;
     let mut weights = [1.0; DEGREE + 1];
     for k in 1..=DEGREE {
@@ -57,7 +58,8 @@ fn plain(a: Mat<f64>) -> Mat<f64> {
             + three(first)
             + Scale(weights[first]) * Mat::<f64>::identity(n, n)
     };
-    let (even, odd) = (even_powers(0), product(a.as_ref(), even_powers(1).as_ref()));
+    let even = even_powers(0);
+    let odd = product(a.as_ref(), even_powers(1).as_ref());
     let approximant = Lu::new(&even - &odd).solve((&even + &odd).as_ref());
     (0..squarings).fold(approximant, |it, _| product(it.as_ref(), it.as_ref()))
 }

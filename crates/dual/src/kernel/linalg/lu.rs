@@ -20,7 +20,8 @@ impl Lu {
         let (mut rows, mut inverse) = (vec![0_usize; n], vec![0; n]);
         let need = lu_in_place_scratch::<usize, f64>(n, n, Par::Seq, Default::default());
         let mut scratch = MemBuffer::new(need);
-        let (stack, params) = (MemStack::new(&mut scratch), Default::default());
+        let stack = MemStack::new(&mut scratch);
+        let params = Default::default();
         let (info, _) = lu_in_place(a.as_mut(), &mut rows, &mut inverse, Par::Seq, stack, params);
         Self {
             is_odd: info.transposition_count % 2 == 1,

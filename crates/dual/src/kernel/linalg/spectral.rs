@@ -15,7 +15,8 @@ fn normalized(a: Mat<f64>) -> (Mat<f64>, Scale<f64>) {
 }
 
 pub(super) fn eigen(a: Mat<f64>) -> Option<Vec<Mat<f64>>> {
-    let (n, (a, size)) = (a.nrows(), normalized(a));
+    let n = a.nrows();
+    let (a, size) = normalized(a);
     let (mut values, mut vectors) = (Mat::zeros(n, 1), Mat::zeros(n, n));
     let need =
         self_adjoint_evd_scratch::<f64>(n, ComputeEigenvectors::Yes, Par::Seq, Default::default());
@@ -40,7 +41,9 @@ pub(super) fn eigen(a: Mat<f64>) -> Option<Vec<Mat<f64>>> {
 }
 
 pub(super) fn singular(a: Mat<f64>) -> Option<Vec<Mat<f64>>> {
-    let ((m, n), (a, size), thin) = (a.shape(), normalized(a), ComputeSvdVectors::Thin);
+    let (m, n) = a.shape();
+    let (a, size) = normalized(a);
+    let thin = ComputeSvdVectors::Thin;
     let [mut values, mut u, mut v] = [(n, 1), (m, n), (n, n)].map(|(m, n)| Mat::zeros(m, n));
     let need = svd_scratch::<f64>(m, n, thin, thin, Par::Seq, Default::default());
     svd(
@@ -61,7 +64,8 @@ pub(super) fn ties(column: &Mat<f64>, row: &Mat<f64>, epsilon: f64) -> Mat<f64> 
     let noise = 16.0 * epsilon * column.norm_max().max(row.norm_max());
     let close = epsilon.powf(0.6);
     Mat::from_fn(column.nrows(), row.ncols(), |i, j| {
-        let (a, b) = (column[(i, 0)], row[(0, j)]);
+        let a = column[(i, 0)];
+        let b = row[(0, j)];
         f64::from((a - b).abs() <= noise + close * (a.abs() + b.abs()))
     })
 }

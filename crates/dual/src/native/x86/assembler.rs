@@ -23,9 +23,10 @@ impl Target {
 
     /// How many registers can hold values. The last of AVX2 may be a mask instead.
     pub fn registers(self, is_partial: bool) -> usize {
-        match self.has_masks() {
-            true => 32,
-            false => 16 - usize::from(is_partial),
+        if self.has_masks() {
+            32
+        } else {
+            16 - usize::from(is_partial)
         }
     }
 }
@@ -58,7 +59,8 @@ pub(super) struct Assembler {
 impl Assembler {
     /// The code will follow these bytes.
     pub fn new(target: Target, data: Vec<u8>) -> Self {
-        let (mut encoder, len) = (Encoder::new(64), data.len());
+        let mut encoder = Encoder::new(64);
+        let len = data.len();
         encoder.set_buffer(data);
         Self {
             target,
@@ -135,7 +137,8 @@ impl Assembler {
     }
 
     pub fn store(&mut self, to: MemoryOperand, from: usize, fill: Fill) {
-        let (from, code) = (self.register(from), self.code(codes::STORE));
+        let from = self.register(from);
+        let code = self.code(codes::STORE);
         self.emit(match fill {
             Fill::Partial if self.target.has_masks() => {
                 Instruction::with2(code, to, from).map(|store| masked(store, LANE_MASK.0))
@@ -148,11 +151,9 @@ impl Assembler {
     }
 
     pub fn copy(&mut self, to: usize, from: usize) {
-        let (code, to, from) = (
-            self.code(codes::COPY),
-            self.register(to),
-            self.register(from),
-        );
+        let code = self.code(codes::COPY);
+        let to = self.register(to);
+        let from = self.register(from);
         self.emit(Instruction::with2(code, to, from));
     }
 
@@ -170,11 +171,9 @@ impl Assembler {
         if self.target.vector_bytes.is_none() {
             return self.binary(codes::SQRT, to, from, RegisterOrMemory::Register(from));
         }
-        let (code, to, from) = (
-            self.code(codes::SQRT),
-            self.register(to),
-            self.register(from),
-        );
+        let code = self.code(codes::SQRT);
+        let to = self.register(to);
+        let from = self.register(from);
         self.emit(Instruction::with2(code, to, from));
     }
 
@@ -195,11 +194,13 @@ impl Assembler {
             Test::Less => 0x11,
             Test::LessOrEqual => 0x12,
         };
-        let to = match self.target.has_masks() {
-            true => Register::K2,
-            false => self.register(to),
+        let to = if self.target.has_masks() {
+            Register::K2
+        } else {
+            self.register(to)
         };
-        let (code, first) = (self.code(codes::COMPARE), self.register(first));
+        let code = self.code(codes::COMPARE);
+        let first = self.register(first);
         self.emit(match second {
             RegisterOrMemory::Register(it) => {
                 Instruction::with4(code, to, first, self.register(it), predicate)
@@ -209,11 +210,9 @@ impl Assembler {
     }
 
     pub fn blend(&mut self, to: usize, passed: RegisterOrMemory, failed: usize) {
-        let (code, to, failed) = (
-            self.code(codes::BLEND),
-            self.register(to),
-            self.register(failed),
-        );
+        let code = self.code(codes::BLEND);
+        let to = self.register(to);
+        let failed = self.register(failed);
         let blend = match (passed, self.target.has_masks()) {
             (RegisterOrMemory::Register(it), true) => {
                 Instruction::with3(code, to, failed, self.register(it))
@@ -224,15 +223,17 @@ impl Assembler {
             }
             (RegisterOrMemory::Memory(it), false) => Instruction::with4(code, to, failed, it, to),
         };
-        self.emit(match self.target.has_masks() {
-            true => blend.map(|blend| masked(blend, Register::K2)),
-            false => blend,
+        self.emit(if self.target.has_masks() {
+            blend.map(|blend| masked(blend, Register::K2))
+        } else {
+            blend
         });
     }
 
     /// Loads an `f64` as an `f32`.
     pub fn narrow(&mut self, to: usize, from: MemoryOperand) {
-        let (to, convert) = (self.register(to), Code::VEX_Vcvtsd2ss_xmm_xmm_xmmm64);
+        let to = self.register(to);
+        let convert = Code::VEX_Vcvtsd2ss_xmm_xmm_xmmm64;
         self.emit(Instruction::with2(Code::VEX_Vmovsd_xmm_m64, to, from));
         self.emit(Instruction::with3(convert, to, to, to));
     }
@@ -240,7 +241,8 @@ impl Assembler {
     /// Adds an `f32` to an `f64` in memory.
     pub fn add_wide(&mut self, total: MemoryOperand, term: usize, spare: usize) {
         let (term, spare) = (self.register(term), self.register(spare));
-        let (convert, add) = (Code::VEX_Vcvtss2sd_xmm_xmm_xmmm32, codes::ADD[1]);
+        let convert = Code::VEX_Vcvtss2sd_xmm_xmm_xmmm32;
+        let add = codes::ADD[1];
         self.emit(Instruction::with3(convert, spare, term, term));
         self.emit(Instruction::with3(add, spare, spare, total));
         self.emit(Instruction::with2(Code::VEX_Vmovsd_m64_xmm, total, spare));

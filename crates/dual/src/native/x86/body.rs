@@ -261,7 +261,8 @@ impl BodyEmitter<'_> {
                 None
             }
             MachineOp::Narrow(at) => {
-                let (to, from) = (self.take(), self.memory(Home::Entry(at)));
+                let to = self.take();
+                let from = self.memory(Home::Entry(at));
                 self.code.narrow(to, from);
                 Some(to)
             }
@@ -320,7 +321,8 @@ impl BodyEmitter<'_> {
         if commutes && self.state(a).register.is_none() && self.state(b).register.is_some() {
             (a, b) = (b, a);
         }
-        let (first, second) = (self.fetch(a), self.source(b, is_bitwise));
+        let first = self.fetch(a);
+        let second = self.source(b, is_bitwise);
         let (to, second) = (self.destination(), self.operand(second));
         self.code.binary(codes, to, first, second);
         to
@@ -334,13 +336,16 @@ impl BodyEmitter<'_> {
             (a, b) = (b, a);
         }
         if is_spare(self, a) && !is_spare(self, c) {
-            let (to, factor, term) = (self.fetch(a), self.fetch(b), self.source(c, false));
+            let to = self.fetch(a);
+            let factor = self.fetch(b);
+            let term = self.source(c, false);
             let term = self.operand(term);
             self.code.binary(codes::MULTIPLY_ADD, to, factor, term);
             return to;
         }
         let spare = is_spare(self, c).then(|| self.fetch(c));
-        let (first, second) = (self.fetch(a), self.source(b, false));
+        let first = self.fetch(a);
+        let second = self.source(b, false);
         let to = spare.unwrap_or_else(|| {
             let to = self.take();
             self.copy_to(to, c);
@@ -392,7 +397,8 @@ impl BodyEmitter<'_> {
     }
 
     fn store(&mut self, at: Address, id: ValueId) {
-        let (from, home) = (self.fetch(id), Home::Entry(at));
+        let from = self.fetch(id);
+        let home = Home::Entry(at);
         // What the entry held may still be needed.
         if let Some(&old) = self.loads.get(&at)
             && self.state(old).home == Some(home)

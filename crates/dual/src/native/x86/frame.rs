@@ -92,9 +92,10 @@ impl Layout<'_> {
     }
 
     fn entry_bytes(&self, area: usize, target: Target) -> usize {
-        match self.listing.areas[area].is_wide {
-            true => size_of::<f64>(),
-            false => target.number_bytes,
+        if self.listing.areas[area].is_wide {
+            size_of::<f64>()
+        } else {
+            target.number_bytes
         }
     }
 
@@ -121,7 +122,8 @@ impl Layout<'_> {
 
 pub(super) fn assemble(listing: &FinishedGraph, target: Target, calls: Calls) -> Assembled {
     let mut data = [[u8::MAX; MASK_EDGE], [0; MASK_EDGE]].concat();
-    let (mut constants, mut uses) = (FxHashMap::default(), vec![0_usize; listing.areas.len()]);
+    let mut constants = FxHashMap::default();
+    let mut uses = vec![0_usize; listing.areas.len()];
     for node in listing.nodes.iter().flatten() {
         match *node {
             MachineOp::Constant(bits) => {

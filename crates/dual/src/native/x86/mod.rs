@@ -54,7 +54,8 @@ impl Kernel {
 
     /// `None` if the processor has no AVX2, or the system refuses executable memory.
     pub fn compile<T: Format>(graph: Graph<T>) -> Option<Self> {
-        let (listing, vector_bytes) = (graph.finish(), vector_bytes()?);
+        let listing = graph.finish();
+        let vector_bytes = vector_bytes()?;
         let called = |node: &Option<MachineOp>| match *node {
             Some(MachineOp::Call(formula, _)) => Some(formula),
             _ => None,

@@ -118,7 +118,8 @@ impl Waiting {
 
 /// What lies between `run` and `step`, as what can come before both and what can come after both.
 fn parted(run: &[Step], between: &[Vec<Step>], step: &Step) -> Option<[Vec<Vec<Step>>; 2]> {
-    let (mut waiting, mut parts) = (Waiting::default(), [Vec::new(), Vec::new()]);
+    let mut waiting = Waiting::default();
+    let mut parts = [Vec::new(), Vec::new()];
     let mut instructions = 0;
     for output in run.iter().flat_map(|it| &it.outputs) {
         waiting.all.insert(output.view.span());

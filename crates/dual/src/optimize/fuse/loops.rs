@@ -51,10 +51,8 @@ pub(crate) fn sum_in_loops(mut program: Program) -> Program {
         let [step, sum, rest @ ..] = &program.steps[first..] else {
             unreachable!("it starts a pair");
         };
-        let (mut it, rows) = (
-            of_rows(step).expect("it was found").clone(),
-            &sum.inputs[0].view,
-        );
+        let mut it = of_rows(step).expect("it was found").clone();
+        let rows = &sum.inputs[0].view;
         let is_summed = |&index: &usize| {
             matches!(it.outputs[index], Role::Rows) && step.outputs[index].view == *rows
         };
@@ -107,7 +105,8 @@ pub(super) fn joined(earlier: &Step, later: &Step) -> Step {
     let twins: Vec<Option<usize>> = (0..second.inputs.len())
         .map(|new| (0..first.inputs.len()).find(|&old| is_twin(old, new)))
         .collect_vec();
-    let (mut it, mut step) = (first.clone(), earlier.clone());
+    let mut it = first.clone();
+    let mut step = earlier.clone();
     for new in (0..twins.len()).filter(|&new| twins[new].is_none()) {
         it.inputs.push(second.inputs[new].clone());
         step.inputs.push(later.inputs[new].clone());

@@ -85,7 +85,8 @@ pub(super) fn emit(listing: &Listing, loops: &[FoundLoop]) -> Program {
         in_model: false,
         arrays: recorded.arguments.clone(),
     };
-    let (mut loops, mut next) = (loops.iter().peekable(), 0);
+    let mut loops = loops.iter().peekable();
+    let mut next = 0;
     for step in &recorded.steps {
         emitter.end_block();
         emitter.in_model = step.in_model;
@@ -141,7 +142,8 @@ impl<'a> RerollEmitter<'a> {
     }
 
     fn end_block(&mut self) {
-        let (block, in_model) = (self.open_block.finish(), self.in_model);
+        let block = self.open_block.finish();
+        let in_model = self.in_model;
         (self.program.steps).extend(block.map(|step| Step { in_model, ..step }));
     }
 
@@ -217,21 +219,20 @@ impl<'a> RerollEmitter<'a> {
 
     /// An operand that is in slots, with a lane for each trip.
     pub fn view(&mut self, trips: &mut EmittedLoop, operand: TripOperand) -> View {
-        let (template, listing) = (&trips.found.template, self.listing);
+        let template = &trips.found.template;
+        let listing = self.listing;
         let make = || {
             let TripOperand::Outer(number) = operand else {
                 unreachable!("the results that pass between parts have columns");
             };
-            let (column, mut sources) =
-                (template.columns[number], template.sources(listing, number));
+            let column = template.columns[number];
+            let mut sources = template.sources(listing, number);
             if column.is_uniform {
                 let slot = self.place(sources.next().expect("there is a trip"));
                 View::uniform(slot as usize, template.trips)
             } else if column.is_constant {
-                let (span, mut values) = (
-                    self.array(template.trips),
-                    Vec::with_capacity(template.trips),
-                );
+                let span = self.array(template.trips);
+                let mut values = Vec::with_capacity(template.trips);
                 sources.for_each(|source| values.push(value_of(source)));
                 (self.program.array_constants).push((span.start, Arc::new(values)));
                 View::dense(span)
@@ -251,11 +252,10 @@ impl<'a> RerollEmitter<'a> {
             partition,
             ..
         } = trips.found;
-        let (builder, mut checks) = (Builder::new(), Vec::new());
-        let (graph, mut results) = (
-            builder.graph(),
-            vec![Symbol::Literal(0.0); template.period()],
-        );
+        let builder = Builder::new();
+        let mut checks = Vec::new();
+        let graph = builder.graph();
+        let mut results = vec![Symbol::Literal(0.0); template.period()];
         let mut long_sums = FxHashMap::default();
         let read = |results: &[_], operand, active| match template.canonical(operand) {
             TripOperand::Inner(inner) if partition.maker(inner) == Some(phase) => {
@@ -280,7 +280,8 @@ impl<'a> RerollEmitter<'a> {
                 long_sums.insert(graph.id(results[position]), sum);
             }
             if at.is_checked() {
-                let (node, expected) = (graph.id(results[position]), at.expected());
+                let node = graph.id(results[position]);
+                let expected = at.expected();
                 checks.push(Check { node, expected });
             }
         }
@@ -302,7 +303,8 @@ impl<'a> RerollEmitter<'a> {
             for &(operand, is_taken, active) in &sum.terms {
                 terms.add(read(&results, operand, active), is_taken);
             }
-            let (total, slot) = (terms.total(), self.array(1).start);
+            let total = terms.total();
+            let slot = self.array(1).start;
             nodes.push(graph.id(total));
             outputs.push(View::uniform(slot, template.trips).written(Write::Set));
             ends.push((sum.last, (slot as Slot, total.is_active())));
@@ -317,10 +319,8 @@ impl<'a> RerollEmitter<'a> {
         self.push(step);
         for (position, total) in ends {
             let before = self.moved(template.before(self.listing, Lagged { position, lag: 1 }));
-            let (out, active) = (
-                self.program.allocate(1).start,
-                template.body[position].0.active != 0,
-            );
+            let out = self.program.allocate(1).start;
+            let active = template.body[position].0.active != 0;
             (self.open_block).push(Instruction::new(
                 Op::Add,
                 out as Slot,

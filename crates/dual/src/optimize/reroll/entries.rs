@@ -45,7 +45,8 @@ impl ColumnEntries {
             (Self::Same, Source::Slot(_), Source::Slot(_)) => Self::Slots(Vec::new()),
             _ => Self::Sources(Vec::new()),
         };
-        let (old, first) = (std::mem::replace(self, wider), column.first);
+        let old = std::mem::replace(self, wider);
+        let first = column.first;
         for (index, source) in old.iter(first, len).chain([source]).enumerate() {
             self.push(source, column, index);
         }

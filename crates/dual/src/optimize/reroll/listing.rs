@@ -53,7 +53,8 @@ impl<'a> Listing<'a> {
 
     /// Only the steps from `first_step` on.
     pub fn of_tail(tail: Tail<'a>, first_step: usize) -> Self {
-        let (recorded, steps) = (tail.recorded, &tail.recorded.steps[first_step..]);
+        let recorded = tail.recorded;
+        let steps = &tail.recorded.steps[first_step..];
         let first = (steps.first()).map_or(recorded.slots, |step| step.outputs[0].view.start);
         let imports = &tail.elided.imports;
         Self::new(recorded, steps, first as Slot, tail.constants, imports)

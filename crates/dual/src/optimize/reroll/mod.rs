@@ -54,11 +54,10 @@ pub(crate) struct Coverage {
 impl<'a> FoundLoops<'a> {
     /// The loops that were `elided` are among them, whatever they are like.
     pub fn of(recorded: &'a Recording, elided: &'a mut ElidedLoops, has_kernels: bool) -> Self {
-        let (known, listing) = (
-            std::mem::take(&mut elided.loops),
-            Listing::of(recorded, &elided.imports),
-        );
-        let (mut templates, mut gaps) = (Vec::new(), listing.runs.clone());
+        let known = std::mem::take(&mut elided.loops);
+        let listing = Listing::of(recorded, &elided.imports);
+        let mut templates = Vec::new();
+        let mut gaps = listing.runs.clone();
         for (first_slot, mut template) in known {
             template.start = (listing.instructions).partition_point(|at| at.out < first_slot);
             let span = template.span();
@@ -168,7 +167,8 @@ fn outside_reads(listing: &Listing, templates: &[Template]) -> Vec<Reads> {
             }
         };
         if let Some(number) = number {
-            let (template, trips_back) = (&templates[number], &mut reads[number].trips_back);
+            let template = &templates[number];
+            let trips_back = &mut reads[number].trips_back;
             let (trip, position) = template.locate(index);
             trips_back[position] = trips_back[position].max(template.trips - trip);
         }

@@ -93,7 +93,8 @@ impl OnlineReroller {
         let near = steps.saturating_sub(period::WINDOWS[0] / BasicBlock::LONGEST + 1);
         let listing = Listing::of_tail(tail, near.max(tail.first_step));
         let template = period::at_end(&listing)?;
-        let (period, partition) = (template.period(), Partition::of(&template, None));
+        let period = template.period();
+        let partition = Partition::of(&template, None);
         if !(partition.is_worth_rerolling(has_kernels)
             || (is_pressed && !partition.carries_long_sum))
         {
@@ -106,7 +107,8 @@ impl OnlineReroller {
     }
 
     fn new(listing: &Listing, mut template: Template, number: u32) -> Option<Self> {
-        let (period, instructions) = (template.period(), &listing.instructions);
+        let period = template.period();
+        let instructions = &listing.instructions;
         let line = |(position, (at, operands)): (usize, &(_, Vec<TripOperand>))| {
             let mut line = ExpectedOperation::of(at, operands.len());
             for (side, &operand) in operands.iter().enumerate() {
@@ -229,13 +231,12 @@ impl OnlineReroller {
     /// A trip counts only once it is whole, so what comes after the loop cannot change its columns.
     #[inline(never)]
     fn end_trip(&mut self) {
-        let (columns, stored) = (
-            &mut self.template.columns,
-            self.template.trips - self.listed_trips,
-        );
+        let columns = &mut self.template.columns;
+        let stored = self.template.trips - self.listed_trips;
         // Backward, so that a twin has not had this trip's entry yet.
         for number in (0..columns.len()).rev() {
-            let (source, twin) = (self.current[number], columns[number].twin);
+            let source = self.current[number];
+            let twin = columns[number].twin;
             if twin != number {
                 if source == self.current[twin] {
                     continue;

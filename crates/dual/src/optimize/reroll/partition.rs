@@ -62,10 +62,12 @@ fn sums(template: &Template, trips_back: &[usize]) -> (Vec<Sum>, Vec<bool>) {
         }
     }
     let chain = |last: usize| {
-        let (mut steps, mut position) = (Vec::new(), last);
+        let mut steps = Vec::new();
+        let mut position = last;
         while steps.is_empty() || position != last {
             let (reads, reader, side) = readers[position];
-            let (is_first, is_only) = (steps.is_empty(), reads == 1);
+            let is_first = steps.is_empty();
+            let is_only = reads == 1;
             let lag = inner(body[reader].1.get(side).filter(|_| is_only)?)?.lag;
             let is_unseen = trips_back[position] <= usize::from(is_first);
             if lag != usize::from(is_first) || !is_unseen || !template.continues_sum(reader, side) {
@@ -76,7 +78,8 @@ fn sums(template: &Template, trips_back: &[usize]) -> (Vec<Sum>, Vec<bool>) {
         }
         Some(steps)
     };
-    let (mut sums, mut is_step) = (Vec::new(), vec![false; body.len()]);
+    let mut sums = Vec::new();
+    let mut is_step = vec![false; body.len()];
     for (last, steps) in (0..body.len()).filter_map(|last| Some((last, chain(last)?))) {
         let term = |(position, side): (usize, usize)| {
             is_step[position] = true;
@@ -118,7 +121,8 @@ fn follows(template: &Template, counts: impl Fn(usize) -> bool) -> Vec<bool> {
 impl Partition {
     /// Until the reads from outside are known, all counts as needed and no sum as seen.
     pub fn of(template: &Template, trips_back: Option<Vec<usize>>) -> Self {
-        let (body, is_known) = (&template.body, trips_back.is_some());
+        let body = &template.body;
+        let is_known = trips_back.is_some();
         let trips_back = trips_back.unwrap_or_else(|| vec![0; body.len()]);
         let (mut sums, is_step) = sums(template, &trips_back);
         let is_root =

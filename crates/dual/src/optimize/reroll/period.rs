@@ -34,11 +34,13 @@ fn signatures(instructions: &[&Instruction]) -> Vec<u16> {
 fn best_period(window: &[u16], matches: &mut Vec<usize>) -> Option<usize> {
     matches.clear();
     matches.push(window.len());
-    let (mut known, mut best) = (0..0, None::<(usize, usize)>);
+    let mut known = 0..0;
+    let mut best = None::<(usize, usize)>;
     for period in 1..=window.len() / 4 {
-        let mut len = match known.contains(&period) {
-            true => matches[period - known.start].min(known.end - period),
-            false => 0,
+        let mut len = if known.contains(&period) {
+            matches[period - known.start].min(known.end - period)
+        } else {
+            0
         };
         while window.get(period + len) == Some(&window[len]) {
             len += 1;
@@ -58,10 +60,8 @@ fn best_period(window: &[u16], matches: &mut Vec<usize>) -> Option<usize> {
 pub(super) fn at_end(listing: &Listing) -> Option<Template> {
     let run = listing.runs.last()?;
     let window = run.end.saturating_sub(WINDOWS[0]).max(run.start)..run.end;
-    let (mut backward, mut matches) = (
-        signatures(&listing.instructions[window.clone()]),
-        Vec::new(),
-    );
+    let mut backward = signatures(&listing.instructions[window.clone()]);
+    let mut matches = Vec::new();
     backward.reverse();
     let period = best_period(&backward, &mut matches)?;
     ending(listing, period).or_else(|| {
@@ -94,13 +94,15 @@ pub(super) fn find(
     mut gaps: Vec<Range<usize>>,
     is_wanted: impl Fn(&Template) -> bool,
 ) -> Vec<Template> {
-    let (signatures, mut matches) = (signatures(&listing.instructions), Vec::new());
+    let signatures = signatures(&listing.instructions);
+    let mut matches = Vec::new();
     let mut found = Vec::new();
     for window in WINDOWS {
         let (step, mut left): (_, Vec<Range<usize>>) = (window / 2, Vec::new());
         for mut gap in gaps {
             // The first trips of a loop are often unlike the rest.
-            let (mut floor, mut anchor) = (gap.start, gap.start + (step / 2).min(gap.len() / 8));
+            let mut floor = gap.start;
+            let mut anchor = gap.start + (step / 2).min(gap.len() / 8);
             while anchor < gap.end && gap.len() >= step / 2 {
                 let ahead = &signatures[anchor..gap.end.min(anchor + window)];
                 let template = best_period(ahead, &mut matches)

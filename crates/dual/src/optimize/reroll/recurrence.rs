@@ -18,7 +18,8 @@ use crate::op::Op;
 impl RerollEmitter<'_> {
     /// The same numbers in consecutive slots of one array.
     fn dense(&mut self, input: Input) -> Input {
-        let (span, lanes) = (input.view.span(), input.view.lanes);
+        let span = input.view.span();
+        let lanes = input.view.lanes;
         let array = (self.arrays).get(self.arrays.partition_point(|it| it.end <= span.start));
         if array.is_some_and(|array| array.start <= span.start && span.end <= array.end)
             && input.view.slots().eq(span.clone())
@@ -26,7 +27,8 @@ impl RerollEmitter<'_> {
             return View::dense(span).read(input.active);
         }
         debug_assert!(matches!(input.view.pattern, Pattern::Listed(_)));
-        let (copy, active) = (View::dense(self.array(lanes)), input.active);
+        let copy = View::dense(self.array(lanes));
+        let active = input.active;
         self.push(Step::operation(
             Op::Copy,
             vec![input],
@@ -55,7 +57,8 @@ impl RerollEmitter<'_> {
         let is_active = |it: Lagged| template.body[it.position].0.active != 0;
 
         // Each operand from outside, in the order met, and whether any read of it is active.
-        let (mut outside, mut activity) = (Vec::new(), FxHashMap::default());
+        let mut outside = Vec::new();
+        let mut activity = FxHashMap::default();
         let reads = members.clone().flat_map(|position| {
             let (at, operands) = &template.body[position];
             (0..operands.len()).map(|side| (template.canonical(operands[side]), at.is_active(side)))
@@ -73,16 +76,18 @@ impl RerollEmitter<'_> {
                 }) |= active;
             }
         }
-        let (mut constants, mut shared, mut rows) =
-            (Vec::new(), [Vec::new(), Vec::new()], Vec::new());
+        let mut constants = Vec::new();
+        let mut shared = [Vec::new(), Vec::new()];
+        let mut rows = Vec::new();
         for operand in outside {
             match operand {
                 TripOperand::Outer(number) if template.columns[number].is_uniform => {
                     let source = template.sources(self.listing, number).next();
                     let source = source.expect("there is a trip");
-                    match template.columns[number].is_constant {
-                        true => constants.push((operand, value_of(source))),
-                        false => shared[usize::from(activity[&operand])].push((operand, source)),
+                    if template.columns[number].is_constant {
+                        constants.push((operand, value_of(source)))
+                    } else {
+                        shared[usize::from(activity[&operand])].push((operand, source))
                     }
                 }
                 _ => rows.push(operand),
@@ -133,7 +138,8 @@ impl RerollEmitter<'_> {
         }
         let mut open_block = BlockBuilder::default();
         for position in members {
-            let ((at, operands), out) = (&template.body[position], body.allocate(1).start as Slot);
+            let (at, operands) = &template.body[position];
+            let out = body.allocate(1).start as Slot;
             let operand = |side: usize| *operands.get(side).unwrap_or(&operands[0]);
             let operands = [0, 1, 2, 3].map_each(|side| slots[&template.canonical(operand(side))]);
             open_block.push(Instruction {
@@ -145,14 +151,13 @@ impl RerollEmitter<'_> {
         }
         body.steps.extend(open_block.finish());
 
-        let (slot, last) = (
-            |it: Lagged| slots[&TripOperand::Inner(it)],
-            self.array(state.len()),
-        );
+        let slot = |it: Lagged| slots[&TripOperand::Inner(it)];
+        let last = self.array(state.len());
         body.results = vec![View::listing(
             state.iter().map(newer).map(slot).collect_vec(),
         )];
-        let (mut roles_out, mut outputs) = (vec![Role::State], vec![View::dense(last.clone())]);
+        let mut roles_out = vec![Role::State];
+        let mut outputs = vec![View::dense(last.clone())];
         for &column in
             (trips.columns.iter()).filter(|&&it| partition.maker(it) == Some(Phase::Recurrence))
         {

@@ -91,7 +91,8 @@ fn phase(listing: &Listing, index: usize, period: usize) -> usize {
         changes[position + 1] += 1;
         changes[position + 1 + life % period] -= 1;
     }
-    let (mut alive, mut counts) = (0, vec![0; period]);
+    let mut alive = 0;
+    let mut counts = vec![0; period];
     for (cut, change) in changes.into_iter().enumerate() {
         alive += change;
         counts[cut % period] += alive;
@@ -135,7 +136,8 @@ impl Template {
 
     /// The one trip from `start`, with what it has in common with the next.
     fn at(listing: &Listing, start: usize, period: usize) -> Self {
-        let (mut columns, mut twins) = (Vec::new(), FxHashMap::default());
+        let mut columns = Vec::new();
+        let mut twins = FxHashMap::default();
         let mut operand = |position: usize, side: usize| {
             if let Some(back) = distance(listing, start + position, side, period) {
                 let lag = back.saturating_sub(position).div_ceil(period);
@@ -187,7 +189,9 @@ impl Template {
         start: usize,
         sources: &mut [Source],
     ) -> Option<usize> {
-        let (instructions, period, mut reach) = (&listing.instructions, self.period(), 0);
+        let instructions = &listing.instructions;
+        let period = self.period();
+        let mut reach = 0;
         let lines = self.body.iter().zip(&mut self.in_long_sum);
         for (((model, operands), in_long_sum), at) in lines.zip(&instructions[start..]) {
             *in_long_sum |= op_of(at) != at.formula.op;
@@ -205,7 +209,8 @@ impl Template {
                         }
                     }
                     TripOperand::Outer(number) => {
-                        let (source, column) = (listing.source(slot), &mut self.columns[number]);
+                        let source = listing.source(slot);
+                        let column = &mut self.columns[number];
                         sources[number] = source;
                         column.is_uniform &= source == column.first;
                         column.is_constant &= matches!(source, Source::Constant(_));
@@ -271,7 +276,8 @@ impl Template {
         listing: &'a Listing,
         number: usize,
     ) -> impl Iterator<Item = Source> + use<'a> {
-        let (column, period) = (self.columns[number], self.period());
+        let column = self.columns[number];
+        let period = self.period();
         let trips = if column.is_uniform { 1 } else { self.trips };
         let listed = trips.min(self.span().len() / period);
         let first = &listing.instructions[self.start + column.position..];

@@ -20,9 +20,12 @@ impl Forest<'_> {
     /// Gives each root a level, last first. `choose` gets its index, and the latest that its readers
     /// allow. Guards stay early, since steps that can fail come after them.
     fn levels(&self, highest: u32, choose: impl Fn(usize, u32) -> u32) -> Vec<u32> {
-        let last_of_side = |level: u32| match level < self.first_loss_level {
-            true => highest.min(self.first_loss_level - 1),
-            false => highest,
+        let last_of_side = |level: u32| {
+            if level < self.first_loss_level {
+                highest.min(self.first_loss_level - 1)
+            } else {
+                highest
+            }
         };
         let mut levels: Vec<u32> = self
             .facts

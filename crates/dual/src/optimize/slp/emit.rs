@@ -115,10 +115,8 @@ impl SlpEmitter<'_> {
             Origin::Pinned(_) => slot,
             Origin::Instruction(index) => self.moved[index as usize],
             Origin::Constant(index) => {
-                let (value, program) = (
-                    self.recorded.scalar_constants[index as usize].1,
-                    &mut self.program,
-                );
+                let value = self.recorded.scalar_constants[index as usize].1;
+                let program = &mut self.program;
                 *self.constants.entry(value.to_bits()).or_insert_with(|| {
                     let slot = program.allocate(1).start as Slot;
                     Arc::make_mut(&mut program.scalar_constants).push((slot, value));
@@ -129,7 +127,8 @@ impl SlpEmitter<'_> {
     }
 
     pub(super) fn end_block(&mut self) {
-        let (block, in_model) = (self.open_block.finish().map(Step::narrowed), self.in_model);
+        let block = self.open_block.finish().map(Step::narrowed);
+        let in_model = self.in_model;
         self.program
             .steps
             .extend(block.map(|step| Step { in_model, ..step }));
@@ -234,12 +233,14 @@ impl SlpEmitter<'_> {
             return;
         }
         self.end_block();
-        let (out, mut write) = (self.program.allocate(1).start, Write::Set);
+        let out = self.program.allocate(1).start;
+        let mut write = Write::Set;
         self.moved[root] = out as Slot;
         for ((mut terms, active), op) in sides.into_iter().zip([Op::Copy, Op::Neg]) {
             if !terms.is_empty() {
                 terms.sort_unstable();
-                let (kind, total) = (self.shared(Body::of(op)), View::uniform(out, terms.len()));
+                let kind = self.shared(Body::of(op));
+                let total = View::uniform(out, terms.len());
                 self.push(Step::new(
                     kind,
                     vec![View::of_slots(terms).read(active)],
@@ -252,7 +253,8 @@ impl SlpEmitter<'_> {
 
     fn map(&mut self, roots: &[u32]) {
         self.end_block();
-        let (builder, mut checks) = (Builder::new(), Vec::new());
+        let builder = Builder::new();
+        let mut checks = Vec::new();
         let top = builder
             .graph()
             .id(self.describe(roots, &builder, &mut checks));
@@ -304,7 +306,8 @@ impl SlpEmitter<'_> {
     ) -> Symbol<'g> {
         let forest = self.forest;
         let first = forest.instructions[lanes[0] as usize];
-        let (op, mut operands) = (op_of(first), [Symbol::Literal(0.0); 4]);
+        let op = op_of(first);
+        let mut operands = [Symbol::Literal(0.0); 4];
         for side in 0..op.arity() {
             let slots = lanes
                 .iter()

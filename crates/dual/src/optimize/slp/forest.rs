@@ -112,10 +112,8 @@ fn scalars(step: &Step) -> &[Instruction] {
 /// the same slot in every lane.
 pub(super) fn sources(step: &Step) -> impl Iterator<Item = Slot> {
     step.inputs.iter().flat_map(|input| {
-        let (view, is_listed) = (
-            &input.view,
-            matches!(input.view.pattern, Pattern::Listed(_)),
-        );
+        let view = &input.view;
+        let is_listed = matches!(input.view.pattern, Pattern::Listed(_));
         let count = if is_listed {
             view.lanes
         } else {
@@ -200,10 +198,8 @@ impl<'a> Forest<'a> {
         }
         let model = recorded.steps.iter().filter(|step| step.in_model);
         let first_in_loss: usize = model.map(|step| scalars(step).len()).sum();
-        let (in_loss, mut index) = (
-            |index: usize| index >= first_in_loss,
-            self.instructions.len(),
-        );
+        let in_loss = |index: usize| index >= first_in_loss;
+        let mut index = self.instructions.len();
         for step in recorded.steps.iter().rev() {
             if !matches!(step.kind, Kind::Scalars(_)) {
                 for slot in sources(step) {

@@ -18,7 +18,8 @@ impl SlpEmitter<'_> {
                 None => self.branch(slot),
             }
         }
-        let (op, one) = (op_of(at), (self.program.one, false));
+        let op = op_of(at);
+        let one = (self.program.one, false);
         let nothing = [one, (one.0 + 1, false)];
         let instruction = match op {
             Op::Add | Op::Sub => {
@@ -41,7 +42,8 @@ impl SlpEmitter<'_> {
 
     /// Copies a few slots to consecutive ones.
     pub(super) fn side_by_side(&mut self, view: &View) -> View {
-        let (copies, one) = (self.program.allocate(view.lanes), (self.program.one, false));
+        let copies = self.program.allocate(view.lanes);
+        let one = (self.program.one, false);
         for (out, slot) in copies.clone().zip(view.slots()) {
             let copy = Instruction::link(
                 out as Slot,

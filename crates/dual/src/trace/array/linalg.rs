@@ -96,9 +96,10 @@ impl Array {
     /// A column of the singular values in descending order, as many as the shorter side is long.
     #[track_caller]
     pub fn singular_values(self) -> Self {
-        let tall = match self.rows() < self.columns() {
-            true => self.transpose(),
-            false => self,
+        let tall = if self.rows() < self.columns() {
+            self.transpose()
+        } else {
+            self
         };
         let values = tall.factored(Operation::Singular, &[])[0];
         // A singular value of zero is tied with its own negative.
@@ -145,9 +146,12 @@ impl Array {
 
     #[track_caller]
     fn factored(self, operation: Operation, others: &[Self]) -> Vec<Self> {
-        let solid = |array: &Self| match array.grid.is_solid() {
-            true => array.placed(),
-            false => array.dense().placed(),
+        let solid = |array: &Self| {
+            if array.grid.is_solid() {
+                array.placed()
+            } else {
+                array.dense().placed()
+            }
         };
         let inputs: Vec<Self> = [self].iter().chain(others).map(solid).collect_vec();
         let entries: usize = inputs.iter().map(|input| input.len()).sum();
@@ -164,7 +168,8 @@ impl Array {
     /// point where they could part is thin, and its derivatives are limits.
     fn watch_for_ties(self) {
         if self.active && self.rows() > 1 {
-            let (lower, upper) = (self.slice(..self.rows() - 1, ..), self.slice(1.., ..));
+            let lower = self.slice(..self.rows() - 1, ..);
+            let upper = self.slice(1.., ..);
             let ties = lower.factored(Operation::Ties, &[upper.transpose()])[0].diagonal();
             let gaps = (upper - lower).binary(Op::Keep, 1.0 - ties);
             for gap in gaps.to_vec() {

@@ -66,7 +66,8 @@ impl Array {
 
     /// A matrix of one row.
     pub fn row<E: Into<Var> + Copy>(entries: &[E]) -> Self {
-        let (len, vars) = (entries.len(), || entries.iter().map(|&entry| entry.into()));
+        let len = entries.len();
+        let vars = || entries.iter().map(|&entry| entry.into());
         let active = vars().any(|var: Var| var.tag.is_active());
         if vars().all(|var| var.tag == Tag::CONSTANT) {
             let values = vars().map(|var| var.value);
@@ -158,7 +159,8 @@ impl Array {
 
     /// A function's inputs and data, each as a row.
     pub(crate) fn arguments(recorder: &Recorder) -> (Self, Self) {
-        let (inputs, data) = (recorder.program().inputs().len(), recorder.program().data());
+        let inputs = recorder.program().inputs().len();
+        let data = recorder.program().data();
         (
             Self::over(recorder, Grid::dense(0, 1, inputs), true),
             Self::over(recorder, Grid::dense(data.start, 1, data.len()), false),

@@ -33,10 +33,8 @@ impl Array {
 
     /// The entries in a range of rows and a range of columns, as in `a.slice(.., 1..3)`.
     pub fn slice(self, rows: impl RangeBounds<usize>, columns: impl RangeBounds<usize>) -> Self {
-        let (rows, columns) = (
-            self.resolve(&rows, self.rows(), "rows"),
-            self.resolve(&columns, self.columns(), "columns"),
-        );
+        let rows = self.resolve(&rows, self.rows(), "rows");
+        let columns = self.resolve(&columns, self.columns(), "columns");
         let start = if rows.is_empty() || columns.is_empty() {
             self.grid.start
         } else {

@@ -213,11 +213,10 @@ impl Array {
         }
         while self.columns() > 1 {
             let half = self.columns() / 2;
-            let (combined, odd) = (
-                self.slice(.., ..half)
-                    .binary(op, self.slice(.., half..2 * half)),
-                self.slice(.., 2 * half..),
-            );
+            let combined = self
+                .slice(.., ..half)
+                .binary(op, self.slice(.., half..2 * half));
+            let odd = self.slice(.., 2 * half..);
             self = if odd.columns() == 0 {
                 combined
             } else {
@@ -251,7 +250,8 @@ impl Array {
 
     /// The largest entry of each row, and with labels a 1 at the class of each row.
     fn maxima_and_marks(self, labels: Option<Self>) -> (Self, Option<Self>) {
-        let (operands, mut marks) = ([self, labels.unwrap_or(self)], None);
+        let operands = [self, labels.unwrap_or(self)];
+        let mut marks = None;
         let maxima = Self::push(&operands, (self.rows(), 1), false, |recorder, out| {
             let inputs = [self]
                 .into_iter()
@@ -278,7 +278,8 @@ impl Array {
 
     /// ln Σ e^x over each row, less the entry at the row's label if there are labels.
     fn normalizers(self, labels: Option<Self>) -> Self {
-        let (logits, labels) = (self.dense().placed(), labels.map(Self::placed));
+        let logits = self.dense().placed();
+        let labels = labels.map(Self::placed);
         let (maxima, marks) = logits.maxima_and_marks(labels);
         let shifted = logits.binary(Op::Gap, maxima);
         let totals = shifted.added_up(Op::Copy, &[shifted.exp()], self.rows());

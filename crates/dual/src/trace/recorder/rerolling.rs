@@ -84,7 +84,8 @@ impl OnlineRerolling {
     /// Where the result of a loop that has ended is.
     #[inline(never)]
     fn source(&self, tag: Tag) -> Option<Source> {
-        let (ended, index) = (self.ended.get(&tag.recording())?, tag.slot());
+        let ended = self.ended.get(&tag.recording())?;
+        let index = tag.slot();
         Some(match index.checked_sub(ended.first_recorded) {
             Some(offset) => Source::Slot(ended.slots[offset as usize]),
             None => Source::Elided(ended.number, index),
@@ -96,11 +97,9 @@ impl ScalarCall {
     #[inline(always)]
     fn value<T: Format>(self) -> f64 {
         let (a, b, c) = self.operands;
-        let (a, b, c) = (
-            T::narrowed(a.value),
-            T::narrowed(b.value),
-            T::narrowed(c.value),
-        );
+        let a = T::narrowed(a.value);
+        let b = T::narrowed(b.value);
+        let c = T::narrowed(c.value);
         T::widened(match self.op {
             Op::Add => a + b,
             Op::Sub => a - b,
@@ -148,12 +147,14 @@ impl Recorder {
             AnyMachine::Double(_) => call.value::<f64>(),
             AnyMachine::Single(_) => call.value::<f32>(),
         };
-        let effect = match call.is_guard {
-            true => Effect::Guard(value != 0.0),
-            false => Effect::Set,
+        let effect = if call.is_guard {
+            Effect::Guard(value != 0.0)
+        } else {
+            Effect::Set
         };
         let current = self.rerolling.current.as_deref_mut()?;
-        let (index, reroller) = (current.reroller.count(), &mut current.reroller);
+        let index = current.reroller.count();
+        let reroller = &mut current.reroller;
         let bit = |var: Var| u8::from(var.tag.is_active());
         let is_active = reroller.accept(
             (call.op, effect),
@@ -220,7 +221,8 @@ impl Recorder {
         /// For each instruction that is looked at.
         const BYTES_TO_LOOK: usize = 24;
         self.end_block()?;
-        let (recorded, rerolling) = (self.program(), &self.rerolling);
+        let recorded = self.program();
+        let rerolling = &self.rerolling;
         let blocks = recorded.steps[rerolling.first_step..].iter().rev();
         let blocks = blocks.take_while(|step| step.is_block()).count();
         let tail = Tail {

@@ -35,9 +35,10 @@ impl Recorder {
     fn constant(&mut self, var: Var) -> Result<Slot, Error> {
         self.stop_rerolling()?;
         if var.tag != Tag::CONSTANT {
-            return match self.knows(var.tag.recording()) {
-                true => Ok(var.tag.slot()),
-                false => self.import(var),
+            return if self.knows(var.tag.recording()) {
+                Ok(var.tag.slot())
+            } else {
+                self.import(var)
             };
         }
         let bits = var.value.to_bits();
@@ -65,9 +66,10 @@ impl Recorder {
         let out = self.scalar_slot()?;
         if matches!(op, Op::Add | Op::Sub) {
             let is_swapped = op == Op::Add && lengths[1] > lengths[0];
-            let (length, total, term) = match is_swapped {
-                true => (lengths[1], b, a),
-                false => (lengths[0], a, b),
+            let (length, total, term) = if is_swapped {
+                (lengths[1], b, a)
+            } else {
+                (lengths[0], a, b)
             };
             // A body is planned at once, and must not change a carry outside it.
             if self.sums.extend(length, out) && self.enclosing.is_empty() {
@@ -109,7 +111,8 @@ impl Recorder {
     fn start_carry(&mut self, carry: Slot) -> Result<Slot, Error> {
         let zero = (self.program().one + 1, false);
         self.push_instruction(Instruction::new(Op::Copy, carry, [zero]), false)?;
-        let (out, length) = (self.scalar_slot()?, self.sums.read(carry));
+        let out = self.scalar_slot()?;
+        let length = self.sums.read(carry);
         self.sums.extend(length, out);
         Ok(out)
     }

@@ -62,7 +62,8 @@ impl Direction for Conjugate {
         _: &ActiveSet,
         step: &mut [f64],
     ) -> Result<bool, Halt> {
-        let (gradient, steepness) = (&point.gradient, norm(&point.gradient));
+        let gradient = &point.gradient;
+        let steepness = norm(&point.gradient);
         let beta = self.last.map_or(0.0, |last| last.beta);
         combine(step, gradient, &self.direction, |g, d| {
             beta * d - g / steepness

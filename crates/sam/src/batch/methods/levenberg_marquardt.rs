@@ -78,7 +78,9 @@ impl Region {
     /// When only some effects collapse, as a width's does with its height, the region says nothing
     /// about the new landscape. It starts again at the size of a step down the slope.
     fn adapt_scales(&mut self, model: &Model, point: &Point, active_set: &ActiveSet) {
-        let (mut has_collapsed, mut has_lasted, mut steepness) = (false, false, 0.0_f64);
+        let mut has_collapsed = false;
+        let mut has_lasted = false;
+        let mut steepness = 0.0_f64;
         scale(&mut self.scales, 0.5);
         for index in active_set.free(point.x.len()) {
             let effect = model.effect(index);
@@ -135,7 +137,8 @@ impl Region {
                 break;
             }
             evaluator.evaluate(next)?;
-            let (rise, step) = (evaluator.rise(point, next), steps.cut(evaluator, step));
+            let rise = evaluator.rise(point, next);
+            let step = steps.cut(evaluator, step);
             let agreement = -rise / model.predicted_decrease(&step).abs();
             if agreement > 0.75 {
                 radius = radius.max(2.0 * length);
@@ -248,20 +251,20 @@ impl Steps<'_> {
         evaluator: &mut dyn Evaluator,
         radius: f64,
     ) -> Result<Option<(Vec<f64>, f64)>, Halt> {
-        let (x, mut step) = (&self.point.x, vec![0.0; self.scales.len()]);
+        let x = &self.point.x;
+        let mut step = vec![0.0; self.scales.len()];
         if !self
             .subspace
             .step_within(evaluator, radius, &self.scales, &mut step)?
         {
             return Ok(None);
         }
-        let (length, reach) = (
-            norm(&times(&step, &self.scales)),
-            evaluator.bounds().reach(x, &step),
-        );
+        let length = norm(&times(&step, &self.scales));
+        let reach = evaluator.bounds().reach(x, &step);
         let mut best = step.clone();
         scale(&mut best, reach.min(1.0));
-        let (mut active_set, mut offset) = (self.active_set.clone(), vec![0.0; x.len()]);
+        let mut active_set = self.active_set.clone();
+        let mut offset = vec![0.0; x.len()];
         for _ in 0..MOST_PINNINGS {
             let crossing = evaluator
                 .bounds()

@@ -154,7 +154,8 @@ impl<D: Direction> Stepper for Descent<D> {
             point,
             &evaluator.bounds().active_set(&point.x, &point.gradient),
         );
-        let (steepness, length) = (norm(&free.gradient), FIRST_STEP * extent(&point.x));
+        let steepness = norm(&free.gradient);
+        let length = FIRST_STEP * extent(&point.x);
         combine(&mut self.step, &free.gradient, &free.gradient, |g, _| {
             -length * (g / steepness)
         });

@@ -55,7 +55,8 @@ impl Subspace {
                 matrix: whole,
                 gradient,
             } => {
-                let (free, mut moved) = (active_set.free(scales.len()), product(whole, offset));
+                let free = active_set.free(scales.len());
+                let mut moved = product(whole, offset);
                 add_scaled(&mut moved, 1.0, gradient);
                 let part = matrix(free.len(), free.len(), |row, column| {
                     whole[(free[row], free[column])] / scales[free[row]] / scales[free[column]]
@@ -95,7 +96,8 @@ impl Subspace {
                 )
             }
             Model::Sparse(sparse) => {
-                let (free, mut moved) = (active_set.free(scales.len()), sparse.gradient.clone());
+                let free = active_set.free(scales.len());
+                let mut moved = sparse.gradient.clone();
                 if largest(offset) > 0.0 {
                     add_scaled(&mut moved, 1.0, &sparse.bend(offset));
                 }
@@ -126,7 +128,8 @@ impl Subspace {
         if !size.is_finite() {
             return Ok(());
         }
-        let (mut failing, mut enough) = (soundness, 1.01 * size.max(soundness));
+        let mut failing = soundness;
+        let mut enough = 1.01 * size.max(soundness);
         while enough > 1.5 * failing && enough.is_finite() {
             let middle = failing.sqrt() * enough.sqrt();
             match self.damped(middle, 0.0, clock)? {

@@ -85,7 +85,8 @@ impl Model {
         active_set: &ActiveSet,
     ) -> Result<Option<Self>, Halt> {
         let count = point.x.len();
-        let (mut matrix, mut unit) = (matrix(count, count, |_, _| 0.0)?, vec![0.0; count]);
+        let mut matrix = matrix(count, count, |_, _| 0.0)?;
+        let mut unit = vec![0.0; count];
         for index in active_set.free(count) {
             unit[index] = 1.0;
             let column = matrix.col_as_slice_mut(index);

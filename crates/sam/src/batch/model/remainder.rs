@@ -45,9 +45,10 @@ impl Remainder {
         let miss = model.predicted_decrease(&step) - decrease;
         let corrected = miss - 0.5 * dot(&step, &product(&self.matrix, &step));
         // A plain model that is all but exact is also the better conditioned one.
-        let (material, allowed) = match self.is_trusted {
-            true => (1e-4 * decrease, (1.5 * miss.abs()).max(0.1 * decrease)),
-            false => (1e-2 * decrease, 0.5 * miss.abs()),
+        let (material, allowed) = if self.is_trusted {
+            (1e-4 * decrease, (1.5 * miss.abs()).max(0.1 * decrease))
+        } else {
+            (1e-2 * decrease, 0.5 * miss.abs())
         };
         self.is_trusted = decrease < BRISK_DECREASE * from.value.abs()
             && miss.abs() > material
@@ -86,7 +87,8 @@ impl Remainder {
         let mut wanted = change.clone();
         add_scaled(&mut wanted, -0.5, &bend);
         add_scaled(&mut wanted, -0.5, &model.bend(&step));
-        let (curvature, known) = (dot(&step, &change), product(&self.matrix, &step));
+        let curvature = dot(&step, &change);
+        let known = product(&self.matrix, &step);
         // S shrinks with the residuals.
         let share = (dot(&step, &wanted) / dot(&step, &known)).abs().min(1.0);
         self.matrix *= faer::Scale(share);

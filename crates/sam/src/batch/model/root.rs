@@ -60,7 +60,8 @@ impl Root {
         z: &[f64],
         active_set: &ActiveSet,
     ) -> Result<Echelon, Halt> {
-        let (free, flatness) = (active_set.free(z.len()), flatness(evaluator.epsilon()));
+        let free = active_set.free(z.len());
+        let flatness = flatness(evaluator.epsilon());
         Echelon::new(self.triangle(), z, &free, flatness, &mut || {
             evaluator.check_clock()
         })

@@ -70,7 +70,8 @@ impl Front {
         tally: &mut Tally,
         clock: &mut Clock,
     ) -> Result<(), Halt> {
-        let (size, mut end) = (self.size(), 0);
+        let size = self.size();
+        let mut end = 0;
         while end < candidates && !tally.is_singular {
             if size > PANEL {
                 clock()?;
@@ -83,7 +84,8 @@ impl Front {
                 }
             }
             self.unscaled.clear();
-            let (mut column, mut failures) = (first, 0);
+            let mut column = first;
+            let mut failures = 0;
             while failures < end - self.done && !tally.is_singular {
                 let is_taken = self.try_pivot(column, end, tally);
                 failures = if is_taken { 0 } else { failures + 1 };
@@ -100,11 +102,9 @@ impl Front {
 
     /// The largest entry of a column that is left, outside these rows.
     fn largest_beside(&self, column: usize, rows: [usize; 2]) -> f64 {
-        let (entries, low, high) = (
-            self.column(column),
-            rows[0].min(rows[1]),
-            rows[0].max(rows[1]),
-        );
+        let entries = self.column(column);
+        let low = rows[0].min(rows[1]);
+        let high = rows[0].max(rows[1]);
         let parts = [
             self.done..low,
             (low + 1).min(high)..high,
@@ -117,10 +117,12 @@ impl Front {
     fn try_pivot(&mut self, column: usize, end: usize, tally: &mut Tally) -> bool {
         const ROUNDING: f64 = 1e-14;
         let entries = self.column(column);
-        let (a, beside) = (entries[column], self.largest_beside(column, [column; 2]));
-        let negligible = match self.variables[column] >= tally.first_constraint {
-            true => ROUNDING,
-            false => f64::MIN_POSITIVE,
+        let a = entries[column];
+        let beside = self.largest_beside(column, [column; 2]);
+        let negligible = if self.variables[column] >= tally.first_constraint {
+            ROUNDING
+        } else {
+            f64::MIN_POSITIVE
         };
         if a.abs().max(beside) <= negligible {
             tally.is_singular = true;
@@ -130,7 +132,8 @@ impl Front {
             self.swap(self.done, column, end);
             self.take([[a.recip()]], end);
             tally.negatives += usize::from(a < 0.0);
-            let (own, next) = (a.recip(), 0.0);
+            let own = a.recip();
+            let next = 0.0;
             tally.pivots.push(Pivot { own, next });
             return true;
         }
@@ -139,13 +142,11 @@ impl Front {
         else {
             return false;
         };
-        let (b, c, pair) = (
-            entries[partner],
-            self.column(partner)[partner],
-            [column, partner],
-        );
-        let (determinant, [own, other]) =
-            (a * c - b * b, pair.map(|it| self.largest_beside(it, pair)));
+        let b = entries[partner];
+        let c = self.column(partner)[partner];
+        let pair = [column, partner];
+        let determinant = a * c - b * b;
+        let [own, other] = pair.map(|it| self.largest_beside(it, pair));
         let growth = (c.abs() * own + b.abs() * other).max(b.abs() * own + a.abs() * other);
         if !determinant
             .abs()
@@ -183,7 +184,9 @@ impl Front {
 
     /// Turns the next N columns into L's, given the inverse of their block, and updates the panel.
     fn take<const N: usize>(&mut self, inverse: [[f64; N]; N], end: usize) {
-        let (size, first, kept) = (self.size(), self.done, self.unscaled.len());
+        let size = self.size();
+        let first = self.done;
+        let kept = self.unscaled.len();
         self.done += N;
         let (factor, panel) = self.entries[first * size..end * size].split_at_mut(N * size);
         self.unscaled.extend_from_slice(factor);
@@ -210,7 +213,8 @@ impl Front {
 
     /// Takes the pivots from `first` on out of the columns past their panel.
     fn update_rest(&mut self, first: usize, end: usize) {
-        let (size, count) = (self.size(), self.done - first);
+        let size = self.size();
+        let count = self.done - first;
         let unscaled = MatRef::from_column_major_slice(&self.unscaled, size, count);
         let whole = MatMut::from_column_major_slice_mut(&mut self.entries, size, size);
         let (_, _, lower, rest) = whole.split_at_mut(end, end);

@@ -66,10 +66,8 @@ impl Tree {
         let (begins, ends) = (supernodes.supernode_begin(), supernodes.supernode_end());
         let node_of = |place: usize| ends.partition_point(|&end| end <= place);
         let node = |index: usize| {
-            let (own, below) = (
-                begins[index]..ends[index],
-                supernodes.supernode(index).pattern(),
-            );
+            let own = begins[index]..ends[index];
+            let below = supernodes.supernode(index).pattern();
             let all = own.clone().chain(below.iter().copied());
             Node {
                 variables: all.map(|place| order[place]).collect(),
@@ -121,7 +119,8 @@ impl Tree {
             is_singular: false,
         };
         let mut waiting: Vec<Vec<Contribution>> = self.0.iter().map(|_| Vec::new()).collect();
-        let (mut front, mut places) = (Front::default(), vec![0; lower.height]);
+        let mut front = Front::default();
+        let mut places = vec![0; lower.height];
         let wanted = lower.height - first_constraint;
         for (index, node) in self.0.iter().enumerate() {
             let children = std::mem::take(&mut waiting[index]);
@@ -134,7 +133,8 @@ impl Tree {
             front.clear();
             (front.variables.iter().enumerate()).for_each(|(place, &it)| places[it] = place);
             for &(column, entry) in &node.entries {
-                let (row, scales) = (lower.rows[entry], &factors.scales);
+                let row = lower.rows[entry];
+                let scales = &factors.scales;
                 let scaled = lower.values[entry] * scales[row] * scales[column];
                 front.add(places[row], places[column], scaled);
             }
@@ -213,7 +213,10 @@ impl Factors {
             local.extend(own.iter().map(|&variable| v[variable]));
         };
         rescale(v);
-        let (mut variables, mut entries, mut pivots, mut local) = (0, 0, 0, Vec::new());
+        let mut variables = 0;
+        let mut entries = 0;
+        let mut pivots = 0;
+        let mut local = Vec::new();
         for &[size, done] in &self.fronts {
             let own = &self.variables[variables..][..size];
             gather(v, own, &mut local);
@@ -224,7 +227,8 @@ impl Factors {
             }
             let mut carried = 0.0;
             for (column, pivot) in self.pivots[pivots..][..done].iter().enumerate() {
-                let (here, next) = (local[column], local.get(column + 1).unwrap_or(&0.0));
+                let here = local[column];
+                let next = local.get(column + 1).unwrap_or(&0.0);
                 local[column] = carried + pivot.own * here + pivot.next * next;
                 carried = pivot.next * here;
             }

@@ -44,7 +44,8 @@ impl Order {
 
     /// The factors of the matrix with these entries, or `None` if a pivot is zero.
     pub fn factor(self: &Arc<Self>, entries: &[f64]) -> Result<Option<Ldl>, Error> {
-        let (symbolic, len) = (&self.symbolic, self.symbolic.len_val());
+        let symbolic = &self.symbolic;
+        let len = self.symbolic.len_val();
         let mut values = Vec::new();
         values.try_reserve_exact(len).map_err(|_| too_large(len))?;
         values.resize(len, 0.0);

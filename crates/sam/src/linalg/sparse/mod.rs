@@ -42,7 +42,8 @@ impl Columns {
             .clone()
             .for_each(|(_, column, _)| starts[column + 1] += 1);
         (0..width).for_each(|column| starts[column + 1] += starts[column]);
-        let (mut sorted, mut next) = (vec![(0, 0.0); starts[width]], starts.clone());
+        let mut sorted = vec![(0, 0.0); starts[width]];
+        let mut next = starts.clone();
         for (row, column, value) in entries {
             sorted[next[column]] = (row, value);
             next[column] += 1;
@@ -84,10 +85,8 @@ impl Columns {
     /// The row and value of each entry.
     #[inline]
     pub(crate) fn column(&self, column: usize) -> impl Iterator<Item = (usize, f64)> + Clone {
-        let (rows, values) = (
-            &self.rows[self.span(column)],
-            &self.values[self.span(column)],
-        );
+        let rows = &self.rows[self.span(column)];
+        let values = &self.values[self.span(column)];
         rows.iter().copied().zip(values.iter().copied())
     }
 

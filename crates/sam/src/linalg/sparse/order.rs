@@ -17,9 +17,10 @@ const MOST_ENTRIES: usize = 1 << 28;
 
 /// Refuses a factor with so many entries, if that is too many.
 pub(crate) fn admit(entries: usize) -> Result<(), Error> {
-    match entries <= MOST_ENTRIES {
-        true => Ok(()),
-        false => Err(too_large(entries)),
+    if entries <= MOST_ENTRIES {
+        Ok(())
+    } else {
+        Err(too_large(entries))
     }
 }
 
@@ -46,7 +47,9 @@ pub(super) fn analyse(
     lower: &Columns,
     threshold: SupernodalThreshold,
 ) -> Result<SymbolicCholesky<usize>, Error> {
-    let (pattern, size, len) = (pattern(lower), lower.height, lower.rows.len());
+    let pattern = pattern(lower);
+    let size = lower.height;
+    let len = lower.rows.len();
     let (mut forward, mut inverse) = (vec![0; size], vec![0; size]);
     let scratch = MemBuffer::try_new(amd::order_scratch::<usize>(size, len));
     let mut scratch = scratch.map_err(|_| too_large(len))?;

@@ -144,7 +144,8 @@ impl<'a, T: Scalar> Step<'a, T> {
         combine(self.w, self.ahead, self.g, |y, g| y - rate * g);
         // Most steps go unchecked, which saves a value.
         let must_check = self.probes || is_outlier || self.run.doubt > 0.0;
-        let (ceiling, mut halvings) = (value + value.abs() * T::narrowed(4.0) * T::epsilon(), 0);
+        let ceiling = value + value.abs() * T::narrowed(4.0) * T::epsilon();
+        let mut halvings = 0;
         self.run.doubt = (self.run.doubt - 1.0).max(0.0);
         while must_check && !rate.is_zero() && !problem.value(self.w)?.le(&ceiling) {
             (halvings, self.run.doubt) = (halvings + 1, 20.0);
@@ -168,7 +169,8 @@ impl<'a, T: Scalar> Step<'a, T> {
     }
 
     fn commit(mut self, w: &mut [T]) {
-        let (old, share) = (self.old, T::narrowed(self.run.window.recip()));
+        let old = self.old;
+        let share = T::narrowed(self.run.window.recip());
         w.copy_from_slice(self.w);
         (old.average.iter_mut().zip(&*w))
             .for_each(|(mean, &w)| *mean = flushed(*mean + share * (w - *mean)));
@@ -217,13 +219,12 @@ fn precondition<T: Scalar>(mean_square: &[T], roots: &mut [T]) {
 
 /// One step of an online power iteration, given the probe's image under √P C √P.
 fn follow_probe<T: Scalar>(run: &mut Running, probe: &mut [T], image: &mut [T]) {
-    let (length, size) = (
-        dot(probe, probe).sqrt(),
-        largest(image).max(T::min_positive_value().widened()),
-    );
+    let length = dot(probe, probe).sqrt();
+    let size = largest(image).max(T::min_positive_value().widened());
     let per_size: T = bounded(size.recip());
     image.iter_mut().for_each(|z| *z *= per_size);
-    let (along, image_length) = (dot(probe, image) / length, dot(image, image).sqrt());
+    let along = dot(probe, image) / length;
+    let image_length = dot(image, image).sqrt();
     let share = run.note_probe(along * size / length, image_length * size / length);
     if image_length > 0.0 {
         let (keep, pull): (T, T) = (

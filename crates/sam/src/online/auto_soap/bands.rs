@@ -91,8 +91,9 @@ pub(super) fn for_each<T: Scalar, const N: usize>(
             || work(band, parts),
         )
     };
-    match is_shared {
-        true => Vec::from_iter(jobs).into_par_iter().for_each(run),
-        false => jobs.for_each(run),
+    if is_shared {
+        Vec::from_iter(jobs).into_par_iter().for_each(run)
+    } else {
+        jobs.for_each(run)
     }
 }

@@ -108,7 +108,8 @@ impl<T: Scalar> AutoSoap<T> {
     }
 
     fn prepare(&mut self, w: &[T]) -> Result<(), Error> {
-        let (found, expected) = (w.len(), self.len());
+        let found = w.len();
+        let expected = self.len();
         if found != expected {
             return Err(Error::Shapes { found, expected });
         }
@@ -146,7 +147,8 @@ impl<T: Scalar> AutoSoap<T> {
         require_finite(self.steps, "size of the weights", &[size])?;
         // Any nearer, and rounding would hide the change.
         let reach = reach.max(100.0 * T::epsilon().widened() * size);
-        let ([direction, nearby, gradient], length) = (&mut self.spare.0, T::narrowed(reach));
+        let [direction, nearby, gradient] = &mut self.spare.0;
+        let length = T::narrowed(reach);
         combine(nearby, w, direction, |w, d| w - length * d);
         let value = problem.gradient_into(nearby, gradient)?;
         let change = (pull - dot(gradient, direction)).abs();

@@ -106,9 +106,10 @@ impl Numbers {
     }
 
     pub fn clip(&self, pull: f64) -> f64 {
-        match self.time as u64 > WARM_UP_STEPS && self.pull > 0.0 {
-            true => (OUTLIER * self.pull / pull).min(1.0),
-            false => 1.0,
+        if self.time as u64 > WARM_UP_STEPS && self.pull > 0.0 {
+            (OUTLIER * self.pull / pull).min(1.0)
+        } else {
+            1.0
         }
     }
 
@@ -123,7 +124,8 @@ impl Numbers {
     }
 
     pub fn note_probe(&mut self, pull: f64, probe: Probe) {
-        let (share, clip) = (self.share(PROBE_SHARE, 6.0), self.clip(pull));
+        let share = self.share(PROBE_SHARE, 6.0);
+        let clip = self.clip(pull);
         self.slope += share * (clip * pull - self.slope);
         self.curvature += share * (clip * probe.curvature - self.curvature);
         self.coherence += share * (probe.coherence - self.coherence);
@@ -138,14 +140,17 @@ impl Numbers {
 
     /// Ends a step whose gradient had this g'P g.
     pub fn plan(&mut self, pull: f64) -> Plan {
-        let (clip, before) = (self.clip(pull), self.pull);
-        let (mean_share, square_share) = (self.share(MEAN_SHARE, 2.0), self.square_share());
+        let clip = self.clip(pull);
+        let before = self.pull;
+        let mean_share = self.share(MEAN_SHARE, 2.0);
+        let square_share = self.square_share();
         self.pull += self.share(PULL_SHARE, 6.0) * (clip * pull - self.pull);
         if before > 0.0 {
             self.age = (self.age * (self.pull / before)).clamp(1.0, self.time);
         }
         let calm = (self.time as u64 / SETTLING).clamp(1, MOST_TURN_CALM);
-        let (calm, window) = (1 << calm.ilog2(), WINDOW_SHARE * (self.age - 1.0));
+        let calm = 1 << calm.ilog2();
+        let window = WINDOW_SHARE * (self.age - 1.0);
         Plan {
             mean_share,
             square_share,

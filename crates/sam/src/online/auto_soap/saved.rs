@@ -71,7 +71,8 @@ impl<T: Scalar> AutoSoap<T> {
 
     pub(super) fn loaded(&self, state: &State<T>) -> Result<Self, Error> {
         let (steps, numbers, vectors) = FIELDS.load_uneven(state)?;
-        let (numbers, mut loaded) = (Numbers::from_array(numbers), Self::new(&self.shapes));
+        let numbers = Numbers::from_array(numbers);
+        let mut loaded = Self::new(&self.shapes);
         let misfit = || Error::State("it is for weights of other shapes".into());
         let len = if steps == 0 { 0 } else { self.len() };
         if state.numbers.get(LAYOUT) != Some(&self.layout()) || vectors[0].len() != len {

@@ -68,7 +68,8 @@ impl<T: Scalar> Side<T> {
     /// How much each direction counts for in the other side's covariance: less where gradients are
     /// large, so that neither side repeats what the other has found.
     pub fn write_weights(&self, weights: &mut Vec<T>) {
-        let (mean, damping) = (self.mean_variance(), T::narrowed(DAMPING));
+        let mean = self.mean_variance();
+        let damping = T::narrowed(DAMPING);
         weights.clear();
         if mean > T::min_positive_value() {
             weights.extend(
@@ -90,7 +91,9 @@ impl<T: Scalar> Side<T> {
     /// new vectors in terms of the old. False if there was nothing to go by.
     #[inline(always)]
     pub fn turn(&mut self, bench: &mut Bench<T>) -> bool {
-        let (size, len, mean) = (self.size, self.basis.len(), self.mean_variance());
+        let size = self.size;
+        let len = self.basis.len();
+        let mean = self.mean_variance();
         if !mean.gt(&(T::min_positive_value() / T::epsilon())) {
             return false;
         }

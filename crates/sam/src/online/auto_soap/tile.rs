@@ -98,7 +98,8 @@ impl<T: Scalar> Tile<T> {
     /// Where each of its runs of entries starts in a band and among its own, and their length.
     #[inline(always)]
     fn runs(&self, stride: usize) -> impl Iterator<Item = [usize; 3]> + use<T> {
-        let ([rows, columns], first) = (self.shape(), self.column);
+        let [rows, columns] = self.shape();
+        let first = self.column;
         // Whole rows are one run, which matters for a narrow matrix.
         let (count, len) = if columns == stride {
             (1, rows * columns)
@@ -118,7 +119,8 @@ impl<T: Scalar> Tile<T> {
         probes: bool,
         bench: &mut Bench<T>,
     ) {
-        let ([own, spare, out], len) = (&mut bench.matrices, self.mean.len());
+        let [own, spare, out] = &mut bench.matrices;
+        let len = self.mean.len();
         let own = &mut own[..len];
         let mut unit = self.unit[0];
         let usual = short_sum(&self.square, &self.square, |v, _| v);
@@ -207,7 +209,8 @@ impl<T: Scalar> Tile<T> {
         if plan.turns {
             self.turn(bench);
         }
-        let ([update, spare, out], floor) = (&mut bench.matrices, self.sight.floor);
+        let [update, spare, out] = &mut bench.matrices;
+        let floor = self.sight.floor;
         let [mean_share, square_share, fresh] =
             [plan.mean_share, plan.square_share, FRESH_SHARE].map(T::narrowed);
         let state = self.mean.iter_mut().zip(&mut self.square);
@@ -242,9 +245,11 @@ impl<T: Scalar> Tile<T> {
 
     #[inline(always)]
     fn learn_covariances(&mut self, least_share: f64, bench: &mut Bench<T>) {
-        let (shape, [weighted, sample, _]) = (self.shape(), &mut bench.matrices);
+        let shape = self.shape();
+        let [weighted, sample, _] = &mut bench.matrices;
         (self.sides.iter().zip(&mut bench.weights)).for_each(|(side, it)| side.write_weights(it));
-        let (gradient, [of_rows, of_columns]) = (Small::new(&self.gradient, shape), &bench.weights);
+        let gradient = Small::new(&self.gradient, shape);
+        let [of_rows, of_columns] = &bench.weights;
         for (index, side) in self
             .sides
             .iter_mut()
@@ -276,7 +281,8 @@ impl<T: Scalar> Tile<T> {
             }
             let [turn, new, _] = &mut bench.matrices;
             let mut carry = |turn: &[T], held: &mut [T]| {
-                let (turn, old) = (Small::new(turn, [side.size; 2]), Small::new(held, shape));
+                let turn = Small::new(turn, [side.size; 2]);
+                let old = Small::new(held, shape);
                 match index {
                     0 => multiply(new, turn, old),
                     _ => multiply(new, old, turn.transposed_if(true)),

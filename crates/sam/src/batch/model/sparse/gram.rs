@@ -17,9 +17,11 @@ pub(super) fn of(jacobian: &Columns, lengths: &[f64]) -> Result<Columns, Error> 
         .filter(|&it| rows.span(it).len() > longest)
         .collect();
     let mut lower = Columns::new(count + long.len());
-    let (mut sums, mut seen) = (vec![0.0; lower.height], vec![usize::MAX; lower.height]);
+    let mut sums = vec![0.0; lower.height];
+    let mut seen = vec![usize::MAX; lower.height];
     // By row, its first entry that is not in an earlier column.
-    let (mut firsts, mut met) = (rows.starts.clone(), Vec::new());
+    let mut firsts = rows.starts.clone();
+    let mut met = Vec::new();
     for column in 0..count {
         let mut add = |row: usize, term: f64| {
             if std::mem::replace(&mut seen[row], column) != column {
@@ -29,7 +31,8 @@ pub(super) fn of(jacobian: &Columns, lengths: &[f64]) -> Result<Columns, Error> 
         };
         add(column, 0.0);
         for &row in &jacobian.rows[jacobian.span(column)] {
-            let (rest, own) = (firsts[row]..rows.starts[row + 1], rows.values[firsts[row]]);
+            let rest = firsts[row]..rows.starts[row + 1];
+            let own = rows.values[firsts[row]];
             firsts[row] += 1;
             if rows.span(row).len() > longest {
                 add(count + long.partition_point(|&it| it < row), own);

@@ -41,7 +41,9 @@ pub(in crate::batch) struct Sparsity {
 
 /// Whether most of a few columns of C are mostly zeros. It spares a dense problem the search for a pattern.
 fn looks_sparse(evaluator: &mut dyn Evaluator, x: &[f64]) -> Result<bool, Halt> {
-    let (mut unit, mut column, mut sparse) = (vec![0.0; x.len()], vec![0.0; x.len()], 0);
+    let mut unit = vec![0.0; x.len()];
+    let mut column = vec![0.0; x.len()];
+    let mut sparse = 0;
     for place in scattered(0).take(SAMPLED_COLUMNS) {
         let index = (place.abs() * x.len() as f64) as usize % x.len();
         unit[index] = 1.0;
@@ -74,11 +76,12 @@ impl Sparsity {
             None => count > ALWAYS_DENSE && looks_sparse(evaluator, &point.x)?,
         };
         let is_thin = |it: &Given| DENSE_SHARE * it.matrix.rows.len() <= it.matrix.height * count;
-        let given = match is_likely || must {
-            true => evaluator
+        let given = if is_likely || must {
+            evaluator
                 .entries(&point.x, is_likely)?
-                .filter(|it| must || is_thin(it)),
-            false => None,
+                .filter(|it| must || is_thin(it))
+        } else {
+            None
         };
         self.is_sparse = Some(given.is_some());
         let Some(Given { matrix, residuals }) = given.filter(|it| all_finite(&it.matrix.values))

@@ -50,7 +50,8 @@ impl System {
     }
 
     fn entries(&self) -> Vec<f64> {
-        let (model, mut stretches) = (&self.model, self.units.clone());
+        let model = &self.model;
+        let mut stretches = self.units.clone();
         if model.has_jacobian() {
             (stretches.iter_mut().zip(&model.effects))
                 .for_each(|(it, &effect)| *it *= or_one(effect));
@@ -80,9 +81,10 @@ impl System {
         soundness: f64,
         clock: &mut Clock,
     ) -> Result<Option<Factored>, Halt> {
-        let (lifts, soundness) = match self.model.has_jacobian() {
-            true => (&LIFTS[..], 0.0),
-            false => (&[0.0][..], soundness),
+        let (lifts, soundness) = if self.model.has_jacobian() {
+            (&LIFTS[..], 0.0)
+        } else {
+            (&[0.0][..], soundness)
         };
         for &lift in lifts {
             clock()?;
@@ -99,7 +101,8 @@ impl System {
     }
 
     fn lifted(&self, damping: f64, lift: f64, soundness: f64) -> Result<Option<Ldl>, Halt> {
-        let (model, mut entries) = (&self.model, self.entries());
+        let model = &self.model;
+        let mut entries = self.entries();
         let diagonal = &model.lower.starts[..self.len()];
         for ((&place, &unit), effect) in diagonal.iter().zip(&self.units).zip(&model.effects) {
             entries[place] += match unit {
@@ -152,7 +155,8 @@ impl Factored {
     /// For a right side whose entries are off by about `noise`. Along a flat direction that is all
     /// there is, and to go on would only magnify it.
     pub fn solve(&self, right: &[f64], noise: f64) -> Vec<f64> {
-        let (mut solution, mut left) = (vec![0.0; right.len()], right.to_vec());
+        let mut solution = vec![0.0; right.len()];
+        let mut left = right.to_vec();
         let mut direction = self.roughly(&left);
         let mut error = dot(&left, &direction);
         let enough = (SOLVED * error).max(64.0 * noise * noise / self.lift.max(self.damping));
@@ -198,10 +202,8 @@ impl Factored {
                 let felt = self.solve(&system.times(&part), f64::EPSILON * image);
                 add_scaled(&mut part, -1.0, &felt);
             }
-            let (length, image) = (
-                norm(&part),
-                norm(&jacobian.times(&times(&part, &system.units))),
-            );
+            let length = norm(&part);
+            let image = norm(&jacobian.times(&times(&part, &system.units)));
             scale(&mut part, length.recip());
             (length > LEAST_PART && image <= self.lift.sqrt() * length && all_finite(&part))
                 .then_some(part)

@@ -154,7 +154,7 @@ impl<'a> Constrained<'a> {
 struct TapedProblem<'a> {
     /// The objective, and then the constraints.
     outputs: VectorFunction<'a>,
-    /// Its data are the weight of each output.
+    /// The Lagrangian, whose data are the weight of each output.
     lagrangian: Function<'a>,
     has_values: bool,
 }

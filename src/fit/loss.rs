@@ -19,9 +19,9 @@ pub enum RobustLoss {
 /// A loss at one residual.
 pub(super) struct Cost {
     pub value: f64,
-    /// Its slope over that of r².
+    /// The loss's slope, divided by that of r².
     pub weight: f64,
-    /// Its curvature over that of r².
+    /// The loss's curvature, divided by that of r².
     pub curvature: f64,
 }
 

@@ -225,7 +225,7 @@ impl Parameters {
             .collect()
     }
 
-    /// With no derivative, a fixed parameter cannot make a slope NaN.
+    /// The parameters with the fixed ones detached, so that they cannot make a slope NaN.
     fn detach_fixed(&self, b: &[Var]) -> Vec<Var> {
         let detached =
             |(index, &b): (usize, &Var)| if self.is_fixed(index) { b.detach() } else { b };

@@ -128,7 +128,8 @@ impl<'a> Problem<'a> {
             .collect())
     }
 
-    /// With the loss's own curvature, so that a sample where it is flat or concave counts for nothing.
+    /// The uncertainty, with the loss's own curvature, so that a sample where it is flat or concave
+    /// counts for nothing.
     pub fn uncertainty(
         mut self,
         x: &[f64],

@@ -215,7 +215,8 @@ fn position_in<T: Precision>(
     }
 }
 
-/// Without a checksum to vouch for the vectors, they must have the length `len`.
+/// Reads an optimizer's state. Without a checksum to vouch for its vectors, they must have the
+/// length `len`.
 fn state_in<T: Precision + Scalar>(
     archive: &mut Archive<T>,
     len: Option<usize>,

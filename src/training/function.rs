@@ -13,7 +13,7 @@ pub type FunctionTrainer<'a, T = f64> = Trainer<'a, T, T, Custom<'a, T>>;
 #[derive(Debug)]
 pub struct Custom<'a, T: Precision> {
     loss: Function<'a, T>,
-    /// Of a sample's inputs and of its targets.
+    /// The widths of a sample's inputs and of its targets.
     widths: [usize; 2],
     #[cfg(feature = "safetensors")]
     weight_count: usize,

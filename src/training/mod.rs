@@ -36,7 +36,7 @@ struct Position<T> {
     /// The batch losses since the last report.
     loss_sum: f64,
     losses: u64,
-    /// For early stopping: the lowest held-out loss, its weights, and the reports since.
+    /// The lowest held-out loss, its weights, and the reports since, for early stopping.
     best: Option<(f64, Vec<T>)>,
     stale_reports: u64,
 }

@@ -11,7 +11,7 @@ use crate::Error;
 
 #[derive(Debug)]
 pub struct Network<T: Precision, Y> {
-    /// Its weights are those last scored.
+    /// The network, with the weights that were last scored.
     network: Mlp<T>,
     #[cfg(feature = "safetensors")]
     loss: Loss<Y>,

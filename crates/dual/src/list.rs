@@ -4,7 +4,8 @@
 //! many helpers each. The transforms have hundreds of such calls, which mostly run once on a few items.
 
 pub(crate) trait CollectVec: Iterator + Sized {
-    /// It makes a call for each item, so a loop over every slot of a tape should use `collect`.
+    /// The items as a `Vec`. This makes a call for each item, so a loop over every slot of a tape
+    /// should use `collect`.
     #[inline]
     fn collect_vec(mut self) -> Vec<Self::Item> {
         drain(self.size_hint().0, &mut self)

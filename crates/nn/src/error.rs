@@ -15,7 +15,7 @@ pub enum Error {
     Setting {
         /// The setting's name.
         name: &'static str,
-        /// Its value.
+        /// The value that was given.
         value: f64,
     },
     /// A batch is empty, has lengths that do not fit the network, or holds an infinity or NaN.
@@ -54,13 +54,13 @@ pub enum FileFault {
     /// The system could not read or write it.
     #[error(transparent)]
     Io(#[from] std::io::Error),
-    /// It ends too early.
+    /// The file ends too early.
     #[error("the file is truncated")]
     Truncated,
-    /// It is some other kind of file.
+    /// The file is of some other kind.
     #[error("the file is foreign: {0}")]
     Foreign(String),
-    /// It is sound, but was saved from another network, precision, optimizer or run.
+    /// The file is sound, but was saved from another network, precision, optimizer or run.
     #[error("the file does not match: {0}")]
     Mismatched(String),
     /// A later release wrote it.
@@ -74,7 +74,7 @@ pub enum FileFault {
         /// The last version that this release reads.
         supported: u64,
     },
-    /// Its contents are incomplete or contradict each other.
+    /// The file's contents are incomplete or contradict each other.
     #[error("the file is damaged: {0}")]
     Damaged(String),
 }

@@ -50,12 +50,12 @@ pub struct Mlp<T = f64> {
 pub struct Score {
     /// The mean cross-entropy for classes, or half the squared error of a sample for numbers.
     pub loss: f64,
-    /// For classes, the fraction that is right.
+    /// The fraction of the samples that are classified rightly, for a classifier.
     pub accuracy: Option<f64>,
 }
 
 impl Score {
-    /// For the training loop, which scores other models too. It is not part of the API.
+    /// A score with no accuracy, for the training loop's other models. It is not part of the API.
     #[doc(hidden)]
     #[must_use]
     pub fn of_loss(loss: f64) -> Self {

@@ -24,7 +24,8 @@ const ACTIVATIONS: [Activation; 5] = [
 
 const STANDARD: [&str; 4] = ["input_mean", "input_scale", "target_mean", "target_scale"];
 
-/// In a `Sequential`, an activation takes the index between two linear layers.
+/// The names of a layer's tensors in a PyTorch `Sequential`, where an activation takes the index
+/// between two linear layers.
 fn tensor_names(layer: usize) -> [String; 2] {
     ["weight", "bias"].map(|part| format!("{}.{part}", 2 * layer))
 }
@@ -127,13 +128,13 @@ pub fn take_standard<T: Precision>(
     Ok(())
 }
 
-/// As in `2,16,2`.
+/// The sizes of the layers as text, such as `2,16,2`.
 pub fn stated_sizes<T: Precision>(network: &Mlp<T>) -> String {
     let sizes: Vec<String> = network.sizes().iter().map(usize::to_string).collect();
     sizes.join(",")
 }
 
-/// These words are part of the checkpoint format.
+/// The loss as text. These words are part of the checkpoint format.
 pub fn stated_loss<T, Y: Target<T>>(loss: &Loss<Y>) -> String {
     let over = if loss.is_summed { "summed" } else { "mean" };
     let kind = if Y::ARE_CLASSES {

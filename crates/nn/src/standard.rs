@@ -8,7 +8,7 @@ use crate::architecture::Architecture;
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Standard<T> {
     pub inputs: Columns<T>,
-    /// They change nothing for a classifier.
+    /// The means and scales of the outputs. A classifier's change nothing.
     pub outputs: Columns<T>,
 }
 
@@ -66,7 +66,7 @@ impl<T: Precision> Columns<T> {
 }
 
 impl<T: Precision> Standard<T> {
-    /// Its vectors, in the order in which they are stored.
+    /// The means and scales, in the order in which they are stored.
     pub fn parts(&self) -> [&Vec<T>; 4] {
         let Self { inputs, outputs } = self;
         [
@@ -87,7 +87,7 @@ impl<T: Precision> Standard<T> {
         }
     }
 
-    /// For parts that came from a file.
+    /// Checks means and scales that came from a file.
     #[cfg(any(feature = "safetensors", feature = "serde"))]
     pub fn checked(self) -> Result<Self, Error> {
         let mut scales = self.inputs.scales.iter().chain(&self.outputs.scales);

@@ -60,7 +60,7 @@ struct Ranks {
     communicator: SimpleCommunicator,
     /// The rank that has gone, after which no collective call could complete.
     departed: Option<usize>,
-    /// For each rank: its call, the checksum of its point, and the length of its error message.
+    /// Each rank's call, the checksum of its point, and the length of its error message.
     headers: Vec<[u64; 3]>,
 }
 

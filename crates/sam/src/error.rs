@@ -10,7 +10,7 @@ pub enum Error {
     Setting {
         /// The setting's name.
         name: &'static str,
-        /// Its value, at this step if it is scheduled.
+        /// The value that was given, at this step if it is scheduled.
         value: f64,
         /// What it may be.
         range: &'static str,

@@ -11,7 +11,7 @@ use crate::list::MapEach;
 use crate::math::Error;
 use crate::math::error::expect_length;
 
-/// From one rung to the next. It is not round, so rounding errors do not repeat.
+/// The ratio of each step length to the next. It is not round, so rounding errors do not repeat.
 const RATIO: f64 = 3.7;
 /// A difference counts as real from this many times its estimated error.
 pub(super) const MARGIN: f64 = 10.0;
@@ -23,7 +23,7 @@ const PATIENCE: u32 = 3;
 /// An estimate of one directional derivative.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Slope {
-    /// At a kink, the mean of the two sides.
+    /// The estimated slope. At a kink it is the mean of the two sides.
     pub value: f64,
     pub error: f64,
     /// Half the gap between the slopes on the two sides: 0 where smooth, infinite at a jump.

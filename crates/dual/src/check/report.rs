@@ -9,7 +9,7 @@ use crate::function::Precision;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Verdict {
-    /// They agree within the error of the differences.
+    /// The derivative matches finite differences, within their error.
     Agrees,
     /// The function has a kink or a jump here. The claim is not outside the slopes on its sides.
     Kink,
@@ -89,13 +89,13 @@ impl Report {
         self.coordinate
     }
 
-    /// That entry, as it was computed.
+    /// The worst entry, as it was computed.
     #[must_use]
     pub fn claimed(&self) -> f64 {
         self.claimed
     }
 
-    /// That entry by finite differences.
+    /// The worst entry, by finite differences.
     #[must_use]
     pub fn estimated(&self) -> f64 {
         self.estimated

@@ -14,7 +14,7 @@ use crate::ir::{FEWEST_LANES, Kind, Program, Slot, Step, View, Write};
 use crate::list::{CollectVec, MapEach, sort_by_key};
 use crate::op::{Formula, Op};
 
-/// Among the operands 0 to 3, this stands for the result.
+/// The index that stands for an instruction's result, after its operands 0 to 3.
 const RESULT: usize = 4;
 
 /// How to get the slopes of a formula with some active operands.

@@ -20,7 +20,7 @@ pub(crate) fn rule<P: Clone>(
     derivative: P,
 ) -> Result<(Call, SmallVec<[P; 3]>), Error> {
     use Call::{Along, Jvp, Second, Value, Vjp};
-    /// Among the operands' numbers, this stands for the derivative.
+    /// The index that stands for the incoming derivative, after those of the operands.
     const D: usize = 3;
     let (call, chosen): (Call, &[usize]) = match (call, side, direction) {
         (Value, _, Direction::Forward)

@@ -7,7 +7,7 @@ use crate::op::{Entry, Formula, Number, Op, Partial, Plain, entries};
 
 /// A number that can also take a partial from the table as one operation.
 pub(crate) trait Calculus: Number {
-    /// At the point [a, b, y, da].
+    /// A partial derivative of `op`, at the point [a, b, y, da].
     fn partial(op: Op, partial: Partial, point: [Self; 4]) -> Self;
 }
 

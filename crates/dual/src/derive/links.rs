@@ -18,7 +18,7 @@ struct LinkTerm {
     is_negated: bool,
 }
 
-/// Among fewer instructions than this, knowing which links come first saves less than it costs.
+/// With fewer instructions than this, tracking each shadow's first write saves less than it costs.
 const FEWEST_WORTH_TRACKING: usize = 32;
 
 /// The links of one run of one transform.
@@ -34,7 +34,7 @@ pub(super) struct Links {
 }
 
 impl Links {
-    /// For the shadows that `derived` has, beyond the slots of `program`.
+    /// No links yet. The shadows are the slots that `derived` has beyond those of `program`.
     pub fn new(program: &Program, derived: &Program) -> Self {
         let is_tracked = terms::count(program).0 >= FEWEST_WORTH_TRACKING;
         let mut links = Self {
@@ -138,7 +138,7 @@ impl Links {
         (slot, false)
     }
 
-    /// The stretch that carries shadows through one whose slopes are kept.
+    /// The basic block that carries shadows through one whose partials are saved.
     pub fn carry(
         &mut self,
         step: &Step,

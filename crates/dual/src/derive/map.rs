@@ -11,18 +11,19 @@ use crate::ir::{Input, Output, Pattern, Program, Slots, Step, View, Write};
 use crate::list::{CollectVec, MapEach};
 use crate::op::{Op, Partial};
 
-/// All that a transformed body depends on, besides the old one.
+/// The cache key of a transformed body: all that it depends on, besides the old body.
 #[derive(PartialEq, Eq, Hash)]
 struct DerivativeSignature {
     active_inputs: Vec<bool>,
     outputs: Vec<OutputUse>,
     /// Whether a linearized map computes its values too, rather than read them.
     is_joint: bool,
-    /// For a map so long that it is bound by memory, what it costs to read each input again.
+    /// What it costs to read each input again, in a map so long that it is bound by memory.
     input_costs: Vec<u8>,
 }
 
-/// From this many lanes on, slopes that cost at most this many operations are computed again.
+/// From `LONG` lanes on, partials that cost at most `MOST_REDONE` operations are recomputed, not
+/// saved.
 const LONG: usize = 256;
 const MOST_REDONE: u8 = 3;
 
@@ -90,7 +91,7 @@ impl Maps {
         (is_joint || !recipe.outputs.is_empty()).then(|| recipe.step(step, view, output))
     }
 
-    /// Only the outputs that adjoints have `reached` count.
+    /// Appends the transpose of a map. Only the outputs that adjoints have `reached` count.
     pub fn transpose(
         &mut self,
         step: &Step,

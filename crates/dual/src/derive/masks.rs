@@ -56,7 +56,7 @@ fn is_huge<T: Format>(x: T) -> bool {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Standing {
     Fixed,
-    /// It moves, and is huge by way of an exponential.
+    /// A value that depends on the inputs, and is huge by way of an exponential.
     Grown,
     Moving,
     /// A sum with a fixed infinity among its terms.
@@ -66,12 +66,13 @@ enum Standing {
 /// The values of a recording at one point, and what follows from them.
 pub(crate) struct Masks<'a, T> {
     values: &'a [T],
-    /// By slot. It is empty where no value is huge, and activity says it all.
+    /// Each slot's standing. The list is empty where no value is huge, since activity then says it
+    /// all.
     standings: Vec<Standing>,
 }
 
 impl<'a, T: Format> Masks<'a, T> {
-    /// For a pass that will take out nothing.
+    /// Masks for a pass that will take out no term.
     pub fn unused(values: &'a [T]) -> Self {
         let standings = Vec::new();
         Self { values, standings }

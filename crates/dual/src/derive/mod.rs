@@ -64,7 +64,7 @@ impl Direction {
     }
 }
 
-/// The same program, which also stores what its first derivatives will read.
+/// A copy of the program that also stores the partials that its first derivatives will read.
 pub(crate) fn save_partials(program: &Program) -> Result<Program, Error> {
     let mut kept = program.without_steps();
     let mut maps = Maps::default();
@@ -170,8 +170,8 @@ pub(crate) fn linearize(
     let mut links = Links::new(program, &joint);
     let mut maps = Maps::default();
     let mut templates = PartialsTemplates::default();
-    // A stretch's tangents read its slopes, and their tangents read the stretch's. So such a group
-    // has all its values first, where a lone map has values and tangents in one.
+    // A basic block's tangents read its slopes, and their tangents read the basic block's. So such
+    // a group has all its values first, where a lone map has values and tangents in one.
     for group in program.steps.chunk_by(|_, next| next.saves_partials) {
         let is_joint = matches!(
             group,

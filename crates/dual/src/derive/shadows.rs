@@ -99,7 +99,7 @@ impl Shadows {
         self.of(&input.view).filter(|_| input.active)
     }
 
-    /// For a view that has a shadow unless it is empty.
+    /// The shadow of a view that is known to have one, unless it is empty.
     pub fn always(&self, view: &View) -> View {
         self.of(view).unwrap_or_else(|| View::dense(0..0))
     }

@@ -80,7 +80,7 @@ struct Fusion {
     other: Option<Box<Executable>>,
 }
 
-/// So many turn it on.
+/// A map is fused with its derivative after this many gradients in a row.
 const LONE_GRADIENTS: u8 = 4;
 
 /// A transform may take this many times the memory of all the programs so far.

@@ -1,4 +1,4 @@
-//! A kernel for each stretch of scalar instructions.
+//! A kernel for each basic block of scalar instructions.
 
 use super::frame::{Frame, Halt};
 use super::lazy::{Lazy, WARM_RUNS};
@@ -14,7 +14,7 @@ use crate::op::Op;
 /// Fewer instructions than this are done before a kernel has started.
 const SHORTEST: usize = 8;
 
-/// The kernels for the stretches of one program, by step.
+/// The kernels for the basic blocks of one program, by step.
 #[derive(Debug)]
 pub(super) struct BlockKernels {
     runs_to_wait: usize,
@@ -42,7 +42,8 @@ impl BlockKernels {
         }
     }
 
-    /// It is empty until they are due.
+    /// The kernels by step, or an empty list until the program has run often enough to compile
+    /// them.
     #[inline(always)]
     pub fn get<T: Format>(&self, program: &Program, runs: usize) -> &[Option<Lowered>] {
         let make = || {

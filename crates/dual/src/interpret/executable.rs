@@ -41,7 +41,7 @@ pub struct Runnable<'a> {
 
 #[derive(Clone, Debug)]
 struct Actions {
-    /// By step.
+    /// The action of each step.
     list: Vec<Action>,
     block_kernels: Arc<BlockKernels>,
     needs: Needs,
@@ -50,7 +50,7 @@ struct Actions {
 /// How to run one step.
 #[derive(Clone, Debug)]
 enum Action {
-    /// It needs no preparation.
+    /// The step needs no preparation.
     Direct,
     Map(Arc<CompiledMap>),
     Product(Arc<SmallProduct>),
@@ -71,7 +71,8 @@ pub(crate) struct SharedCode {
     maps: Memo<MapSignature, Arc<CompiledMap>>,
     bodies: usize,
     products: FxHashMap<ProductShape, Arc<SmallProduct>>,
-    /// By the address of the bodies. Each entry holds its bodies, so that no others get that address.
+    /// The compiled loops, keyed by the address of their bodies. Each entry holds its bodies, so
+    /// that no others get that address.
     loops: FxHashMap<(usize, LoopSignature), (Arc<Bodies>, SharedLoop)>,
 }
 
@@ -245,7 +246,8 @@ impl Actions {
     }
 }
 
-/// Whether these are stretches of which neither needs or disturbs the other. Checks stay in order.
+/// Whether these are basic blocks of which neither needs or disturbs the other. Checks stay in
+/// order.
 fn can_run_together(first: &Step, second: &Step) -> bool {
     let leaves_alone = |writer: &Step, other: &Step| {
         let is_untouched = |view: &View| other.views().all(|other| view.is_apart_from(other));

@@ -24,7 +24,7 @@ impl From<Error> for Halt {
 }
 
 impl Halt {
-    /// For runs that check no guards.
+    /// The error of a run that checks no guards, and so can halt for nothing else.
     pub(crate) fn into_error(self) -> Error {
         match self {
             Self::Error(error) => *error,

@@ -8,8 +8,8 @@ use crate::math::Format;
 
 const LINE_BYTES: usize = 64;
 
-/// It is aligned by an offset, since the allocator can grow a block in place only if the block has
-/// no alignment of its own.
+/// The slots of a run. They are aligned by an offset, since the allocator can grow a block in place
+/// only if the block has no alignment of its own.
 #[derive(Debug)]
 pub(crate) struct Memory<T> {
     entries: Vec<T>,

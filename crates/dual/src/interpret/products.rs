@@ -34,7 +34,8 @@ impl ProductShape {
         })
     }
 
-    /// Its areas are the factors, the result and the bias. The right factor has contiguous rows.
+    /// The kernel of a small product. Its areas are the factors, the result and the bias. The right
+    /// factor has contiguous rows.
     fn lower<T: Format>(self) -> Option<Kernel> {
         let [a, b, out] = self.grids;
         let graph = Graph::<T>::new(Form::Vector);

@@ -10,7 +10,8 @@ use crate::kernel::newton::{self, Wanted};
 use crate::list::{CollectVec, MapEach};
 use crate::op::Tally;
 
-/// If the equations take a path that is not known, the output holds the point where they do.
+/// Solves the equations of a root step. If they take a path that is not known, the output holds the
+/// point where they do.
 #[inline(never)]
 pub(super) fn run<T: Element, B: LoopBody>(
     frame: &Frame<T>,

@@ -14,7 +14,8 @@ use crate::op::{Op, Tally};
 #[derive(Clone, Copy)]
 pub(super) struct Bound<'a, T> {
     at: &'a Instruction,
-    /// It holds every slot of the instruction. Bounds checks would be a third of a link's work.
+    /// Memory that is known to hold every slot of the instruction. Bounds checks would be a third
+    /// of a link's work.
     memory: Cells<'a, T>,
 }
 
@@ -140,7 +141,7 @@ pub(super) fn run<T: Format>(frame: &Frame<T>, block: &BasicBlock) -> Result<(),
         .try_for_each(|at| Bound { at, memory }.run(frame))
 }
 
-/// Runs two independent stretches by turns. Each instruction mostly waits for the one before, so
+/// Runs two independent basic blocks by turns. Each instruction mostly waits for the one before, so
 /// two such chains take less time together than apart.
 #[inline(never)]
 pub(super) fn run_together<T: Format>(

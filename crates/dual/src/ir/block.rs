@@ -22,7 +22,7 @@ pub(crate) struct Instruction {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Effect {
     Set,
-    /// Only for arithmetic, whose slopes do not need its own result.
+    /// The result is added to the slot. Only for arithmetic, whose partials do not need its result.
     Add,
     /// Sets the outcome of a comparison, which must be the one that was recorded.
     Guard(bool),
@@ -112,21 +112,22 @@ impl Instruction {
 #[derive(Clone, Debug)]
 pub(crate) struct BasicBlock {
     instructions: Arc<Vec<Instruction>>,
-    /// Past every slot that they name. Unsafe code relies on it, so neither can be changed.
+    /// One past the highest slot that the instructions name. Unsafe code relies on it, so neither
+    /// field can be changed.
     reach: usize,
     /// Whether any instruction is checked.
     pub has_checks: bool,
-    /// Where later steps leave the slopes of these instructions, once a derivative has asked.
+    /// Where later steps leave the partials of these instructions, once a derivative has asked.
     pub partials: Option<Arc<[SavedPartials]>>,
 }
 
-/// The slopes of all the instructions of a stretch that have one formula and one activity.
+/// The partials of all the instructions of a basic block that have one formula and one activity.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct SavedPartials {
     pub formula: Formula,
     pub active: u8,
     pub count: usize,
-    /// For each active operand.
+    /// Where the partial in each active operand is saved.
     pub sides: [Option<SavedPartial>; 4],
 }
 
@@ -147,8 +148,8 @@ pub(crate) enum Location {
 }
 
 impl BasicBlock {
-    /// A stretch holds at most this many instructions of a closure, so no list grows by doubling
-    /// for long, and no transform holds much at a time.
+    /// A basic block holds at most this many instructions of a closure, so no list grows by
+    /// doubling for long, and no transform holds much at a time.
     pub const LONGEST: usize = 1 << 10;
 
     #[inline(always)]
@@ -165,7 +166,7 @@ impl BasicBlock {
         shared_bytes(&self.instructions)
     }
 
-    /// The same instructions, whose slopes are kept here.
+    /// The same instructions, whose partials are saved here.
     pub fn with_partials(&self, partials: Vec<SavedPartials>) -> Self {
         Self {
             partials: Some(partials.into()),

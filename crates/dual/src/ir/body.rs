@@ -22,7 +22,7 @@ pub(crate) enum Node {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Check {
     pub node: NodeId,
-    /// For a guard, the outcome that every lane must have.
+    /// The outcome that every lane must have, if the check is a guard.
     pub expected: Option<bool>,
 }
 

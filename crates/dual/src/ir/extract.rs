@@ -9,9 +9,9 @@ use crate::list::{CollectVec, MapEach};
 
 /// A part of a recording, with the slots that the whole gave it.
 pub(crate) struct Excerpt {
-    /// Its slots start here. Any lower one that it reads is captured.
+    /// The excerpt's first slot. Any lower one that it reads is captured.
     pub first: usize,
-    /// Its steps and constants, the end of its slots, and the arguments among them.
+    /// The excerpt's steps and constants, the end of its slots, and the arguments among them.
     pub part: Program,
     /// The slots of each result, and whether each is active.
     pub results: Vec<Vec<(Slot, bool)>>,

@@ -12,12 +12,13 @@ pub(crate) enum Operation {
     Inverse,
     Determinant,
     LnDeterminant,
-    /// With more inputs, the derivative along each of them in turn. So is the exponential.
+    /// The adjugate of the first input, or with more inputs its derivative along each of them in
+    /// turn. `Exponential` takes its inputs in the same way.
     Adjugate,
     Exponential,
-    /// From the lower triangle: the eigenvalues in ascending order, and a column for each.
+    /// The eigenvalues in ascending order and a column for each, read from the lower triangle.
     Eigen,
-    /// Of a matrix that is not wide: the singular values in descending order, U and V.
+    /// The singular values in descending order, U and V, of a matrix that is not wide.
     Singular,
     /// A part of a matrix, among zeros.
     Take(MatrixPart),

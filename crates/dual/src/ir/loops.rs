@@ -28,7 +28,7 @@ pub(crate) struct Loop {
 /// How an operand of a loop meets its trips. Transposing keeps the role.
 #[derive(Clone, Debug)]
 pub(crate) enum Role {
-    /// It passes from trip to trip. The n-th such input starts the n-th such output.
+    /// The operand passes from trip to trip. The n-th such input starts the n-th such output.
     State,
     /// Every trip reads it, or adds to it. Each body has a part of its own, in their order.
     Shared,
@@ -56,7 +56,7 @@ pub(crate) struct Bodies {
 /// Finds where some equations hold. The inputs are a guess, and then what the equations share.
 #[derive(Debug)]
 pub(crate) struct Root {
-    /// Each is one program, with the unknowns in place of the guess.
+    /// The residuals and their Jacobian: one program each, with the unknowns in place of the guess.
     pub residuals: Arc<Bodies>,
     pub jacobian: Arc<Bodies>,
 }
@@ -181,7 +181,7 @@ impl Loop {
         lengths.chain(choices).collect_vec()
     }
 
-    /// For each body, where its part of each shared input and output starts.
+    /// Where each body's part of each shared input and output starts.
     pub fn offsets(&self) -> Vec<Offsets> {
         let mut next = Offsets {
             inputs: vec![0; self.inputs.len()],

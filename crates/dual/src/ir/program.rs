@@ -66,7 +66,7 @@ impl Program {
         }
     }
 
-    /// The same slots, constants and interface, for a transform to put new steps in.
+    /// A copy with the slots, constants and interface but no steps, for a transform to fill.
     pub(crate) fn without_steps(&self) -> Self {
         Self {
             steps: Vec::with_capacity(self.steps.len()),

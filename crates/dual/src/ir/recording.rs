@@ -20,7 +20,8 @@ pub struct Recording(Program);
 pub(crate) struct RecordedSteps<'a>(&'a [Step]);
 
 impl Recording {
-    /// In debug builds, panics with the program's text if `pass` has not made a recording.
+    /// Wraps what `pass` made. In debug builds, panics with the program's text if it is no
+    /// recording.
     pub(crate) fn new(program: Program, pass: &str) -> Self {
         program.expect_recording(pass);
         Self(program)
@@ -40,7 +41,7 @@ impl Recording {
     }
 }
 
-/// For the recorder, which builds one in place. [`finish`](Self::finish) verifies the result.
+/// The recorder builds its recording in place, and [`finish`](Self::finish) verifies the result.
 impl Recording {
     pub(crate) fn push(&mut self, step: Step) {
         self.0.steps.push(step);

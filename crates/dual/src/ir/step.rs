@@ -18,7 +18,7 @@ pub(crate) struct Step {
     pub outputs: Vec<Output>,
     /// Whether it belongs to the model of a composed function, and not to the loss.
     pub in_model: bool,
-    /// Whether it only stores slopes of the stretch before it.
+    /// Whether it only saves partials of the basic block before it.
     pub saves_partials: bool,
 }
 

@@ -102,7 +102,8 @@ pub(crate) fn visit<'a, const BACKWARD: bool>(
     }
 }
 
-/// In place of `dyn FnMut`, whose table of methods would hold two copies of a visitor's code.
+/// A callback for terms. `dyn FnMut` would do, but its table of methods holds two copies of a
+/// visitor's code.
 trait Visitor<'a> {
     fn visit(&mut self, piece: Piece<'a>);
 }

@@ -27,7 +27,7 @@ enum History {
 }
 
 impl Program {
-    /// In debug builds, panics with the program's text if `pass` has left it broken.
+    /// Returns the program. In debug builds, panics with its text if `pass` has left it broken.
     #[must_use]
     pub(crate) fn verified(self, pass: &str) -> Self {
         self.expect_valid(pass);

@@ -10,7 +10,7 @@ use crate::list::CollectVec;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct View {
     pub start: usize,
-    /// All the slots lie within this many of the start.
+    /// The length of the span, from the start, that holds all the slots.
     pub extent: usize,
     pub lanes: usize,
     pub pattern: Pattern,
@@ -99,7 +99,7 @@ impl View {
         Self::new(grid.start..grid.start + grid.extent(), grid.len(), pattern)
     }
 
-    /// These slots, lane by lane.
+    /// A view with one of these slots in each lane.
     pub fn listing(mut slots: Vec<Slot>) -> Self {
         let start = slots.iter().copied().min().unwrap_or(0);
         let end = slots.iter().max().map_or(0, |&last| last as usize + 1);

@@ -13,7 +13,8 @@ const MOST_HALVINGS: i32 = 60;
 const MOST_NUDGES: i32 = 4;
 /// A whole step must shrink some measure of the error to this share.
 const CONTRACTION: f64 = 0.75;
-/// After this many steps only a fall in the residuals counts, since other gains can go in circles.
+/// After this many steps only a decrease in the residuals counts as progress, since other gains can
+/// go in circles.
 const BOLD_STEPS: usize = 40;
 
 pub(crate) enum Wanted {

@@ -9,7 +9,7 @@ pub(crate) trait Elementary<T: Format> {
         x.exp()
     }
 
-    /// Only for x ≤ 0.
+    /// e^x, for x ≤ 0 only.
     #[inline]
     fn exp_of_negative(x: T) -> T {
         x.exp()
@@ -25,7 +25,7 @@ pub(crate) trait Elementary<T: Format> {
         x.ln_1p()
     }
 
-    /// Only for x in [0, 1].
+    /// ln(1 + x), for x in [0, 1] only.
     #[inline]
     fn ln_1p_of_fraction(x: T) -> T {
         x.ln_1p()

@@ -13,7 +13,7 @@ pub enum Error {
     Length {
         /// The argument's name.
         name: &'static str,
-        /// Its length.
+        /// The argument's length.
         found: usize,
         /// The length that the call needs.
         expected: usize,

@@ -41,7 +41,7 @@ pub(crate) fn is_inline(formula: Formula) -> bool {
 #[derive(Clone, Copy)]
 enum Folded<'g, T> {
     Literal(T),
-    /// With whether its functions are polynomials.
+    /// A value of the graph, and whether its elementary functions are computed by polynomials.
     Value(Value<'g, T>, bool),
 }
 

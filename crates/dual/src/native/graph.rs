@@ -26,13 +26,13 @@ pub(crate) enum Form {
 /// How the trips meet an area of memory. One that is stored to must overlap no other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Access {
-    /// All at the same place. Vectors can only read there.
+    /// Every trip meets the same place. Vector kernels can only read there.
     Fixed,
-    /// Only for scalars: the same, for entries that each trip reads and then writes.
+    /// As `Fixed`, for entries that each trip reads and then writes. Only in scalar kernels.
     Carried,
     /// Each in a row of its own. Vectors need rows of one entry, in order.
     Rows { width: usize, is_reversed: bool },
-    /// Only for vectors: trip i is at i modulo [`PARTIAL_SUMS`].
+    /// Trip i meets entry i modulo [`PARTIAL_SUMS`]. Only in vector kernels.
     Partial,
 }
 
@@ -49,7 +49,7 @@ pub(super) struct Area {
     /// Whether it holds `f64`, whatever the kernel computes in.
     pub is_wide: bool,
     pub is_written: bool,
-    /// Past the highest offset that the body names.
+    /// One past the highest offset that the body names.
     pub reach: usize,
 }
 
@@ -95,7 +95,7 @@ pub(super) enum MachineOp {
     Constant(u64),
     /// What the entry held when the trip began.
     Load(Address),
-    /// The same for an `f64` that is rounded to `f32`.
+    /// As `Load`, of an `f64` that is rounded to `f32`.
     Narrow(Address),
     Binary(Binary, [ValueId; 2]),
     Sqrt(ValueId),

@@ -151,7 +151,7 @@ impl VectorPrimitive {
         Ok(())
     }
 
-    /// The same for clones, and for no other primitive that is alive.
+    /// A key that clones share, and no other primitive that is alive.
     pub(crate) fn identity(&self) -> [usize; 2] {
         let second = self.second_order.as_ref();
         [

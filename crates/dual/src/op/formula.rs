@@ -33,7 +33,7 @@ impl Op {
 }
 
 impl Formula {
-    /// For a formula that is known only at run time, so that the table is compiled once. The
+    /// Evaluates a formula that is known only at run time, so that the table is compiled once. The
     /// operands travel in registers.
     #[inline(always)]
     pub fn look_up<T: Format>(self, [a, b, c, d]: [T; 4]) -> T {

@@ -14,7 +14,8 @@ pub(crate) trait Number: Copy {
     /// Operands past the operation's arity are ignored.
     fn apply(op: Op, operands: [Self; 4]) -> Self;
 
-    /// The same for an operation that is known when compiling, which need not look at the whole table.
+    /// As `apply`, for an operation that is known when compiling, which need not look at the whole
+    /// table.
     #[inline(always)]
     fn apply_entry<It: Entry>(operands: [Self; 4]) -> Self {
         Self::apply(It::OP, operands)

@@ -8,7 +8,7 @@ use num_traits::Float;
 use super::values::is_absent;
 use super::{Op, Partial};
 
-/// Something that a number's value may be.
+/// A property of a number's value that the structural rules ask about.
 #[derive(Clone, Copy)]
 pub(crate) enum Quality {
     Zero,
@@ -16,9 +16,9 @@ pub(crate) enum Quality {
     Absent,
     Infinite,
     Finite,
-    /// As an exponent, it makes a power grow like an exponential.
+    /// The value is an exponent that makes a power grow like an exponential.
     Steep,
-    /// Its square overflows.
+    /// The value's square overflows.
     Huge,
 }
 
@@ -55,7 +55,7 @@ pub(crate) enum Absorber {
 }
 
 impl Op {
-    /// For the operand of this first partial.
+    /// What can make this first partial a structural zero, if anything can.
     #[inline(always)]
     pub(crate) fn absorber(self, partial: Partial) -> Option<Absorber> {
         match (self, partial) {

@@ -54,7 +54,8 @@ pub(crate) fn share_buffers(mut program: Program) -> Program {
 
 /// Buffers of one length take over from each other, as a loop's or a network's do.
 struct Pool {
-    /// By length. The last to be given back is the likeliest to be in the cache.
+    /// The starts of the free buffers, by length. The last to be given back is the likeliest to be
+    /// in the cache.
     free: FxHashMap<usize, Vec<usize>>,
     end: usize,
 }

@@ -16,16 +16,18 @@ use crate::op::{Number, Op};
 const MOST_PATHS: usize = 6;
 const MOST_INSTRUCTIONS: usize = 1 << 15;
 
-/// Where an input of a flat body comes from, or where an output goes.
+/// Where an input of an if-converted body comes from, or where an output goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum TripPort {
-    /// In the loop's input or output of this index, counted from the trip's row if it has rows.
+    /// An entry of the loop's input or output of this index, counted from the trip's row if it has
+    /// rows.
     Entry { operand: usize, offset: usize },
     /// The number of the trip's path.
     Choice,
-    /// An input: that of the format.
+    /// An input that holds the machine epsilon of the float format.
     Epsilon,
-    /// An output: zero if just one path fits, and it met no tie. Otherwise the rest are void.
+    /// An output that is zero if exactly one path fits the trip and it met no tie. Otherwise the
+    /// other outputs are void.
     Doubt,
 }
 
@@ -36,7 +38,7 @@ pub(crate) struct IfConverted {
     pub outputs: Vec<TripPort>,
 }
 
-/// All that a body does, if it has only scalar instructions.
+/// The instructions of a body, or `None` if it has any other kind of step.
 fn instructions(program: &Recording) -> Option<Vec<&Instruction>> {
     let mut all = Vec::new();
     for step in &program.steps {

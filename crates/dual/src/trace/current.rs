@@ -104,7 +104,7 @@ pub(crate) fn with_recorder<R>(action: impl FnOnce(&mut Recorder) -> Result<R, E
     outcome.unwrap_or_else(|error| fail(error))
 }
 
-/// For an action that runs no user's code, and is skipped if there is no recording.
+/// Runs an action that calls no user's code, or skips it if nothing is being recorded.
 pub(crate) fn try_with_recorder<R>(action: impl FnOnce(&mut Recorder) -> R) -> Option<R> {
     CURRENT.with_borrow_mut(|current| current.as_deref_mut().map(action))
 }

@@ -82,7 +82,7 @@ impl Array {
     }
 }
 
-/// From a state and a row to the next state and a row of results.
+/// A loop's body, which takes a state and a row to the next state and a row of results.
 type TripClosure<'a> = dyn Fn(&[Var], &[Var]) -> (Vec<Var>, Vec<Var>) + 'a;
 
 /// A trip tries this many of the paths that others took before it is traced.
@@ -171,7 +171,7 @@ impl<'a> Repetition<'a> {
         )
     }
 
-    /// Only a state, rows or results that are there get an operand.
+    /// Whether the loop has a state, rows and results. Only those that it has get an operand.
     fn has(&self) -> [bool; 3] {
         let has_rows = self.rows.is_some_and(|rows| rows.columns() > 0);
         [!self.start.is_empty(), has_rows, self.width > Some(0)]
@@ -336,7 +336,7 @@ fn routine_for<T: Backend>(path: &Extracted) -> Routine<T> {
     })
 }
 
-/// Equal for traces of one path. It only suggests a path, whose guards then decide.
+/// A hash that is equal for traces of one path. It only suggests a path, whose guards then decide.
 fn signature(path: &Extracted) -> u64 {
     let mut hasher = FxHasher::default();
     let program = &path.program;

@@ -128,7 +128,8 @@ impl InnerPath {
         self.marks[0].slots..self.marks[0].slots + self.inputs
     }
 
-    /// In plain arithmetic under a guard that it is finite, and otherwise with masks.
+    /// Records the Jacobian: in plain arithmetic under a guard that it is finite, and otherwise
+    /// with masks.
     fn jacobian(&self) -> Vec<Var> {
         let record = |care| {
             with_recorder(|recorder| {

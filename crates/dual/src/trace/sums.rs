@@ -13,7 +13,7 @@ const LONG: u8 = u8::MAX;
 
 #[derive(Default)]
 pub(super) struct LongSums {
-    /// By slot: how many additions in a row it ends, until something reads it.
+    /// How many additions in a row each slot ends, until something reads it.
     lengths: Vec<u8>,
     /// The slot that holds a long sum, and the slot of its carry. Most closures have one at a time.
     latest: Option<(Slot, Slot)>,
@@ -21,7 +21,7 @@ pub(super) struct LongSums {
 }
 
 impl LongSums {
-    /// One byte, in a list that doubles and for a moment has its old memory too.
+    /// A slot costs one byte, in a list that doubles and for a moment has its old memory too.
     pub const BYTES_A_SLOT: usize = 3;
 
     /// Notes a read of a slot, and returns the length of the sum that it ended.

@@ -15,7 +15,7 @@ pub(super) struct Table {
 #[derive(Default)]
 pub(crate) struct Tables {
     pub(super) own: Vec<Table>,
-    /// Those of the function's other tapes, which will mostly be the same.
+    /// The tables of the function's other tapes, which will mostly be the same.
     pub others: Vec<Weak<Vec<f64>>>,
 }
 

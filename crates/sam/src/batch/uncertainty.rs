@@ -26,8 +26,8 @@ pub struct Uncertainty {
     rank: usize,
     /// The length of each variable's column of J, and 0 for one that is held.
     lengths: Vec<f64>,
-    /// Each has unit length, with the variables measured in `lengths`. For a sparse J they are only
-    /// mixtures of the flat directions.
+    /// The directions in which J is flat. Each has unit length, with the variables measured in
+    /// `lengths`. For a sparse J they are only mixtures of a basis.
     flats: Vec<Vec<f64>>,
 }
 
@@ -50,7 +50,8 @@ impl PartialEq for Inverse {
 }
 
 impl Uncertainty {
-    /// For the variables that are not `held`. `None` if the Jacobian is missing or not finite.
+    /// The uncertainty of the variables that are not `held`. `None` if the Jacobian is missing or
+    /// not finite.
     pub fn at<P: Curvature<Scalar = f64>>(
         problem: &mut P,
         x: &[f64],

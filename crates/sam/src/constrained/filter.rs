@@ -3,11 +3,11 @@
 /// The shares of θ by which a point must lower θ or φ.
 const VIOLATION_MARGIN: f64 = 1e-5;
 const MERIT_MARGIN: f64 = 1e-8;
-/// The share of the promised fall in φ that a step must deliver, when that is what it is for.
+/// The share of the predicted decrease in φ that a step must deliver, when that is what it is for.
 const ARMIJO: f64 = 1e-8;
 /// A step is for φ if its length times the slope to the first power exceeds θ to the second.
 const POWERS: [f64; 2] = [2.3, 1.1];
-/// After this many searches in a row that only old entries shortened, those are dropped.
+/// Old entries are dropped after this many searches in a row that they alone shortened.
 const PATIENCE: u32 = 5;
 const MOST_RESETS: u32 = 5;
 
@@ -27,9 +27,9 @@ pub(super) struct Origin {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Verdict {
     Accepted,
-    /// It is no better than the origin.
+    /// The trial point is no better than the origin.
     Worse,
-    /// It is, but some earlier point was better still.
+    /// The trial point is better than the origin, but some earlier point was better still.
     Filtered,
 }
 
@@ -93,7 +93,7 @@ impl Filter {
         self.corners.clear();
     }
 
-    /// From now on, only a point that is clearly better than this one passes.
+    /// Adds a point to the filter. From now on, only one that is clearly better passes.
     pub fn bar(&mut self, standing: Standing) {
         let new = standing.corner();
         (self.corners).retain(|old| old.violation < new.violation || old.merit < new.merit);
@@ -139,12 +139,12 @@ impl Filter {
     /// Below this length, the linear models promise too little for any trial to pass.
     pub fn least_length(&self, origin: Origin) -> f64 {
         let violation = origin.standing.violation;
-        let fall = -origin.slope;
+        let descent = -origin.slope;
         let mut least = VIOLATION_MARGIN;
-        if fall > 0.0 {
-            least = least.min(MERIT_MARGIN * violation / fall);
+        if descent > 0.0 {
+            least = least.min(MERIT_MARGIN * violation / descent);
             if self.is_slight(origin.standing) {
-                least = least.min(violation.powf(POWERS[1]) / fall.powf(POWERS[0]));
+                least = least.min(violation.powf(POWERS[1]) / descent.powf(POWERS[0]));
             }
         }
         0.05 * least

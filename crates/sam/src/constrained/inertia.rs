@@ -13,7 +13,7 @@ const LARGEST_SHIFT: f64 = 1e40;
 const FALL: f64 = 3.0;
 const RISES: [f64; 2] = [8.0, 100.0];
 
-/// It remembers the last shift of W that was needed, or 0.
+/// Inertia correction. It remembers the last shift of W that was needed, or 0.
 #[derive(Default)]
 pub(super) struct Inertia(f64);
 

@@ -67,7 +67,8 @@ impl KktBlocks<'_> {
 }
 
 impl Kkt {
-    /// It is an `Ok(Err(_))` unless W is positive definite along the constraints, and J has full rank.
+    /// Factors the KKT matrix. The result is an `Ok(Err(_))` unless W is positive definite along
+    /// the constraints, and J has full rank.
     pub fn factor(
         &mut self,
         system: KktBlocks,
@@ -90,7 +91,8 @@ impl Kkt {
         Ok(outcome.map(|factors| self.factors = Some(factors)))
     }
 
-    /// From now on prefers stable pivots to sparse factors. Says whether that is new.
+    /// Makes later factorizations prefer stable pivots to sparse factors, and says whether that is
+    /// new.
     pub fn take_more_care(&mut self) -> bool {
         !std::mem::replace(&mut self.is_careful, true)
     }

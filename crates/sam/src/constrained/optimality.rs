@@ -13,7 +13,7 @@ const ROUNDING: f64 = 64.0 * f64::EPSILON;
 
 pub(super) struct Conditions<'a, 'p> {
     pub problem: &'a Scaled<'p>,
-    /// At this point or the last.
+    /// The Hessian of the Lagrangian, at this point or the last.
     pub hessian: &'a Columns,
     pub phase: &'a Phase,
     pub tolerance: f64,
@@ -29,7 +29,7 @@ pub(super) fn excess(value: f64, [low, high]: [f64; 2]) -> f64 {
 }
 
 impl Phase {
-    /// Those of the constraints and of the bounds. Each is positive at an upper limit.
+    /// The multipliers of the constraints and of the bounds. Each is positive at an upper limit.
     pub fn multipliers(&self) -> [Vec<f64>; 2] {
         let (stage, state) = (&self.stage, &self.state);
         let mut of_walls = vec![0.0; state.point.v.len()];
@@ -43,7 +43,7 @@ impl Phase {
 }
 
 impl Conditions<'_, '_> {
-    /// By constraint, how far from a limit counts as on it, with this share of its terms.
+    /// How far from its limit each constraint counts as on it, given this share of its terms.
     fn margins(&self, share: f64) -> Vec<f64> {
         let state = &self.phase.state;
         let x = self.phase.x();

@@ -12,7 +12,7 @@ use crate::status::Halt;
 
 /// A barrier problem is solved when its error is within this many times μ.
 const SOLVED: f64 = 10.0;
-/// Past the last that a run should need, μ goes on falling as far as this.
+/// The least barrier parameter μ. It is far below the last that a run should need.
 const LEAST_BARRIER: f64 = 1e-40;
 /// A wall's multiplier stays within this factor of μ / gap.
 const DRIFT: f64 = 1e10;
@@ -129,7 +129,7 @@ impl Phase {
         self.estimate_multipliers(tools)
     }
 
-    /// For a move that was no step of its own.
+    /// Clears the history of steps, after a move that was not one of this phase's.
     pub fn forget_steps(&mut self) {
         (self.idle_steps, self.unfiltered_steps, self.watchdog) = Default::default();
     }
@@ -186,7 +186,7 @@ impl Phase {
         stage.gradient(v, &self.state.slopes, self.barrier, pressure)
     }
 
-    /// That of the Lagrangian of the barrier problem.
+    /// The gradient of the barrier problem's Lagrangian.
     pub fn lagrangian_gradient(&self) -> Vec<f64> {
         let mut gradient = self.merit_gradient();
         (self.stage).add_forces(&mut gradient, &self.state.slopes, &self.state.y);

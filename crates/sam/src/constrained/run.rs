@@ -36,7 +36,7 @@ impl<'p> Tools<'p> {
     }
 }
 
-/// For work that no budget can end.
+/// The error behind a halt, in work that no budget can end.
 fn failure(halt: Halt) -> Error {
     match halt {
         Halt::Failed(error) => error,
@@ -134,7 +134,8 @@ impl<'p> ConstrainedRun<'p, '_> {
         }
     }
 
-    /// Only points that are feasible, next to their own size, show that a problem is unbounded.
+    /// Halts if the problem is unbounded. Only points that are feasible, next to their own size,
+    /// show that.
     fn check_horizon(&self, main: &Phase, first_value: f64) -> Result<(), Halt> {
         let value = main.state.point.values.objective;
         let size = largest(main.x());
@@ -197,7 +198,7 @@ impl<'p> ConstrainedRun<'p, '_> {
         }
     }
 
-    /// With no multipliers yet.
+    /// The solution at `x`, with no multipliers yet.
     fn solution(&self, status: Status, x: Vec<f64>, values: &Values) -> ConstrainedSolution {
         let problem = &self.tools.problem;
         ConstrainedSolution {

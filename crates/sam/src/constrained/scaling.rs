@@ -21,7 +21,7 @@ pub(super) type Intervals = Vec<[f64; 2]>;
 pub(super) struct Values {
     pub objective: f64,
     pub constraints: Vec<f64>,
-    /// The same before they were scaled.
+    /// The objective and constraints before they were scaled.
     pub given: (f64, Vec<f64>),
 }
 
@@ -45,7 +45,8 @@ impl Scale {
         unit: 1.0,
     };
 
-    /// For a function with this largest slope at the start, and this `size` of all else there.
+    /// The scale of a function with this largest slope at the start, and this `size` of all else
+    /// there.
     fn of(steepness: f64, size: f64) -> Self {
         match or_one(size.max(steepness)) {
             size @ ..SMALL => Self {
@@ -66,7 +67,7 @@ impl Scale {
 pub(super) struct Scaled<'a> {
     problem: &'a mut dyn ConstrainedProblem,
     pub bounds: Intervals,
-    /// Those of the constraints, scaled and as they were given.
+    /// The limits of the constraints, scaled and as they were given.
     pub limits: Intervals,
     pub given_limits: Intervals,
     pub objective: Scale,
@@ -78,7 +79,7 @@ pub(super) struct Scaled<'a> {
 }
 
 impl<'a> Scaled<'a> {
-    /// With no scaling yet, and no budget.
+    /// Wraps a problem, with no scaling yet and no budget.
     pub fn new(
         problem: &'a mut dyn ConstrainedProblem,
         bounds: Intervals,
@@ -159,13 +160,14 @@ impl<'a> Scaled<'a> {
         }
     }
 
-    /// They are NaN if x is not finite.
+    /// The objective and constraints at `x`. They are NaN if `x` is not finite.
     pub fn values(&mut self, x: &[f64]) -> Result<Values, Halt> {
         self.check_budget()?;
         self.free_values(x)
     }
 
-    /// The same whatever the budget, since without a start there would be nothing to return.
+    /// As [`values`](Self::values) whatever the budget, since without a start there would be
+    /// nothing to return.
     pub fn free_values(&mut self, x: &[f64]) -> Result<Values, Halt> {
         let mut values = Values {
             objective: f64::NAN,
@@ -181,7 +183,7 @@ impl<'a> Scaled<'a> {
         Ok(values)
     }
 
-    /// With those in the fixed variables.
+    /// The gradient and Jacobian, with the fixed variables' entries too.
     pub fn all_slopes(&mut self, x: &[f64]) -> Result<Slopes, Halt> {
         let mut gradient = vec![0.0; x.len()];
         let shape = [self.limits.len(), x.len()];

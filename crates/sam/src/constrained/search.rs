@@ -6,7 +6,8 @@ use super::watchdog::Course;
 use crate::linalg::vector::dot;
 use crate::status::Halt;
 
-/// So many steps in a row may go by the errors alone, where the filter accepts nothing.
+/// The most steps in a row that are judged by the optimality errors alone, where the filter accepts
+/// nothing.
 const MOST_UNFILTERED: u32 = 10;
 
 impl Phase {
@@ -59,7 +60,7 @@ impl Phase {
         }
     }
 
-    /// If `is_retry`, the longest step is known to fail.
+    /// The filter line search. If `is_retry`, the longest step is known to fail.
     fn search(
         &mut self,
         tools: &mut Tools,

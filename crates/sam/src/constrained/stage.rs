@@ -20,7 +20,7 @@ pub(super) struct PrimalPoint {
     pub values: Values,
 }
 
-/// It adds `sign` times its value to a row.
+/// A slack or elastic variable, which adds `sign` times its value to a row.
 #[derive(Clone, Copy)]
 pub(super) struct Extra {
     pub row: usize,
@@ -140,7 +140,7 @@ impl Stage {
         }));
     }
 
-    /// By how much each equality fails.
+    /// The residual of each equality.
     pub fn residuals(&self, point: &PrimalPoint) -> Vec<f64> {
         let mut residuals = point.values.constraints.clone();
         add_scaled(&mut residuals, -1.0, &self.targets);

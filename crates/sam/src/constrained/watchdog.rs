@@ -7,7 +7,7 @@ use super::filter::{Origin, Verdict};
 use super::phase::{NewtonStep, Phase, PhaseState, Tools};
 use crate::status::Halt;
 
-/// So many short steps in a row start it.
+/// The watchdog starts after this many shortened steps in a row.
 const PATIENCE: u32 = 10;
 const MOST_TRUSTED_STEPS: u32 = 3;
 

@@ -112,7 +112,7 @@ impl Echelon {
         step
     }
 
-    /// The best step that moves only independent variables, and the fall in |R d + z|² / 2.
+    /// The best step that moves only independent variables, and the decrease in |R d + z|² / 2.
     pub fn best_step(&self) -> (Vec<f64>, f64) {
         let z = self.variables.len();
         let shares: Vec<f64> = self.combination(z).iter().map(|share| -share).collect();
@@ -120,7 +120,8 @@ impl Echelon {
         (self.unscaled(&shares), 0.5 * gain * gain)
     }
 
-    /// For a dependent column, the shares of the unit columns in a step that R takes to about zero.
+    /// A null vector for a dependent column: the shares of the unit columns in a step that R takes
+    /// to about zero.
     pub fn null_shares(&self, column: usize) -> Vec<f64> {
         let mut shares: Vec<f64> = self
             .combination(column)

@@ -79,7 +79,7 @@ impl Schedule {
         }
     }
 
-    /// These words are part of the checkpoint format.
+    /// The schedule as text. These words are part of the checkpoint format.
     pub(super) fn stated(&self) -> String {
         match self.0 {
             Shape::Constant(value) => value.to_string(),

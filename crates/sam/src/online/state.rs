@@ -104,7 +104,7 @@ impl<const N: usize, const V: usize> Fields<N, V> {
         }
     }
 
-    /// For vectors that all have one length.
+    /// Loads a state whose vectors all have one length.
     pub fn load<T: Scalar>(&self, state: &State<T>) -> Result<Contents<T, N, V>, Error> {
         let contents = self.load_uneven(state)?;
         if contents

@@ -140,7 +140,8 @@ pub trait Curvature: Objective {
         Ok(false)
     }
 
-    /// The same for any problem whose C is sparse. Entries above the diagonal are ignored.
+    /// For any problem whose C is sparse: fills the empty `curvature` at `x`, and returns true.
+    /// Entries above the diagonal are ignored.
     fn curvature_entries(
         &mut self,
         x: &[Self::Scalar],

@@ -12,9 +12,9 @@ pub(super) fn search(line: &mut Line) -> Result<bool, Halt> {
             return Ok(true);
         }
         // The minimum of the parabola through the origin's slope and this value; NaN gives the least.
-        let promised = -line.origin.slope * sample.length;
+        let predicted = -line.origin.slope * sample.length;
         length = sample.length
-            * (0.5 * promised / (promised + sample.rise))
+            * (0.5 * predicted / (predicted + sample.rise))
                 .max(0.4 / stride(trial))
                 .min(0.5);
     }

@@ -26,9 +26,9 @@ pub enum LineSearch {
     Backtracking,
 }
 
-/// The fraction of the fall that the first slope promises which a step must deliver.
-const SUFFICIENT_FALL: f64 = 1e-4;
-/// Enough to cross the whole range of `f64`, since long runs of trials accelerate.
+/// Armijo's constant: the fraction of the predicted decrease that a step must deliver.
+const SUFFICIENT_DECREASE: f64 = 1e-4;
+/// Enough trials to cross the whole range of `f64`, since long runs of them accelerate.
 const MOST_TRIALS: u32 = 60;
 
 impl LineSearch {
@@ -97,10 +97,10 @@ impl<'a> Line<'a> {
                 break;
             }
             let path = [&self.trial.x[..], &self.from.x, &self.from.gradient];
-            let promised = sum_over(path, |to, from, g| (to - from) * g);
-            if promised < 0.0 {
+            let predicted = sum_over(path, |to, from, g| (to - from) * g);
+            if predicted < 0.0 {
                 self.evaluator.evaluate(self.trial)?;
-                if self.evaluator.rise(self.from, self.trial) <= SUFFICIENT_FALL * promised {
+                if self.evaluator.rise(self.from, self.trial) <= SUFFICIENT_DECREASE * predicted {
                     return Ok(true);
                 }
             }
@@ -131,7 +131,7 @@ impl<'a> Line<'a> {
     }
 
     fn falls_enough(&self, sample: Sample) -> bool {
-        sample.rise < 0.0 && sample.rise <= SUFFICIENT_FALL * sample.length * self.origin.slope
+        sample.rise < 0.0 && sample.rise <= SUFFICIENT_DECREASE * sample.length * self.origin.slope
     }
 
     /// Whether the trial, at this length and rise, has gone as far as a search can follow it.

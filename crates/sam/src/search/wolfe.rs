@@ -65,8 +65,8 @@ fn inner_fraction(best: Sample, beyond: Sample, trial: u32) -> f64 {
             0.5
         };
     }
-    let promised = -best.slope * (beyond.length - best.length);
-    let parabola = 0.5 * promised / (promised + beyond.rise - best.rise);
+    let predicted = -best.slope * (beyond.length - best.length);
+    let parabola = 0.5 * predicted / (predicted + beyond.rise - best.rise);
     // Against a steep wall the cubic stays too far out (Moré and Thuente, 1994).
     let fraction = match cubic_minimum(best, beyond) {
         Some(cubic) if beyond.rise > best.rise && parabola < cubic => 0.5 * (cubic + parabola),

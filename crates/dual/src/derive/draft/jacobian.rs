@@ -24,7 +24,7 @@ impl<'s> Jacobian<'s> {
         outputs: &'s [usize],
         allowance: Allowance,
     ) -> Result<Self, Error> {
-        /// As an operand, as a variable, in a list and as a value.
+        /// An entry is held four times: as an operand, as a variable, in a list and as a value.
         const BYTES_AN_ENTRY: usize = 40;
         let entries = inputs.len().saturating_mul(outputs.len());
         allowance.less(entries.saturating_mul(BYTES_AN_ENTRY))?;

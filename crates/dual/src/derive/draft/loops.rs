@@ -23,7 +23,7 @@ use crate::op::Op;
 pub(crate) const MOST_KEPT: usize = 1 << 19;
 const FEWEST_TRIPS_IN_CHUNKS: usize = 16;
 
-/// Something for each input or each output of a loop, where there is anything.
+/// A matrix for each input, or each output, of a loop that has one.
 type OptionalMatrices<'d> = Vec<Option<DraftMatrix<'d>>>;
 
 /// A loop that makes no choices, with its inputs as dense rows.
@@ -266,7 +266,8 @@ impl<'d> DraftLoop<'d> {
         Ok(run)
     }
 
-    /// The same trips from last to first, each reading its state from a row. It has no bodies yet.
+    /// This loop with its trips from last to first, each reading its state from a row. It has no
+    /// bodies yet.
     fn backward(&self) -> Result<Self, Error> {
         let mut run = self.clone();
         let count = self.it.states().count();
@@ -322,7 +323,7 @@ impl<'d> DraftLoop<'d> {
         run
     }
 
-    /// The same loop as one over blocks of `size` trips, which must divide their number.
+    /// This loop as an outer loop over chunks of `size` trips, which must divide their number.
     fn in_chunks(&self, size: usize) -> Result<Self, Error> {
         let mut outer = self.clone();
         outer.inputs.extend(outer.choices.take());

@@ -60,7 +60,7 @@ impl<'d> DraftMatrix<'d> {
         self.with(self.grid.diagonal())
     }
 
-    /// The same entries in consecutive slots, row by row, in the shape of `like`.
+    /// This matrix's entries in consecutive slots, row by row, in the shape of `like`.
     pub(super) fn shaped(self, like: Grid) -> Self {
         let start = match self.grid.single_step() {
             Some(1) => self.grid.start,

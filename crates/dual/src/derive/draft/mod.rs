@@ -41,9 +41,9 @@ use crate::op::Op;
 /// What becomes of the terms that are structurally absent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Care {
-    /// They are zeros, which an infinite slope makes NaN.
+    /// An absent term is 0, which an infinite slope makes NaN.
     Plain,
-    /// They are -0, which no term that is present ever is, and stay so.
+    /// An absent term is -0, which no term that is present ever is, and stays so.
     Masked,
 }
 
@@ -57,9 +57,9 @@ pub(crate) struct Draft {
 struct DraftState {
     program: Program,
     open_block: BlockBuilder,
-    /// Ascending spans that a plan will not move.
+    /// The spans of the arrays, ascending. A plan will not move them.
     arrays: Vec<Range<usize>>,
-    /// By their bits, and whether they are for maps.
+    /// The slots of the constants so far, keyed by their bits and by whether they are for maps.
     constants: FxHashMap<(u64, bool), Slot>,
     first_slot: usize,
     step_bytes: usize,
@@ -217,7 +217,7 @@ impl Draft {
         self.matrix(out, active)
     }
 
-    /// These slots as the operand of a map.
+    /// The input of a map that reads these operands, one in each lane.
     fn listed(&self, operands: impl Iterator<Item = Operand>) -> Input {
         let mut active = false;
         let slots = operands.map(|operand| {

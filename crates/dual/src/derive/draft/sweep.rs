@@ -72,11 +72,11 @@ pub(crate) struct Sweep<'d> {
     draft: &'d Draft,
     segment: Segment<'d>,
     direction: Direction,
-    /// By slot, the sum of its terms so far.
+    /// Each slot's derivative: the sum of its terms so far.
     derivatives: Vec<Option<Operand>>,
-    /// By slot, whether its derivative leads to one that was asked for.
+    /// Whether each slot's derivative leads to one that was asked for.
     is_wanted: Vec<bool>,
-    /// By result and side, for the next sweep to use again.
+    /// The partials so far, by result and operand position, for the next sweep to use again.
     slopes: FxHashMap<(Slot, usize), DraftNumber<'d>>,
     map_slopes: FxHashMap<(usize, usize), Input>,
 }

@@ -12,7 +12,7 @@ use crate::list::{CollectVec, MapEach, sort_by_key};
 /// A pattern, and the products that give its entries.
 #[derive(Debug)]
 pub(crate) struct Colouring {
-    /// By columns.
+    /// The pattern of nonzeros, stored by columns.
     pub pattern: Arc<Sparsity>,
     pub products: Vec<ColourProduct>,
 }

@@ -15,7 +15,7 @@ use crate::math::Error;
 /// An entry of a pattern, with its share of the colouring and of a result.
 const BYTES_AN_ENTRY: usize = 48;
 
-/// For each output, the inputs that it depends on.
+/// The sparsity pattern of a segment: for each output, the inputs that it depends on.
 pub(crate) fn dependence(
     segment: &Segment,
     inputs: Range<usize>,

@@ -4,7 +4,7 @@
 pub(crate) struct Sparsity {
     /// Where each line starts among the indices, and then where the last ends.
     pub starts: Vec<usize>,
-    /// Ascending within each line.
+    /// The indices of the nonzeros, ascending within each line.
     pub indices: Vec<usize>,
     /// Every index is below this.
     pub width: usize,

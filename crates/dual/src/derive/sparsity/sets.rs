@@ -15,9 +15,9 @@ pub(super) struct Sets {
     inputs: usize,
     /// The most members that are listed.
     longest: usize,
-    /// From set `inputs + 1` on.
+    /// The sets from number `inputs + 1` on. The earlier ones need no node.
     nodes: Vec<SetNode>,
-    /// It starts with each input alone.
+    /// The members of the sets. The list starts with each input alone.
     members: Vec<u32>,
     /// The last search to visit each node, and to find each input.
     visits: Vec<u32>,

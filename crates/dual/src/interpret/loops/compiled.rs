@@ -35,8 +35,8 @@ pub(in crate::interpret) struct CompiledLoop<B> {
     pub(super) slots: usize,
     /// What the loop needs of a frame, its bodies' needs included.
     pub needs: Needs,
-    /// By output, where its totals start if it is shared, and then where all end. The bodies' own
-    /// totals come after them.
+    /// Where each shared output's totals start, and then where they all end. The bodies' own totals
+    /// come after them.
     pub(super) first_totals: Vec<usize>,
 }
 
@@ -48,7 +48,7 @@ pub(super) enum Batching {
     Kernel(Lazy<Kernel>),
 }
 
-/// All that compiling a loop depends on, besides its bodies.
+/// The cache key of a compiled loop: all that it depends on, besides its bodies.
 #[derive(PartialEq, Eq, Hash)]
 pub(in crate::interpret) struct LoopSignature {
     is_long: bool,

@@ -1,4 +1,4 @@
-//! One kernel for all the trips of a loop with a flat body.
+//! One kernel for all the trips of a loop with an if-converted body.
 
 use std::cell::Cell;
 use std::ops::Range;
@@ -14,8 +14,8 @@ use crate::math::Format;
 use crate::native::{self, Access, Address, Form, Graph, Kernel, Span, Value};
 use crate::optimize::if_convert::{TripPort, if_convert};
 
-/// Its areas are the loop's inputs, its outputs, the choices and the doubt. The state is only in the
-/// outputs.
+/// The kernel of a loop. Its areas are the loop's inputs, its outputs, the choices and the doubt.
+/// The state is only in the outputs.
 pub(super) fn lower<T: Format>(it: &Loop) -> Option<Kernel> {
     let converted = if_convert(it);
     let graph = Graph::<T>::new(Form::Scalar);

@@ -14,7 +14,7 @@ pub(super) struct LoopOperands<'a, T> {
     pub frame: &'a Frame<'a, T>,
     pub step: &'a Step,
     pub it: &'a Loop,
-    /// By output, where its totals start in the frame if it is shared, and then where they all end.
+    /// Where each shared output's totals start in the frame, and then where they all end.
     pub first_totals: &'a [usize],
     /// How much of the frame's scratch holds the slots of the loop's bodies.
     pub body_slots: usize,

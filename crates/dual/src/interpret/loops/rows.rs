@@ -1,4 +1,4 @@
-//! A loop with no state and a flat body, run as a map with a lane for each trip.
+//! A loop with no state and an if-converted body, run as a map with a lane for each trip.
 
 use std::ops::Range;
 

@@ -50,7 +50,7 @@ pub(super) enum Pass {
         output: usize,
         product: Monomial,
     },
-    /// With `partial`, the formula's partial in a too.
+    /// Evaluates a formula, and with `partial` also its partial derivative in the first operand.
     Evaluate {
         formula: Formula,
         out: TileRef,

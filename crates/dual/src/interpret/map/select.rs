@@ -19,11 +19,11 @@ enum ViewKind {
     Scattered,
 }
 
-/// All that the passes of a body depend on in its step.
+/// The cache key of a compiled map: all that the passes of a body depend on in its step.
 #[derive(PartialEq, Eq, Hash)]
 pub(in crate::interpret) struct MapSignature {
     inputs: Vec<ViewKind>,
-    /// Each with whether it is added to.
+    /// Each output's kind, and whether it is added to.
     outputs: Vec<(ViewKind, bool)>,
     /// Whether each output may share slots with another, if there are several.
     pub overlaps: Vec<bool>,

@@ -24,7 +24,7 @@ struct LoopSweep<'a, 'r, T, N> {
     trips: LoopReplay<'a, T>,
     pass: SweepMode,
     layers: Layers<N>,
-    /// Those of the state, for each layer that goes backward.
+    /// The adjoints of the state, for each layer that goes backward.
     adjoints: Vec<(Layer, LoopState<N>)>,
 }
 

@@ -159,7 +159,8 @@ pub trait StreamBackend: Backend {
         request: Request<Self>,
     ) -> Result<(), Error>;
 
-    /// The same with only the terms that are structurally present, and written to `out`.
+    /// As [`stream`](Self::stream), with only the terms that are structurally present, and written
+    /// to `out`.
     fn stream_masked(
         program: &Recording,
         values: &[Self],

@@ -20,7 +20,8 @@ const MOST_RULES: usize = 256;
 /// The rules that have been needed, and memory to run them in.
 #[derive(Default)]
 pub(super) struct Rules {
-    /// Each holds its step's kind, so that nothing else gets the addresses in its key.
+    /// The rules made so far. Each holds its step's kind, so that nothing else gets the addresses
+    /// in its key.
     known: FxHashMap<RuleKey, (Kind, Executable<Recording>)>,
     machine: Machine<f64>,
 }
@@ -34,7 +35,7 @@ enum Identity {
 
 pub(super) type Flags = SmallVec<[bool; 16]>;
 
-/// All that a rule depends on.
+/// The cache key of a rule: all that it depends on.
 #[derive(PartialEq, Eq, Hash)]
 pub(super) struct RuleKey {
     identity: Identity,

@@ -66,7 +66,7 @@ impl<N: Streamed> Layers<N> {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum SweepMode {
     Forward,
-    /// With the adjoints in this layer.
+    /// A reverse sweep, with the adjoints in this layer.
     Back(Layer),
     /// Adjoints with their tangents.
     Jets,

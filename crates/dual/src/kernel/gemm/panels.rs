@@ -9,9 +9,10 @@ use super::{Element, Raw, Task};
 /// The most rows of a panel, and the bytes in each: four of the widest vectors.
 const DEPTH: usize = 256;
 const PANEL_BYTES: usize = 256;
-/// So much of the left factor stays in the second-level cache while the panels go by.
+/// The bytes of the left factor that stay in the second-level cache while the panels go by.
 const LEFT_BYTES: usize = 1 << 19;
-/// For a result of so few rows, the right factor is read in place, so many of its rows at a time.
+/// For a result of at most `FEW_ROWS` rows, the right factor is read in place, `STREAMS` rows at a
+/// time.
 const FEW_ROWS: usize = 36;
 const STREAMS: usize = 32;
 

@@ -47,7 +47,7 @@ impl<T: Element> WithSimd for RegisterTiles<'_, T> {
 }
 
 impl<T: Element> RegisterTiles<'_, T> {
-    /// All rows of `WIDTH` vectors of columns, the `last` of which may be partial.
+    /// Computes all rows of `WIDTH` vectors of columns, the `last` of which may be partial.
     #[inline(always)]
     fn panel<S: Simd, const WIDTH: usize>(
         &self,

@@ -31,7 +31,7 @@ impl Lu {
         }
     }
 
-    /// It is not finite if the matrix is singular.
+    /// X in A X = `right`. It is not finite if A is singular.
     pub fn solve(&self, right: MatRef<f64>) -> Mat<f64> {
         let entry = |row: usize, column| right[(self.rows[row], column)];
         let mut x = Mat::from_fn(right.nrows(), right.ncols(), entry);

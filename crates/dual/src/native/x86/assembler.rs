@@ -37,7 +37,7 @@ pub(super) enum Fill {
     Whole,
     /// All, with one number.
     Broadcast,
-    /// Those that the last trips have.
+    /// The lanes of the last trips, which do not fill a vector.
     Partial,
 }
 

@@ -2,7 +2,8 @@
 
 use iced_x86::Code::{self, *};
 
-/// For scalars, for AVX2 and for AVX-512, each in `f32` and then `f64`.
+/// One instruction's encodings: for scalars, for AVX2 and for AVX-512, each in `f32` and then
+/// `f64`.
 pub(super) type Codes = [Code; 6];
 
 macro_rules! codes {

@@ -21,7 +21,8 @@ const ROOM: Register = RBX;
 const TRIP: Register = RBP;
 const PARTIAL: Register = RDX;
 
-/// For the pointers that are used most. Calls spoil the first, and the caller expects the others back.
+/// Registers for the most used pointers. Calls clobber the first list, and the second is
+/// callee-saved.
 const FREE: [Register; 5] = [R8, R9, R10, R11, RDI];
 const SAVED: [Register; 4] = [R12, R13, R14, R15];
 
@@ -37,7 +38,7 @@ pub(super) struct Assembled {
 /// Where things are while a kernel runs.
 pub(super) struct Layout<'a> {
     pub listing: &'a FinishedGraph,
-    /// By area, the register that holds its pointer, if one does.
+    /// The register that holds each area's pointer, if one does.
     pointers: Vec<Option<Register>>,
     constants: FxHashMap<u64, usize>,
     first_spill: usize,

@@ -31,7 +31,7 @@ pub(crate) struct Room(Vec<CacheLine>);
 /// A compiled body, with the loop around it.
 #[derive(Debug)]
 pub(crate) struct Kernel {
-    /// Its constants and then its code. It is never writable once it is executable.
+    /// The kernel's constants and then its code. It is never writable once it is executable.
     mapping: Mmap,
     entry: usize,
     areas: Vec<Area>,

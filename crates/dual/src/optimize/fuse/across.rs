@@ -10,7 +10,7 @@ use crate::list::{CollectVec, MapEach};
 
 /// What shorter steps pass to each other stays in the cache anyway.
 pub(super) const LONG: usize = 256;
-/// A partner is looked for among so many earlier runs, and across so many instructions.
+/// How many earlier runs, and how many instructions, the search for a partner goes back over.
 const MOST_BETWEEN: usize = 64;
 const MOST_INSTRUCTIONS: usize = 1 << 12;
 /// A larger body has too many values alive at once.
@@ -79,9 +79,9 @@ fn can_join(run: &[Step], step: &Step) -> bool {
 #[derive(Default)]
 struct Waiting {
     all: Slots,
-    /// Without the run's own.
+    /// The slots that the waiting steps write, without the run's own.
     later: Slots,
-    /// Those of them that are set, and not added to.
+    /// The slots of `later` that are set, and not added to.
     set_later: Slots,
 }
 

@@ -12,7 +12,7 @@ use crate::list::{CollectVec, MapEach};
 use crate::op::Op;
 use crate::optimize::if_convert::can_if_convert;
 
-/// Each takes a look at all that follows it.
+/// The most sums that are tried for fusion, since each try looks at all the steps that follow.
 const MOST_SUMS: usize = 16;
 
 /// The loop of a step, if it runs as a map.
@@ -88,7 +88,8 @@ pub(super) fn can_follow(earlier: &Step, later: &Step) -> bool {
         && later.outputs.iter().all(|output| is_apart(&output.view))
 }
 
-/// One loop for two that [`can_follow`] each other. What both compute is merged when it is flattened.
+/// One loop for two that [`can_follow`] each other. What both compute is merged when it is
+/// if-converted.
 pub(super) fn joined(earlier: &Step, later: &Step) -> Step {
     let [first, second] = [earlier, later].map_each(|step| of_rows(step).expect("it can follow"));
     let pairs = || first.bodies.programs.iter().zip(&second.bodies.programs);

@@ -1,4 +1,4 @@
-//! Writing out a recording with its loops rolled. The slots keep their order, and close up.
+//! Writing out a recording with its loops rerolled. The slots keep their order, and close up.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -22,9 +22,9 @@ use crate::optimize::slp::op_of;
 #[derive(Clone, Copy)]
 pub(super) enum ResultSlots {
     Nowhere,
-    /// Those of all the trips, from this slot on.
+    /// The results of all the trips lie in a row, from this slot on.
     Column(usize),
-    /// Those of the last trips, the latest first.
+    /// Only the last trips' results are kept, from this slot on, the latest first.
     Latest(usize),
 }
 
@@ -62,11 +62,11 @@ pub(super) struct RerollEmitter<'a> {
     pub listing: &'a Listing<'a>,
     pub program: Program,
     regions: Vec<Region<'a>>,
-    /// Which of them are the loops that were followed.
+    /// Which of them are the elided loops.
     elided: Vec<usize>,
     open_block: BlockBuilder,
     in_model: bool,
-    /// Ascending spans in which a step may read consecutive slots.
+    /// The spans of the arrays, ascending. Within one, a step may read consecutive slots.
     pub arrays: Vec<Range<usize>>,
 }
 
@@ -364,7 +364,7 @@ impl<'a> RerollEmitter<'a> {
 /// The loop being written.
 pub(super) struct EmittedLoop<'a> {
     pub found: &'a FoundLoop,
-    /// Those that have been needed so far.
+    /// The views of the operands that have been needed so far.
     pub views: FxHashMap<TripOperand, View>,
     pub places: Vec<ResultSlots>,
     pub columns: Vec<Lagged>,

@@ -1,4 +1,4 @@
-//! The entries of a column in the trips that were followed, and not recorded.
+//! The entries of a column in the trips that were elided from the recording.
 
 use super::listing::Source;
 use super::template::Column;
@@ -10,7 +10,7 @@ pub(super) enum ColumnEntries {
     Same,
     Constants(Vec<f64>),
     Slots(Vec<Slot>),
-    /// Of any kinds.
+    /// A mixture of kinds of source.
     Sources(Vec<Source>),
 }
 

@@ -14,7 +14,7 @@ pub(crate) enum Source {
     Constant(u64),
     /// A slot of an argument or an array, or of an instruction that is not in the list.
     Slot(Slot),
-    /// The number of a loop that was followed, and the index of one of the operations left out.
+    /// The number of an elided loop, and the index of one of the operations left out.
     Elided(u32, u32),
 }
 
@@ -26,21 +26,21 @@ pub(crate) struct Import {
     pub index: u32,
 }
 
-/// Among the origins, the sums of these with an index mark a constant and an import, and the last
-/// value an array.
+/// Tags of an origin: `CONSTANT` or `IMPORT` plus an index, or `ARRAY`.
 const CONSTANT: u32 = 2 << 30;
 const IMPORT: u32 = 3 << 30;
 const ARRAY: u32 = u32::MAX;
 
 pub(super) struct Listing<'a> {
     pub recorded: &'a Recording,
-    /// Without those that start the carry of a long sum, since a plan keeps sums in its own way.
+    /// The scalar instructions, less those that start the carry of a long sum, since a plan keeps
+    /// sums in its own way.
     pub instructions: Vec<&'a Instruction>,
     /// The parts of the list that have no array between their instructions.
     pub runs: Vec<Range<usize>>,
     constants: &'a [(Slot, f64)],
     imports: &'a [Import],
-    /// By slot, from `first` on.
+    /// Where each slot's value comes from, for the slots from `first` on.
     origins: Vec<u32>,
     first: Slot,
 }
@@ -51,7 +51,7 @@ impl<'a> Listing<'a> {
         Self::new(recorded, steps, recorded.one, constants, imports)
     }
 
-    /// Only the steps from `first_step` on.
+    /// Lists the steps from `first_step` on.
     pub fn of_tail(tail: Tail<'a>, first_step: usize) -> Self {
         let recorded = tail.recorded;
         let steps = &tail.recorded.steps[first_step..];
@@ -85,7 +85,7 @@ impl<'a> Listing<'a> {
                 last = None;
                 continue;
             };
-            // Whatever takes slots for an array ends a stretch.
+            // Whatever takes slots for an array ends a basic block.
             let start = block.instructions()[0].out;
             let is_adjoining = last.is_some_and(|(end, in_model)| {
                 let between = &origins[end as usize - first..start as usize - first];

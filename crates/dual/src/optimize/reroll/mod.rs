@@ -1,9 +1,10 @@
-//! Finding the loops in a plain recording, and rolling them up again.
+//! Finding the loops in a plain recording, and rerolling them.
 //!
-//! [`period`] looks for stretches that repeat, the longest first, so that it finds the outer loop of
-//! a nest. [`template`] works out where each operand of one trip comes from, and checks that against
-//! every other. [`partition`] tells sums from true state, and [`emit`] writes a map for what comes before
-//! the state, a loop for the state alone, and a map for what follows. What is left stays scalar.
+//! [`period`] looks for runs of instructions that repeat, the longest first, so that it finds the
+//! outer loop of a nest. [`template`] works out where each operand of one trip comes from, and
+//! checks that against every other. [`partition`] tells sums from true state, and [`emit`] writes a
+//! map for what comes before the state, a loop for the state alone, and a map for what follows.
+//! What is left stays scalar.
 //!
 //! A very long loop is found while it is traced, and [`online`] then checks its trips as they come.
 
@@ -31,7 +32,7 @@ use crate::list::{CollectVec, sort_by_key};
 /// The loops of a recording.
 pub(crate) struct FoundLoops<'a> {
     listing: Listing<'a>,
-    /// In order.
+    /// The loops, in the order that they ran.
     loops: Vec<FoundLoop>,
 }
 
@@ -42,7 +43,7 @@ struct FoundLoop {
     constants: Vec<Slot>,
 }
 
-/// How much of a recording was rolled.
+/// How much of a recording was rerolled.
 #[derive(Clone, Copy)]
 pub(crate) struct Coverage {
     /// The instructions in loops, and in their bodies.
@@ -77,7 +78,7 @@ impl<'a> FoundLoops<'a> {
         };
         let mut loops: Vec<FoundLoop> = templates.into_iter().zip(reads).map(found).collect_vec();
 
-        // Many like sequences are likely to be independent, and then to be lanes when grouped.
+        // Many like sequences are likely to be independent, and then to be lanes when vectorized.
         let (hasher, mut counts) = (FxBuildHasher, FxHashMap::<u64, usize>::default());
         let kind = |it: &FoundLoop| {
             (it.partition.state_width() > 0)
@@ -104,14 +105,14 @@ impl<'a> FoundLoops<'a> {
         }
     }
 
-    /// A program with the same results, for [`group`](super::slp::vectorize) to finish. `None` if
+    /// A program with the same results, for [`vectorize`](super::slp::vectorize) to finish. `None` if
     /// there are no loops.
     pub fn reroll(self) -> Option<Program> {
         (!self.loops.is_empty()).then(|| emit::emit(&self.listing, &self.loops))
     }
 }
 
-/// The most memory that a survey and its roll take, without the instructions that are left.
+/// The most memory that finding and rerolling the loops takes, without the instructions that are left.
 pub(crate) fn bytes_to_reroll(recorded: &Recording, elided: &ElidedLoops) -> usize {
     let constants = recorded.scalar_constants.len();
     elided.bytes()
@@ -122,7 +123,7 @@ pub(crate) fn bytes_to_reroll(recorded: &Recording, elided: &ElidedLoops) -> usi
 
 /// What the rest of the program reads of a loop.
 struct Reads {
-    /// By position in the body, over how many of the last trips.
+    /// For each position in the body, how many of the last trips are read from outside the loop.
     trips_back: Vec<usize>,
     constants: Vec<Slot>,
 }

@@ -1,4 +1,4 @@
-//! Following a loop as it is traced, so that its later trips need never be written down.
+//! Rerolling a loop while it is traced, so that its later trips are elided from the recording.
 //!
 //! A closure's next operation is checked against the template of the loop that its recording ends
 //! in. Only what differs from trip to trip is kept.
@@ -16,9 +16,9 @@ use crate::op::Op;
 /// What a recording leaves out.
 #[derive(Default)]
 pub(crate) struct ElidedLoops {
-    /// In order, each with the slot of its first instruction.
+    /// The loops in the order that they ran, each with the slot of its first instruction.
     pub(super) loops: Vec<(Slot, Template)>,
-    /// In order.
+    /// The results of elided operations that later code reads, in order.
     pub imports: Vec<Import>,
 }
 
@@ -45,7 +45,7 @@ pub(crate) struct Tail<'a> {
     pub recorded: &'a Recording,
     pub constants: &'a [(Slot, f64)],
     pub elided: &'a ElidedLoops,
-    /// The steps from this one on are all stretches, and follow any loop that was followed.
+    /// The steps from this one on are all basic blocks, and follow any elided loop.
     pub first_step: usize,
 }
 
@@ -63,7 +63,7 @@ struct ExpectedOperation {
 #[derive(Clone, Copy)]
 enum Expected {
     Nothing,
-    /// The result of so many operations ago.
+    /// The result of the operation this many places back.
     Back(u32),
     Column(u32),
 }
@@ -75,10 +75,10 @@ pub(crate) struct OnlineReroller {
     lines: Vec<ExpectedOperation>,
     /// The slots of the last instructions that were recorded.
     recorded: Vec<Slot>,
-    /// How many operations it has followed, and the position of the next.
+    /// How many operations it has matched, and the position of the next.
     count: u32,
     position: usize,
-    /// By column, its entry in this trip.
+    /// Each column's entry in the current trip.
     current: Vec<Source>,
     entries: Vec<ColumnEntries>,
     listed_trips: usize,
@@ -86,8 +86,8 @@ pub(crate) struct OnlineReroller {
 }
 
 impl OnlineReroller {
-    /// For the loop that a recording ends in, if there is a long one. With `is_pressed`, it need not
-    /// be one that a plan would roll.
+    /// Starts on the loop that a recording ends in, if there is a long one. With `is_pressed`, it
+    /// need not be one that a plan would reroll.
     pub fn of(tail: Tail, has_kernels: bool, is_pressed: bool) -> Option<Self> {
         let steps = tail.recorded.steps.len();
         let near = steps.saturating_sub(period::WINDOWS[0] / BasicBlock::LONGEST + 1);
@@ -174,7 +174,7 @@ impl OnlineReroller {
         self.position == 0
     }
 
-    /// The result of so many operations ago.
+    /// The result of the operation this many places back.
     #[inline(always)]
     fn earlier(&self, back: u32) -> Source {
         match self.count.checked_sub(back) {
@@ -256,7 +256,7 @@ impl OnlineReroller {
         self.entries.iter().map(ColumnEntries::bytes).sum()
     }
 
-    /// Adds the loop, up to its last whole trip, to those that were followed.
+    /// Adds the loop, up to its last whole trip, to the elided ones.
     pub fn finish(mut self, elided: &mut ElidedLoops) {
         self.entries.iter_mut().for_each(ColumnEntries::shrink);
         self.template.traced_trips = Some(TracedTrips {

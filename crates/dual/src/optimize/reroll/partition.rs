@@ -5,14 +5,14 @@ use crate::ir::FEWEST_LANES;
 use crate::list::{CollectVec, sort_by_key};
 use crate::op::Op;
 
-/// In the order that they run.
+/// The parts that loop fission splits a body into, in the order that they run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Phase {
-    /// It needs no earlier trip.
+    /// Work that needs no earlier trip.
     Before,
-    /// It needs the state, and the state needs it.
+    /// Work that needs the state, and that the state needs.
     Recurrence,
-    /// It needs the state, and only that.
+    /// Work that needs the state, but that the state does not need.
     After,
 }
 
@@ -21,18 +21,18 @@ pub(super) enum Phase {
 pub(super) struct Sum {
     /// The position of its last step.
     pub last: usize,
-    /// Each with whether it is taken away, and whether it is active.
+    /// The terms, each with whether it is subtracted and whether it is active.
     pub terms: Vec<(TripOperand, bool, bool)>,
 }
 
 #[derive(Debug)]
 pub(super) struct Partition {
-    /// By position. The steps of sums have none, and nor has what nothing needs.
+    /// Each position's phase. The steps of sums have none, and nor has what nothing needs.
     pub phases: Vec<Option<Phase>>,
     pub sums: Vec<Sum>,
-    /// By position, for how many trips its result is kept as state.
+    /// For each position, how many trips its result is kept as state.
     pub depths: Vec<usize>,
-    /// By position, over how many of the last trips it is read from outside.
+    /// For each position, how many of the last trips are read from outside the loop.
     pub trips_back: Vec<usize>,
     /// Whether some of the state depends on its own past.
     pub has_cycle: bool,
@@ -105,7 +105,8 @@ fn with_operands(template: &Template, mut marks: Vec<bool>) -> Vec<bool> {
     marks
 }
 
-/// By position, whether it depends within its trip on an earlier result at a position that `counts`.
+/// Whether each position depends, within its trip, on an earlier trip's result at a position that
+/// `counts`.
 fn follows(template: &Template, counts: impl Fn(usize) -> bool) -> Vec<bool> {
     let mut marks: Vec<bool> = Vec::with_capacity(template.period());
     for (_, operands) in &template.body {
@@ -119,7 +120,8 @@ fn follows(template: &Template, counts: impl Fn(usize) -> bool) -> Vec<bool> {
 }
 
 impl Partition {
-    /// Until the reads from outside are known, all counts as needed and no sum as seen.
+    /// Partitions a loop's body. Until the reads from outside are known, every position counts as
+    /// needed and no sum as seen.
     pub fn of(template: &Template, trips_back: Option<Vec<usize>>) -> Self {
         let body = &template.body;
         let is_known = trips_back.is_some();
@@ -172,7 +174,7 @@ impl Partition {
     }
 
     /// A loop with state is quicker than scalar instructions only as machine code. Wider state, or
-    /// values that are only shared with the next trip, make maps when grouped.
+    /// values that are only shared with the next trip, make maps when vectorized.
     pub fn is_worth_rerolling(&self, has_kernels: bool) -> bool {
         match self.state_width() {
             0 => true,

@@ -12,10 +12,11 @@ use crate::optimize::slp::op_of;
 /// periods up to a quarter of that.
 pub(super) const WINDOWS: [usize; 3] = [1 << 15, 1 << 12, 1 << 9];
 
-/// Shorter loops are better grouped with their like.
+/// Shorter loops are better vectorized with their like.
 const FEWEST_TRIPS: usize = 64;
 
-/// Equal for instructions at one position of a loop. Near operands tell like operations apart.
+/// A hash of each instruction that is equal at one position of a loop. Near operands tell like
+/// operations apart.
 fn signatures(instructions: &[&Instruction]) -> Vec<u16> {
     const NEAR: usize = 3;
     let mut outs = [u32::MAX; NEAR];
@@ -80,7 +81,7 @@ pub(super) fn at_end(listing: &Listing) -> Option<Template> {
     })
 }
 
-/// The same, given its period.
+/// The loop that the listing ends in, given its period.
 pub(super) fn ending(listing: &Listing, period: usize) -> Option<Template> {
     let run = listing.runs.last()?.clone();
     let template = Template::grow(listing, run.end - 3 * period, period, run.clone())?;

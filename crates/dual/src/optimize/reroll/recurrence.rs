@@ -16,7 +16,7 @@ use crate::list::{CollectVec, MapEach};
 use crate::op::Op;
 
 impl RerollEmitter<'_> {
-    /// The same numbers in consecutive slots of one array.
+    /// The input's numbers in consecutive slots of one array, copied there if need be.
     fn dense(&mut self, input: Input) -> Input {
         let span = input.view.span();
         let lanes = input.view.lanes;

@@ -12,10 +12,10 @@ use crate::list::{CollectVec, MapEach, sort_by_key};
 use crate::op::Op;
 use crate::optimize::slp::op_of;
 
-/// A trip may read the results of so many before it.
+/// A trip may read the results of this many trips before it.
 pub(super) const LONGEST_LAG: usize = 8;
 
-/// The result at a position of the body, so many trips ago.
+/// The result at a position of the body, `lag` trips ago.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Lagged {
     pub position: usize,
@@ -25,7 +25,7 @@ pub(super) struct Lagged {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum TripOperand {
     Inner(Lagged),
-    /// By the number of its column.
+    /// A value from outside the loop, named by the index of its column.
     Outer(usize),
 }
 
@@ -49,7 +49,7 @@ pub(super) struct Template {
     /// Each as in one trip, with its operands.
     pub body: Vec<(Instruction, Vec<TripOperand>)>,
     pub columns: Vec<Column>,
-    /// By position, whether some trip has a step of a long sum there, which must stay accurate.
+    /// Whether some trip has a step of a long sum at each position. Such a sum must stay accurate.
     pub in_long_sum: Vec<bool>,
     pub traced_trips: Option<TracedTrips>,
 }
@@ -59,7 +59,7 @@ pub(super) struct Template {
 pub(super) struct TracedTrips {
     /// How many of its instructions are in the listing. They may end within a trip.
     pub listed: usize,
-    /// By column, for the trips after the last whole one of those.
+    /// Each column's entries, for the trips after the last whole one in the listing.
     pub entries: Vec<ColumnEntries>,
 }
 
@@ -182,7 +182,8 @@ impl Template {
         vec![Source::Slot(0); self.columns.len()]
     }
 
-    /// If the trip from `start` fits, the index past the last instruction that it reads from outside.
+    /// Matches the trip from `start` against the template. If it fits, gives the index past the
+    /// last instruction that it reads from outside.
     pub fn check(
         &mut self,
         listing: &Listing,
@@ -231,7 +232,7 @@ impl Template {
         self.body.len()
     }
 
-    /// Its instructions in the listing.
+    /// The indices of the loop's instructions in the listing.
     pub fn span(&self) -> Range<usize> {
         let listed =
             (self.traced_trips.as_ref()).map_or(self.trips * self.period(), |it| it.listed);
@@ -251,7 +252,7 @@ impl Template {
         )
     }
 
-    /// The same wherever a trip is taken to start.
+    /// The body's operations, sorted so that it does not matter where a trip is taken to start.
     pub fn sorted_operations(&self) -> Vec<u8> {
         let mut operations: Vec<u8> = self
             .body

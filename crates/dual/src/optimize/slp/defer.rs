@@ -9,7 +9,7 @@ use super::forest::{Forest, Origin, TreeRole, operands, sources};
 use crate::ir::Slot;
 use crate::list::{CollectVec, MapEach};
 
-/// With fewer levels there is no sequence to speak of.
+/// Deferring is not tried with fewer levels than this, which are no long sequence.
 const FEWEST_LEVELS: u32 = 32;
 
 impl Forest<'_> {

@@ -1,4 +1,4 @@
-//! Writing out the grouped program, level by level.
+//! Writing out the vectorized program, level by level.
 
 use std::sync::Arc;
 
@@ -12,7 +12,7 @@ use crate::ir::{FEWEST_LANES, Kind, Pattern, Program, Slot, Step, View, Write};
 use crate::list::{CollectVec, sort_by_key};
 use crate::op::{Number, Op};
 
-/// In place of a new slot, for a term that its map has added to another.
+/// Stands for the new slot of a term that its map has already added to another.
 const ALREADY_ADDED: Slot = Slot::MAX;
 
 /// Maps with more lanes than this are too few to gain by sharing their lists of slots.
@@ -24,7 +24,8 @@ pub(super) struct SlpEmitter<'a> {
     pub program: Program,
     /// The new slot of each instruction that has been emitted.
     pub moved: Vec<Slot>,
-    /// Scalar instructions wait here for the next array step, so that a stretch can span levels.
+    /// Scalar instructions wait here for the next array step, so that a basic block can span
+    /// levels.
     pub open_block: BlockBuilder,
     in_model: bool,
     /// One slot for each distinct scalar constant, by its bits.

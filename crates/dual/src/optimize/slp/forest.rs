@@ -45,7 +45,7 @@ pub(super) struct Facts {
     /// Whether the instruction continues a chain too long for a tree.
     in_long_chain: bool,
     pub level: u32,
-    /// Equal for trees that differ only in the slots of their leaves.
+    /// The tree's shape, which is equal for trees that differ only in the slots of their leaves.
     pub shape: u32,
     /// For a term that only a long sum reads: that sum's number, doubled, plus 1 if it subtracts.
     pub sum: Option<NonZeroU32>,
@@ -55,12 +55,12 @@ pub(super) struct Facts {
 
 pub(super) struct Forest<'a> {
     recorded: &'a Program,
-    /// Those of all the stretches, in order.
+    /// The instructions of all the basic blocks, in order.
     pub instructions: Vec<&'a Instruction>,
-    /// By slot, from the end of the data on.
+    /// Where each slot's value comes from, for the slots after the data.
     origins: Vec<Origin>,
     first_slot: usize,
-    /// By instruction.
+    /// What is known of each instruction.
     pub facts: Vec<Facts>,
     /// The recording's array steps with their levels.
     pub arrays: Vec<(u32, &'a Step)>,

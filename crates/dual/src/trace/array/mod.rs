@@ -44,9 +44,9 @@ use crate::op::custom::{Call, VectorPrimitive};
 #[derive(Clone, Copy, Debug)]
 #[must_use]
 pub struct Array {
-    /// Never repeats a slot, and lies within one array of the recording.
+    /// Where the entries are. It never repeats a slot, and lies within one array of the recording.
     grid: Grid,
-    /// If it has no slots yet, the table that the grid lies in.
+    /// The table of constants that the grid lies in, if the array has no slots yet.
     table: Option<u32>,
     recording: u32,
     active: bool,
@@ -173,7 +173,7 @@ impl Array {
         Self::whole(kind, &[input], &[(1, primitive.outputs)], |_, _| {})[0]
     }
 
-    /// The same array with slots, which every step but a loop needs.
+    /// This array with its entries in slots, which every step but a loop needs.
     pub(super) fn placed(self) -> Self {
         let Some(table) = self.table else {
             return self;
@@ -199,7 +199,7 @@ impl Array {
         self.active
     }
 
-    /// The same slots, for a step that takes no derivative from them.
+    /// This array as a constant, for a step that takes no derivative from it.
     #[cfg(feature = "linalg")]
     pub(super) fn passive(self) -> Self {
         Self {

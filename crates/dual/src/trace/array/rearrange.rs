@@ -96,7 +96,7 @@ impl Array {
         Self::concat_rows(&turned).transpose()
     }
 
-    /// The same array in consecutive slots, copied only if it must be.
+    /// This array in consecutive slots, copied only if it must be.
     pub(crate) fn dense(self) -> Self {
         match self.grid.single_step() {
             Some(1) => Self {

@@ -80,7 +80,7 @@ pub(crate) struct Trace {
     pub executable: Executable<Recording>,
     /// Whether the closure turned a number with a derivative into a plain float.
     pub has_conversions: bool,
-    /// Its large constants, for the next recording to share.
+    /// The recording's large constants, for the next recording to share.
     pub tables: Vec<Weak<Vec<f64>>>,
     /// Each call with the first slot that it could write, if they were asked for.
     pub locations: Option<Vec<(usize, &'static Location<'static>)>>,
@@ -91,7 +91,7 @@ const RECENT_CONSTANTS: usize = 32;
 
 pub(crate) struct Recorder {
     pub id: u32,
-    /// In the body of a loop, the ids of what it may capture from.
+    /// The ids of the recordings that this one may capture from, if it is the body of a loop.
     enclosing: Vec<u32>,
     pub tables: Tables,
     pub trace: Trace,
@@ -105,12 +105,13 @@ pub(crate) struct Recorder {
     shared_code: SharedCode,
     sums: LongSums,
     scalar_constants: Vec<(Slot, f64)>,
-    /// By a hash of their bits. Slot 0 is never a constant's, and marks a gap.
+    /// A cache of constants' slots, indexed by a hash of their bits. Slot 0 is never a constant's,
+    /// and marks a gap.
     recent_constants: [(u64, Slot); RECENT_CONSTANTS],
-    /// Ascending spans that arrays occupy. A plan moves every other slot, but not these.
+    /// The spans of the arrays, ascending. A plan moves every other slot, but not these.
     arrays: Vec<Range<usize>>,
     allowance: Allowance,
-    /// Without the machine's memory.
+    /// The memory that the recording takes, without the machine's.
     bytes_used: usize,
     /// How many slots the machine has room for.
     room: usize,

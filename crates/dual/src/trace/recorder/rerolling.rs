@@ -16,14 +16,15 @@ use crate::optimize::reroll::{ElidedLoops, Import, OnlineReroller, Source, Tail}
 use crate::trace::Var;
 use crate::trace::current::Tag;
 
-/// In full stretches: before the first look, and before the one that comes after a loop.
+/// How many full basic blocks are recorded before the first look for a loop, and before the look
+/// that comes after a loop.
 const FIRST_LOOK: usize = (1 << 18) / BasicBlock::LONGEST;
 const NEXT_LOOK: usize = (1 << 15) / BasicBlock::LONGEST;
-/// A loop that ends within so many more operations is recorded after all.
+/// A loop that ends within this many more operations is recorded after all.
 const PROBATION: u32 = 1 << 15;
 /// What an operation that takes no memory counts for, so that a loop with no end meets the limit.
 const NOMINAL_BYTES: usize = 2;
-/// Past this share of the limit, memory counts for more than speed.
+/// Past 1 / `PRESSING_SHARE` of the memory limit, memory counts for more than speed.
 const PRESSING_SHARE: usize = 8;
 const RECENT_IMPORTS: usize = 16;
 
@@ -39,15 +40,15 @@ pub(crate) struct ScalarCall {
 pub(crate) struct OnlineRerolling {
     /// Whether the next scalar operation is for [`Recorder::reroll_online`].
     pub is_due: bool,
-    /// Whether the closure must run again, with no loop followed.
+    /// Whether the closure must run again, with no loop elided.
     pub is_void: bool,
     pub elided: ElidedLoops,
-    /// The full stretches until the next look, if there will be one.
+    /// The full basic blocks until the next look, if there will be one.
     patience: Option<usize>,
     /// The first step after the last loop.
     first_step: usize,
     current: Option<Box<Current>>,
-    /// By the id of their variables.
+    /// The loops that have ended, by the id of their variables.
     ended: FxHashMap<u32, Ended>,
     recent_imports: [(Tag, Slot); RECENT_IMPORTS],
 }
@@ -61,7 +62,7 @@ struct Current {
 }
 
 struct Ended {
-    /// Among the loops that were followed, unless it failed its probation.
+    /// The loop's index among the elided ones, unless it failed its probation.
     number: u32,
     /// The slots of the operations from this index on, which were recorded after all.
     first_recorded: u32,
@@ -184,7 +185,7 @@ impl Recorder {
         self.require(3 * bytes + NOMINAL_BYTES * count as usize)
     }
 
-    /// Records an operation, and then starts or stops following. It takes the call in pieces, so that
+    /// Records an operation, and then starts or stops rerolling. It takes the call in pieces, so that
     /// the usual way need not put it together in memory.
     #[cold]
     #[inline(never)]
@@ -218,7 +219,7 @@ impl Recorder {
     }
 
     fn look(&mut self) -> Result<(), Error> {
-        /// For each instruction that is looked at.
+        /// The memory that a look for a loop takes for each instruction.
         const BYTES_TO_LOOK: usize = 24;
         self.end_block()?;
         let recorded = self.program();
@@ -250,7 +251,7 @@ impl Recorder {
         Ok(())
     }
 
-    /// Ends the loop that is being followed, if there is one. Whatever takes a slot comes after this.
+    /// Ends the loop that is being rerolled, if there is one. Whatever takes a slot comes after this.
     #[inline]
     pub(super) fn stop_rerolling(&mut self) -> Result<(), Error> {
         match self.rerolling.current.take() {
@@ -295,7 +296,8 @@ impl Recorder {
         Ok(())
     }
 
-    /// For what will take the recording apart, and so needs all of it.
+    /// Stops online rerolling for good, for a caller that will take the recording apart and so
+    /// needs all of it.
     pub(super) fn forbid_rerolling(&mut self) -> Result<(), Error> {
         self.stop_rerolling()?;
         (self.rerolling.patience, self.rerolling.is_due) = (None, false);
@@ -303,7 +305,7 @@ impl Recorder {
         Ok(())
     }
 
-    /// The slot of a variable, if it is from a loop that was followed.
+    /// The slot of a variable, if it is from an elided loop.
     pub(super) fn import(&mut self, var: Var) -> Result<Slot, Error> {
         let (number, index) = match self.rerolling.source(var.tag) {
             Some(Source::Slot(slot)) => return Ok(slot),

@@ -47,7 +47,7 @@ struct Conjugate {
 struct LastStep {
     /// β, converted to the new unit.
     beta: f64,
-    /// The fall that the slope promised over the step, which the next is guessed to repeat.
+    /// The decrease that the slope predicted over the step, which the next is guessed to repeat.
     predicted_decrease: f64,
     length: f64,
 }

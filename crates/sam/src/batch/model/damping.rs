@@ -29,7 +29,7 @@ enum ReducedMatrix {
     Symmetric(Mat<f64>),
     /// R, with z as one more column.
     Root(Mat<f64>),
-    /// It keeps a place for the variables that are held.
+    /// A sparse system, which keeps a place for the variables that are held.
     Sparse(System),
 }
 

@@ -78,7 +78,7 @@ impl Models {
 }
 
 impl Model {
-    /// From a product for each free variable, or `None` if one is not finite.
+    /// Builds the model from a product for each free variable. `None` if a product is not finite.
     fn of_products(
         evaluator: &mut dyn Evaluator,
         point: &Point,
@@ -143,7 +143,7 @@ impl Model {
         }
     }
 
-    /// The fall that the model promises for a step.
+    /// The decrease that the model predicts for a step.
     pub fn predicted_decrease(&self, step: &[f64]) -> f64 {
         match self {
             Self::Symmetric { matrix, gradient } => {

@@ -9,7 +9,8 @@ use crate::linalg::vector::{add_scaled, dot, minus, scale};
 use crate::problem::evaluator::Point;
 use crate::status::Halt;
 
-/// With more variables, a run has too few steps to learn from.
+/// The remainder is not estimated for more variables than this: a run has too few steps to learn
+/// it.
 const MOST_VARIABLES: usize = super::sparse::ALWAYS_DENSE;
 /// While a step removes more than this share of f, the residuals may be vanishing.
 const BRISK_DECREASE: f64 = 0.2;

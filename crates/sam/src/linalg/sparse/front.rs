@@ -8,7 +8,7 @@ use crate::linalg::dense::Clock;
 use crate::linalg::vector::{add_scaled, largest};
 use crate::status::Halt;
 
-/// So many more columns are tried between updates of the rest.
+/// The columns that are tried as pivots between two updates of the rest.
 const PANEL: usize = 32;
 
 /// A column of D⁻¹: its diagonal entry, and the one below it if it starts a block of order 2.
@@ -22,7 +22,7 @@ pub(super) struct Pivot {
 pub(super) struct Tally {
     /// A pivot may be smaller than the rest of its column by this factor.
     pub threshold: f64,
-    /// From this variable on, a column of rounding errors counts as zero.
+    /// The first constraint's variable. From it on, a column of rounding errors counts as zero.
     pub first_constraint: usize,
     pub pivots: Vec<Pivot>,
     pub negatives: usize,

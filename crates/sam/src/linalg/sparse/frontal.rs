@@ -21,7 +21,7 @@ const BALANCINGS: usize = 3;
 pub(crate) struct Tree(Vec<Node>);
 
 struct Node {
-    /// Those that it should eliminate come first.
+    /// The front's variables. Those that it should eliminate come first.
     variables: Vec<usize>,
     own: usize,
     parent: Option<usize>,
@@ -39,7 +39,7 @@ struct Contribution {
 
 pub(crate) struct Factors {
     scales: Vec<f64>,
-    /// For each front, how many variables it has and how many it eliminated.
+    /// How many variables each front has, and how many it eliminated.
     fronts: Vec<[usize; 2]>,
     variables: Vec<usize>,
     /// Each column of L, from below its diagonal.

@@ -16,7 +16,7 @@ use crate::Error;
 /// What the factors of all matrices with one pattern share.
 #[derive(Debug)]
 pub(crate) struct Order {
-    /// With no values.
+    /// The matrix's pattern, with no values.
     pattern: Columns,
     symbolic: SymbolicCholesky<usize>,
 }

@@ -22,7 +22,7 @@ pub struct Columns {
 }
 
 impl Columns {
-    /// With no columns yet.
+    /// A matrix with no columns yet.
     pub(crate) fn new(height: usize) -> Self {
         Self {
             height,
@@ -32,7 +32,7 @@ impl Columns {
         }
     }
 
-    /// From rows, columns and values in any order. Those of one place add up.
+    /// A matrix from rows, columns and values in any order. Entries at one place add up.
     pub(crate) fn of_entries(
         [height, width]: [usize; 2],
         entries: impl Iterator<Item = (usize, usize, f64)> + Clone,

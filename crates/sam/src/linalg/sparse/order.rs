@@ -15,7 +15,7 @@ use crate::Error;
 /// 2 GiB of numbers.
 const MOST_ENTRIES: usize = 1 << 28;
 
-/// Refuses a factor with so many entries, if that is too many.
+/// Refuses a factor that would have too many entries.
 pub(crate) fn admit(entries: usize) -> Result<(), Error> {
     if entries <= MOST_ENTRIES {
         Ok(())

@@ -49,7 +49,7 @@ impl Running {
         self.unit == 0.0 || steepness > 1e12 || (self.falls >= STEADY_FALLS && steepness < 0.1)
     }
 
-    /// At age 0, the next step overwrites every running mean.
+    /// Forgets the past. At age 0, the next step overwrites every running mean.
     pub fn restart(&mut self, unit: f64) {
         *self = Self {
             unit,

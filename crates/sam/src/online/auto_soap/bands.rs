@@ -12,7 +12,8 @@ use crate::processor::SIMD_LEVEL;
 /// A side up to the first length has one basis. A longer one has blocks of up to the second.
 const LONGEST_WHOLE: usize = 128;
 const LONGEST_BLOCK: usize = 64;
-/// Unless the other side is at least this long, those would take far more memory than the weights.
+/// Unless the other side is at least this long, the blocks' bases would take far more memory than
+/// the weights.
 const SHORTEST_PARTNER: usize = 8;
 /// From this many weights on, the bands are shared among the caller's threads.
 const FEWEST_FOR_THREADS: usize = 1 << 15;

@@ -7,7 +7,7 @@ const MEAN_SHARE: f64 = 0.1;
 const SQUARE_SHARE: f64 = 0.02;
 const PULL_SHARE: f64 = 0.02;
 const PROBE_SHARE: f64 = 0.05;
-/// Everything is done at each of so many first steps, and at some intervals after that.
+/// Everything is done at each of the first `EAGER_STEPS`, and at some intervals after that.
 const EAGER_STEPS: u64 = 4;
 const PROBE_INTERVAL: u64 = 16;
 const COVARIANCE_INTERVAL: u64 = 4;
@@ -23,11 +23,11 @@ const FIRST_RATE: f64 = 1e-3;
 /// The rate in steps that are best for one batch: under pure noise, and what coherence adds to that.
 const NOISY_REACH: f64 = 1.3;
 const COHERENT_REACH: f64 = 5.0;
-/// The rate rises over so many steps, in which no gradient is an outlier.
+/// The rate rises over this many steps, in which no gradient is an outlier.
 const WARM_UP_STEPS: u64 = 10;
-/// After about so many steps it falls as 1 / √t.
+/// After about this many steps the rate falls as 1 / √t.
 const ANNEALING_STEPS: f64 = 4000.0;
-/// Its limit as a share of the weights' size, which falls in the same way but sooner.
+/// The rate's limit as a share of the weights' size. The limit falls as 1 / √t too, but sooner.
 const LARGEST_RATE: f64 = 0.14;
 const LARGEST_RATE_STEPS: f64 = 16.0;
 /// The average covers about this share of the age.
@@ -46,7 +46,8 @@ numbers! {
     /// The means, over the probes, of g'P g and of the curvature along P g.
     slope,
     curvature,
-    /// The same for the squared cosine between a gradient and the one before. Noise keeps it near 0.
+    /// The mean, over the probes, of the squared cosine between a gradient and the one before.
+    /// Noise keeps it near 0.
     coherence,
     /// The root mean square of the weights at the last probe, or their natural size if that is more.
     size,

@@ -13,7 +13,7 @@ pub(super) struct Side<T> {
     pub size: usize,
     /// A row for each of its vectors. It is empty if the side keeps to the axes.
     pub basis: Vec<T>,
-    /// In that basis.
+    /// The gradients' covariance, in the side's basis.
     pub covariance: Vec<T>,
 }
 

@@ -20,12 +20,12 @@ const FRESH_SHARE: f64 = 0.2;
 
 #[derive(Clone, Debug)]
 pub(super) struct Tile<T> {
-    /// Its first column in its matrix.
+    /// The tile's first column in its matrix.
     column: usize,
     pub sides: [Side<T>; 2],
     /// What gradients are divided by, so that their squares stay in range. It is 0 until there is one.
     pub unit: [T; 1],
-    /// In the bases: the running means of g and g², and the last step's g.
+    /// The running means of g and g², and the last step's g, all in the rotated bases.
     pub mean: Vec<T>,
     pub square: Vec<T>,
     pub last: Vec<T>,
@@ -37,7 +37,7 @@ pub(super) struct Tile<T> {
 /// What a look at a gradient g has found. P is 1 / √v.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Sight<T> {
-    /// That of g, and the factor that takes the state to it.
+    /// The unit of g, and the factor that takes the state to that unit.
     unit: T,
     growth: T,
     floor: T,

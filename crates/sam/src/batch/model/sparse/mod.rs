@@ -16,7 +16,7 @@ use crate::stop::forecast::{Flat, Forecast, Source};
 
 /// Up to this many variables, a dense factorization is quick, and keeps more digits.
 pub(super) const ALWAYS_DENSE: usize = 200;
-/// A matrix is dense if more than one in so many entries is not zero.
+/// A matrix is dense if more than one in this many entries is not zero.
 const DENSE_SHARE: usize = 4;
 const SAMPLED_COLUMNS: usize = 5;
 
@@ -154,7 +154,7 @@ impl Sparse {
         system.factor(0.0, 0.0, &mut || evaluator.check_clock())
     }
 
-    /// Only for a Jacobian.
+    /// The model's step and predicted decrease, if it was made from a Jacobian.
     pub fn forecast(
         self: &Arc<Self>,
         evaluator: &mut dyn Evaluator,

@@ -15,7 +15,8 @@ use crate::status::Halt;
 /// J'J is factored with at least this share of its diagonal added, or more if rounding calls for it.
 const LIFTS: [f64; 4] = [1e-13, 1e-10, 1e-7, 1e-4];
 const MOST_GRADIENTS: usize = 40;
-/// They end when the square of the error, in the matrix's norm, has fallen by this factor.
+/// Conjugate gradients end when the square of the error, in the matrix's norm, has fallen by this
+/// factor.
 const SOLVED: f64 = 1e-14;
 
 /// U C U, where the diagonal U has the unit of each free variable, and 0 for one that is held.
@@ -182,7 +183,7 @@ impl Factored {
         solution
     }
 
-    /// So many scattered directions of unit length in which J is flat, if there is any.
+    /// `count` scattered unit directions in the null space of J, or none if it has full rank.
     pub fn flat_mixtures(&self, count: u64) -> Vec<Vec<f64>> {
         /// What is left of a vector with no flat part is far shorter.
         const LEAST_PART: f64 = 1e-6;

@@ -92,7 +92,7 @@ mod tests {
             let scrambled = |index: u64| ((index * index * 37 + len) % 11, index);
             let mut own: Vec<_> = (0..len).map(scrambled).collect();
             let mut standard = own.clone();
-            super::sort_by_key(&mut own, |item| item.0);
+            crate::list::sort_by_key(&mut own, |item| item.0);
             standard.sort_by_key(|item| item.0);
             assert_eq!(own, standard);
         }

@@ -6,8 +6,8 @@ use crate::Scalar;
 #[inline(always)]
 pub(crate) fn short_sum<T: Scalar>(x: &[T], y: &[T], term: impl Fn(T, T) -> T) -> T {
     const LANES: usize = 16;
-    let (x, x_rest) = x.as_chunks::<LANES>();
     let (y, y_rest) = y[..x.len()].as_chunks::<LANES>();
+    let (x, x_rest) = x.as_chunks::<LANES>();
     let rest = x_rest
         .iter()
         .zip(y_rest)

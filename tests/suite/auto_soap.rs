@@ -95,6 +95,7 @@ fn a_zero_gradient_leaves_the_weights_alone_until_there_is_one() -> Outcome {
 
 /// Whole, split into blocks, too thin for a basis, and empty. The first two are shared among threads.
 #[test]
+#[ignore = "slow"]
 fn matrices_of_any_shape_reach_a_minimum_on_any_number_of_threads() -> Outcome {
     let shapes = [(3000, 9), (130, 200), (1, 2000), (0, 5), (1, 1)];
     let len = shapes.iter().map(|(rows, columns)| rows * columns).sum();

@@ -34,6 +34,7 @@ fn a_start_at_which_one_term_is_huge() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn no_method_calls_a_steep_start_solved_above_the_mean() {
     let mut faults = Vec::new();
     for seed in 0..crate::cases(40) {

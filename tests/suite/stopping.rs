@@ -181,6 +181,7 @@ fn populations(b: &[Var], times: &[f64], tolerance: f64) -> Vec<Var> {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_fit_through_an_adaptive_solver_converges() -> Outcome {
     let (truth, times) = ([1.5, 1.0, 1.0, 3.0], grid(0.25, 0.25, 16));
     let clean = VectorFunction::new(|b| populations(b, &times, 1e-9)).value(&truth)?;

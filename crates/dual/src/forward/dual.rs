@@ -207,7 +207,9 @@ impl<T: Real> Primitives for Dual<T> {
         Self::constant(value)
     }
 
-    #[inline(always)]
+    // Each level of nesting inlines the table several times, and only an optimizer cuts that down
+    // to one operation. Without one, a single method of nested duals would take megabytes.
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn apply_op(op: Op, a: Self, b: Self) -> Self {
         Self::watch(op, a, b);
         let y = T::apply_op(op, a.value, b.value);
@@ -222,7 +224,7 @@ impl<T: Real> Primitives for Dual<T> {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn partial_of(op: Op, partial: Partial, a: Self, b: Self, y: Self) -> Self {
         // The table's second partials are more careful than the derivatives of its first.
         let next = match partial {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::engine::Engine;
 use super::explain::NonFinite;
 use super::sparse::{Order, SparseMatrix};
+use super::tapes::Boxed;
 use super::{Planning, Precision, common_methods, fail};
 use crate::derive::{CurvatureMatrix, Request};
 use crate::math::Error;
@@ -47,7 +48,7 @@ pub struct Function<'a, T = f64> {
 impl<'a> Function<'a> {
     /// The function that `objective` computes.
     pub fn new(objective: impl Fn(&[Var]) -> Var + Send + Sync + 'a) -> Self {
-        Self::whole(false, move |x, _| objective(x))
+        Self::whole(false, Box::new(move |x, _| objective(x)))
     }
 
     /// Like [`new`](Self::new) for a closure that can fail, which gives [`Error::Closure`].
@@ -77,7 +78,7 @@ impl<'a> Function<'a> {
     /// # Ok::<(), dual::Error>(())
     /// ```
     pub fn new_with_data(objective: impl Fn(&[Var], &[Var]) -> Var + Send + Sync + 'a) -> Self {
-        Self::whole(true, objective)
+        Self::whole(true, Box::new(objective))
     }
 
     /// `loss(model(x))`, which also has the Gauss-Newton matrix G = J' H J, where J is the model's
@@ -167,10 +168,7 @@ impl<'a> Function<'a> {
         function
     }
 
-    fn whole(
-        takes_data: bool,
-        objective: impl Fn(&[Var], &[Var]) -> Var + Send + Sync + 'a,
-    ) -> Self {
+    fn whole(takes_data: bool, objective: Boxed<'a, Var>) -> Self {
         let closure = move |x: Array, data: Array| vec![objective(&x.to_vec(), &data.to_vec())];
         Self {
             engine: Engine::new(Arc::new(closure), takes_data, None),

@@ -19,6 +19,9 @@ use crate::trace::{Array, Var};
 /// A closure from inputs and data to outputs.
 pub(super) type Closure<'a> = Arc<dyn Fn(Array, Array) -> Vec<Var> + Send + Sync + 'a>;
 
+/// A user's closure of inputs and data. Boxed, so that the code around it is compiled only once.
+pub(super) type Boxed<'a, Output> = Box<dyn Fn(&[Var], &[Var]) -> Output + Send + Sync + 'a>;
+
 /// Enough for both sides of a branch at two batch sizes.
 const TAPES_KEPT: usize = 4;
 

@@ -7,6 +7,7 @@ use super::engine::Engine;
 use super::explain::NonFinite;
 use super::scalar::filled;
 use super::sparse::{Order, SparseMatrix};
+use super::tapes::Boxed;
 use super::{Planning, Precision, common_methods, fail};
 use crate::derive::Request;
 use crate::math::Error;
@@ -34,7 +35,7 @@ pub struct VectorFunction<'a, T = f64> {
 impl<'a> VectorFunction<'a> {
     /// The function that `closure` computes.
     pub fn new(closure: impl Fn(&[Var]) -> Vec<Var> + Send + Sync + 'a) -> Self {
-        Self::of(false, move |x, _| closure(x))
+        Self::of(false, Box::new(move |x, _| closure(x)))
     }
 
     /// Like [`new`](Self::new) for a closure that can fail, which gives [`Error::Closure`].
@@ -46,7 +47,7 @@ impl<'a> VectorFunction<'a> {
 
     /// A function of `x` and of data, which [`set_data`](Self::set_data) provides.
     pub fn new_with_data(closure: impl Fn(&[Var], &[Var]) -> Vec<Var> + Send + Sync + 'a) -> Self {
-        Self::of(true, closure)
+        Self::of(true, Box::new(closure))
     }
 
     /// Like [`new_with_data`](Self::new_with_data), with the inputs and the data each as one row.
@@ -61,10 +62,7 @@ impl<'a> VectorFunction<'a> {
         }
     }
 
-    fn of(
-        takes_data: bool,
-        closure: impl Fn(&[Var], &[Var]) -> Vec<Var> + Send + Sync + 'a,
-    ) -> Self {
+    fn of(takes_data: bool, closure: Boxed<'a, Vec<Var>>) -> Self {
         let closure = move |x: Array, data: Array| closure(&x.to_vec(), &data.to_vec());
         Self {
             engine: Engine::new(Arc::new(closure), takes_data, None),

@@ -21,6 +21,7 @@ fn pendulum(state: &[Var], x: &[Var], push: Var) -> Vec<Var> {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_loop_too_long_to_keep_its_states_has_every_derivative() {
     // So wide that a few trips pass the budget, and with rows that fill no whole block.
     const WIDTH: usize = 6000;

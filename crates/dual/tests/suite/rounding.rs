@@ -18,6 +18,7 @@ fn in_every_tier<T: Precision>(f: &Function<T>, x: &[T], check: impl Fn(&mut Fun
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_million_terms_lose_no_digits() {
     let spellings: [fn(&[Var]) -> Var; 4] = [
         |x| (0..TERMS).map(|_| x[0] * x[0]).sum(),

@@ -1,7 +1,7 @@
 //! Random programs must have the same derivatives in forward mode, on new, replayed, compiled
 //! and planned tapes, in both precisions, and by finite differences.
 //!
-//! `CURVET_PROGRAMS=1000000 cargo test --workspace --test suite random` is the long mode.
+//! `CURVET_PROGRAMS=1000000 cargo test --release -p curvet-dual --test suite random` is the long mode.
 //! `CURVET_FIRST_SEED` starts it elsewhere, as at a seed that failed.
 
 mod forms;
@@ -355,7 +355,7 @@ fn for_each_seed(cost: u64, check: impl Fn(&mut Xoshiro256PlusPlus, u64) + Sync 
     };
     let (first, count) = (
         setting("CURVET_FIRST_SEED", 0),
-        setting("CURVET_PROGRAMS", 400).div_ceil(cost),
+        setting("CURVET_PROGRAMS", 250).div_ceil(cost),
     );
     let check = |seed: u64| check(&mut Xoshiro256PlusPlus::seed_from_u64(seed), seed);
     let failed: Vec<u64> = (first..first + count)

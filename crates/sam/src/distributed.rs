@@ -212,6 +212,15 @@ impl<P: Objective> Objective for Distributed<P> {
         self.sum(Call::Value, x, outcome, &mut [])
     }
 
+    fn confirm(&mut self, x: &[P::Scalar]) -> Result<(), Error> {
+        let outcome = self.shard.confirm(x).map(|()| 0.0);
+        self.sum(Call::Vote, &[], outcome, &mut []).map(drop)
+    }
+
+    fn expect_products(&mut self, will_follow: bool) {
+        self.shard.expect_products(will_follow);
+    }
+
     fn any_process(&mut self, wish: bool) -> Result<bool, Error> {
         let vote = self.shard.any_process(wish).map(f64::from);
         Ok(self.sum(Call::Vote, &[], vote, &mut [])? > 0.0)

@@ -147,6 +147,7 @@ impl<'a, T: Scalar> Minimizer<'a, T> {
             }
             None => Bounds::default(),
         };
+        problem.expect_products(M::CALLS.is_some());
         let mut evaluator = Metered::new(problem, M::CALLS, bounds);
         evaluator.most_evaluations = self.max_evaluations.unwrap_or(u64::MAX);
         evaluator.deadline = stopwatch.deadline(self.max_time)?;
@@ -170,6 +171,7 @@ impl<'a, T: Scalar> Minimizer<'a, T> {
             Halt::Finished(status) => (status, None),
             Halt::Failed(error) => return Err(error),
         };
+        run.confirm()?;
         let narrowed = |vector: Vec<f64>| vector.into_iter().map(T::narrowed).collect();
         Ok(Solution {
             x: narrowed(run.point.x),

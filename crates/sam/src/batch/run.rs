@@ -9,7 +9,7 @@ use crate::problem::evaluator::{Evaluator, Metered, Point};
 use crate::scalar::Convert;
 use crate::status::Halt;
 use crate::stop::{Examination, Finding, History};
-use crate::{Iterate, Objective, Status};
+use crate::{Error, Iterate, Objective, Status};
 
 pub(crate) type Observer<'a, T> = Box<dyn FnMut(Iterate<'_, T>) -> ControlFlow<()> + 'a>;
 
@@ -46,6 +46,7 @@ impl<P: Objective + ?Sized> Run<'_, '_, P> {
     fn start(&mut self) -> Result<(), Halt> {
         let given = self.point.x.clone();
         self.evaluator.bounds().clamp(&mut self.point.x);
+        self.confirm()?;
         self.evaluator.evaluate(&mut self.point)?;
         if !self.point.is_finite() && self.point.x != given {
             // The bound may be the edge of the domain, as 0 is for a logarithm.
@@ -65,6 +66,11 @@ impl<P: Objective + ?Sized> Run<'_, '_, P> {
         }
         self.evaluator.ceiling = self.point.value;
         Ok(())
+    }
+
+    pub fn confirm(&mut self) -> Result<(), Error> {
+        let x = Convert::view(&self.point.x, &mut self.evaluator.buffers[0]);
+        self.evaluator.problem.confirm(x)
     }
 
     /// Shows the point to the observer.

@@ -26,6 +26,13 @@ pub trait ConstrainedProblem {
         multipliers: &[f64],
         hessian: &mut Entries,
     ) -> Result<(), Error>;
+
+    /// Checks that whatever the problem remembers still holds at the answer `x`, as
+    /// [`Objective::confirm`](crate::Objective::confirm) does. The default does nothing.
+    fn confirm(&mut self, x: &[f64]) -> Result<(), Error> {
+        let _ = x;
+        Ok(())
+    }
 }
 
 /// A [`ConstrainedProblem`] from a closure for each of its methods.

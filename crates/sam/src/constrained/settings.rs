@@ -119,17 +119,19 @@ impl<'a> InteriorPoint<'a> {
             )));
         }
         let limits = checked(self.limits, lower, |index| format!("constraint {index}"))?;
-        let mut problem = Scaled::new(problem, bounds, limits);
-        problem.most_evaluations = self.settings.max_evaluations.unwrap_or(u64::MAX);
-        problem.deadline = stopwatch.deadline(self.settings.max_time)?;
+        let mut scaled = Scaled::new(problem, bounds, limits);
+        scaled.most_evaluations = self.settings.max_evaluations.unwrap_or(u64::MAX);
+        scaled.deadline = stopwatch.deadline(self.settings.max_time)?;
         let mut run = ConstrainedRun {
-            tools: Tools::new(problem),
+            tools: Tools::new(scaled),
             observer: self.settings.observer,
             tolerance,
             iterations: 0,
             max_iterations: self.settings.max_iterations.unwrap_or(3000),
         };
         let solution = run.solve(start)?;
+        drop(run);
+        problem.confirm(solution.x())?;
         let elapsed = stopwatch.elapsed();
         Ok(ConstrainedSolution {
             elapsed,

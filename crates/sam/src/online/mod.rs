@@ -130,7 +130,9 @@ fn finite_gradient<T: Scalar>(
     problem: &mut (impl Objective<Scalar = T> + ?Sized),
     w: &[T],
     gradient: &mut [T],
+    precedes_product: bool,
 ) -> Result<T, Error> {
+    problem.expect_products(precedes_product);
     let value = problem.gradient_into(w, gradient)?;
     require_finite(steps, "value", &[value])?;
     require_finite(steps, "gradient", gradient)?;

@@ -52,7 +52,7 @@ impl<T: Scalar> GradientDescent<T> {
     ) -> Result<T, Error> {
         let rate = T::narrowed(self.rate.checked(self.steps, "rate", Range::Positive)?);
         let [next_w] = self.spare.sized(w.len());
-        let value = finite_gradient(self.steps, problem, w, next_w)?;
+        let value = finite_gradient(self.steps, problem, w, next_w, false)?;
         next_w
             .iter_mut()
             .zip(&*w)
@@ -149,6 +149,7 @@ impl<T: Scalar> Momentum<T> {
             problem,
             if self.looks_ahead { next_w } else { w },
             next_v,
+            false,
         )?;
         for (((next_w, g), &v), &w) in next_w
             .iter_mut()

@@ -118,6 +118,7 @@ impl<T: Scalar> Sam<T> {
         let [next_w, next_v] = self.spare.sized(w.len());
         let value = if lambda.is_zero() || steps == 0 {
             next_v.fill(T::zero());
+            problem.expect_products(!lambda.is_zero());
             problem.gradient_into(w, next_w)?
         } else {
             problem.gradient_and_product_into(w, &self.velocity, next_w, next_v)?

@@ -33,6 +33,21 @@ pub trait Objective {
         self.gradient_into(x, &mut vec![Self::Scalar::zero(); x.len()])
     }
 
+    /// Checks that whatever the problem remembers of f still holds at `x`. The default does nothing.
+    ///
+    /// A [`Minimizer`](crate::Minimizer) calls this at its start and at its answer, so that neither
+    /// rests on a stale result. A wrapper should pass it on.
+    fn confirm(&mut self, x: &[Self::Scalar]) -> Result<(), Error> {
+        let _ = x;
+        Ok(())
+    }
+
+    /// Hears whether curvature products will follow the next gradients, at their points. A problem
+    /// can then keep what they share. The default does nothing, and a wrapper should pass it on.
+    fn expect_products(&mut self, will_follow: bool) {
+        let _ = will_follow;
+    }
+
     /// Whether `wish` holds for any of the processes that share this problem.
     ///
     /// A [`Minimizer`](crate::Minimizer) asks this before it obeys a clock or an observer, so that
@@ -75,6 +90,7 @@ pub trait Curvature: Objective {
         gradient: &mut [Self::Scalar],
         product: &mut [Self::Scalar],
     ) -> Result<Self::Scalar, Error> {
+        self.expect_products(true);
         let value = self.gradient_into(x, gradient)?;
         self.curvature_product_into(x, v, product).map(|()| value)
     }
@@ -170,6 +186,14 @@ macro_rules! through_pointer {
 
             fn value(&mut self, x: &[P::Scalar]) -> Result<P::Scalar, Error> {
                 (**self).value(x)
+            }
+
+            fn confirm(&mut self, x: &[P::Scalar]) -> Result<(), Error> {
+                (**self).confirm(x)
+            }
+
+            fn expect_products(&mut self, will_follow: bool) {
+                (**self).expect_products(will_follow);
             }
 
             fn any_process(&mut self, wish: bool) -> Result<bool, Error> {

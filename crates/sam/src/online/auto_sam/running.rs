@@ -60,8 +60,10 @@ impl Running {
         };
     }
 
+    /// For the step that has not yet added to the age.
     pub fn is_probe_due(&self) -> bool {
-        self.age <= EAGER_PROBES || self.age % 5.0 == 0.0
+        let next = self.age + 1.0;
+        next <= EAGER_PROBES || next % 5.0 == 0.0
     }
 
     /// Takes u·z and |z|, and returns the weight that they were given.

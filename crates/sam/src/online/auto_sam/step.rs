@@ -58,7 +58,7 @@ impl<'a, T: Scalar> Step<'a, T> {
     ) -> Result<T, Error> {
         let (steps, momentum) = (self.old.steps, self.momentum);
         combine(self.ahead, w, &self.old.velocity, |w, v| w + momentum * v);
-        let value = finite_gradient(steps, problem, self.ahead, self.g)?;
+        let value = finite_gradient(steps, problem, self.ahead, self.g, self.run.is_probe_due())?;
 
         let is_first_slope = self.run.unit == 0.0;
         into_units(&mut self.run, value.widened(), self.g);
@@ -67,8 +67,8 @@ impl<'a, T: Scalar> Step<'a, T> {
             self.old.steps += 1;
             return Ok(value);
         }
-        self.learn_sizes();
         self.probes = self.run.is_probe_due();
+        self.learn_sizes();
         if self.probes {
             self.probe_curvature(problem, is_first_slope)?;
         }

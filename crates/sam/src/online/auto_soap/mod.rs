@@ -73,7 +73,7 @@ impl<T: Scalar> AutoSoap<T> {
         w: &mut [T],
     ) -> Result<T, Error> {
         self.prepare(w)?;
-        let value = finite_gradient(self.steps, problem, w, &mut self.spare.0[0])?;
+        let value = finite_gradient(self.steps, problem, w, &mut self.spare.0[0], false)?;
         let mut numbers = self.numbers.ticked();
         let pull = self.look(&numbers);
         if pull > 0.0 && numbers.is_probe_due() {

@@ -142,6 +142,7 @@ impl<'a> Constrained<'a> {
             }),
             has_values: false,
         };
+        problem.outputs.expect(dual::Demand::FirstOrder);
         let lower: Vec<f64> = groups.iter().flat_map(|it| it.lower.clone()).collect();
         let upper: Vec<f64> = groups.iter().flat_map(|it| it.upper.clone()).collect();
         Ok(self
@@ -169,6 +170,10 @@ impl ConstrainedProblem for TapedProblem<'_> {
         self.has_values = true;
         constraints.copy_from_slice(&outputs[1..]);
         Ok(outputs[0])
+    }
+
+    fn confirm(&mut self, x: &[f64]) -> Result<(), sam::Error> {
+        self.outputs.confirm(x).map_err(sam::Error::problem)
     }
 
     fn gradient_and_jacobian_into(

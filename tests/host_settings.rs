@@ -103,3 +103,18 @@ fn a_fit_never_holds_its_whole_jacobian() -> Outcome {
     assert!(fitted.parameters().iter().all(|x| (x - 1.0).abs() < 1e-10));
     Ok(())
 }
+
+#[test]
+fn a_tape_that_cannot_be_allocated_is_an_error() -> Outcome {
+    let entries = LARGEST_BLOCK / size_of::<f64>();
+    let scalars = |x: &[Var]| (0..entries).fold(x[0], |u, _| u * x[0]);
+    let arrays = |x: &[Var]| {
+        let doubled = |row: Array, _| Array::concat_columns(&[row, row]);
+        (0..entries.ilog2()).fold(Array::row(x), doubled).sum()
+    };
+    for f in [Function::new(scalars), Function::new(arrays)] {
+        let refusal = f.with_planning(dual::Planning::Never).gradient(&[1.0]);
+        assert!(matches!(refusal, Err(dual::Error::Allocation { .. })));
+    }
+    Ok(())
+}

@@ -155,3 +155,16 @@ fn matrices_without_a_learning_rate() -> Outcome {
     assert!(f.value(optimizer.estimate(&w))? < 1e-4);
     Ok(())
 }
+
+#[test]
+fn a_report_names_the_branch_that_keeps_changing() -> Outcome {
+    let line = line!() + 1;
+    let step = |x: Var| if x.sin() > 0.0 { x * x } else { x };
+    let mut f = Function::new(|x| x.iter().map(|&x| step(x)).sum());
+    for call in 0..50 {
+        f.gradient(&Vec::from_iter((0..40).map(|i| f64::from(call * i + 1))))?;
+    }
+    let report = f.report().to_string();
+    assert!(report.contains(&format!("{}:{line}", file!())), "{report}");
+    Ok(())
+}

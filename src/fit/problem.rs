@@ -75,8 +75,10 @@ impl<'a> Problem<'a> {
                 )));
             }
         }
+        let mut function = VectorFunction::new(residuals);
+        function.expect(dual::Demand::FirstOrder);
         Ok(Self {
-            function: VectorFunction::new(residuals),
+            function,
             weights: Weights {
                 errors,
                 loss,
@@ -158,6 +160,10 @@ impl Objective for Problem<'_> {
         (self.function.transposed_product_into(x, &slopes, gradient))
             .map_err(sam::Error::problem)?;
         Ok(total)
+    }
+
+    fn confirm(&mut self, x: &[f64]) -> Result<(), sam::Error> {
+        self.function.confirm(x).map_err(sam::Error::problem)
     }
 }
 

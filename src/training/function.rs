@@ -120,6 +120,10 @@ impl<T: Precision + Scalar> Model<T, T> for Custom<'_, T> {
         Ok(optimizer.step(&mut self.loss, weights)?)
     }
 
+    fn confirm(&mut self, weights: &[T]) -> Result<(), Error> {
+        Ok(self.loss.confirm(weights)?)
+    }
+
     fn score(
         &mut self,
         weights: &[T],

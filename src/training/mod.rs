@@ -251,7 +251,9 @@ impl<'a, T: Precision + Scalar, Y: Copy, M: Model<T, Y>> Trainer<'a, T, Y, M> {
         self.try_checkpoint()?;
         self.is_saved = false;
         let steps = self.position.steps;
-        let outcome = run(self);
+        self.model.confirm(&self.weights)?;
+        let outcome =
+            run(self).and_then(|ending| self.model.confirm(&self.weights).map(|()| ending));
         match outcome {
             Ok(ending) => self.save_checkpoint().map(|()| ending),
             Err(error) => {

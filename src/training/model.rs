@@ -19,6 +19,11 @@ pub trait Model<T: Scalar, Y>: Sized {
         targets: &[Y],
     ) -> Result<T, Error>;
 
+    /// Checks that its tapes still hold, at the start and the end of a run.
+    fn confirm(&mut self, _weights: &[T]) -> Result<(), Error> {
+        Ok(())
+    }
+
     fn score(
         &mut self,
         weights: &[T],

@@ -27,7 +27,11 @@ const LAYERS: [(&str, &str, &str); 6] = [
         "interpret/loops",
         "operands rows parallel kernel compiled run",
     ),
-    ("dual", "interpret/stream", "layers rules sweep whole loops"),
+    (
+        "dual",
+        "interpret/stream",
+        "layers rules terms sweep whole loops",
+    ),
     (
         "sam",
         "",

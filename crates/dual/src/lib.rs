@@ -58,10 +58,11 @@ pub use function::argmin::ArgminProblem;
 pub use function::explain::NonFinite;
 #[cfg(feature = "sam")]
 pub use function::optimize::GaussNewton;
+pub use function::report::SpeedReport;
 pub use function::scalar::Function;
 pub use function::sparse::SparseMatrix;
 pub use function::vector::VectorFunction;
-pub use function::{Planning, Precision, fail};
+pub use function::{Demand, Planning, Precision, fail};
 #[doc(hidden)]
 pub use kernel::simd::require_factorizations;
 pub use math::Error;

@@ -83,6 +83,7 @@ fn function<T: Precision>(pass: Pass, architecture: Architecture) -> VectorFunct
     };
     (VectorFunction::over_arrays(closure).with_precision())
         .with_planning(Planning::Never)
+        .assume_pure()
         .with_recording_limit(usize::MAX)
 }
 

@@ -116,6 +116,7 @@ impl<T: Precision, Y: Target<T>> BatchLoss<T, Y> {
         let function = Function::composed_over_arrays(model, total)
             .with_precision()
             .with_planning(Planning::Never)
+            .assume_pure()
             .with_recording_limit(usize::MAX);
         Ok(Self {
             architecture: network.architecture.clone(),
@@ -162,6 +163,10 @@ impl<T: Precision + sam::Scalar, Y> sam::Objective for BatchLoss<T, Y> {
 
     fn value(&mut self, weights: &[T]) -> Result<T, sam::Error> {
         self.function.value(weights).map_err(sam::Error::problem)
+    }
+
+    fn expect_products(&mut self, will_follow: bool) {
+        sam::Objective::expect_products(&mut self.function, will_follow);
     }
 
     fn as_curvature(&mut self) -> Option<&mut dyn sam::Curvature<Scalar = T>> {

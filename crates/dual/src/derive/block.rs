@@ -7,9 +7,10 @@ use rustc_hash::FxHashMap;
 
 use super::chain::expanded;
 use super::map::push_forward;
-use crate::ir::block::{BasicBlock, Instruction, Location, Operand, SavedPartial, SavedPartials};
+use crate::ir::block::{BasicBlock, Location, SavedPartial, SavedPartials};
 use crate::ir::body::{Node, NodeId};
 use crate::ir::builder::{Builder, Built, Symbol};
+use crate::ir::instruction::{Instruction, Operand};
 use crate::ir::{FEWEST_LANES, Kind, Program, Slot, Step, View, Write};
 use crate::list::{CollectVec, MapEach, sort_by_key};
 use crate::op::{Formula, Op};
@@ -26,6 +27,12 @@ struct PartialsTemplate {
 
 impl PartialsTemplate {
     fn new(formula: Formula, active: u8) -> Self {
+        // A select has no slope to store, since links apply its condition.
+        let formula = if formula == Op::Keep.into() {
+            Op::Scale.into()
+        } else {
+            formula
+        };
         let builder = Builder::new();
         let graph = builder.graph();
         let is_active = |side: usize| active >> side & 1 == 1;

@@ -47,6 +47,11 @@ impl<N: Calculus> Evaluation<N> {
     /// takes the result's adjoint to the operand's.
     #[inline(always)]
     pub fn carry(&self, side: usize, derivative: N) -> N {
+        if self.formula == Op::Keep.into() {
+            // The derivative on a losing side may be NaN, which a slope of 0 would let through.
+            let condition = self.operands[1];
+            return N::apply_entry::<entries::Keep>([derivative, condition, condition, condition]);
+        }
         let slope = self.slope(side);
         N::apply_entry::<entries::Scale>([slope, derivative, slope, slope])
     }
@@ -103,7 +108,14 @@ impl Calculus for Symbol<'_> {
 impl Calculus for Plain<f64> {
     #[inline(always)]
     fn partial(op: Op, partial: Partial, [a, b, y, da]: [Self; 4]) -> Self {
-        Self::new(op.with(partial).look_up([a.0, b.0, y.0, da.0]))
+        let point = [a, b, y, da];
+        match op {
+            Op::Div => entries::Div::formula(partial, point, y, da),
+            Op::Recip => entries::Recip::formula(partial, point, y, da),
+            Op::Cube => entries::Cube::formula(partial, point, y, da),
+            Op::Sqrt => entries::Sqrt::formula(partial, point, y, da),
+            _ => Self::new(op.with(partial).look_up([a.0, b.0, y.0, da.0])),
+        }
     }
 }
 

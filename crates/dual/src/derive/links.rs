@@ -5,8 +5,10 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 
 use super::Direction;
+use super::gates::ScalarGates;
 use super::shadows::Shadows;
-use crate::ir::block::{BasicBlock, Effect, Instruction, Location, Operand, SavedPartials};
+use crate::ir::block::{BasicBlock, Location, SavedPartials};
+use crate::ir::instruction::{Effect, Instruction, Operand};
 use crate::ir::{Kind, MOVABLE, Program, Slot, Step, View, Write, terms};
 use crate::list::{CollectVec, MapEach, sort_by_key};
 use crate::op::Op;
@@ -31,11 +33,12 @@ pub(super) struct Links {
     /// the end counts as written.
     is_written: Vec<bool>,
     first_shadow: usize,
+    gates: ScalarGates,
 }
 
 impl Links {
     /// No links yet. The shadows are the slots that `derived` has beyond those of `program`.
-    pub fn new(program: &Program, derived: &Program) -> Self {
+    pub fn new(program: &Program, derived: &Program, gates: ScalarGates) -> Self {
         let is_tracked = terms::count(program).0 >= FEWEST_WORTH_TRACKING;
         let mut links = Self {
             one: program.one,
@@ -50,6 +53,7 @@ impl Links {
                 }
             ],
             first_shadow: program.slots,
+            gates,
         };
         for span in derived.arguments.iter() {
             links.note_all(span.clone());
@@ -122,6 +126,24 @@ impl Links {
         }
     }
 
+    /// The term where a condition holds. Elsewhere it is nothing, even if it was NaN.
+    fn kept(&mut self, term: LinkTerm, condition: Slot, program: &mut Program) -> LinkTerm {
+        let mut set = |op: Op, operands: [Operand; 2]| {
+            let at = Instruction::new(op, program.allocate(1).start as Slot, operands);
+            self.list.push(at);
+            (at.out, at.active != 0)
+        };
+        let product = match term.factors {
+            [(slope, _), derivative] if slope == self.one => derivative,
+            factors => set(Op::Mul, factors),
+        };
+        let factors = [
+            (self.one, false),
+            set(Op::Keep, [product, (condition, false)]),
+        ];
+        LinkTerm { factors, ..term }
+    }
+
     /// The derivative in a slot that has all its terms, and whether to negate it. If this is its
     /// `only_read` and it merely copies another, the slot is never written.
     fn read(&mut self, slot: Operand, only_read: bool) -> (Operand, bool) {
@@ -146,7 +168,9 @@ impl Links {
         classes: &[SavedPartials],
         direction: Direction,
         shadows: &Shadows,
+        program: &mut Program,
     ) -> Option<Step> {
+        let first_temporary = program.slots;
         let turned = |index: usize, len: usize| {
             if direction == Direction::Forward {
                 index
@@ -174,9 +198,11 @@ impl Links {
             };
             let lane = turned(seen[class], classes[class].count);
             seen[class] += 1;
-            let Some(result) = shadow(at.out) else {
+            let Some(result) = shadow(at.out).filter(|_| self.gates.of_slot(at.out).is_some())
+            else {
                 continue;
             };
+            let is_select = at.formula == Op::Keep.into();
             let adjoint =
                 (direction == Direction::Reverse).then(|| self.read(result, has_one_writer_each));
             // Lower slots are mostly ready sooner, so their terms go first and the last link waits least.
@@ -193,20 +219,26 @@ impl Links {
                     None => (self.read(operand, false), result),
                 };
                 let slot = match slope.location {
+                    _ if is_select => self.one,
                     Location::One => self.one,
                     Location::Operand(side) => at.operands[side],
                     Location::Result => at.out,
                     Location::Stored(start) => (start + lane) as Slot,
                 };
-                let factors = [(slot, slope.active), derivative];
-                let is_negated = is_negated != slope.is_negated;
-                self.add(
-                    target.0,
-                    LinkTerm {
-                        factors,
-                        is_negated,
-                    },
-                );
+                let mut term = LinkTerm {
+                    factors: [(slot, slope.active), derivative],
+                    is_negated: is_negated != slope.is_negated,
+                };
+                if direction == Direction::Reverse {
+                    let mut gate = self.gates.below(at);
+                    while Some(gate) != self.gates.of_slot(at.operands[side]) {
+                        let (parent, condition) = self.gates.tree.split(gate);
+                        (gate, term) = (parent, self.kept(term, condition, program));
+                    }
+                } else if is_select {
+                    term = self.kept(term, at.operands[1], program);
+                }
+                self.add(target.0, term);
             }
         }
         let mut rest: Vec<(Slot, LinkTerm)> =
@@ -216,7 +248,14 @@ impl Links {
             self.push_alone(out, term);
         }
         let links = self.list.drain(..).as_slice().to_vec();
-        (!links.is_empty()).then(|| declared(links, zones(step, classes, shadows, self.one)))
+        let neutrals = self.one as usize..self.one as usize + 2;
+        let borders = zones(
+            step,
+            classes,
+            shadows,
+            [neutrals, first_temporary..program.slots],
+        );
+        (!links.is_empty()).then(|| declared(links, borders))
     }
 }
 
@@ -232,7 +271,12 @@ fn sides_by_slot(at: &Instruction) -> [usize; 4] {
 }
 
 /// The slots at which the links' operands pass from one kind of buffer to another, in order.
-fn zones(step: &Step, classes: &[SavedPartials], shadows: &Shadows, one: Slot) -> Vec<usize> {
+fn zones(
+    step: &Step,
+    classes: &[SavedPartials],
+    shadows: &Shadows,
+    others: [Range<usize>; 2],
+) -> Vec<usize> {
     let views = step
         .views()
         .flat_map(|view| [Some(view.span()), shadows.of(view).as_ref().map(View::span)]);
@@ -242,8 +286,7 @@ fn zones(step: &Step, classes: &[SavedPartials], shadows: &Shadows, one: Slot) -
             _ => None,
         })
     });
-    let neutrals = one as usize..one as usize + 2;
-    let spans = views.chain(stored).flatten().chain([neutrals]);
+    let spans = views.chain(stored).flatten().chain(others);
     let mut borders: Vec<usize> = spans.flat_map(|span| [span.start, span.end]).collect_vec();
     borders.sort_unstable();
     borders.dedup();

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::chain::{Evaluation, expanded, sum};
+use super::gates::{Gate, Gates};
 use super::shadows::Shadows;
 use crate::ir::body::{Body, Check, Node, NodeId};
 use crate::ir::builder::{BodyGraph, Builder, Symbol};
@@ -195,21 +196,31 @@ pub(super) fn push_forward<'g>(
     tangents
 }
 
-/// The adjoint of each node, given those that come from outside.
-fn pull_back<'g>(
-    graph: &'g BodyGraph,
-    mut adjoints: Vec<Option<Symbol<'g>>>,
-) -> Vec<Option<Symbol<'g>>> {
+/// The adjoint of each input among the nodes, given those that come from outside.
+fn pull_back<'g>(graph: &'g BodyGraph, seeds: Vec<Option<Symbol<'g>>>) -> Vec<Option<Symbol<'g>>> {
+    let mut gates = Gates::new();
+    let mut adjoints = (seeds.into_iter().map(|seed| Some((seed?, Gate::OPEN)))).collect_vec();
     for id in (0..adjoints.len()).rev() {
-        if let (Some((point, sides)), Some(adjoint)) =
-            (operation(graph, id as NodeId), adjoints[id])
-        {
-            for (side, operand) in (0..4).filter_map(|side| Some((side, sides[side]? as usize))) {
-                adjoints[operand] = sum(adjoints[operand], Some(point.carry(side, adjoint)));
-            }
+        let Some((point, sides)) = operation(graph, id as NodeId) else {
+            continue;
+        };
+        let Some((adjoint, gate)) = adjoints[id].take() else {
+            continue;
+        };
+        for (side, operand) in (0..4).filter_map(|side| Some((side, sides[side]? as usize))) {
+            let term = if point.formula == Op::Keep.into() {
+                let condition = point.operands[1];
+                (
+                    adjoint,
+                    gates.narrowed(gate, condition, graph.id(condition)),
+                )
+            } else {
+                (point.carry(side, adjoint), gate)
+            };
+            adjoints[operand] = Some(gates.sum(adjoints[operand], term));
         }
     }
-    adjoints
+    (adjoints.into_iter().map(|it| Some(gates.applied(it?)))).collect_vec()
 }
 
 fn with_partials(body: &Body, signature: &DerivativeSignature) -> Recipe {

@@ -7,7 +7,7 @@
 
 use super::chain::Calculus;
 use crate::ir::Recording;
-use crate::ir::block::Instruction;
+use crate::ir::instruction::Instruction;
 use crate::ir::terms::{self, Piece};
 use crate::list::MapEach;
 use crate::math::Format;

@@ -12,6 +12,7 @@
 //!
 //! [`chain`] is the chain rule. [`map`], [`block`] with [`links`], [`matmul`] and [`call`] carry it
 //! through each kind of step, and [`masks`] takes out the terms that are absent at a point.
+//! [`gates`] does that for a `select` in a program, for all points at once.
 //! [`draft`] writes derivatives as recordings, which is how [`whole`] gets those of loops and
 //! factorizations. [`sparsity`] finds their patterns.
 
@@ -19,6 +20,7 @@ mod block;
 pub(crate) mod call;
 pub(crate) mod chain;
 pub(crate) mod draft;
+mod gates;
 mod links;
 mod map;
 pub(crate) mod masks;
@@ -31,6 +33,7 @@ mod whole;
 pub use request::{CurvatureMatrix, Request};
 
 use self::block::PartialsTemplates;
+use self::gates::ScalarGates;
 use self::links::Links;
 use self::map::Maps;
 use self::shadows::{Lifetime, Shadows};
@@ -91,7 +94,7 @@ pub(crate) fn save_partials(program: &Program) -> Result<Program, Error> {
             _ => kept.steps.push(step.clone()),
         }
     }
-    Ok(kept.verified("keep_slopes"))
+    Ok(kept.verified("save_partials"))
 }
 
 /// The program, and after it the transpose of its linearization: J' u. Its outputs must be
@@ -110,7 +113,7 @@ pub(crate) fn transpose(program: &Program, keeps_adjoints: bool) -> Result<Progr
     whole
         .arguments
         .push(adjoints.always(program.outputs()).span());
-    let mut links = Links::new(program, &whole);
+    let mut links = Links::new(program, &whole, ScalarGates::of(program));
     let mut maps = Maps::default();
     let mut templates = PartialsTemplates::default();
     let mut reached = Slots::default();
@@ -167,7 +170,7 @@ pub(crate) fn linearize(
     joint
         .results
         .extend(program.results.iter().map(|result| tangents.always(result)));
-    let mut links = Links::new(program, &joint);
+    let mut links = Links::new(program, &joint, ScalarGates::open());
     let mut maps = Maps::default();
     let mut templates = PartialsTemplates::default();
     // A basic block's tangents read its slopes, and their tangents read the basic block's. So such
@@ -230,9 +233,8 @@ fn push_linear(
                 program.steps.extend(saving);
                 partials.into()
             });
-            program
-                .steps
-                .extend(links.carry(step, block, &partials, direction, shadows));
+            let carried = links.carry(step, block, &partials, direction, shadows, program);
+            program.steps.extend(carried);
         }
         Kind::Matmul(shapes) => matmul::carry(step, shapes, direction, shadows, one, steps),
         Kind::Call(primitive, kind) => {

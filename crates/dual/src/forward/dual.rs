@@ -80,6 +80,11 @@ impl<T: Real> Dual<T> {
         self.rate
     }
 
+    /// Whether it has a tangent that is not a structural zero.
+    pub(super) fn moves(self) -> bool {
+        self.moves
+    }
+
     /// This operand's part in the tangent of a result: one `partial` of `op`, times its own.
     #[inline(always)]
     fn contribution(self, other: Self, op: Op, partial: Partial, point: [T; 3]) -> Option<T> {

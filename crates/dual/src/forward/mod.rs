@@ -30,10 +30,14 @@ thread_local! {
 struct Claim;
 
 impl Claim {
-    fn on<T: Real>() -> Self {
+    /// A rayon thread that waits within one call runs other jobs, whose calls are not nested in it. So
+    /// there, a second call is refused only if `captures_a_tangent`, when all its inputs stay still.
+    #[inline]
+    fn on<T: Real>(captures_a_tangent: &mut dyn FnMut() -> bool) -> Self {
         let id = TypeId::of::<T>();
         assert!(
-            !IN_USE.with_borrow(|in_use| in_use.contains(&id)),
+            !IN_USE.with_borrow(|in_use| in_use.contains(&id))
+                || (rayon_core::current_thread_index().is_some() && !captures_a_tangent()),
             "forward-mode calls were nested at one number type, which would mix up their \
              tangents: give the inner call `Dual` points"
         );
@@ -53,8 +57,8 @@ impl Drop for Claim {
 /// ```
 /// assert_eq!(dual::forward::derivative(|x| x * x, 3.0), 6.0);
 /// ```
-pub fn derivative<T: Real>(f: impl FnOnce(Dual<T>) -> Dual<T>, x: T) -> T {
-    let _claim = Claim::on::<T>();
+pub fn derivative<T: Real>(mut f: impl FnMut(Dual<T>) -> Dual<T>, x: T) -> T {
+    let _claim = Claim::on::<T>(&mut || f(Dual::new(x, T::zero())).moves());
     f(Dual::new(x, T::one())).tangent()
 }
 
@@ -63,8 +67,8 @@ pub fn derivative<T: Real>(f: impl FnOnce(Dual<T>) -> Dual<T>, x: T) -> T {
 /// ```
 /// assert_eq!(dual::forward::second_derivative(|x| x.powi(3), 2.0), 12.0);
 /// ```
-pub fn second_derivative<T: Real>(f: impl FnOnce(Dual<Dual<T>>) -> Dual<Dual<T>>, x: T) -> T {
-    derivative(|x| derivative(f, x), x)
+pub fn second_derivative<T: Real>(mut f: impl FnMut(Dual<Dual<T>>) -> Dual<Dual<T>>, x: T) -> T {
+    derivative(|x| derivative(&mut f, x), x)
 }
 
 /// The gradient, from one evaluation for each input.
@@ -73,7 +77,7 @@ pub fn second_derivative<T: Real>(f: impl FnOnce(Dual<Dual<T>>) -> Dual<Dual<T>>
 /// assert_eq!(dual::forward::gradient(|x| x[0] * x[1], &[2.0, 3.0]), [3.0, 2.0]);
 /// ```
 pub fn gradient<T: Real>(mut f: impl FnMut(&[Dual<T>]) -> Dual<T>, x: &[T]) -> Vec<T> {
-    let _claim = Claim::on::<T>();
+    let _claim = Claim::on::<T>(&mut || f(&moving_along(x, None)).moves());
     without_tape::derivative(x, 1, |x, order| {
         if order == 0 {
             return (f(&moving_along(x, None)).value(), Default::default());
@@ -95,7 +99,14 @@ pub fn gradient<T: Real>(mut f: impl FnMut(&[Dual<T>]) -> Dual<T>, x: &[T]) -> V
 /// assert_eq!(dual::forward::hessian(|x| x[0] * x[1], &[2.0, 3.0]), [0.0, 1.0, 1.0, 0.0]);
 /// ```
 pub fn hessian<T: Real>(mut f: impl FnMut(&[Dual<Dual<T>>]) -> Dual<Dual<T>>, x: &[T]) -> Vec<T> {
-    let _claims = (Claim::on::<T>(), Claim::on::<Dual<T>>());
+    let mut captures_a_tangent = || {
+        let still = f(&moving_along(&moving_along(x, None), None));
+        still.moves() || still.value().moves()
+    };
+    let _claims = (
+        Claim::on::<T>(&mut captures_a_tangent),
+        Claim::on::<Dual<T>>(&mut captures_a_tangent),
+    );
     let n = x.len();
     without_tape::derivative(x, 2, |x, order| {
         if order == 0 {

@@ -4,8 +4,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use argmin::core::{CostFunction, Error, Gradient, Hessian};
 
-use super::Precision;
 use super::scalar::Function;
+use super::{Demand, Precision};
 
 /// A [`Function`] as argmin's `CostFunction`, `Gradient` and `Hessian`. Points and gradients are
 /// `Vec`s, and the Hessian is a `Vec` of its rows. A [`dual::Error`](crate::Error) ends the run, and
@@ -30,7 +30,9 @@ impl<'a, T: Precision> Function<'a, T> {
     /// # Ok::<(), argmin::core::Error>(())
     /// ```
     #[must_use]
-    pub fn into_argmin(self) -> ArgminProblem<'a, T> {
+    pub fn into_argmin(mut self) -> ArgminProblem<'a, T> {
+        // Its line searches ask for a cost and then a gradient.
+        self.expect(self.engine.demand.max(Demand::FirstOrder));
         ArgminProblem(Mutex::new(self))
     }
 }

@@ -4,7 +4,7 @@ use super::Precision;
 use crate::derive::Request;
 use crate::derive::masks::Masks;
 use crate::interpret::masked;
-use crate::ir::block::Instruction;
+use crate::ir::instruction::Instruction;
 use crate::ir::terms::{self, Piece};
 use crate::ir::{Kind, Recording};
 use crate::list::{CollectVec, MapEach};

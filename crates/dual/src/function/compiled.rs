@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::cache::{Cache, Item, Start};
 use crate::derive::{self, CurvatureMatrix, Request};
 use crate::interpret::Executable;
 use crate::ir::body::Body;
@@ -10,41 +11,6 @@ use crate::list::CollectVec;
 use crate::math::Error;
 use crate::op::Op;
 use crate::optimize::{clear_sums, fuse, fuse_across, share_buffers, slice, sum_in_loops};
-
-/// What the memory holds for the current tape and point. Each stage includes those before it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Progress {
-    Nothing,
-    Constants,
-    Data,
-    Inputs,
-    /// The outputs, and by exception the gradient too, from a run that stored nothing else.
-    Answers,
-    Values,
-    Slopes,
-    Gradient,
-}
-
-impl Progress {
-    /// Among the stages that a run can start from.
-    #[inline]
-    fn index(self) -> usize {
-        (self as usize).saturating_sub(Self::Answers as usize)
-    }
-
-    #[inline]
-    pub fn has_gradient(self) -> bool {
-        matches!(self, Self::Answers | Self::Gradient)
-    }
-
-    /// What is left once the slots of all derivatives have gone.
-    pub fn without_derivatives(self) -> Self {
-        match self {
-            Self::Answers => Self::Inputs,
-            _ => self.min(Self::Values),
-        }
-    }
-}
 
 /// What a run is to compute.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -55,9 +21,22 @@ pub(super) enum Goal {
     Vjp,
     Hessian,
     GaussNewton,
+    /// A gradient that no product will follow. Each long loop is joined with its reverse, and
+    /// nothing is stored between them.
+    LoneGradient,
 }
 
 impl Goal {
+    /// The goal whose program this one runs.
+    #[inline]
+    pub fn unfused(self) -> Self {
+        if self == Self::LoneGradient {
+            Self::Vjp
+        } else {
+            self
+        }
+    }
+
     pub fn of<T>(request: Request<T>) -> Self {
         match request {
             Request::Jvp(_) => Self::Jvp,
@@ -68,26 +47,12 @@ impl Goal {
     }
 }
 
-/// A second way to the gradient at a new point, which joins each long loop with its reverse and stores
-/// nothing between them. It serves while no other derivative builds on the gradient's work.
-struct Fusion {
-    /// False once it has found nothing to join, or if the arithmetic must never change.
-    is_possible: bool,
-    is_on: bool,
-    /// Gradients in a row, with no other derivative between them.
-    lone_gradients: u8,
-    /// The way that is not in use.
-    other: Option<Box<Executable>>,
-}
-
-/// A map is fused with its derivative after this many gradients in a row.
-const LONE_GRADIENTS: u8 = 4;
-
 /// A transform may take this many times the memory of all the programs so far.
 const GROWTH: usize = 4;
 
 /// Each program keeps the slots of the one that it came from, so what is known at a point is always
 /// the slots below some bound.
+#[derive(Clone)]
 pub(super) struct Compiled {
     /// By goal.
     programs: [Option<Program>; 6],
@@ -95,9 +60,10 @@ pub(super) struct Compiled {
     answers: [Range<usize>; 6],
     /// Whether the adjoints stay in memory, for second-order products to read.
     keeps_adjoints: bool,
-    fusion: Fusion,
-    /// By goal, and by the progress that it starts from: inputs, values, slopes or gradient.
-    executables: [[Option<Box<Executable>>; 4]; 6],
+    /// False once there has been no loop to join with its reverse, or if the arithmetic must never change.
+    can_fuse: bool,
+    /// By goal, and by start.
+    executables: [[Option<Box<Executable>>; 4]; 7],
 }
 
 impl Compiled {
@@ -124,12 +90,7 @@ impl Compiled {
             programs,
             answers: Default::default(),
             keeps_adjoints: false,
-            fusion: Fusion {
-                is_possible: may_reorder,
-                is_on: may_reorder,
-                lone_gradients: LONE_GRADIENTS,
-                other: None,
-            },
+            can_fuse: may_reorder,
             executables: Default::default(),
         }
     }
@@ -149,7 +110,7 @@ impl Compiled {
     /// Where a run toward this goal has left its derivative.
     #[inline]
     pub fn answer(&self, goal: Goal) -> Range<usize> {
-        self.answers[goal as usize].clone()
+        self.answers[goal.unfused() as usize].clone()
     }
 
     pub fn bytes(&self) -> usize {
@@ -157,7 +118,6 @@ impl Compiled {
             .executables
             .iter()
             .flatten()
-            .chain([&self.fusion.other])
             .flatten()
             .map(|executable| &executable.program);
         self.programs
@@ -168,90 +128,77 @@ impl Compiled {
             .sum()
     }
 
-    /// How much of `progress` a run toward this goal can build on, and so leaves as it is.
+    /// The goal whose executable serves this one from `start`.
     #[inline]
-    pub fn start(&self, goal: Goal, progress: Progress) -> Progress {
-        let is_lasting = match goal {
-            Goal::Hessian | Goal::GaussNewton => self.keeps_adjoints,
-            _ => goal != Goal::Jvp,
-        };
-        if is_lasting {
-            progress
+    fn served_by(&self, goal: Goal, start: Start) -> Goal {
+        if self.can_fuse && start == Start::Point {
+            goal
         } else {
-            progress.min(Progress::Slopes)
+            goal.unfused()
         }
     }
 
-    /// Whether a run leaves only the [answers](Progress::Answers).
+    /// Notes what a run has left in memory.
     #[inline]
-    pub fn is_fused(&self, goal: Goal, start: Progress) -> bool {
-        self.fusion.is_on && (goal, start) == (Goal::Vjp, Progress::Inputs)
-    }
-
-    /// Hears that a derivative is about to be taken, and whether it is the gradient.
-    #[inline]
-    pub fn note_derivative(&mut self, is_gradient: bool) {
-        let fusion = &mut self.fusion;
-        if fusion.is_possible {
-            fusion.lone_gradients = if is_gradient {
-                fusion.lone_gradients.saturating_add(1)
-            } else {
-                0
-            };
-            if fusion.is_on != (fusion.lone_gradients >= LONE_GRADIENTS) {
-                fusion.is_on ^= true;
-                let own = &mut self.executables[Goal::Vjp as usize][Progress::Inputs.index()];
-                std::mem::swap(own, &mut fusion.other);
+    pub fn commit(&self, goal: Goal, start: Start, has_own_seed: bool, cache: &mut Cache) {
+        match self.served_by(goal, start) {
+            Goal::Values => cache.commit(Item::Values),
+            Goal::LoneGradient => cache.commit(Item::Gradient),
+            Goal::Vjp | Goal::Hessian if !has_own_seed => {
+                cache.commit(Item::Slopes);
+                cache.commit(Item::Gradient);
+                if self.keeps_adjoints {
+                    cache.commit(Item::Adjoints);
+                }
             }
+            _ => cache.commit(Item::Slopes),
         }
     }
 
     #[inline]
-    pub fn executable(&self, goal: Goal, start: Progress) -> Option<&Executable> {
-        self.executables[goal as usize][start.index()].as_deref()
+    pub fn executable(&self, goal: Goal, start: Start) -> Option<&Executable> {
+        self.executables[self.served_by(goal, start) as usize][start as usize].as_deref()
     }
 
     /// Makes the executable for a goal, or returns false if that might take more than `room`.
-    pub fn prepare(&mut self, goal: Goal, start: Progress, room: usize) -> Result<bool, Error> {
+    pub fn prepare(&mut self, goal: Goal, start: Start, room: usize) -> Result<bool, Error> {
         if matches!(goal, Goal::Hessian | Goal::GaussNewton) && !self.keeps_adjoints {
             self.keeps_adjoints = true;
-            self.fusion.other = None;
             let has_shared_slots = |back: &Program| back.movable_end > MOVABLE;
             self.programs[Goal::Vjp as usize].take_if(|back| has_shared_slots(back));
             self.executables[Goal::Vjp as usize] = Default::default();
         }
         let ceiling = self.bytes().saturating_add(room);
-        if !self.derive(goal, ceiling)? {
+        if !self.derive(goal.unfused(), ceiling)? {
             return Ok(false);
         }
-        let mut program = self.remainder(goal, start);
-        if self.is_fused(goal, start) {
+        let mut program = self.remainder(goal.unfused(), start);
+        let is_fused = self.served_by(goal, start) == Goal::LoneGradient;
+        if is_fused {
             let answers: Vec<_> = program.results.iter().map(View::span).collect_vec();
             match fuse_across(&program) {
                 Some(fused) => program = slice(&fused, 0, &answers),
-                None => (self.fusion.is_possible, self.fusion.is_on) = (false, false),
+                None => self.can_fuse = false,
             }
         }
-        if !self.fusion.is_possible {
-            self.fusion.other = None;
-        }
+        let goal = self.served_by(goal, start);
         let executable = Executable::new(share_buffers(program));
         if executable.program.slots > Slot::MAX as usize {
             return Err(Error::TapeFull);
         }
-        self.executables[goal as usize][start.index()] = Some(Box::new(executable));
+        self.executables[goal as usize][start as usize] = Some(Box::new(executable));
         self.discard_spares(goal, start);
         Ok(true)
     }
 
     /// What is left of the program for a goal after `start`, and what later runs will build on.
-    fn remainder(&self, goal: Goal, start: Progress) -> Program {
+    fn remainder(&self, goal: Goal, start: Start) -> Program {
         let (program, slots_of) = (self.made(goal), |goal| self.made(goal).slots);
         let known = match start {
-            Progress::Values => slots_of(Goal::Values),
-            Progress::Slopes => slots_of(Goal::Slopes),
-            Progress::Gradient => slots_of(Goal::Vjp),
-            _ => 0,
+            Start::Values => slots_of(Goal::Values),
+            Start::Slopes => slots_of(Goal::Slopes),
+            Start::Adjoints => slots_of(Goal::Vjp),
+            Start::Point => 0,
         };
         let settled = slots_of(if goal == Goal::Values {
             goal
@@ -277,11 +224,11 @@ impl Compiled {
     }
 
     /// Frees what is quick to make again, and unlikely to be needed.
-    fn discard_spares(&mut self, goal: Goal, start: Progress) {
-        if start != Progress::Values {
+    fn discard_spares(&mut self, goal: Goal, start: Start) {
+        if start != Start::Values {
             // These mostly run once, just after the recording.
             for by_start in self.executables.iter_mut() {
-                by_start[Progress::Values.index()] = None;
+                by_start[Start::Values as usize] = None;
             }
         }
         // Nothing derives from these. One that has many instructions stays, so that its slices share them.
@@ -296,7 +243,7 @@ impl Compiled {
         let source = match goal {
             _ if self.programs[goal as usize].is_some() => return Ok(true),
             Goal::Values | Goal::Slopes => Goal::Values,
-            Goal::Jvp | Goal::Vjp => Goal::Slopes,
+            Goal::Jvp | Goal::Vjp | Goal::LoneGradient => Goal::Slopes,
             Goal::Hessian | Goal::GaussNewton => Goal::Vjp,
         };
         if !self.derive(source, ceiling)? || self.bytes().saturating_mul(1 + GROWTH) > ceiling {
@@ -305,7 +252,7 @@ impl Compiled {
         let source = self.made(source);
         let program = match goal {
             Goal::Values | Goal::Slopes => derive::save_partials(source)?,
-            Goal::Vjp => derive::transpose(source, self.keeps_adjoints)?,
+            Goal::Vjp | Goal::LoneGradient => derive::transpose(source, self.keeps_adjoints)?,
             Goal::Jvp | Goal::Hessian => derive::linearize(source, |_| 0)?,
             Goal::GaussNewton => {
                 let primal = self.made(Goal::Slopes).slots;

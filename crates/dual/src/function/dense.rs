@@ -3,6 +3,7 @@
 use std::ops::ControlFlow;
 
 use super::Precision;
+use super::compiled::Goal;
 use super::engine::Engine;
 use crate::derive::{CurvatureMatrix, Request};
 use crate::math::Error;
@@ -28,7 +29,7 @@ impl<T: Precision> Engine<'_, T> {
 
     /// By rows or by columns, whichever there are fewer of.
     pub fn jacobian(&mut self, x: &[T]) -> Result<Vec<T>, Error> {
-        self.go_to(x)?;
+        self.go_to(x, Goal::Slopes)?;
         let rows = self.tapes.outputs().len();
         self.matrix(
             if rows < x.len() {
@@ -44,7 +45,7 @@ impl<T: Precision> Engine<'_, T> {
     /// The Jacobian in blocks of rows, none of which takes much more memory than the tape does.
     /// Between sweeps `take` gets an empty block, as a chance to stop.
     pub fn jacobian_rows(&mut self, x: &[T], take: &mut TakeRows<T>) -> Result<(), Error> {
-        self.go_to(x)?;
+        self.go_to(x, Goal::Slopes)?;
         let values: Vec<T> = self.tapes.outputs().collect();
         let (rows, columns) = (values.len(), x.len());
         let (mut unit, mut line) = (
@@ -89,7 +90,7 @@ impl<T: Precision> Engine<'_, T> {
         if rows.saturating_mul(columns) > MOST_ENTRIES {
             return Err(Error::MatrixTooLarge { rows, columns });
         }
-        self.go_to(x)?;
+        self.go_to(x, Goal::Slopes)?;
         let mut matrix = zeros(rows, columns)?;
         // Product number `line` gives a row of a transposed Jacobian, and otherwise a column.
         let (lines, len, line_step, entry_step) = match product {

@@ -2,11 +2,12 @@
 
 use std::fmt;
 
-use super::Precision;
 use super::compiled::Goal;
+use super::purity::{Purity, Question};
 use super::runner::Arguments;
 use super::special::Surroundings;
 use super::tapes::{Closure, Settings, Tapes};
+use super::{Demand, Precision};
 use crate::derive::{CurvatureMatrix, Request};
 use crate::math::Error;
 use crate::math::error::expect_length;
@@ -22,11 +23,7 @@ pub(super) struct Engine<'a, T> {
     /// `None` until a function that takes data is given some.
     pub data: Option<Vec<T>>,
     pub surroundings: Surroundings<'a, T>,
-    /// What a call for values computes: the slopes too, if the last such call was followed by a
-    /// derivative at its point.
-    goal_for_values: Goal,
-    /// The visit that the last call for values made, until a derivative is taken there.
-    undifferentiated: Option<u64>,
+    pub demand: Demand,
 }
 
 impl<'a, T: Precision> Engine<'a, T> {
@@ -37,8 +34,7 @@ impl<'a, T: Precision> Engine<'a, T> {
             split,
             residuals: None,
             surroundings: Surroundings::default(),
-            goal_for_values: Goal::Values,
-            undifferentiated: None,
+            demand: Demand::OneCall,
             data: (!takes_data).then(Vec::new),
         }
     }
@@ -49,8 +45,7 @@ impl<'a, T: Precision> Engine<'a, T> {
             takes_data: self.takes_data,
             split: self.split.clone(),
             surroundings: Surroundings::default(),
-            goal_for_values: Goal::Values,
-            undifferentiated: None,
+            demand: self.demand,
             residuals: (self.residuals.as_ref()).map(|engine| Box::new(engine.with_precision())),
             data: self.data.as_ref().map(|data| {
                 data.iter()
@@ -86,11 +81,54 @@ impl<'a, T: Precision> Engine<'a, T> {
     pub fn residuals(&mut self) -> Option<&mut Self> {
         let residuals = self.residuals.as_deref_mut()?;
         residuals.follow(self.tapes.settings, self.data.as_deref());
-        Some(residuals)
+        residuals.tapes.purity.is_lost |= self.tapes.purity.is_lost;
+        Some(residuals.begin(Question::Other))
+    }
+
+    /// Starts a call from outside, which no tape may answer unless the closure is thought to be pure.
+    #[inline]
+    pub fn begin(&mut self, question: Question) -> &mut Self {
+        if self.tapes.purity.is_lost {
+            self.forget_helpers();
+        }
+        self.tapes.purity.pending = Some(question).filter(|_| !self.tapes.settings.assumes_purity);
+        self
+    }
+
+    /// Checks the tape that is right at x, if one is kept, and doubts the rest.
+    pub fn confirm(&mut self, x: &[T]) -> Result<(), Error> {
+        let mut outcome = Ok(());
+        if self.tapes.settings.assumes_purity {
+            return outcome;
+        }
+        if let Some(residuals) = &mut self.residuals {
+            residuals.follow(self.tapes.settings, self.data.as_deref());
+            outcome = residuals.confirm(x);
+        }
+        self.surroundings
+            .neighbour
+            .iter_mut()
+            .for_each(|it| it.reset());
+        if self.tapes.tapes.is_empty() || self.tapes.purity.is_lost {
+            return outcome;
+        }
+        self.tapes.doubt();
+        let goal = self.goal_for_values();
+        match self.begin(Question::Other).go_to(x, goal) {
+            Err(Error::Impure) => Err(Error::Impure),
+            // Any other error is for a call at x to give.
+            _ => outcome,
+        }
     }
 
     pub fn reset(&mut self) {
         self.tapes.forget();
+        self.tapes.purity = Purity::default();
+        self.forget_helpers();
+    }
+
+    #[cold]
+    fn forget_helpers(&mut self) {
         for engine in self.residuals.iter_mut() {
             engine.reset();
         }
@@ -120,25 +158,21 @@ impl<'a, T: Precision> Engine<'a, T> {
                 .map_or(0, |engine| engine.limits_taken())
     }
 
+    /// Goes to a point, with a goal of values or of slopes.
     #[inline]
-    pub fn compute_values(&mut self, x: &[T]) -> Result<(), Error> {
-        let (at, visit) = (arguments(x, &self.data)?, self.tapes.visit);
-        let goal = if self.undifferentiated.is_some() {
-            Goal::Values
-        } else {
-            self.goal_for_values
-        };
-        self.tapes.go_to(at, goal, None)?;
-        if self.tapes.visit != visit {
-            (self.goal_for_values, self.undifferentiated) = (goal, Some(self.tapes.visit));
-        }
-        Ok(())
+    pub fn compute_values(&mut self, x: &[T], goal: Goal) -> Result<(), Error> {
+        let at = arguments(x, &self.data)?;
+        self.tapes.go_to(at, goal, None).map(drop)
     }
 
-    /// Goes to a point at which derivatives will follow.
-    pub fn go_to_slopes(&mut self, x: &[T]) -> Result<(), Error> {
-        let at = arguments(x, &self.data)?;
-        self.tapes.go_to(at, Goal::Slopes, None).map(drop)
+    /// What a call for the outputs computes.
+    #[inline]
+    pub fn goal_for_values(&self) -> Goal {
+        if self.demand >= Demand::FirstOrder {
+            Goal::Slopes
+        } else {
+            Goal::Values
+        }
     }
 
     #[inline]
@@ -178,25 +212,26 @@ impl<'a, T: Precision> Engine<'a, T> {
             expect_length("out", out.len(), x.len())?;
         }
         let at = arguments(x, &self.data)?;
-        let is_run = match request {
-            // Only the path knows how many outputs there are to weigh.
-            Request::Vjp(Some(u)) => {
-                self.tapes.go_to(at, Goal::Slopes, None)?;
-                expect_length("u", u.len(), self.tapes.outputs().len())?;
-                false
-            }
-            Request::Vjp(None) => self.tapes.go_to(at, Goal::Vjp, None)?,
-            _ => self
-                .tapes
-                .go_to(at, Goal::of(request), Some(request.vector()))?,
+        let goal = match request {
+            Request::Vjp(None) if self.demand < Demand::SecondOrder => Goal::LoneGradient,
+            _ => Goal::of(request),
         };
+        let (first_goal, vector) = match request {
+            // Only the path knows how many outputs there are to weigh.
+            Request::Vjp(Some(_)) => (Goal::Slopes, None),
+            Request::Vjp(None) => (goal, None),
+            _ => (goal, Some(request.vector())),
+        };
+        let is_run = self.tapes.go_to(at, first_goal, vector)? && first_goal == goal;
+        if let Request::Vjp(Some(u)) = request {
+            expect_length("u", u.len(), self.tapes.outputs().len())?;
+        }
         if let Request::Jvp(_) = request {
             expect_length("out", out.len(), self.tapes.outputs().len())?;
         }
-        if self.undifferentiated.take() == Some(self.tapes.visit) {
-            self.goal_for_values = Goal::Slopes;
-        }
-        if !self.tapes.answer(request, is_run, at, out)? {
+        if self.tapes.answer((request, goal), is_run, at, out)? {
+            self.tapes.tapes[0].masked_in_a_row = 0;
+        } else {
             self.tapes.answer_masked(request, at, out)?;
         }
         Ok(())
@@ -216,10 +251,13 @@ pub(super) fn arguments<'a, T>(
     }
 }
 
-/// A clone shares the closure and starts with no tapes.
+/// A clone shares the closure, and what has been compiled so far.
 impl<T: Precision> Clone for Engine<'_, T> {
     fn clone(&self) -> Self {
-        self.with_precision()
+        let mut clone = self.with_precision();
+        clone.tapes.share(&self.tapes);
+        clone.residuals.clone_from(&self.residuals);
+        clone
     }
 }
 

@@ -5,13 +5,13 @@ use std::panic::Location;
 
 use super::Precision;
 use super::blame::Inquiry;
+use super::compiled::Goal;
 use super::engine::{Engine, arguments};
 use crate::derive::{CurvatureMatrix, Request};
 use crate::interpret::{Extent, Halt, Machine};
 use crate::list::CollectVec;
 use crate::math::Error;
 use crate::special::irregular;
-use crate::trace::current::Tracer;
 
 /// The operation that first made a value or derivative infinite or NaN.
 ///
@@ -62,7 +62,7 @@ impl fmt::Display for NonFinite {
 }
 
 /// Whether a call came from this crate or from the standard library, and so says nothing to a user.
-fn is_internal(location: &Location) -> bool {
+pub(super) fn is_internal(location: &Location) -> bool {
     let own_folder = &file!()[..file!().len() - "function/explain.rs".len()];
     location.file().starts_with(own_folder) || location.file().contains("library/core/src")
 }
@@ -81,7 +81,7 @@ impl<T: Precision> Engine<'_, T> {
         x: &[T],
         highest_order: usize,
     ) -> Result<Option<NonFinite>, Error> {
-        let (mut traced, _tracer) = (self.clone(), Tracer::start());
+        let mut traced = self.with_precision::<T>();
         traced.tapes.settings.keeps_locations = true;
         traced.tapes.settings.planning = super::Planning::Never;
         let Some(order) = traced.first_bad_order(x, highest_order)? else {
@@ -134,7 +134,7 @@ impl<T: Precision> Engine<'_, T> {
     }
 
     fn first_bad_order(&mut self, x: &[T], highest_order: usize) -> Result<Option<usize>, Error> {
-        self.go_to(x)?;
+        self.go_to(x, Goal::Values)?;
         let values: Vec<T> = self.tapes.outputs().collect_vec();
         if !values.iter().all(|value| value.is_finite()) {
             return Ok(Some(0));

@@ -3,13 +3,18 @@
 #[cfg(feature = "argmin")]
 pub(crate) mod argmin;
 mod blame;
+mod branches;
+mod cache;
 mod compiled;
 mod dense;
 mod engine;
 pub(crate) mod explain;
+mod masked;
 #[cfg(feature = "sam")]
 pub(crate) mod optimize;
 mod precision;
+mod purity;
+pub(crate) mod report;
 mod rolled;
 mod runner;
 pub(crate) mod scalar;
@@ -37,6 +42,20 @@ pub enum Planning {
     Eager,
     /// Never: scalar operations are replayed one by one, as recorded.
     Never,
+}
+
+/// The most that will be asked of a function at each point, as told to
+/// [`expect`](crate::Function::expect).
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Demand {
+    /// One call. It stores as little as it can, so a second call there may repeat some of its work.
+    #[default]
+    OneCall,
+    /// A value, and then first derivatives. The value stores their slopes.
+    FirstOrder,
+    /// Those, and then H v or G v. The gradient also stores what these will read.
+    SecondOrder,
 }
 
 /// Ends the closure being recorded. The call that ran it returns `error` as
@@ -92,6 +111,21 @@ macro_rules! common_methods {
             self
         }
 
+        /// Promises that the closure reads nothing that changes, so that it is never run just to
+        /// check that. A check allocates, and takes as long as a recording, which a real-time loop
+        /// may not afford. If the promise is broken, results are stale until a [`reset`](Self::reset).
+        #[must_use]
+        pub fn assume_pure(mut self) -> Self {
+            self.engine.tapes.settings.assumes_purity = true;
+            self
+        }
+
+        /// Says what will be asked at each point, so that the first call there keeps what the rest
+        /// need. This only saves time, and the solvers do it for themselves.
+        pub fn expect(&mut self, demand: crate::Demand) {
+            self.engine.demand = demand;
+        }
+
         /// Sets the numbers that the closure receives as data. New values need no new recording,
         /// and tapes for the last few lengths are kept.
         ///
@@ -101,14 +135,30 @@ macro_rules! common_methods {
             self.engine.set_data(data)
         }
 
-        /// Forgets all tapes. Whatever the closure captures is frozen when it is recorded, so call
-        /// this after changing something that it reads through a lock or an atomic.
+        /// Forgets all tapes. Call this after changing something that the closure reads through a
+        /// lock or an atomic. Otherwise the change is noticed only by a check, and the closure then
+        /// runs on every call.
         pub fn reset(&mut self) {
             self.engine.reset();
         }
 
-        /// How many times the closure has run. If this grows with every call, a branch or a cast
-        /// depends on the point: see [`select`](crate::select).
+        /// Checks that the closure still does at `x` what its tapes say, and has the other tapes
+        /// checked when they are next used. The solvers do this at their start and at their answer.
+        ///
+        /// # Errors
+        /// [`Error::Impure`] if it does not, and some result since the last check may have been stale.
+        pub fn confirm(&mut self, x: &[T]) -> Result<(), Error> {
+            self.engine.confirm(x)
+        }
+
+        /// How the function is being run, what slows it, and what to write instead.
+        #[must_use]
+        pub fn report(&self) -> crate::function::report::SpeedReport {
+            self.engine.report()
+        }
+
+        /// How many tapes have been recorded. If this grows with every call, a branch or a cast
+        /// depends on the point, and [`report`](Self::report) names its line.
         #[must_use]
         pub fn recordings(&self) -> u64 {
             self.engine.recordings()

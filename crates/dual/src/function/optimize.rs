@@ -2,9 +2,12 @@
 
 use sam::{Curvature, Entries, Objective, Scalar, TakeRows};
 
-use super::Precision;
+use super::compiled::Goal;
+use super::purity::Question;
 use super::scalar::Function;
 use super::sparse::{Order, SparseMatrix};
+use super::{Demand, Precision};
+use crate::derive::Request;
 use crate::math::Error;
 
 /// A [`Function`] that offers optimizers its Gauss-Newton matrix in place of its Hessian.
@@ -31,11 +34,20 @@ impl<'a, T: Precision> Function<'a, T> {
         }
     }
 
+    fn trial_gradient(&mut self, x: &[T], gradient: &mut [T]) -> Result<T, sam::Error> {
+        let Err(error) = self.engine.derive(Request::Vjp(None), x, gradient) else {
+            return Ok(self.engine.first_output());
+        };
+        let value = self.failed_trial(error)?;
+        gradient.fill(value);
+        Ok(value)
+    }
+
     /// A step too far may leave the region where equations have a root, and NaN makes an optimizer
     /// back off. If no point has had one, the cause is worth more.
     fn failed_trial(&self, error: Error) -> Result<T, sam::Error> {
         match error {
-            Error::NoRoot { .. } if !self.engine.tapes.tapes.is_empty() => Ok(T::nan()),
+            Error::NoRoot { .. } if self.engine.tapes.has_succeeded => Ok(T::nan()),
             _ => Err(sam::Error::problem(error)),
         }
     }
@@ -68,15 +80,27 @@ impl<T: Precision + Scalar> Objective for Function<'_, T> {
     type Scalar = T;
 
     fn gradient_into(&mut self, x: &[T], gradient: &mut [T]) -> Result<T, sam::Error> {
-        Function::gradient_into(self, x, gradient).or_else(|error| {
-            let value = self.failed_trial(error)?;
-            gradient.fill(value);
-            Ok(value)
-        })
+        self.engine.begin(Question::Other);
+        self.trial_gradient(x, gradient)
     }
 
     fn value(&mut self, x: &[T]) -> Result<T, sam::Error> {
-        Function::value(self, x).or_else(|error| self.failed_trial(error))
+        match self.engine.begin(Question::Other).go_to(x, Goal::Values) {
+            Ok(()) => Ok(self.engine.first_output()),
+            Err(error) => self.failed_trial(error),
+        }
+    }
+
+    fn confirm(&mut self, x: &[T]) -> Result<(), sam::Error> {
+        Function::confirm(self, x).map_err(sam::Error::problem)
+    }
+
+    fn expect_products(&mut self, will_follow: bool) {
+        self.expect(if will_follow {
+            Demand::SecondOrder
+        } else {
+            Demand::OneCall
+        });
     }
 
     fn as_curvature(&mut self) -> Option<&mut dyn Curvature<Scalar = T>> {
@@ -100,7 +124,10 @@ impl<T: Precision + Scalar> Curvature for Function<'_, T> {
         x: &[T],
         curvature: &mut Entries<T>,
     ) -> Result<bool, sam::Error> {
-        offer(self.sparse_hessian(x), curvature)
+        offer(
+            self.engine.begin(Question::Other).sparse(Order::Hessian, x),
+            curvature,
+        )
     }
 
     /// H v comes first, since it leaves the gradient behind.
@@ -112,7 +139,7 @@ impl<T: Precision + Scalar> Curvature for Function<'_, T> {
         product: &mut [T],
     ) -> Result<T, sam::Error> {
         self.curvature_product_into(x, v, product)?;
-        Objective::gradient_into(self, x, gradient)
+        self.trial_gradient(x, gradient)
     }
 }
 
@@ -125,6 +152,14 @@ impl<T: Precision + Scalar> Objective for GaussNewton<'_, '_, T> {
 
     fn value(&mut self, x: &[T]) -> Result<T, sam::Error> {
         Objective::value(self.0, x)
+    }
+
+    fn confirm(&mut self, x: &[T]) -> Result<(), sam::Error> {
+        Objective::confirm(self.0, x)
+    }
+
+    fn expect_products(&mut self, will_follow: bool) {
+        self.0.expect_products(will_follow);
     }
 
     fn as_curvature(&mut self) -> Option<&mut dyn Curvature<Scalar = T>> {

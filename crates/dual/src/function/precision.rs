@@ -1,6 +1,8 @@
 //! The two floating-point formats that functions run in.
 
+use super::compiled::Goal;
 use super::engine::Engine;
+use super::purity::Question;
 use super::sparse::{Order, SparseMatrix};
 use crate::derive::Request;
 use crate::math::Error;
@@ -35,11 +37,12 @@ pub trait Precompiled: Sized {
 
 #[allow(missing_debug_implementations, reason = "it cannot be named outside")]
 pub struct EngineCalls<T> {
-    pub(super) go_to: fn(&mut Engine<T>, &[T]) -> Result<(), Error>,
+    pub(super) go_to: GoTo<T>,
     pub(super) derive: Derive<T>,
     pub(super) sparse: Sparse<T>,
 }
 
+type GoTo<T> = fn(&mut Engine<T>, &[T], Goal) -> Result<(), Error>;
 type Derive<T> = fn(&mut Engine<T>, Request<T>, &[T], &mut [T]) -> Result<(), Error>;
 type Sparse<T> = fn(&mut Engine<T>, Order, &[T]) -> Result<SparseMatrix<T>, Error>;
 
@@ -48,8 +51,12 @@ macro_rules! precompiled {
         impl Precompiled for $float {
             const ENGINE_CALLS: EngineCalls<Self> = {
                 #[inline(never)]
-                fn go_to(engine: &mut Engine<$float>, x: &[$float]) -> Result<(), Error> {
-                    engine.compute_values(x)
+                fn go_to(
+                    engine: &mut Engine<$float>,
+                    x: &[$float],
+                    goal: Goal,
+                ) -> Result<(), Error> {
+                    engine.compute_values(x, goal)
                 }
 
                 #[inline(never)]
@@ -85,10 +92,17 @@ precompiled!(f64);
 precompiled!(f32);
 
 impl<T: Precision> Engine<'_, T> {
-    /// Goes to the point x, and computes the outputs there.
+    /// Goes to the point x, and computes the values there, or the slopes too.
     #[inline]
-    pub fn go_to(&mut self, x: &[T]) -> Result<(), Error> {
-        (T::ENGINE_CALLS.go_to)(self, x)
+    pub fn go_to(&mut self, x: &[T], goal: Goal) -> Result<(), Error> {
+        (T::ENGINE_CALLS.go_to)(self, x, goal)
+    }
+
+    /// Answers a call from outside for the outputs.
+    #[inline]
+    pub fn evaluate(&mut self, x: &[T]) -> Result<(), Error> {
+        let goal = self.goal_for_values();
+        self.begin(Question::Value).go_to(x, goal)
     }
 
     #[inline]

@@ -1,6 +1,6 @@
 //! Tapes whose very long loops were followed and not recorded, so that they exist only as plans.
 
-use super::compiled::{Goal, Progress};
+use super::compiled::Goal;
 use super::runner::{Arguments, Vector};
 use super::tape::Tier;
 use super::tapes::Tapes;
@@ -57,7 +57,8 @@ impl<T: Precision> Tapes<'_, T> {
             return Err(self.left(at).exceeded());
         }
         self.tapes.retain(|tape| !tape.is_rolled());
-        (self.progress, self.rerolls_online) = (Progress::Nothing, false);
+        self.cache.clear();
+        self.rerolls_online = false;
         self.record(at)
     }
 }

@@ -1,6 +1,7 @@
 //! Running the current tape toward a goal, within the limit on memory.
 
-use super::compiled::{Compiled, Goal, Progress};
+use super::cache::{Item, Start};
+use super::compiled::{Compiled, Goal};
 use super::tape::{Tape, Tier};
 use super::tapes::Tapes;
 use super::{Planning, Precision};
@@ -9,6 +10,7 @@ use crate::interpret::{Extent, Halt, Machine, Runnable, Stream};
 use crate::ir::Allowance;
 use crate::kernel::loops::{copy_checked, copy_slice};
 use crate::math::Error;
+use crate::optimize::optional;
 use crate::optimize::slp::bytes_to_vectorize;
 
 /// The limit leaves out this much, and this many copies of the inputs and data.
@@ -55,7 +57,8 @@ impl<T: Precision> Tapes<'_, T> {
 
     /// The memory that is held outside the machine.
     pub(super) fn held_bytes(&self) -> usize {
-        self.stream.bytes() + self.tapes.iter().map(Tape::bytes).sum::<usize>()
+        let tapes: usize = self.tapes.iter().map(Tape::bytes).sum();
+        tapes + self.stream.bytes() + self.branches.bytes() + self.spares.bytes()
     }
 
     fn room(&self, at: Arguments<T>) -> usize {
@@ -76,22 +79,36 @@ impl<T: Precision> Tapes<'_, T> {
     pub(super) fn make_room(&mut self, bytes: usize, at: Arguments<T>) -> bool {
         if self.room(at) < bytes {
             self.tapes.truncate(1);
+            self.spares = Default::default();
             self.stream = Stream::default();
             // An allocator may shrink by copying.
             let slots = self.tapes[0].primal().slots.min(self.machine.memory.len());
             if slots * size_of::<T>() <= self.room(at) {
                 self.machine.memory.resize(slots);
             }
-            self.progress = self.progress.without_derivatives();
+            self.cache.invalidate(Item::Slopes);
+            self.cache.invalidate(Item::Gradient);
         }
-        self.room(at) >= bytes
+        self.room(at) >= bytes && Allowance::ask_system(bytes).is_ok()
+    }
+
+    /// The error for this much memory, which there was no room for.
+    pub(super) fn shortage(&self, bytes: usize, at: Arguments<T>) -> Error {
+        (self.left(at).less(bytes).err()).unwrap_or(Error::Allocation { bytes })
     }
 
     /// Plans the current tape, unless that would not fit, or would not pay yet and is not forced.
     #[cold]
     pub(super) fn plan(&mut self, at: Arguments<T>, is_forced: bool) {
-        (self.stream, self.machine, self.progress) =
-            (Stream::default(), Machine::default(), Progress::Nothing);
+        if optional(|| self.try_to_plan(at, is_forced)).is_none() {
+            self.tapes[0].fall_back();
+        }
+    }
+
+    fn try_to_plan(&mut self, at: Arguments<T>, is_forced: bool) {
+        self.spares = Default::default();
+        self.cache.clear();
+        (self.stream, self.machine) = (Stream::default(), Machine::default());
         let can_reroll = self.make_room(self.tapes[0].bytes_to_reroll(), at);
         let rolled = match self.tapes[0].reroll(is_forced, can_reroll) {
             Ok(rolled) => rolled,
@@ -104,6 +121,8 @@ impl<T: Precision> Tapes<'_, T> {
         };
         if self.make_room(bytes, at) {
             self.tapes[0].plan(rolled);
+        } else {
+            self.tapes[0].is_short_of_memory = true;
         }
         self.tapes[0].forgo_planning();
     }
@@ -112,22 +131,32 @@ impl<T: Precision> Tapes<'_, T> {
     #[inline]
     fn load(&mut self, at: Arguments<T>) {
         let program = self.tapes[0].primal();
-        if self.progress < Progress::Constants {
+        if !self.cache.holds(Item::Constants) {
             self.machine.load(program);
         }
-        if self.progress < Progress::Data {
+        if !self.cache.holds(Item::Data) {
             self.machine.write(program.data().start, at.data);
         }
-        if self.progress < Progress::Inputs {
+        if !self.cache.holds(Item::Values) {
             self.machine.set_inputs(program, at.x);
-            self.progress = Progress::Inputs;
+            self.cache.invalidate(Item::Outputs);
+            self.cache.commit(Item::Point);
         }
     }
 
-    /// Gets the executable for a goal ready, with its memory. Returns the progress that it starts
-    /// from, or `None` if the tape is streamed.
+    /// Where a run toward a goal can start. Tangents of the outputs take the slots of the adjoints.
     #[inline]
-    fn prepare(&mut self, goal: Goal, at: Arguments<T>) -> Result<Option<Progress>, Error> {
+    fn start(&self, goal: Goal) -> Start {
+        match self.cache.furthest() {
+            Start::Adjoints if goal == Goal::Jvp => Start::Slopes,
+            furthest => furthest,
+        }
+    }
+
+    /// Gets the executable for a goal ready, with its memory. Returns where it starts,
+    /// or `None` if the tape is streamed.
+    #[inline]
+    fn prepare(&mut self, goal: Goal, at: Arguments<T>) -> Result<Option<Start>, Error> {
         let tape = &self.tapes[0];
         let Some(compiled) = &tape.compiled else {
             let is_direct = tape.tier == Tier::Streamed || goal == Goal::Values;
@@ -137,7 +166,7 @@ impl<T: Precision> Tapes<'_, T> {
                 self.compile(goal, at)
             };
         };
-        let start = compiled.start(goal, self.progress.max(Progress::Inputs));
+        let start = self.start(goal);
         match compiled.executable(goal, start) {
             Some(ready) if ready.program.slots <= self.machine.memory.len() => Ok(Some(start)),
             _ => self.compile(goal, at),
@@ -145,48 +174,61 @@ impl<T: Precision> Tapes<'_, T> {
     }
 
     #[cold]
-    fn compile(&mut self, goal: Goal, at: Arguments<T>) -> Result<Option<Progress>, Error> {
+    fn compile(&mut self, goal: Goal, at: Arguments<T>) -> Result<Option<Start>, Error> {
+        let outcome = optional(|| self.try_to_compile(goal, at)).transpose()?;
+        if let Some(start @ Some(_)) = outcome {
+            return Ok(start);
+        }
+        self.unroll(at)?;
+        self.tapes[0].fall_back();
+        self.tapes[0].is_short_of_memory = outcome.is_some();
+        self.cache.clear();
+        Ok(None)
+    }
+
+    /// `None` if the programs would not fit in memory.
+    fn try_to_compile(&mut self, goal: Goal, at: Arguments<T>) -> Result<Option<Start>, Error> {
         for is_last_try in [false, true] {
             if is_last_try {
                 self.make_room(usize::MAX, at);
             }
             let (room, tape) = (self.room(at), &mut self.tapes[0]);
-            let compiled = tape.compiled.get_or_insert_with(|| {
+            if tape.compiled.is_none() {
                 let recorded = &tape.trace.executable.program;
                 let compiled = Compiled::new(
                     recorded.to_program(),
                     self.settings.planning != Planning::Never,
                 );
                 if compiled.primal().slots > recorded.slots {
-                    self.progress = self.progress.min(Progress::Data);
+                    self.cache.invalidate(Item::Point);
                 }
-                Box::new(compiled)
-            });
-            let start = compiled.start(goal, self.progress.max(Progress::Inputs));
+                tape.compiled = Some(Box::new(compiled));
+            }
+            let start = self.start(goal);
+            let compiled = self.tapes[0].compiled.as_mut().expect("it was just made");
             if compiled.executable(goal, start).is_none() && !compiled.prepare(goal, start, room)? {
                 continue;
             }
-            self.progress = self.progress.min(start);
+            self.cache.rewind_to(start);
             let ready = compiled.executable(goal, start);
             let (slots, lack) =
                 ready.map_or((0, 0), |it| (it.program.slots, self.machine.lack(it)));
-            if slots > self.machine.memory.len() && start == Progress::Inputs {
+            if slots > self.machine.memory.len() && start == Start::Point {
                 // With nothing worth keeping, the old memory need not stand beside the new.
-                (self.machine, self.progress) = (Machine::default(), Progress::Nothing);
+                self.cache.clear();
+                self.machine = Machine::default();
             }
             let new_slots = if slots > self.machine.memory.len() {
                 slots
             } else {
                 0
             };
-            if (new_slots.saturating_mul(size_of::<T>())).saturating_add(lack) <= self.room(at) {
+            let bytes = (new_slots.saturating_mul(size_of::<T>())).saturating_add(lack);
+            if bytes <= self.room(at) && Allowance::ask_system(bytes).is_ok() {
                 self.machine.memory.grow_to(slots);
                 return Ok(Some(start));
             }
         }
-        self.unroll(at)?;
-        self.tapes[0].fall_back();
-        self.progress = Progress::Nothing;
         Ok(None)
     }
 
@@ -201,22 +243,19 @@ impl<T: Precision> Tapes<'_, T> {
         extent: Extent,
     ) -> Result<(), Halt> {
         let has_own_seed = goal == Goal::Vjp && vector.is_some();
-        if self.progress == Progress::Answers {
-            self.progress = Progress::Data;
-        }
-        if let Some(compiled) = &mut self.tapes[0].compiled
-            && !matches!(goal, Goal::Values | Goal::Slopes)
-        {
-            compiled.note_derivative(goal == Goal::Vjp && !has_own_seed);
+        if has_own_seed {
+            self.cache.invalidate(Item::Gradient);
         }
         let start = self.prepare(goal, at)?;
         self.load(at);
         let tape = &mut self.tapes[0];
         self.machine.runs = tape.runs();
+        self.machine.compensates = tape.trace.has_cancelling_sum;
         let (Some(start), Some(compiled)) = (start, &tape.compiled) else {
-            if self.progress < Progress::Values {
+            if !self.cache.holds(Item::Values) {
                 self.machine.run(&tape.trace.executable, extent)?;
-                (self.progress, tape.passes) = (Progress::Values, tape.passes.saturating_add(1));
+                self.cache.commit(Item::Values);
+                tape.passes = tape.passes.saturating_add(1);
             }
             return Ok(());
         };
@@ -224,22 +263,20 @@ impl<T: Precision> Tapes<'_, T> {
             .executable(goal, start)
             .expect("it was just prepared");
         let arguments = &executable.program.arguments;
-        if matches!(goal, Goal::Vjp | Goal::Hessian | Goal::GaussNewton) && !has_own_seed {
+        self.cache.rewind_to(start);
+        if matches!(
+            goal.unfused(),
+            Goal::Vjp | Goal::Hessian | Goal::GaussNewton
+        ) && !has_own_seed
+        {
             self.machine.write(arguments[2].start, &[T::one()]);
         }
         if let (Some(vector), Some(span)) = (vector, arguments.last()) {
             vector.write(&mut self.machine.memory[span.clone()]);
         }
-        self.progress = start;
         self.machine.run(executable, extent)?;
         tape.passes = tape.passes.saturating_add(1);
-        self.progress = start.max(match goal {
-            _ if compiled.is_fused(goal, start) && has_own_seed => Progress::Inputs,
-            _ if compiled.is_fused(goal, start) => Progress::Answers,
-            Goal::Values => Progress::Values,
-            Goal::Vjp | Goal::Hessian if !has_own_seed => Progress::Gradient,
-            _ => Progress::Slopes,
-        });
+        compiled.commit(goal, start, has_own_seed, &mut self.cache);
         Ok(())
     }
 
@@ -248,16 +285,13 @@ impl<T: Precision> Tapes<'_, T> {
     #[inline]
     pub(super) fn answer(
         &mut self,
-        request: Request<T>,
+        (request, goal): (Request<T>, Goal),
         is_run: bool,
         at: Arguments<T>,
         out: &mut [T],
     ) -> Result<bool, Error> {
-        let (goal, is_gradient) = (Goal::of(request), matches!(request, Request::Vjp(None)));
-        if goal == Goal::Vjp && !is_gradient {
-            self.progress = self.progress.min(Progress::Slopes);
-        }
-        let is_known = is_run || (is_gradient && self.progress.has_gradient());
+        let is_gradient = matches!(request, Request::Vjp(None));
+        let is_known = is_run || (is_gradient && self.cache.holds(Item::Gradient));
         if !is_known && self.tapes[0].tier != Tier::Streamed {
             let vector = (!is_gradient).then(|| Vector::Entries(request.vector()));
             self.advance(goal, vector, at, Extent::Trusted)
@@ -269,7 +303,7 @@ impl<T: Precision> Tapes<'_, T> {
                 &self.machine.memory[compiled.answer(goal)],
             ));
         }
-        if !(is_gradient && self.progress == Progress::Gradient) {
+        if !(is_gradient && self.cache.holds(Item::Gradient)) {
             self.stream(request, at)?;
         }
         Ok(self.stream.read(self.tapes[0].recorded(), request, out))
@@ -286,9 +320,6 @@ impl<T: Precision> Tapes<'_, T> {
         if self.needs_care() || self.tapes[0].tier == Tier::Streamed {
             return Ok(None);
         }
-        if goal == Goal::Vjp {
-            self.progress = self.progress.min(Progress::Slopes);
-        }
         (self.advance(goal, Some(vector), at, Extent::Trusted)).map_err(Halt::into_error)?;
         Ok((self.tapes[0].compiled.as_ref()).map(|it| &self.machine.memory[it.answer(goal)]))
     }
@@ -298,10 +329,10 @@ impl<T: Precision> Tapes<'_, T> {
         if growth(self) > 0 {
             self.stream = Stream::default();
             if !self.make_room(growth(self), at) {
-                return Err(self.left(at).exceeded());
+                return Err(self.shortage(growth(self), at));
             }
         }
-        self.progress = Progress::Values;
+        self.cache.invalidate(Item::Gradient);
         let tape = &mut self.tapes[0];
         T::stream(
             &mut self.stream,
@@ -312,51 +343,14 @@ impl<T: Precision> Tapes<'_, T> {
         let goal = Goal::of(request);
         tape.passes = tape.passes.saturating_add(1);
         if matches!(request, Request::Vjp(None)) || goal == Goal::Hessian {
-            self.progress = Progress::Gradient;
+            self.cache.commit(Item::Gradient);
         }
         Ok(())
     }
 
-    /// Writes a derivative from only the terms that are structurally present.
-    #[cold]
-    pub(super) fn answer_masked(
-        &mut self,
-        request: Request<T>,
-        at: Arguments<T>,
-        out: &mut [T],
-    ) -> Result<(), Error> {
-        // Where the value is not finite either, the answer is what an optimizer needs to back off.
-        let is_defined = self.outputs().all(T::is_finite);
-        if !is_defined && !self.can_unroll(at) {
-            return Ok(());
-        }
-        self.unroll(at)?;
-        let (recorded, has_values) = (self.recorded(), self.tapes[0].compiled.is_none());
-        let values = if has_values {
-            0
-        } else {
-            recorded.slots * size_of::<T>()
-        };
-        if !self.make_room(values + Stream::masked_bytes(recorded, request), at) {
-            return if is_defined {
-                Err(self.left(at).exceeded())
-            } else {
-                Ok(())
-            };
-        }
-        let (recorded, mut own) = (&self.tapes[0].trace.executable, Machine::default());
-        if !has_values {
-            own.start(&recorded.program, at.x, at.data);
-            own.run(recorded, Extent::Trusted)
-                .map_err(Halt::into_error)?;
-        }
-        let machine = if has_values { &self.machine } else { &own };
-        T::stream_masked(&recorded.program, &machine.memory, request, out)
-    }
-
     /// The quickest way to the current tape's values. A rolled tape may have none that fits.
     pub(super) fn fastest(&mut self, at: Arguments<T>) -> Option<Runnable<'_>> {
-        let (goal, start) = (Goal::Values, Progress::Inputs);
+        let (goal, start) = (Goal::Values, Start::Point);
         if (self.tapes[0].compiled.as_ref()).is_some_and(|it| it.executable(goal, start).is_none())
         {
             let room = self.room(at);

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::engine::Engine;
 use super::explain::NonFinite;
+use super::purity::Question;
 use super::sparse::{Order, SparseMatrix};
 use super::tapes::Boxed;
 use super::{Planning, Precision, common_methods, fail};
@@ -20,7 +21,7 @@ use crate::trace::{Array, Var};
 /// The first call records the closure and later ones replay the tape, each in time and memory
 /// proportional to one evaluation. Where a comparison comes out differently, it records again.
 /// A product at the point of the last call reuses that call's work, and once warm the `_into`
-/// methods allocate nothing, unless a result is not finite or the work is large enough for threads.
+/// methods allocate only for a result that is not finite, for work on threads, and for a check.
 ///
 /// Every method that takes a point can fail with what the closure ran into: see [`Error`].
 ///
@@ -33,8 +34,9 @@ use crate::trace::{Array, Var};
 /// # Ok::<(), dual::Error>(())
 /// ```
 ///
-/// What the closure captures is frozen when it is recorded. Numbers that change between calls are
-/// [data](Self::new_with_data), and a captured `Cell` does not compile:
+/// A tape holds what the closure captured when it was recorded, so the closure is run again now and
+/// then as a [check](Self::confirm). If it has changed, it runs on every call from then on. Numbers that
+/// change between calls are best passed as [data](Self::new_with_data). A captured `Cell` does not compile:
 ///
 /// ```compile_fail,E0277
 /// let scale = std::cell::Cell::new(1.0);
@@ -212,20 +214,20 @@ impl<'a, T: Precision> Function<'a, T> {
 
     /// f(x).
     pub fn value(&mut self, x: &[T]) -> Result<T, Error> {
-        self.engine.go_to(x)?;
+        self.engine.evaluate(x)?;
         Ok(self.engine.first_output())
     }
 
     /// The gradient at `x`.
     pub fn gradient(&mut self, x: &[T]) -> Result<Vec<T>, Error> {
-        filled(x.len(), |out| {
-            self.engine.derive(Request::Vjp(None), x, out)
-        })
+        filled(x.len(), |out| self.gradient_into(x, out).map(drop))
     }
 
     /// Writes the gradient at `x` to `out`, and returns f(x).
     pub fn gradient_into(&mut self, x: &[T], out: &mut [T]) -> Result<T, Error> {
-        self.engine.derive(Request::Vjp(None), x, out)?;
+        self.engine
+            .begin(Question::Gradient)
+            .derive(Request::Vjp(None), x, out)?;
         Ok(self.engine.first_output())
     }
 
@@ -236,8 +238,11 @@ impl<'a, T: Precision> Function<'a, T> {
 
     /// Writes the Hessian at `x` times `v` to `out`. The gradient at `x` is then free.
     pub fn hessian_product_into(&mut self, x: &[T], v: &[T], out: &mut [T]) -> Result<(), Error> {
-        self.engine
-            .derive(Request::Curvature(CurvatureMatrix::Hessian, v), x, out)
+        self.engine.begin(Question::Other).derive(
+            Request::Curvature(CurvatureMatrix::Hessian, v),
+            x,
+            out,
+        )
     }
 
     /// The Gauss-Newton matrix at `x` times `v`.
@@ -258,8 +263,11 @@ impl<'a, T: Precision> Function<'a, T> {
         v: &[T],
         out: &mut [T],
     ) -> Result<(), Error> {
-        self.engine
-            .derive(Request::Curvature(CurvatureMatrix::GaussNewton, v), x, out)
+        self.engine.begin(Question::Other).derive(
+            Request::Curvature(CurvatureMatrix::GaussNewton, v),
+            x,
+            out,
+        )
     }
 
     /// The dense Hessian at `x`, row by row.
@@ -267,13 +275,15 @@ impl<'a, T: Precision> Function<'a, T> {
     /// # Errors
     /// [`Error::MatrixTooLarge`] beyond 32,768 inputs, or [`Error::OutOfMemory`].
     pub fn hessian(&mut self, x: &[T]) -> Result<Vec<T>, Error> {
-        self.engine.hessian(x)
+        self.engine.begin(Question::Matrix).hessian(x)
     }
 
     /// The Hessian at `x`, with both triangles. It costs a product for each group of columns that
     /// share no row, and a few dense rows add one each. The pattern is worked out once for a path.
     pub fn sparse_hessian(&mut self, x: &[T]) -> Result<SparseMatrix<T>, Error> {
-        self.engine.sparse(Order::Hessian, x)
+        self.engine
+            .begin(Question::Matrix)
+            .sparse(Order::Hessian, x)
     }
 
     /// Why the value, the gradient or the Hessian at `x` is infinite or NaN, or `None` if all are
@@ -284,13 +294,16 @@ impl<'a, T: Precision> Function<'a, T> {
 
     /// The function through which G is checked: see [`Engine::split`].
     pub(crate) fn split(&self) -> Result<Self, Error> {
-        let mut split = self.clone();
+        let mut split = Self {
+            engine: self.engine.with_precision(),
+        };
         split.engine.tapes.closure = split.engine.split.take().ok_or(Error::NotComposed)?;
         Ok(split)
     }
 }
 
-/// A clone shares the closure and copies the data, and records tapes of its own.
+/// A clone shares the closure and the tapes so far, with all that has been compiled from them. It copies
+/// the data, and its first call runs the closure once, as a check.
 impl<T: Precision> Clone for Function<'_, T> {
     fn clone(&self) -> Self {
         Self {

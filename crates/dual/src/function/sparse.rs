@@ -103,7 +103,7 @@ impl<T: Precision> Engine<'_, T> {
     /// That of the path at x, which keeps it.
     fn colouring(&mut self, order: Order, x: &[T]) -> Result<Arc<Colouring>, Error> {
         self.tapes.rerolls_online = false;
-        self.go_to_slopes(x)?;
+        self.go_to(x, Goal::Slopes)?;
         self.tapes.unroll(arguments(x, &self.data)?)?;
         if let Some(known) = &self.tapes.tapes[0].colouring {
             return Ok(known.clone());

@@ -1,6 +1,7 @@
 //! Mending an engine's derivatives at a special point, from a second engine at its neighbours.
 
 use super::Precision;
+use super::compiled::Goal;
 use super::engine::{Engine, arguments};
 use super::runner::Arguments;
 use crate::derive::{CurvatureMatrix, Request};
@@ -294,7 +295,7 @@ impl Engine<'_, f64> {
     /// Sets moving the variables behind the ties of a neighbour of x, and says if any were new.
     fn widen(&mut self, x: &[f64], sizes: &mut [f64]) -> Option<bool> {
         let x = &moved(x, FIRST_LOOK, &direction(sizes, 0));
-        self.go_to(x).ok()?;
+        self.go_to(x, Goal::Values).ok()?;
         let (path, data) = (&self.tapes.trace().executable, self.data.as_deref()?);
         let has_ties = !self.tapes.tally().is_empty();
         Some(
@@ -307,7 +308,7 @@ impl Engine<'_, f64> {
     }
 
     fn matches_along(&mut self, x: &[f64], line: &[f64], order: usize) -> Result<bool, Error> {
-        self.go_to(x)?;
+        self.go_to(x, Goal::Values)?;
         let values: Vec<f64> = self.tapes.outputs().collect_vec();
         let mut along_line = |request, len| {
             let mut out = vec![0.0; len];
@@ -321,7 +322,7 @@ impl Engine<'_, f64> {
         }
         let claimed: Vec<&[f64]> = claimed.iter().map(Vec::as_slice).collect_vec();
         let mut values_at = |step| {
-            attempt(|| self.go_to(&moved(x, step, line)).ok())?;
+            attempt(|| self.go_to(&moved(x, step, line), Goal::Values).ok())?;
             Some(self.tapes.outputs().collect_vec())
         };
         Ok(!contradicts(

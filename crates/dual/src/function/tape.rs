@@ -6,6 +6,7 @@ use super::Planning;
 use super::compiled::Compiled;
 use crate::derive::sparsity::Colouring;
 use crate::interpret::{Executable, WARM_RUNS};
+use crate::ir::fingerprint::{Digest, Fingerprint};
 use crate::ir::{Program, Recording, terms};
 use crate::native;
 use crate::optimize::peel;
@@ -43,6 +44,8 @@ pub(super) struct Tape {
     elided: ElidedLoops,
     /// How many operations it has, if the trace left some out. Such a tape is only a plan.
     pub rolled_operations: Option<usize>,
+    /// What the plan of such a tape came from, for masks to read.
+    pub rerolled: Option<Program>,
     pub tier: Tier,
     /// Made on first use.
     pub compiled: Option<Box<Compiled>>,
@@ -51,19 +54,59 @@ pub(super) struct Tape {
     pub passes: u32,
     /// The passes after which a plan will be weighed, or `None` if it has had its chance.
     patience: Option<u32>,
+    pub is_short_of_memory: bool,
+    /// How many derivatives in a row its programs have got wrong for want of masks.
+    pub masked_in_a_row: u32,
+    /// The way that its branches went.
+    pub path: Digest,
+    fingerprint: Option<Fingerprint>,
+    /// Whether the closure must be checked against it before it next answers a call.
+    pub is_in_doubt: bool,
+    pub has_served_unchecked: bool,
+}
+
+fn is_mostly_scalar(scalars: usize, array_terms: usize) -> bool {
+    array_terms <= 2 * scalars + FEW_TERMS
+}
+
+/// The fingerprint of a run, given that of the basic blocks which it has discarded.
+pub(super) fn fingerprint_of(
+    discarded: Fingerprint,
+    trace: &Trace,
+    elided: &ElidedLoops,
+) -> Fingerprint {
+    let mut fingerprint = discarded.with(&trace.executable.program);
+    elided.add_to(&mut fingerprint.rest);
+    fingerprint
+}
+
+/// Whether a pure closure writes just this recording at every point where its guards pass. The paths
+/// of an explicit loop are only those that were met, in the order that they were.
+pub(super) fn is_canonical(trace: &Trace) -> bool {
+    !trace.has_inner_ties && !trace.executable.program.has_choices()
 }
 
 impl Tape {
-    pub fn new(trace: Trace, elided: ElidedLoops) -> Self {
+    pub fn new(trace: Trace, elided: ElidedLoops, path: Digest) -> Self {
         let (scalars, array_terms) = terms::count(&trace.executable.program);
-        let (tier, plannable) = match array_terms <= 2 * scalars + FEW_TERMS {
-            true => (Tier::Streamed, scalars + array_terms),
-            false => (Tier::Recorded, scalars),
+        let (tier, plannable) = if is_mostly_scalar(scalars, array_terms) {
+            (Tier::Streamed, scalars + array_terms)
+        } else {
+            (Tier::Recorded, scalars)
         };
         Self {
+            // A plan will take the place of such a recording.
+            fingerprint: (elided.count() > 0)
+                .then(|| fingerprint_of(Fingerprint::default(), &trace, &elided)),
+            is_short_of_memory: false,
+            masked_in_a_row: 0,
+            is_in_doubt: false,
+            has_served_unchecked: false,
+            path,
             trace,
             rolled_operations: (elided.count() > 0).then(|| scalars + elided.operations()),
             elided,
+            rerolled: None,
             tier,
             compiled: None,
             colouring: None,
@@ -74,6 +117,29 @@ impl Tape {
                 _ => COST_TO_VECTORIZE.min(COST_TO_REROLL + COST_OF_A_PLAN / scalars.max(1)) as u32,
             }),
         }
+    }
+
+    /// A tape for a clone of the function, which shares all that has been compiled. The closure may
+    /// have changed since this one was checked.
+    pub fn shared(&self) -> Self {
+        Self {
+            trace: self.trace.clone(),
+            elided: ElidedLoops::default(),
+            rerolled: self.rerolled.clone(),
+            compiled: self.compiled.clone(),
+            colouring: self.colouring.clone(),
+            is_in_doubt: true,
+            has_served_unchecked: false,
+            ..*self
+        }
+    }
+
+    pub fn fingerprint(&mut self) -> Fingerprint {
+        *(self.fingerprint).get_or_insert_with(|| Fingerprint::of(&self.trace.executable.program))
+    }
+
+    pub fn may_be_planned(&self) -> bool {
+        self.patience.is_some_and(|patience| patience < u32::MAX)
     }
 
     #[inline]
@@ -107,6 +173,7 @@ impl Tape {
     pub fn bytes(&self) -> usize {
         self.recorded().bytes()
             + self.elided.bytes()
+            + self.rerolled.as_ref().map_or(0, Program::bytes)
             + self.compiled.as_deref().map_or(0, Compiled::bytes)
             + self.colouring.as_deref().map_or(0, Colouring::bytes)
     }
@@ -177,7 +244,7 @@ impl Tape {
             self.trace.executable = Executable::new(Recording::new(empty, "plan"));
         }
         let grouped = vectorize(rolled.as_ref().unwrap_or(self.recorded()));
-        drop(rolled);
+        self.rerolled = rolled.filter(|_| self.is_rolled());
         (self.compiled, self.tier) = (
             Some(Box::new(Compiled::new(peel(grouped), true))),
             Tier::Planned,
@@ -188,7 +255,21 @@ impl Tape {
         self.patience = None;
     }
 
-    /// Gives up on programs that would not fit in memory.
+    /// Whether it has a plan, and a recording that is quick to stream.
+    #[cold]
+    pub fn is_worth_streaming(&self) -> bool {
+        let (scalars, array_terms) = terms::count(self.recorded());
+        self.tier == Tier::Planned && !self.is_rolled() && is_mostly_scalar(scalars, array_terms)
+    }
+
+    /// Gives up its plan for much longer than it has run so far.
+    pub fn postpone_plan(&mut self) {
+        self.fall_back();
+        self.masked_in_a_row = 0;
+        self.wait_for(self.passes.saturating_mul(16).clamp(1 << 12, u32::MAX - 1));
+    }
+
+    /// Gives up on programs that would not fit in memory, or could not be made.
     pub fn fall_back(&mut self) {
         (self.compiled, self.tier) = (None, Tier::Streamed);
         self.forgo_planning();

@@ -1,8 +1,12 @@
 //! Finding the tape that is right for a point: replaying those that are kept, or recording anew.
 
+use std::hash::Hash;
 use std::sync::Arc;
 
-use super::compiled::{Goal, Progress};
+use super::branches::{BranchHistory, TAPES_KEPT, path_of};
+use super::cache::{Cache, Item};
+use super::compiled::Goal;
+use super::purity::Purity;
 use super::runner::{Arguments, Vector};
 use super::tape::{Tape, Tier};
 use super::{Planning, Precision};
@@ -13,7 +17,7 @@ use crate::math::Error;
 use crate::op::Tally;
 use crate::optimize::reroll::ElidedLoops;
 use crate::trace::current::{record, with_recorder};
-use crate::trace::recorder::{Recorder, Trace};
+use crate::trace::recorder::{Recorder, Spares, Trace};
 use crate::trace::{Array, Var};
 
 /// A closure from inputs and data to outputs.
@@ -22,14 +26,15 @@ pub(super) type Closure<'a> = Arc<dyn Fn(Array, Array) -> Vec<Var> + Send + Sync
 /// A user's closure of inputs and data. Boxed, so that the code around it is compiled only once.
 pub(super) type Boxed<'a, Output> = Box<dyn Fn(&[Var], &[Var]) -> Output + Send + Sync + 'a>;
 
-/// Enough for both sides of a branch at two batch sizes.
-const TAPES_KEPT: usize = 4;
+/// A plan that needs masks this many times in a row is slower than the stream, which has some of its own.
+const MOST_MASKED: u32 = 4;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Settings {
     pub recording_limit: usize,
     pub planning: Planning,
     pub keeps_locations: bool,
+    pub assumes_purity: bool,
 }
 
 impl Default for Settings {
@@ -38,6 +43,7 @@ impl Default for Settings {
             recording_limit: 1 << 31,
             planning: Planning::Automatic,
             keeps_locations: false,
+            assumes_purity: false,
         }
     }
 }
@@ -47,14 +53,19 @@ pub(super) struct Tapes<'a, T> {
     pub closure: Closure<'a>,
     pub settings: Settings,
     pub recordings: u64,
+    /// Whether any run of the closure has given a tape.
+    pub has_succeeded: bool,
+    /// How many derivatives were finite only with masks.
+    pub masked_answers: u64,
+    pub branches: BranchHistory,
+    pub purity: Purity,
+    pub spares: Spares,
     /// Whether a recording may leave out the trips of very long loops. It stops once some call has
     /// needed them all.
     pub rerolls_online: bool,
     /// Changes whenever the point or the data does.
     pub visit: u64,
-    /// It is lowered before any work that spoils what it vouches for, so that an error or a panic
-    /// leaves nothing stale.
-    pub progress: Progress,
+    pub cache: Cache,
     pub tapes: Vec<Tape>,
     pub machine: Machine<T>,
     pub stream: Stream,
@@ -67,9 +78,14 @@ impl<'a, T: Precision> Tapes<'a, T> {
             closure,
             settings,
             recordings: 0,
+            has_succeeded: false,
+            masked_answers: 0,
+            branches: BranchHistory::default(),
+            purity: Purity::default(),
+            spares: Spares::default(),
             rerolls_online: true,
             visit: 0,
-            progress: Progress::Nothing,
+            cache: Cache::default(),
             tapes: Vec::new(),
             machine: Machine::default(),
             stream: Stream::default(),
@@ -77,13 +93,21 @@ impl<'a, T: Precision> Tapes<'a, T> {
         }
     }
 
+    /// Starts with what another has recorded and compiled for the same closure.
+    pub fn share(&mut self, other: &Self) {
+        let kept = other.tapes.iter().filter(|_| !other.purity.is_lost);
+        self.tapes = kept.map(Tape::shared).collect();
+        (self.rerolls_online, self.has_succeeded) = (other.rerolls_online, other.has_succeeded);
+    }
+
     pub fn forget(&mut self) {
         self.tapes.clear();
-        (self.progress, self.rerolls_online) = (Progress::Nothing, true);
+        self.cache.clear();
+        self.rerolls_online = true;
     }
 
     pub fn forget_data(&mut self) {
-        self.progress = self.progress.min(Progress::Constants);
+        self.cache.invalidate(Item::Data);
     }
 
     /// The current tape as it was recorded.
@@ -122,8 +146,11 @@ impl<'a, T: Precision> Tapes<'a, T> {
     /// From now on runs this path at every point, whatever its guards say.
     pub fn hold_to(&mut self, path: &Trace) {
         self.forget();
-        self.tapes
-            .push(Tape::new(path.clone(), ElidedLoops::default()));
+        self.tapes.push(Tape::new(
+            path.clone(),
+            ElidedLoops::default(),
+            Default::default(),
+        ));
         self.tapes[0].forgo_planning();
         self.extent = Extent::Trusted;
     }
@@ -138,25 +165,54 @@ impl<'a, T: Precision> Tapes<'a, T> {
 
     /// Makes current a tape that is right at a point, with its values computed. A kept tape goes
     /// straight on to the goal, and the result says whether one did.
-    #[inline]
+    #[inline(always)]
     pub fn go_to(
         &mut self,
         at: Arguments<T>,
         goal: Goal,
         vector: Option<&[T]>,
     ) -> Result<bool, Error> {
-        if self.progress >= Progress::Answers
-            && !self.tapes[0].is_due(self.settings.planning)
+        let question = self.purity.pending.take();
+        let (recordings, visit) = (self.recordings, self.visit);
+        let must_record = question.is_some() && self.purity.is_lost;
+        let is_run = self.find_tape(at, goal, vector, must_record)?;
+        let history = [self.recordings == recordings, self.visit != visit];
+        match question {
+            Some(question) if self.is_check_due(question, history) => {
+                self.check(at, goal, vector, is_run)
+            }
+            _ => Ok(is_run),
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn find_tape(
+        &mut self,
+        at: Arguments<T>,
+        goal: Goal,
+        vector: Option<&[T]>,
+        must_record: bool,
+    ) -> Result<bool, Error> {
+        let is_here = !must_record
+            && self.cache.holds(Item::Point)
             && same_bits(
                 at.x,
                 &self.machine.memory[self.tapes[0].recorded().inputs()],
-            )
+            );
+        if is_here
+            && self.cache.holds(Item::Outputs)
+            && !self.tapes[0].is_due(self.settings.planning)
         {
             return Ok(false);
         }
         self.visit += 1;
-        self.progress = self.progress.min(Progress::Data);
-        if self.replay(at, goal, vector)? {
+        self.cache.invalidate(Item::Point);
+        if must_record || (self.branches.is_volatile() && !is_here) {
+            self.recycle_from(0);
+        } else if self.replay(at, goal, vector)? {
+            if !is_here {
+                self.branches.note_replay();
+            }
             return Ok(self.tapes[0].tier != Tier::Streamed);
         }
         self.record(at)?;
@@ -167,7 +223,7 @@ impl<'a, T: Precision> Tapes<'a, T> {
     }
 
     /// Tries the kept tapes in turn, and says whether one passed its guards.
-    #[inline]
+    #[inline(always)]
     fn replay(
         &mut self,
         at: Arguments<T>,
@@ -183,8 +239,13 @@ impl<'a, T: Precision> Tapes<'a, T> {
                 continue;
             }
             if index > 1 {
-                self.progress = Progress::Nothing;
+                self.cache.clear();
                 self.tapes[..index].rotate_right(1);
+            }
+            let tape = &mut self.tapes[0];
+            if tape.masked_in_a_row >= MOST_MASKED && tape.is_worth_streaming() {
+                tape.postpone_plan();
+                self.cache.clear();
             }
             if self.tapes[0].is_due(self.settings.planning) {
                 self.plan(at, self.settings.planning == Planning::Eager);
@@ -201,16 +262,18 @@ impl<'a, T: Precision> Tapes<'a, T> {
             }
         }
         // Each failed tape was moved to the front: put them back in order of use.
-        self.progress = Progress::Nothing;
+        self.cache.clear();
         self.tapes[..tried].reverse();
         Ok(false)
     }
 
     /// Runs the closure. The new tape is trusted at its own point, where it computed the values.
+    #[inline(never)]
     pub(super) fn record(&mut self, at: Arguments<T>) -> Result<(), Error> {
-        self.tapes.truncate(TAPES_KEPT - 1);
+        self.cache.clear();
+        self.recycle_from(TAPES_KEPT - 1);
         let held = self.held_bytes() + self.machine.bytes();
-        let tape = match self.run_closure(at) {
+        let mut tape = match self.run_closure(at) {
             // What was kept for other points may be what stood in the way.
             Err(Error::RecordingLimit { .. }) if held > self.allowance(at) / 64 => {
                 self.tapes.clear();
@@ -219,12 +282,44 @@ impl<'a, T: Precision> Tapes<'a, T> {
             }
             outcome => outcome,
         }?;
-        self.progress = match tape.is_rolled() {
-            true => Progress::Nothing,
-            false => Progress::Values,
-        };
+        if !tape.is_rolled() {
+            self.cache.commit(Item::Values);
+        }
+        // The second call shows whether the closure is pure at all.
+        tape.is_in_doubt = !self.purity.has_passed;
+        self.has_succeeded = true;
         self.tapes.insert(0, tape);
         Ok(())
+    }
+
+    /// Gives up the tapes from this one on, and keeps their memory for the next recording.
+    #[inline(never)]
+    fn recycle_from(&mut self, first: usize) {
+        while self.tapes.len() > first {
+            let tape = self.tapes.pop().expect("there are more than none");
+            self.spares.take_from(tape.trace);
+        }
+    }
+
+    /// After how many operations a recording is to look for a loop whose trips it can leave out. That
+    /// costs a plan at once, which a tape that will not be used again should have only to fit.
+    fn first_look(&self) -> usize {
+        let limit = self.settings.recording_limit;
+        if self.branches.is_volatile() || self.purity.is_lost {
+            (limit >> 8).max(1 << 18)
+        } else {
+            (limit >> 11).clamp(1 << 18, 1 << 20)
+        }
+    }
+
+    /// Runs the closure with a recorder current.
+    pub(super) fn trace_closure(&self, recorder: &mut Recorder) -> Result<(), Error> {
+        let (inputs, data) = Array::arguments(recorder);
+        record(recorder, || {
+            let outputs = (self.closure)(inputs, data);
+            with_recorder(|recorder| recorder.finish(&outputs));
+        });
+        recorder.failure.take().map_or(Ok(()), Err)
     }
 
     fn run_closure(&mut self, at: Arguments<T>) -> Result<Tape, Error> {
@@ -239,25 +334,25 @@ impl<'a, T: Precision> Tapes<'a, T> {
             Recorder::new(std::mem::take(&mut self.machine), at.x, at.data, allowance)?;
         recorder.trace.locations = self.settings.keeps_locations.then(Vec::new);
         if self.rerolls_online && self.settings.planning != Planning::Never {
-            recorder.rerolling.start();
+            recorder.trace.first_look = self.first_look();
+            recorder.rerolling.start(recorder.trace.first_look);
         }
         if let Some(last) = self.tapes.first() {
             recorder.tables.others.clone_from(&last.trace.tables);
         }
-        let (inputs, data) = Array::arguments(&recorder);
-        let recorder = record(recorder, || {
-            let outputs = (self.closure)(inputs, data);
-            with_recorder(|recorder| recorder.finish(&outputs));
-        });
+        recorder.reuse(std::mem::take(&mut self.spares));
+        let outcome = self.trace_closure(&mut recorder);
         if recorder.rerolling.is_void {
             drop(recorder);
             self.rerolls_online = false;
             return self.run_closure(at);
         }
-        if let Some(error) = recorder.failure {
-            return Err(error);
-        }
+        outcome?;
         self.machine = T::restore(recorder.machine).expect("a recording keeps its precision");
-        Ok(Tape::new(recorder.trace, recorder.rerolling.elided))
+        let path = path_of(&recorder.branches);
+        let mut digest = path;
+        (at.x.len(), at.data.len()).hash(&mut digest);
+        self.spares.branches = self.branches.note_recording(digest, recorder.branches);
+        Ok(Tape::new(recorder.trace, recorder.rerolling.elided, path))
     }
 }

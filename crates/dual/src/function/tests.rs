@@ -1,6 +1,7 @@
 //! The compiler's own promises, on programs that are traced from closures.
 
-use super::compiled::{Compiled, Goal, Progress};
+use super::cache::Start;
+use super::compiled::{Compiled, Goal};
 use super::scalar::Function;
 use crate::derive::{linearize, save_partials, transpose};
 use crate::forward::dual::Dual;
@@ -21,13 +22,9 @@ fn traced(closure: impl Fn(&[Var]) -> Var + Send + Sync, x: &[f64]) -> Recording
 /// What runs for a goal at a new point.
 fn compiled(program: Program, goal: Goal) -> Program {
     let mut compiled = Compiled::new(program, false);
-    assert!(
-        compiled
-            .prepare(goal, Progress::Inputs, usize::MAX)
-            .unwrap()
-    );
+    assert!(compiled.prepare(goal, Start::Point, usize::MAX).unwrap());
     compiled
-        .executable(goal, Progress::Inputs)
+        .executable(goal, Start::Point)
         .unwrap()
         .program
         .clone()

@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
+use super::compiled::Goal;
 use super::dense::TakeRows;
 use super::engine::Engine;
 use super::explain::NonFinite;
+use super::purity::Question;
 use super::scalar::filled;
 use super::sparse::{Order, SparseMatrix};
 use super::tapes::Boxed;
@@ -75,13 +77,13 @@ impl<'a, T: Precision> VectorFunction<'a, T> {
 
     /// The outputs at `x`.
     pub fn value(&mut self, x: &[T]) -> Result<Vec<T>, Error> {
-        self.engine.go_to(x)?;
+        self.engine.evaluate(x)?;
         Ok(self.engine.tapes.outputs().collect())
     }
 
     /// Writes the outputs at `x` to `out`.
     pub fn value_into(&mut self, x: &[T], out: &mut [T]) -> Result<(), Error> {
-        self.engine.go_to(x)?;
+        self.engine.evaluate(x)?;
         let values = self.engine.tapes.outputs();
         expect_length("out", out.len(), values.len())?;
         for (out, value) in out.iter_mut().zip(values) {
@@ -92,14 +94,16 @@ impl<'a, T: Precision> VectorFunction<'a, T> {
 
     /// J v, with an entry for each output.
     pub fn jacobian_product(&mut self, x: &[T], v: &[T]) -> Result<Vec<T>, Error> {
-        self.engine.go_to(x)?;
+        self.engine.begin(Question::Other).go_to(x, Goal::Slopes)?;
         let outputs = self.engine.tapes.outputs().len();
-        filled(outputs, |out| self.jacobian_product_into(x, v, out))
+        filled(outputs, |out| self.engine.derive(Request::Jvp(v), x, out))
     }
 
     /// Writes J v to `out`.
     pub fn jacobian_product_into(&mut self, x: &[T], v: &[T], out: &mut [T]) -> Result<(), Error> {
-        self.engine.derive(Request::Jvp(v), x, out)
+        self.engine
+            .begin(Question::Other)
+            .derive(Request::Jvp(v), x, out)
     }
 
     /// J' u, with an entry for each input.
@@ -114,7 +118,9 @@ impl<'a, T: Precision> VectorFunction<'a, T> {
         u: &[T],
         out: &mut [T],
     ) -> Result<(), Error> {
-        self.engine.derive(Request::Vjp(Some(u)), x, out)
+        self.engine
+            .begin(Question::Other)
+            .derive(Request::Vjp(Some(u)), x, out)
     }
 
     /// The dense Jacobian at `x`, with a row for each output.
@@ -122,13 +128,15 @@ impl<'a, T: Precision> VectorFunction<'a, T> {
     /// # Errors
     /// [`Error::MatrixTooLarge`] beyond 2^30 entries, or [`Error::OutOfMemory`].
     pub fn jacobian(&mut self, x: &[T]) -> Result<Vec<T>, Error> {
-        self.engine.jacobian(x)
+        self.engine.begin(Question::Matrix).jacobian(x)
     }
 
     /// The Jacobian at `x`. It costs a product for each group of columns that share no row, and a few
     /// dense rows add one each. The pattern is worked out once for a path.
     pub fn sparse_jacobian(&mut self, x: &[T]) -> Result<SparseMatrix<T>, Error> {
-        self.engine.sparse(Order::Jacobian, x)
+        self.engine
+            .begin(Question::Matrix)
+            .sparse(Order::Jacobian, x)
     }
 
     /// Why an output or the Jacobian at `x` is infinite or NaN, or `None` if all are finite. It
@@ -141,11 +149,11 @@ impl<'a, T: Precision> VectorFunction<'a, T> {
     /// fits, and is not public API.
     #[doc(hidden)]
     pub fn jacobian_rows(&mut self, x: &[T], take: &mut TakeRows<T>) -> Result<(), Error> {
-        self.engine.jacobian_rows(x, take)
+        self.engine.begin(Question::Other).jacobian_rows(x, take)
     }
 }
 
-/// A clone shares the closure and copies the data, and records tapes of its own.
+/// A clone shares what that of a [`Function`](crate::Function) does.
 impl<T: Precision> Clone for VectorFunction<'_, T> {
     fn clone(&self) -> Self {
         Self {

@@ -3,7 +3,8 @@
 use super::frame::{Frame, Halt};
 use super::lazy::{Lazy, WARM_RUNS};
 use super::scalars::Bound;
-use crate::ir::block::{BasicBlock, Effect, Instruction};
+use crate::ir::block::BasicBlock;
+use crate::ir::instruction::{Effect, Instruction};
 use crate::ir::{Kind, Program, Slot, terms};
 use crate::list::{CollectVec, MapEach};
 use crate::math::Format;

@@ -18,7 +18,7 @@ use crate::list::CollectVec;
 #[cfg(feature = "linalg")]
 use crate::list::MapEach;
 use crate::optimize::slp::vectorize;
-use crate::optimize::{fuse, slice};
+use crate::optimize::{fuse, optional, slice};
 
 /// This many of a program's map bodies, and of its small products, get kernels as soon as the
 /// program is warm. Other bodies wait until their kernels pay.
@@ -86,9 +86,12 @@ impl<P: AsRef<Program>> Executable<P> {
 impl Executable {
     /// A recording made as quick as it can be, with its arguments where they were.
     pub(crate) fn planned(recording: &Recording) -> Self {
-        let program = fuse(vectorize(recording));
-        let results: Vec<_> = program.results.iter().map(View::span).collect_vec();
-        Self::new(slice(&program, 0, &results))
+        let planned = optional(|| {
+            let program = fuse(vectorize(recording));
+            let results: Vec<_> = program.results.iter().map(View::span).collect_vec();
+            Self::new(slice(&program, 0, &results))
+        });
+        planned.unwrap_or_else(|| Self::new(recording.to_program()))
     }
 }
 

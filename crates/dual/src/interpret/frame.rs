@@ -43,6 +43,8 @@ pub(super) struct Frame<'a, T> {
     pub workspace: &'a Cell<Option<Box<Workspace<T>>>>,
     /// How often these steps will have run when the call ends.
     pub runs: usize,
+    /// Whether maps take their sums in order, and put back what rounding loses.
+    pub compensates: bool,
     /// Whether a guard that fails ends the run.
     pub is_guarded: bool,
     /// Whether each trip of a loop takes the body that it took in the last run.

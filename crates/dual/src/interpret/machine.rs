@@ -7,7 +7,7 @@ use super::frame::{Frame, Halt, Workspace, load_constants};
 use super::memory::Memory;
 use super::scalars::Bound;
 use crate::ir::Program;
-use crate::ir::block::Instruction;
+use crate::ir::instruction::Instruction;
 use crate::kernel::Element;
 use crate::kernel::loops::copy_slice;
 use crate::op::Tally;
@@ -21,6 +21,8 @@ pub struct Machine<T> {
     workspace: Option<Box<Workspace<T>>>,
     /// How often the program that it holds has run, which says what is worth compiling.
     pub(crate) runs: usize,
+    /// Whether maps take their sums in order, and put back what rounding loses.
+    pub(crate) compensates: bool,
     /// The ties met since the inputs were set.
     tally: Tally,
 }
@@ -33,6 +35,7 @@ impl<T> Default for Machine<T> {
             totals: Vec::new(),
             workspace: None,
             runs: 0,
+            compensates: false,
             tally: Tally::default(),
         }
     }
@@ -152,6 +155,7 @@ impl<T: Element> Machine<T> {
             tally: Cell::from_mut(&mut self.tally),
             workspace: Cell::from_mut(&mut self.workspace),
             runs: self.runs.saturating_add(1),
+            compensates: self.compensates,
             is_guarded: extent == Extent::Guarded,
             holds_choices: extent == Extent::Held,
         };

@@ -26,27 +26,44 @@ impl<T> Default for Memory<T> {
 }
 
 impl<T: Format> Memory<T> {
-    /// Keeps the contents that fit.
+    /// Keeps the contents that fit, and no more memory than they need.
     pub fn resize(&mut self, len: usize) {
-        let kept = self.len().min(len);
-        let room = len + LINE_BYTES / size_of::<T>();
+        self.set_capacity(len);
+        self.fill_to(len);
+    }
+
+    /// Keeps the contents that fit. Memory past them is not touched, so the system need not map it.
+    pub fn set_capacity(&mut self, capacity: usize) {
+        let kept = self.len().min(capacity);
+        let room = capacity + LINE_BYTES / size_of::<T>();
         self.entries.truncate(self.offset + kept);
         self.entries.shrink_to(room);
         self.entries.reserve_exact(room - self.entries.len());
         let offset = self.entries.as_ptr().addr().wrapping_neg() % LINE_BYTES / size_of::<T>();
-        self.entries.resize(room, T::zero());
         if offset != self.offset {
-            self.entries
-                .copy_within(self.offset..self.offset + kept, offset);
+            (self.entries).resize(offset.max(self.offset) + kept, T::zero());
+            (self.entries).copy_within(self.offset..self.offset + kept, offset);
         }
-        self.entries.truncate(offset + len);
+        self.entries.truncate(offset + kept);
         self.offset = offset;
+    }
+
+    pub fn capacity(&self) -> usize {
+        self.entries.capacity() - self.offset
+    }
+
+    /// Adds zeros, within the capacity.
+    pub fn fill_to(&mut self, len: usize) {
+        assert!((self.len()..=self.capacity()).contains(&len));
+        self.entries.resize(self.offset + len, T::zero());
     }
 
     #[inline]
     pub fn grow_to(&mut self, len: usize) {
-        if self.len() < len {
+        if self.capacity() < len {
             self.resize(len);
+        } else if self.len() < len {
+            self.fill_to(len);
         }
     }
 

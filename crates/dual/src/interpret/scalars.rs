@@ -4,10 +4,12 @@
 use std::cell::Cell;
 
 use super::frame::{Frame, Halt};
-use crate::ir::block::{BasicBlock, Effect, Instruction};
+use crate::ir::block::BasicBlock;
+use crate::ir::instruction::{Effect, Instruction};
 use crate::kernel::Cells;
 use crate::list::MapEach;
 use crate::math::Format;
+use crate::math::sums::two_sum;
 use crate::op::{Op, Tally};
 
 /// An instruction, with the cells that it names.
@@ -105,12 +107,8 @@ impl<'a, T: Format> Bound<'a, T> {
     /// `total + term`, with what earlier steps lost to rounding put back, and this step's loss kept.
     #[inline(always)]
     fn compensated_sum(self, total: T, term: T) -> T {
-        let term = term + self.operand(2).get();
-        let sum = total + term;
-        let taken = sum - total;
-        let lost = (total - (sum - taken)) + (term - taken);
-        self.operand(2)
-            .set(if lost.is_finite() { lost } else { T::zero() });
+        let [sum, lost] = two_sum(total, term + self.operand(2).get());
+        self.operand(2).set(lost);
         sum
     }
 

@@ -1,117 +1,41 @@
 //! Scalar instructions, which run one after another.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use super::view::shared_bytes;
+use super::instruction::{Instruction, Operand};
+use super::packed::{Packed, Word};
 use super::{Kind, LINE, Slot, Step, View, Write};
 use crate::list::{CollectVec, sort_by_key};
-use crate::op::{Formula, Op};
+use crate::op::Formula;
 
-/// `out = formula(operands)`. Operands past the formula's arity repeat the first.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Instruction {
-    pub formula: Formula,
-    /// A bit for each operand that a derivative flows in through.
-    pub active: u8,
-    pub effect: Effect,
-    pub out: Slot,
-    pub operands: [Slot; 4],
+/// A block's instructions. Those of a closure are unpacked when something first needs that.
+#[derive(Debug)]
+struct Code {
+    instructions: OnceLock<Vec<Instruction>>,
+    packed: Option<Packed>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Effect {
-    Set,
-    /// The result is added to the slot. Only for arithmetic, whose partials do not need its result.
-    Add,
-    /// Sets the outcome of a comparison, which must be the one that was recorded.
-    Guard(bool),
-}
-
-/// A slot, and whether it is active.
-pub(crate) type Operand = (Slot, bool);
-
-impl Instruction {
+impl Code {
     #[inline(always)]
-    pub fn new<const N: usize>(
-        formula: impl Into<Formula>,
-        out: Slot,
-        given: [Operand; N],
-    ) -> Self {
-        let formula = formula.into();
-        let mut operands = [given[0].0; 4];
-        let mut active = 0;
-        for side in 0..N {
-            operands[side] = given[side].0;
-            active |= u8::from(given[side].1 & formula.varies_with(side)) << side;
-        }
-        Self {
-            formula,
-            active,
-            effect: Effect::Set,
-            out,
-            operands,
-        }
+    fn instructions(&self) -> &[Instruction] {
+        self.instructions.get().unwrap_or_else(|| self.unpack())
     }
 
-    /// `a b + c d`, or with `is_difference` `a b - c d`.
-    pub fn link(
-        out: Slot,
-        [a, b]: [Operand; 2],
-        [c, d]: [Operand; 2],
-        is_difference: bool,
-    ) -> Self {
-        let op = if is_difference {
-            Op::DifferenceOfProducts
-        } else {
-            Op::SumOfProducts
-        };
-        Self::new(op, out, [a, b, c, d])
-    }
-
-    #[inline(always)]
-    pub fn expected(&self) -> Option<bool> {
-        match self.effect {
-            Effect::Guard(outcome) => Some(outcome),
-            _ => None,
-        }
-    }
-
-    pub fn write(&self) -> Write {
-        if self.effect == Effect::Add {
-            Write::Add
-        } else {
-            Write::Set
-        }
-    }
-
-    /// Whether it is a guard, or a comparison whose ties are tallied.
-    #[inline(always)]
-    pub fn is_checked(&self) -> bool {
-        self.expected().is_some() | (self.formula.op.is_watched() & self.formula.partial.is_none())
-    }
-
-    /// The end of the slots that it names.
-    #[inline(always)]
-    pub fn reach(&self) -> usize {
-        let [a, b, c, d] = self.operands;
-        a.max(b).max(c.max(d)).max(self.out) as usize + 1
-    }
-
-    #[inline(always)]
-    pub fn is_active(&self, side: usize) -> bool {
-        self.active >> side & 1 == 1
-    }
-
-    #[inline(always)]
-    pub fn operand(&self, side: usize) -> Operand {
-        (self.operands[side], self.is_active(side))
+    #[cold]
+    fn unpack(&self) -> &Vec<Instruction> {
+        self.instructions.get_or_init(|| {
+            let packed = self.packed.as_ref().expect("it has one form or the other");
+            let mut list = Vec::with_capacity(packed.count());
+            list.extend(packed.instructions());
+            list
+        })
     }
 }
 
 #[derive(Clone, Debug)]
 pub(crate) struct BasicBlock {
-    instructions: Arc<Vec<Instruction>>,
+    code: Arc<Code>,
     /// One past the highest slot that the instructions name. Unsafe code relies on it, so neither
     /// field can be changed.
     reach: usize,
@@ -148,13 +72,24 @@ pub(crate) enum Location {
 }
 
 impl BasicBlock {
-    /// A basic block holds at most this many instructions of a closure, so no list grows by
+    /// A basic block holds at most this many slots of a closure, so no list grows by
     /// doubling for long, and no transform holds much at a time.
     pub const LONGEST: usize = 1 << 10;
 
     #[inline(always)]
     pub fn instructions(&self) -> &[Instruction] {
-        &self.instructions
+        self.code.instructions()
+    }
+
+    #[inline(always)]
+    pub fn packed(&self) -> Option<&Packed> {
+        self.code.packed.as_ref()
+    }
+
+    /// How many instructions it has.
+    pub fn count(&self) -> usize {
+        self.packed()
+            .map_or_else(|| self.instructions().len(), Packed::count)
     }
 
     #[inline(always)]
@@ -162,8 +97,55 @@ impl BasicBlock {
         self.reach
     }
 
+    /// Its share of the memory that it will hold once it is unpacked.
     pub fn bytes(&self) -> usize {
-        shared_bytes(&self.instructions)
+        let whole = size_of::<Code>()
+            + self.count() * size_of::<Instruction>()
+            + self.packed().map_or(0, Packed::bytes);
+        whole.div_ceil(Arc::strong_count(&self.code))
+    }
+
+    /// The memory of a full block that nothing else shares, to be filled again.
+    pub fn into_spare(self) -> Option<Vec<Word>> {
+        Self::spare(Arc::into_inner(self.code)?.packed?)
+    }
+
+    fn spare(packed: Packed) -> Option<Vec<Word>> {
+        Some(packed.into_words()).filter(|words| words.capacity() == Self::LONGEST)
+    }
+
+    /// The step for what a closure wrote, which must end in an instruction. Unless it `stays_packed`,
+    /// the memory of the words may come back.
+    pub fn recorded(
+        packed: Packed,
+        has_checks: bool,
+        stays_packed: bool,
+    ) -> (Step, Option<Vec<Word>>) {
+        let first = packed.instructions().next().expect("it has an instruction");
+        let reach = packed.slots().end;
+        // Only a block among arrays gains by an exact bound, and such blocks are seldom long.
+        let lowest = if packed.words().len() > Self::LONGEST / 2 {
+            0
+        } else {
+            packed.lowest_read()
+        };
+        let mut code = Code {
+            instructions: OnceLock::new(),
+            packed: Some(packed),
+        };
+        if !stays_packed {
+            code.instructions();
+        }
+        let spare = code.packed.take_if(|_| !stays_packed).and_then(Self::spare);
+        let kind = Kind::Scalars(Self {
+            code: Arc::new(code),
+            reach,
+            has_checks,
+            partials: None,
+        });
+        let read = View::within(lowest as usize..reach).read(true);
+        let written = View::within(first.out as usize..reach).written(Write::Set);
+        (Step::new(kind, vec![read], vec![written]), spare)
     }
 
     /// The same instructions, whose partials are saved here.
@@ -282,7 +264,10 @@ impl BlockBuilder {
     fn into_kind(mut self) -> Kind {
         self.instructions.shrink_to_fit();
         Kind::Scalars(BasicBlock {
-            instructions: Arc::new(self.instructions),
+            code: Arc::new(Code {
+                instructions: self.instructions.into(),
+                packed: None,
+            }),
             reach: self.reach,
             has_checks: self.has_checks,
             partials: None,

@@ -3,7 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::block::{BlockBuilder, Instruction};
+use super::block::BlockBuilder;
+use super::instruction::Instruction;
 use super::{Kind, LINE, Pattern, Program, Recording, Slot, Step, View, merged};
 use crate::list::{CollectVec, MapEach};
 

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use rustc_hash::FxHashMap;
 
 use super::view::shared_bytes;
-use super::{Program, Recording, View, terms};
+use super::{Kind, Program, Recording, Step, View, terms};
 use crate::list::{CollectVec, MapEach};
 
 /// Runs a body once for each trip.
@@ -76,9 +76,14 @@ impl Bodies {
         })
     }
 
-    /// The memory of one, with its plan.
+    /// The memory of one, with its plan. The plan shares the loops and roots within it.
     pub fn bytes_for(program: &Recording) -> usize {
-        3 * (size_of::<Program>() + program.bytes())
+        let inner = |step: &Step| match step.kind {
+            Kind::Loop(_) | Kind::Root(_) => step.bytes(),
+            _ => 0,
+        };
+        let shared: usize = program.steps.iter().map(inner).sum();
+        3 * (size_of::<Program>() + program.bytes().saturating_sub(shared)) + shared
     }
 
     /// What `make` gives for each program, which must depend on nothing but `key`.

@@ -11,10 +11,13 @@ pub(crate) mod block;
 pub(crate) mod body;
 pub(crate) mod builder;
 pub(crate) mod extract;
+pub(crate) mod fingerprint;
 mod grid;
+pub(crate) mod instruction;
 #[cfg_attr(not(feature = "linalg"), allow(dead_code))]
 pub(crate) mod linalg;
 pub(crate) mod loops;
+pub(crate) mod packed;
 mod print;
 mod program;
 pub(crate) mod recipe;

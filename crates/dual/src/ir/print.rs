@@ -2,8 +2,8 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use super::block::Instruction;
 use super::body::{Body, Node};
+use super::instruction::Instruction;
 use super::{Input, Kind, MOVABLE, Pattern, Program, Step, View, Write};
 use crate::list::CollectVec;
 

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::block::{Instruction, Operand};
+use super::instruction::{Instruction, Operand};
 use super::{Input, Kind, Program, RecordedSteps, Recording, Slot, Step};
 use crate::list::MapEach;
 use crate::math::Format;
@@ -94,7 +94,9 @@ pub(crate) fn visit<'a, const BACKWARD: bool>(
         for index in 0..instructions.len() {
             let instruction = &instructions[turned(index, instructions.len())];
             if instruction.formula.op == Op::MulAdd {
-                split(instruction, &mut visit);
+                split(instruction)
+                    .into_iter()
+                    .for_each(|it| (&mut visit as &mut dyn Visitor).visit(Piece::Term(it)));
             } else {
                 visit(Piece::Term(*instruction));
             }
@@ -114,10 +116,13 @@ impl<'a, F: FnMut(Piece<'a>)> Visitor<'a> for F {
     }
 }
 
-fn split<'a>(fused: &Instruction, visitor: &mut dyn Visitor<'a>) {
+/// The two terms of a fused multiplication and addition.
+pub(crate) fn split(fused: &Instruction) -> [Instruction; 2] {
     let [a, b, c] = [0, 1, 2].map_each(|side| fused.operand(side));
-    visitor.visit(Piece::Term(Instruction::new(Op::Mul, fused.out, [a, b])));
-    visitor.visit(Piece::Term(Instruction::new(Op::Copy, fused.out, [c])));
+    [
+        Instruction::new(Op::Mul, fused.out, [a, b]),
+        Instruction::new(Op::Copy, fused.out, [c]),
+    ]
 }
 
 /// The terms of an array step do not depend on each other, so one order serves both directions.
@@ -168,7 +173,7 @@ pub(crate) fn count(program: &Program) -> (usize, usize) {
     program.steps.iter().fold(
         (0, 0),
         |(scalars, others): (usize, usize), step| match &step.kind {
-            Kind::Scalars(block) => (scalars + block.instructions().len(), others),
+            Kind::Scalars(block) => (scalars + block.count(), others),
             Kind::Matmul(shapes) => (
                 scalars,
                 others.saturating_add(shapes[2].len().saturating_mul(shapes[0].columns + 1)),

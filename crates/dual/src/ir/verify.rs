@@ -4,8 +4,9 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use super::block::{BasicBlock, Effect};
+use super::block::BasicBlock;
 use super::body::{Body, Node};
+use super::instruction::Effect;
 use super::loops::{Loop, Role};
 use super::{Kind, MOVABLE, Pattern, Program, Step, View, Write};
 use crate::op::Op;

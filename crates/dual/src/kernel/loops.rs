@@ -6,6 +6,7 @@ use super::simd::vectorized;
 use super::{Cells, threads};
 use crate::ir::{Pattern, Run, Slot, View};
 use crate::math::Format;
+use crate::math::sums::two_sum;
 
 /// `cell += amount`.
 #[inline(always)]
@@ -119,6 +120,19 @@ pub(crate) fn sum<T: Format>(x: Cells<T>) -> T {
 #[inline(always)]
 pub(crate) fn dot<T: Format>(x: Cells<T>, y: Cells<T>) -> T {
     reduce(x, y, |x, y| x * y)
+}
+
+/// [`dot`], or with no `y` [`sum`], as accurate as in twice the precision. It is Ogita, Rump and
+/// Oishi's Sum2.
+#[inline(never)]
+pub(crate) fn compensated_dot<T: Format>(x: Cells<T>, y: Option<Cells<T>>) -> T {
+    let (mut total, mut lost) = (T::neg_zero(), T::neg_zero());
+    for (lane, x) in x.iter().enumerate() {
+        let term = x.get() * y.map_or(T::one(), |y| y[lane].get());
+        let [sum, error] = two_sum(total, term);
+        (total, lost) = (sum, lost + error);
+    }
+    if lost.is_zero() { total } else { total + lost }
 }
 
 /// The parts of `runs` within a tile of `len` lanes from `first`, with lanes counted in the tile.

@@ -54,6 +54,28 @@ pub enum Error {
         /// The limit in force.
         bytes: usize,
     },
+    /// The system would not provide memory that was within the recording limit.
+    #[error("the system refused {bytes} more bytes of memory for a tape or its derivative")]
+    #[non_exhaustive]
+    Allocation {
+        /// How much was asked for.
+        bytes: usize,
+    },
+    /// The closure reads something that has changed, and earlier calls may have replayed the old value.
+    /// From now on it runs on every call, so the next results are right.
+    #[error(
+        "the closure reads something that has changed since it was recorded, so recent results may be \
+         stale: pass changing numbers as data, with `new_with_data` and `set_data`, or call `reset` \
+         after each change"
+    )]
+    Impure,
+    /// The closure of an explicit loop or a root did different things with the same arguments.
+    #[error(
+        "the body of `iterate`, `map_rows`, `fold_rows`, `scan_rows` or `root` differs from one call \
+         to the next, as if it counted its trips or drew random numbers: pass such numbers in the \
+         rows or the state"
+    )]
+    ImpureBody,
     /// The inputs, data and results together are more numbers than one tape can address.
     #[error("a tape holds at most 2^31 numbers, inputs and data included")]
     TapeFull,
@@ -87,7 +109,7 @@ pub enum Error {
     },
     /// A variable was converted to a plain float, and the result depends on that float.
     #[error(
-        "the closure converts a variable to a plain float, which drops a derivative that the \
+        "the closure converts a variable to a plain float or to text, which drops a derivative that the \
          result depends on: keep it a `Var`, or `detach` it if that is meant"
     )]
     DroppedDerivative,

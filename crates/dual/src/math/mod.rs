@@ -6,6 +6,7 @@ pub(crate) mod error;
 mod format;
 pub(crate) mod gamma;
 pub(crate) mod polynomial;
+pub(crate) mod sums;
 
 pub use error::Error;
 pub use format::Format;

@@ -184,7 +184,8 @@ pub(crate) fn ln_1p<A: Arithmetic>(x: A) -> A {
     let one = x.constant(1.0);
     let sum = one + x;
     let lost = (x - (sum - one)) / sum;
-    ln(sum) + lost.choose(Unordered, lost, [x.constant(0.0), lost])
+    // The sum would turn -0 into +0.
+    (ln(sum) + lost.choose(Unordered, lost, [x.constant(0.0), lost])).copysign(x)
 }
 
 #[inline(always)]

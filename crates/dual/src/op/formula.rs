@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Number, Op, Partial, Plain};
+use super::{Entry, Number, Op, Partial, Plain, entries};
 use crate::list::MapEach;
 use crate::math::Format;
 use crate::math::elementary::Library;
@@ -29,6 +29,20 @@ impl Op {
             op: self,
             partial: Some(partial),
         }
+    }
+
+    /// The value of an operation on at most two operands, with no call if it is arithmetic or compares.
+    #[inline(always)]
+    pub(crate) fn evaluate<T: Format>(self, a: T, b: T) -> T {
+        macro_rules! inlined {
+            ($($op:ident)*) => {
+                match self {
+                    $(Op::$op => entries::$op::value::<T, Library>([a, b, a, a]),)*
+                    _ => Formula::from(self).look_up([a, b, a, a]),
+                }
+            };
+        }
+        inlined!(Add Sub Mul Div Neg Square Cube Recip Less LessOrEqual Equal)
     }
 }
 

@@ -8,6 +8,17 @@ use num_traits::Float;
 use super::values::is_absent;
 use super::{Op, Partial};
 
+/// A power whose exponent is larger than this grows like an exponential.
+pub(crate) const STEEP: f64 = 4.0;
+
+/// When an operation grows like an exponential.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Growth {
+    Never,
+    Always,
+    IfSteep,
+}
+
 /// A property of a number's value that the structural rules ask about.
 #[derive(Clone, Copy)]
 pub(crate) enum Quality {
@@ -32,7 +43,7 @@ impl Quality {
             Self::Absent => is_absent(x),
             Self::Infinite => x.is_infinite(),
             Self::Finite => x.is_finite(),
-            Self::Steep => exceeds(4.0),
+            Self::Steep => exceeds(STEEP),
             Self::Huge => exceeds(largest().sqrt()),
         }
     }
@@ -120,10 +131,19 @@ impl Op {
     /// modest slope, so what flattens it out leaves none: 1 / (1 + e^x), but not 1 / (1 / x).
     #[inline(always)]
     pub(crate) fn is_exponential<T: Inspect>(self, b: T) -> bool {
+        match self.growth() {
+            Growth::Never => false,
+            Growth::Always => true,
+            Growth::IfSteep => b.is(Quality::Steep),
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn growth(self) -> Growth {
         match self {
-            Op::Exp | Op::Exp2 | Op::ExpM1 | Op::Sinh | Op::Cosh => true,
-            Op::Pow | Op::PowFixed => b.is(Quality::Steep),
-            _ => false,
+            Op::Exp | Op::Exp2 | Op::ExpM1 | Op::Sinh | Op::Cosh => Growth::Always,
+            Op::Pow | Op::PowFixed => Growth::IfSteep,
+            _ => Growth::Never,
         }
     }
 

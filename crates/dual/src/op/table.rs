@@ -92,7 +92,6 @@ macro_rules! table {
         }
 
         impl Op {
-            #[cfg(all(test, native))]
             pub(crate) const ALL: &[Op] = &[$(Op::$op),*];
 
             #[cfg_attr(optimized, inline(always))]

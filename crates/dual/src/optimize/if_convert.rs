@@ -5,9 +5,9 @@
 
 use std::sync::Arc;
 
-use crate::ir::block::Instruction;
 use crate::ir::body::Body;
 use crate::ir::builder::{Builder, Symbol};
+use crate::ir::instruction::Instruction;
 use crate::ir::loops::{Loop, Role};
 use crate::ir::{Kind, Recording};
 use crate::list::{CollectVec, MapEach};

@@ -1,9 +1,12 @@
 //! Tracing a closure into a program of its own, which captures what it reads from outside.
 
-use super::current::{fail, try_with_recorder, with_recorder};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use super::current::{fail, failure_in, try_with_recorder, with_recorder};
 use super::recorder::Mark;
 use super::{Array, Var};
 use crate::ir::extract::Extracted;
+use crate::ir::fingerprint::Fingerprint;
 use crate::list::{CollectVec, MapEach};
 use crate::math::Error;
 
@@ -30,6 +33,33 @@ pub(super) fn trace(
     let results = closure(&vars);
     let results: Vec<&[Var]> = results.iter().map(Vec::as_slice).collect_vec();
     with_recorder(|recorder| recorder.extract(open.0, spans, &results))
+}
+
+/// Ends the closure unless a body that is traced again from the same arguments takes the same path.
+/// Every trip will run that path, so a body that counts or draws would be wrong on most of them.
+pub(super) fn expect_pure(path: &Extracted, mut trace_again: impl FnMut() -> Extracted) {
+    // A body within a body is traced again with the outer one.
+    let tries = with_recorder(|recorder| Ok(if recorder.is_in_a_body() { 0 } else { 3 }));
+    let identity = |path: &Extracted| (Fingerprint::of(&path.program), path.captures.clone());
+    if (0..tries).any(|_| identity(&trace_again()) != identity(path)) {
+        fail(Error::ImpureBody);
+    }
+}
+
+/// Records work at a point that the user did not ask for, and takes it back if that is refused.
+pub(super) fn tentatively<R>(work: impl FnOnce() -> R) -> Option<R> {
+    let mark = with_recorder(|recorder| recorder.mark());
+    let payload = match catch_unwind(AssertUnwindSafe(work)) {
+        Ok(result) => return Some(result),
+        Err(payload) => payload,
+    };
+    with_recorder(|recorder| match failure_in(payload, recorder) {
+        Ok(Some(error @ (Error::RecordingLimit { .. } | Error::Allocation { .. }))) => Err(error),
+        _ => {
+            recorder.rewind(mark);
+            Ok(None)
+        }
+    })
 }
 
 /// What some paths capture, one after another: the active numbers, and the others.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHasher};
 
-use super::body::{captures, expect_width, trace};
+use super::body::{captures, expect_pure, expect_width, tentatively, trace};
 use super::current::{fail, is_single_precision, try_with_recorder, with_recorder};
 use super::{Array, Var};
 use crate::interpret::routine::Routine;
@@ -59,7 +59,19 @@ impl Array {
     pub fn map_rows(self, body: impl Fn(&[Var]) -> Vec<Var>) -> Self {
         let closure = &|_: &[Var], row: &[Var]| (Vec::new(), body(row));
         let (_, rows) = Repetition::new(self.rows(), Some(self), &[], closure).run();
-        rows.unwrap_or_else(|| Self::new::<f64>(self.rows(), 0, &[]))
+        rows.unwrap_or_else(|| {
+            // With no rows, only a row that is made up can show how wide the results would be.
+            let mut width = 0;
+            if self.rows() == 0 {
+                tentatively(|| {
+                    trace(&[(&vec![1.0; self.columns()], false)], |row| {
+                        width = body(&row[0]).len();
+                        Vec::new()
+                    })
+                });
+            }
+            Self::new::<f64>(self.rows(), width, &[])
+        })
     }
 
     /// The last state, where `step` takes a state and a row to the next state.
@@ -233,6 +245,9 @@ impl<'a> Repetition<'a> {
                 Some(place) => recent.remove(place),
                 None => {
                     let new = self.trace_path(trip, &state, &row);
+                    if trip == 0 && self.trips > 1 {
+                        expect_pure(&new, || self.trace_path(trip, &state, &row));
+                    }
                     if trip == 0 && !new.program.steps.iter().any(Step::has_effects) {
                         survey.paths.push(new);
                         break;

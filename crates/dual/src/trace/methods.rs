@@ -201,6 +201,7 @@ macro_rules! methods {
 
             /// Whether the value is NaN.
             #[must_use]
+            #[track_caller]
             pub fn is_nan(self) -> bool {
                 let still = self.detach();
                 !Self::holds(Op::Equal, still, still)
@@ -208,24 +209,28 @@ macro_rules! methods {
 
             /// Whether the value is plus or minus infinity.
             #[must_use]
+            #[track_caller]
             pub fn is_infinite(self) -> bool {
                 self.detach().abs() == f64::INFINITY
             }
 
             /// Whether the value is neither infinite nor NaN.
             #[must_use]
+            #[track_caller]
             pub fn is_finite(self) -> bool {
                 self.detach().abs() < f64::INFINITY
             }
 
             /// Whether the value's sign bit is set.
             #[must_use]
+            #[track_caller]
             pub fn is_sign_negative(self) -> bool {
                 Self::holds(Op::SignBit, self, self)
             }
 
             /// Whether the value's sign bit is clear.
             #[must_use]
+            #[track_caller]
             pub fn is_sign_positive(self) -> bool {
                 !self.is_sign_negative()
             }
@@ -281,6 +286,7 @@ macro_rules! methods {
             constants!(zero: Self::constant(0.0));
 
             #[inline]
+            #[track_caller]
             fn is_zero(&self) -> bool {
                 *self == 0.0
             }

@@ -11,6 +11,7 @@ pub(crate) mod methods;
 #[cfg(feature = "nalgebra")]
 pub(crate) mod nalgebra;
 pub(crate) mod nested;
+mod operations;
 pub(crate) mod operators;
 pub(crate) mod real;
 pub(crate) mod recorder;
@@ -18,6 +19,7 @@ pub(crate) mod recorder;
 pub(crate) mod root;
 mod sums;
 mod tables;
+mod tag;
 mod var;
 
 pub use array::Array;

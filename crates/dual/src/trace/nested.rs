@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use num_traits::Float;
 
-use super::current::{is_single_precision, with_recorder};
+use super::body::tentatively;
+use super::current::{is_single_precision, try_with_recorder, with_recorder};
 use super::real::Primitives;
 use super::recorder::Mark;
 use super::{Array, Var};
@@ -12,9 +13,8 @@ use crate::derive::draft::{Care, Jacobian};
 use crate::interpret::{Backend, Executable};
 use crate::ir::Recording;
 use crate::list::{CollectVec, MapEach};
-use crate::math::Error;
 use crate::special::ties::{Place, Scout};
-use crate::special::{attempt, direction, sizes_of};
+use crate::special::{direction, sizes_of};
 
 /// The gradient of `f` at `at`, as variables that can be differentiated again.
 ///
@@ -62,6 +62,7 @@ fn derivatives(f: &InnerClosure, at: &[Var]) -> (usize, Vec<Var>) {
         false => path.thin_sizes::<f64>(at),
     };
     let own = path.jacobian();
+    try_with_recorder(|recorder| recorder.trace.has_inner_ties |= has_ties);
     if has_ties && sizes.is_none() {
         // The guards of the neighbours end this recording where the ties start to matter.
         let x: Vec<f64> = at.iter().map(|it| it.value).collect_vec();
@@ -85,20 +86,6 @@ fn beside(at: &[Var], step: f64, line: &[f64]) -> Vec<Var> {
         .zip(line)
         .map(|(&x, d)| x + step * d)
         .collect_vec()
-}
-
-/// Records work at a point that the user did not ask for, and takes it back if that is refused.
-fn tentatively<R>(work: impl FnOnce() -> R) -> Option<R> {
-    let mark = with_recorder(|recorder| recorder.mark());
-    attempt(|| Some(work())).or_else(|| {
-        with_recorder(|recorder| match recorder.failure.take() {
-            Some(error @ Error::RecordingLimit { .. }) => Err(error),
-            _ => {
-                recorder.rewind(mark);
-                Ok(None)
-            }
-        })
-    })
 }
 
 /// What a closure has recorded from its own copies of some inputs.

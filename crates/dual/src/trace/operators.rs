@@ -52,6 +52,7 @@ macro_rules! comparison {
     ([$($generics:tt)*] $number:ty, $left:ty, $right:ty) => {
         impl<$($generics)*> PartialEq<$right> for $left {
             #[inline]
+            #[track_caller]
             fn eq(&self, other: &$right) -> bool {
                 <$number>::holds(Op::Equal, (*self).into(), (*other).into())
             }
@@ -59,6 +60,7 @@ macro_rules! comparison {
 
         // Each relation asks its own question, so a replay is held to that answer and no more.
         impl<$($generics)*> PartialOrd<$right> for $left {
+            #[track_caller]
             fn partial_cmp(&self, other: &$right) -> Option<Ordering> {
                 if self.lt(other) {
                     Some(Ordering::Less)
@@ -69,18 +71,22 @@ macro_rules! comparison {
                 }
             }
             #[inline]
+            #[track_caller]
             fn lt(&self, other: &$right) -> bool {
                 <$number>::holds(Op::Less, (*self).into(), (*other).into())
             }
             #[inline]
+            #[track_caller]
             fn le(&self, other: &$right) -> bool {
                 <$number>::holds(Op::LessOrEqual, (*self).into(), (*other).into())
             }
             #[inline]
+            #[track_caller]
             fn gt(&self, other: &$right) -> bool {
                 <$number>::holds(Op::Less, (*other).into(), (*self).into())
             }
             #[inline]
+            #[track_caller]
             fn ge(&self, other: &$right) -> bool {
                 <$number>::holds(Op::LessOrEqual, (*other).into(), (*self).into())
             }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::body::{captures, expect_width, trace};
+use super::body::{captures, expect_pure, expect_width, trace};
 use super::current::{fail, is_single_precision, with_recorder};
 use super::{Array, Var};
 use crate::derive::draft::root::search;
@@ -59,17 +59,24 @@ fn survey<T: Backend>(equations: &EquationsClosure, guess: &[Var]) -> (Vec<Extra
     let mut points = vec![guess.clone()];
     loop {
         let point = points[points.len() - 1].iter().map(|&it| T::widened(it));
-        paths.push(trace(&[(&point.collect_vec(), true)], |unknowns| {
-            let residuals = equations(&unknowns[0]);
-            let unknowns = guess.len();
-            expect_width(residuals.len(), unknowns, || {
-                format!(
-                    "`root` has {} equations for {unknowns} unknowns",
-                    residuals.len()
-                )
-            });
-            vec![residuals]
-        }));
+        let point = point.collect_vec();
+        let trace_path = || {
+            trace(&[(&point, true)], |unknowns| {
+                let residuals = equations(&unknowns[0]);
+                let unknowns = guess.len();
+                expect_width(residuals.len(), unknowns, || {
+                    format!(
+                        "`root` has {} equations for {unknowns} unknowns",
+                        residuals.len()
+                    )
+                });
+                vec![residuals]
+            })
+        };
+        paths.push(trace_path());
+        if let [first] = &paths[..] {
+            expect_pure(first, trace_path);
+        }
         let programs = paths.iter().map(|path| path.program.clone()).collect_vec();
         let root = Arc::new(with_recorder(|recorder| search(programs, recorder.left()?)));
         let mut routine = routine_for::<T>(&root, &paths);

@@ -5,8 +5,10 @@ use std::num::FpCategory;
 
 use num_traits::{Float, ToPrimitive};
 
-use super::current::{self, Tag};
+use super::current;
+use super::operations;
 use super::real::{Lifted, Primitives};
+use super::tag::Tag;
 use super::{Array, Real};
 use crate::op::custom::VectorPrimitive;
 use crate::op::{Op, Partial};
@@ -46,12 +48,13 @@ impl Var {
 
     /// Evaluates a comparison, and has every replay check that it comes out the same.
     #[inline]
+    #[track_caller]
     fn holds(comparison: Op, a: Self, b: Self) -> bool {
-        current::guard(comparison, a, b)
+        operations::guard(comparison, a, b)
     }
 
     /// The value as a plain float. The function checks that the derivative so lost does not matter.
-    #[cfg(feature = "nalgebra")]
+    #[track_caller]
     fn converted(self) -> Option<f64> {
         let value = self.pinned();
         if self.tag.is_active() {
@@ -61,6 +64,16 @@ impl Var {
             });
         }
         Some(value)
+    }
+
+    /// The value for a text, which a closure could parse or test as it could a plain float.
+    fn shown(self) -> f64 {
+        let is_current =
+            current::try_with_recorder(|recorder| recorder.can_read(self.tag.recording()));
+        if self.tag != Tag::CONSTANT && is_current == Some(true) && !std::thread::panicking() {
+            self.converted();
+        }
+        self.value
     }
 
     /// A limit of the format that the current recording runs in.
@@ -95,6 +108,7 @@ impl Var {
     }
 
     /// The value, with guards that send any replay that gets another back to the closure.
+    #[track_caller]
     fn pinned(self) -> f64 {
         if !self.is_nan() {
             let still = if self.tag.is_active() {
@@ -128,16 +142,16 @@ impl Primitives for Var {
     #[track_caller]
     fn apply_op(op: Op, a: Self, b: Self) -> Self {
         let op = if op.is_comparison() {
-            current::watched(op, a, b)
+            operations::watched(op, a, b)
         } else {
             op
         };
-        current::apply(op, a, b)
+        operations::apply(op, a, b)
     }
 
     #[track_caller]
     fn apply_fused(a: Self, b: Self, c: Self) -> Self {
-        current::multiply_add([a, b, c])
+        operations::multiply_add([a, b, c])
     }
 
     fn partial_of(op: Op, partial: Partial, a: Self, b: Self, y: Self) -> Self {
@@ -174,38 +188,42 @@ impl Primitives for Var {
     }
 }
 
+/// Each has its own, and not the trait's default, so that a report can name the caller's line.
+macro_rules! casts {
+    ($($method:ident $integer:ty),*) => {$(
+        #[track_caller]
+        fn $method(&self) -> Option<$integer> {
+            self.trunc().pinned().$method()
+        }
+    )*};
+}
+
 impl ToPrimitive for Var {
-    fn to_i64(&self) -> Option<i64> {
-        self.trunc().pinned().to_i64()
-    }
-
-    fn to_u64(&self) -> Option<u64> {
-        self.trunc().pinned().to_u64()
-    }
-
-    fn to_i128(&self) -> Option<i128> {
-        self.trunc().pinned().to_i128()
-    }
-
-    fn to_u128(&self) -> Option<u128> {
-        self.trunc().pinned().to_u128()
-    }
+    casts!(
+        to_i32 i32, to_i64 i64, to_i128 i128, to_isize isize, to_u32 u32, to_u64 u64, to_u128 u128,
+        to_usize usize
+    );
 
     /// `None` for a variable with a derivative, which a cast would silently drop.
+    #[track_caller]
     fn to_f64(&self) -> Option<f64> {
-        (!self.tag.is_active()).then(|| self.pinned())
+        if self.tag.is_active() {
+            None
+        } else {
+            Some(self.pinned())
+        }
     }
 }
 
-/// Shows the value at the recorded point. Replays print nothing, and the text is not guarded.
+/// Shows the value. Text counts as a conversion to a plain float, so each new point records again.
 impl fmt::Display for Var {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(&self.value, f)
+        fmt::Display::fmt(&self.shown(), f)
     }
 }
 
 impl fmt::Debug for Var {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Var").field(&self.value).finish()
+        f.debug_tuple("Var").field(&self.shown()).finish()
     }
 }

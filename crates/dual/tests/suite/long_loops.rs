@@ -53,6 +53,11 @@ fn rows<T: Real>(x: &[T]) -> T {
     (0..110_000).fold(T::zero(), |total, row| residual(x, row).powi(2) + total)
 }
 
+/// A lower limit has long loops rerolled sooner. This one still holds the whole recording.
+fn eager_to_reroll<'a>(closure: impl Fn(&[Var]) -> Var + Send + Sync + 'a) -> Function<'a> {
+    Function::new(closure).with_recording_limit(1 << 29)
+}
+
 /// Under [`LIMIT`], so it must not be recorded whole, nor more than once.
 fn assert_rolls(
     recorded: impl Fn(&[Var]) -> Var + Send + Sync,
@@ -169,7 +174,7 @@ fn what_needs_every_operation_records_again() -> Outcome {
     );
     let expected = slopes.clone().gradient(&x)?;
 
-    let mut masked = Function::new(|x| short(x) + 0.0 * (x[0] - x[0].detach()).sqrt());
+    let mut masked = eager_to_reroll(|x| short(x) + 0.0 * (x[0] - x[0].detach()).sqrt());
     assert_close(&masked.gradient(&x)?, &expected, 1e-10);
 
     let shortcut = |u: Var| {
@@ -179,17 +184,17 @@ fn what_needs_every_operation_records_again() -> Outcome {
             u.sin()
         }
     };
-    let mut special = Function::new(|p| short(p) + 1e4 * shortcut(p[1] - x[1]));
+    let mut special = eager_to_reroll(|p| short(p) + 1e4 * shortcut(p[1] - x[1]));
     let limit = [expected[0], expected[1] + 1e4, expected[2]];
     assert_close(&special.gradient(&x)?, &limit, 1e-5);
 
-    let mut captured = Function::new(|x| {
+    let mut captured = eager_to_reroll(|x| {
         let total = short(x);
         dual::iterate(3, &[Var::constant(0.0)], |s| vec![s[0] + total / 3.0])[0]
     });
     assert_close(&captured.gradient(&x)?, &expected, 1e-10);
 
-    let mut sparse = Function::new(short);
+    let mut sparse = eager_to_reroll(short);
     sparse.gradient(&x)?;
     let hessian = slopes.clone().hessian(&x)?;
     // The function is linear in its last input.
@@ -199,12 +204,12 @@ fn what_needs_every_operation_records_again() -> Outcome {
 }
 
 #[test]
-fn past_the_limit_only_an_undefined_value_is_left_unmasked() -> Outcome {
+fn past_the_limit_a_singular_point_is_no_error() -> Outcome {
     let f = Function::new(|x| rows(x) + (x[0] * x[0] - 0.25).sqrt());
     let mut f = f.with_recording_limit(LIMIT);
     assert!(f.gradient(&[0.1, 0.0, 1.0])?[0].is_nan());
-    let refusal = f.gradient(&[0.5, 0.0, 1.0]);
-    assert!(matches!(refusal, Err(Error::RecordingLimit { .. })));
+    let slopes = f.gradient(&[0.5, 0.0, 1.0])?;
+    assert!(slopes[0] == f64::INFINITY && slopes[1..].iter().all(|it| it.is_finite()));
     assert!(f.gradient(&POINTS[0])?.iter().all(|it| it.is_finite()));
     Ok(())
 }

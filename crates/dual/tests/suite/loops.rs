@@ -118,7 +118,8 @@ fn rows_change_sides_with_no_new_recording() -> Outcome {
             1e-12,
         );
     }
-    assert_eq!((f.recordings(), calls.load(Ordering::Relaxed)), (1, 2));
+    // The recording and its check each trace two paths, and the first of them three times more.
+    assert_eq!((f.recordings(), calls.load(Ordering::Relaxed)), (1, 10));
     Ok(())
 }
 

@@ -20,19 +20,24 @@ mod libraries;
 mod linear_algebra;
 mod long_loops;
 mod loops;
+mod losing_sides;
 #[cfg(feature = "nalgebra")]
 mod matrix_shortcuts;
 mod memory_limit;
 mod modes;
 mod nested;
+mod no_harm;
 mod plans;
 mod primitives;
+mod purity;
 mod random;
+mod reports;
 mod resources;
 mod roots;
 mod rounding;
 mod sparse;
 mod special_points;
+mod threads;
 mod twins;
 
 type Outcome = Result<(), Box<dyn std::error::Error>>;

@@ -26,7 +26,8 @@ fn warm_calls_allocate_nothing() {
     };
     let (points, mut out) = ([scattered(64, 1), scattered(64, 2)], [0.0; 64]);
     for planning in [Planning::Never, Planning::Automatic] {
-        let mut f = Function::composed(model, chained_rosenbrock).with_planning(planning);
+        let f = Function::composed(model, chained_rosenbrock).with_planning(planning);
+        let mut f = f.assume_pure();
         let mut round = || {
             for x in points.iter().cycle().take(40) {
                 f.gradient_into(x, &mut out).unwrap();

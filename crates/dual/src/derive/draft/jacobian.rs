@@ -6,7 +6,7 @@ use super::{Draft, Segment, Sweep};
 use crate::derive::Direction;
 use crate::derive::sparsity::{Colouring, dependence};
 use crate::ir::Allowance;
-use crate::ir::block::Operand;
+use crate::ir::instruction::Operand;
 use crate::list::CollectVec;
 use crate::math::Error;
 

@@ -9,6 +9,7 @@
 //! [`Sweep`] carries derivatives through a list of steps, and [`rules`] through one that comes
 //! whole. They compute in [`DraftNumber`](number::DraftNumber)s and [`DraftMatrix`]s.
 
+mod growth;
 mod jacobian;
 mod linalg;
 mod loops;
@@ -32,7 +33,8 @@ pub(crate) use self::loops::{MOST_KEPT, keep_states};
 pub(crate) use self::matrix::DraftMatrix;
 pub(crate) use self::programs::{extended, rule_of};
 pub(crate) use self::sweep::{Segment, Sweep};
-use crate::ir::block::{BlockBuilder, Instruction, Operand};
+use crate::ir::block::BlockBuilder;
+use crate::ir::instruction::{Instruction, Operand};
 use crate::ir::{Allowance, Grid, Input, Program, Recording, Slot, Step, View, Write};
 use crate::list::{CollectVec, sort_by_key};
 use crate::math::Error;

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 
 use super::{Care, Draft};
 use crate::derive::chain::{Calculus, Evaluation};
-use crate::ir::block::Operand;
+use crate::ir::instruction::Operand;
 use crate::ir::{Input, View};
 use crate::list::{CollectVec, MapEach};
 use crate::op::structure::Absorber;
@@ -66,7 +66,7 @@ impl<'a> DraftNumber<'a> {
         }
     }
 
-    fn is_active(self) -> bool {
+    pub fn is_active(self) -> bool {
         match self {
             Self::Literal(_) => false,
             Self::Scalar(_, operand) => operand.1,
@@ -75,7 +75,7 @@ impl<'a> DraftNumber<'a> {
     }
 
     /// 1 where it is zero, and otherwise 0.
-    fn is_zero(self) -> Self {
+    pub fn is_zero(self) -> Self {
         Self::binary(Op::Equal, self, Self::Literal(0.0))
     }
 }
@@ -126,7 +126,9 @@ impl<'a> Evaluation<DraftNumber<'a>> {
         derivative: DraftNumber<'a>,
         care: Care,
     ) -> DraftNumber<'a> {
-        if care == Care::Plain {
+        if care == Care::Plain && self.formula == Op::Keep.into() {
+            return DraftNumber::binary(Op::Keep, derivative, slope);
+        } else if care == Care::Plain {
             return DraftNumber::binary(Op::Mul, slope, derivative);
         }
         let term = DraftNumber::binary(Op::Carry, slope, derivative);

@@ -6,11 +6,12 @@ use rustc_hash::FxHashMap;
 
 use super::number::{DraftNumber, LaneViews};
 use super::rules::{self, DerivativeStore};
-use super::{Draft, DraftMatrix};
+use super::{Care, Draft, DraftMatrix};
 use crate::derive::Direction;
 use crate::derive::chain::Evaluation;
-use crate::ir::block::{Instruction, Operand};
+use crate::derive::gates::{Gate, Gated, Gates};
 use crate::ir::body::Body;
+use crate::ir::instruction::{Instruction, Operand};
 use crate::ir::{Grid, Input, Kind, Pattern, RecordedSteps, Recording, Slot, Step, View, Write};
 use crate::list::{CollectVec, MapEach};
 use crate::math::Error;
@@ -73,9 +74,12 @@ pub(crate) struct Sweep<'d> {
     segment: Segment<'d>,
     direction: Direction,
     /// Each slot's derivative: the sum of its terms so far.
-    derivatives: Vec<Option<Operand>>,
+    derivatives: Vec<Option<(Operand, Gate)>>,
+    gates: Gates<DraftNumber<'d>>,
     /// Whether each slot's derivative leads to one that was asked for.
     is_wanted: Vec<bool>,
+    /// With masks, the flag of each slot that may have grown from an exponential.
+    grown: FxHashMap<usize, Slot>,
     /// The partials so far, by result and operand position, for the next sweep to use again.
     slopes: FxHashMap<(Slot, usize), DraftNumber<'d>>,
     map_slopes: FxHashMap<(usize, usize), Input>,
@@ -89,16 +93,90 @@ impl<'d> Sweep<'d> {
         direction: Direction,
         wanted: impl Iterator<Item = usize>,
     ) -> Result<Self, Error> {
-        (draft.spare()?).less(segment.slots.len() * (size_of::<Option<Operand>>() + 1))?;
-        Ok(Self {
+        (draft.spare()?).less(segment.slots.len() * (size_of::<Option<(Operand, Gate)>>() + 1))?;
+        let mut sweep = Self {
+            grown: FxHashMap::default(),
             derivatives: vec![None; segment.slots.len()],
             is_wanted: segment.reached(wanted, direction.opposite()),
+            gates: Gates::new(),
             slopes: FxHashMap::default(),
             map_slopes: FxHashMap::default(),
             draft,
             segment,
             direction,
-        })
+        };
+        if draft.care == Care::Masked {
+            sweep.find_growth()?;
+        }
+        Ok(sweep)
+    }
+
+    fn find_growth(&mut self) -> Result<(), Error> {
+        let draft = self.draft;
+        for step in self.segment.steps.as_slice() {
+            match &step.kind {
+                Kind::Scalars(block) => {
+                    for at in block.instructions().iter().filter(|at| at.active != 0) {
+                        let grown = [0, 1].map_each(|side| self.grown(at.operands[side]));
+                        if let Some(flag) = self.at_instruction(at).has_grown(grown) {
+                            self.grown.insert(at.out as usize, flag.operand(draft).0);
+                        }
+                    }
+                }
+                Kind::Map(body)
+                    if step.is_active() && step.outputs[0].view.pattern == Pattern::Dense =>
+                {
+                    let (views, out) = (LaneViews::new(draft), &step.outputs[0].view);
+                    let grown =
+                        [0, 1].map_each(|side| self.grown_lanes(step.inputs.get(side)?, &views));
+                    if let Some(flags) = self.at_map(step, body, &views).has_grown(grown) {
+                        let flags = views.input(flags, out.lanes).view;
+                        (self.grown)
+                            .extend(out.slots().zip(flags.slots().map(|slot| slot as Slot)));
+                    }
+                }
+                _ => {}
+            }
+            draft.spare()?;
+        }
+        Ok(())
+    }
+
+    fn grown(&self, slot: Slot) -> Option<DraftNumber<'d>> {
+        let flag = *self.grown.get(&(slot as usize))?;
+        Some(DraftNumber::of(self.draft, (flag, false)))
+    }
+
+    fn grown_lanes<'v>(&self, input: &Input, views: &'v LaneViews) -> Option<DraftNumber<'v>> {
+        let flags = || input.view.slots().map(|slot| self.grown.get(&slot));
+        if self.grown.is_empty() || flags().all(|flag| flag.is_none()) {
+            return None;
+        }
+        let nothing = self.draft.nothing();
+        let flags = flags().map(|flag| flag.map_or(nothing, |&slot| (slot, false)));
+        Some(views.entry(self.draft.listed(flags)))
+    }
+
+    fn at_instruction(&self, at: &Instruction) -> Evaluation<DraftNumber<'d>> {
+        Evaluation {
+            formula: at.formula,
+            operands: [0, 1, 2, 3].map_each(|side| DraftNumber::of(self.draft, at.operand(side))),
+            result: DraftNumber::Scalar(self.draft, (at.out, true)),
+        }
+    }
+
+    fn at_map<'v>(
+        &self,
+        step: &Step,
+        body: &Body,
+        views: &'v LaneViews,
+    ) -> Evaluation<DraftNumber<'v>> {
+        let input = |side: usize| step.inputs.get(side).unwrap_or(&step.inputs[0]);
+        Evaluation {
+            formula: self.segment.steps.formula_of(body),
+            operands: [0, 1, 2, 3].map_each(|side| views.entry(input(side).clone())),
+            result: views.entry(step.outputs[0].view.clone().read(true)),
+        }
     }
 
     /// Starts again, with no seeds.
@@ -107,7 +185,14 @@ impl<'d> Sweep<'d> {
     }
 
     pub fn derivative(&self, slot: usize) -> Option<Operand> {
-        *(self.derivatives).get(slot.wrapping_sub(self.segment.slots.start))?
+        Some(self.gates.applied(self.gated(slot)?).operand(self.draft))
+    }
+
+    fn gated(&self, slot: usize) -> Option<Gated<DraftNumber<'d>>> {
+        let (derivative, gate) = (*self
+            .derivatives
+            .get(slot.wrapping_sub(self.segment.slots.start))?)?;
+        Some((DraftNumber::of(self.draft, derivative), gate))
     }
 
     fn wants_slot(&self, slot: usize) -> bool {
@@ -116,14 +201,15 @@ impl<'d> Sweep<'d> {
 
     /// Adds a term to the derivative of a slot.
     pub fn seed(&mut self, slot: usize, term: Operand) {
-        let sum = match self.derivative(slot) {
-            Some(earlier) => self.draft.scalar(Op::Add, [earlier, term]),
-            None => term,
-        };
-        self.set(slot, sum);
+        self.add(slot, (DraftNumber::of(self.draft, term), Gate::OPEN));
     }
 
-    fn set(&mut self, slot: usize, sum: Operand) {
+    fn add(&mut self, slot: usize, term: Gated<DraftNumber<'d>>) {
+        let (sum, gate) = self.gates.sum(self.gated(slot), term);
+        self.set(slot, (sum.operand(self.draft), gate));
+    }
+
+    fn set(&mut self, slot: usize, sum: (Operand, Gate)) {
         let place = slot.wrapping_sub(self.segment.slots.start);
         if let Some(derivative) = self.derivatives.get_mut(place) {
             *derivative = Some(sum);
@@ -165,7 +251,7 @@ impl<'d> Sweep<'d> {
             term = self.draft.map(Op::Add, vec![earlier, term]).input();
         }
         for (slot, sum) in slots.into_iter().zip(term.view.slots()) {
-            self.set(slot, (sum as Slot, term.active));
+            self.set(slot, ((sum as Slot, term.active), Gate::OPEN));
         }
     }
 
@@ -186,38 +272,36 @@ impl<'d> Sweep<'d> {
 
     fn through_instruction(&mut self, at: &Instruction) {
         let draft = self.draft;
-        let point = Evaluation {
-            formula: at.formula,
-            operands: [0, 1, 2, 3].map_each(|side| DraftNumber::of(draft, at.operand(side))),
-            result: DraftNumber::Scalar(draft, (at.out, true)),
-        };
+        let point = self.at_instruction(at);
         for side in (0..4).filter(|&side| at.is_active(side)) {
             let [from, to] = self
                 .direction
                 .ends(at.operands[side] as usize, at.out as usize);
-            let Some(derivative) = self.derivative(from).filter(|_| self.wants_slot(to)) else {
+            let Some((derivative, gate)) = self.gated(from).filter(|_| self.wants_slot(to)) else {
                 continue;
             };
+            if (at.formula.op, self.direction, draft.care)
+                == (Op::Keep, Direction::Reverse, Care::Plain)
+            {
+                let gate = self.gates.narrowed(gate, point.operands[1], at.operands[1]);
+                self.add(to, (derivative, gate));
+                continue;
+            }
             let slope = if at.formula.op.has_plain_slopes() {
                 point.slope(side)
             } else {
                 *(self.slopes.entry((at.out, side))).or_insert_with(|| point.slope(side))
             };
-            let term = point.drafted(side, slope, DraftNumber::of(draft, derivative), draft.care);
-            self.seed(to, term.operand(draft));
+            let term = point.drafted(side, slope, derivative, draft.care);
+            let term = point.unless_flattened(term, slope, || self.grown(at.operands[side]));
+            self.add(to, (term, gate));
         }
     }
 
     fn through_map(&mut self, step: &Step, body: &Body) {
-        let formula = self.segment.steps.formula_of(body);
         let operands = LaneViews::new(self.draft);
-        let out = &step.outputs[0].view;
-        let input = |side: usize| step.inputs.get(side).unwrap_or(&step.inputs[0]);
-        let point = Evaluation {
-            formula,
-            operands: [0, 1, 2, 3].map_each(|side| operands.entry(input(side).clone())),
-            result: operands.entry(out.clone().read(true)),
-        };
+        let (point, out) = (self.at_map(step, body, &operands), &step.outputs[0].view);
+        let formula = point.formula;
         let flows = |&side: &usize| step.inputs[side].active && formula.varies_with(side);
         for side in (0..step.inputs.len()).filter(flows) {
             let [from, to] = self.direction.ends(&step.inputs[side].view, out);
@@ -232,6 +316,8 @@ impl<'d> Sweep<'d> {
                     operands.entry(known.or_insert_with(make).clone())
                 };
                 let term = point.drafted(side, slope, operands.entry(derivative), self.draft.care);
+                let grown = || self.grown_lanes(&step.inputs[side], &operands);
+                let term = point.unless_flattened(term, slope, grown);
                 self.add_lanes(to, operands.input(term, out.lanes));
             }
         }

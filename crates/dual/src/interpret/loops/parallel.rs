@@ -55,6 +55,7 @@ impl<T: Element> LoopOperands<'_, T> {
                     tally: &Cell::default(),
                     workspace: &Cell::new(None),
                     runs,
+                    compensates: false,
                     is_guarded: false,
                     holds_choices: false,
                 };

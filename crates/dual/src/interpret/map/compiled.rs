@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::lower::lower;
 use super::parallel;
-use super::pass::{Passes, TILE};
+use super::pass::{Pass, Passes, TILE};
 use super::select::{MapSignature, select};
 use super::tiles::{TileSums, Tiles, stride};
 use crate::interpret::frame::{Frame, Halt, Workspace};
@@ -59,6 +59,10 @@ impl CompiledMap {
         (self.lanes).fetch_add(step.lanes() + LANES_TO_START, Ordering::Relaxed);
     }
 
+    fn has_sums(&self) -> bool {
+        (self.passes.list.iter()).any(|pass| matches!(pass, Pass::Reduce { .. }))
+    }
+
     #[inline(always)]
     fn lowered<T: Format>(&self, runs: usize) -> Option<&Passes> {
         let is_due = (self.is_favoured && runs >= WARM_RUNS)
@@ -68,9 +72,11 @@ impl CompiledMap {
 
     /// Runs the first `lanes` of a map.
     pub fn run<T: Format>(&self, frame: &Frame<T>, step: &Step, lanes: usize) -> Result<(), Halt> {
-        let lowered = self.lowered::<T>(frame.runs);
+        // A kernel has only plain partial sums.
+        let needs_interpreter = frame.compensates && self.has_sums();
+        let lowered = self.lowered::<T>(frame.runs).filter(|_| !needs_interpreter);
         let threads = threads_for(lanes.div_ceil(TILE), lanes.saturating_mul(self.lane_work));
-        if threads > 1 {
+        if threads > 1 && !needs_interpreter {
             return parallel::run(frame, step, lowered.unwrap_or(&self.passes), lanes, threads);
         }
         let run = |passes, scratch: Cells<T>, room: &mut Room| {

@@ -150,7 +150,9 @@ impl<'a, T: Format> Tile<'a, '_, T> {
                 output,
                 ref product,
             } => {
+                let compensates = matches!(self.sums, TileSums::InOrder(it) if it.compensates);
                 let sum = match self.vectors(product) {
+                    (Some(x), y) if compensates => loops::compensated_dot(x, y),
                     (Some(x), Some(y)) => loops::dot(x, y),
                     (Some(x), None) => loops::sum(x),
                     _ => T::narrowed(self.len as f64),

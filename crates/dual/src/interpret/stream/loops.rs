@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use super::layers::{Layer, Layers, Streamed};
-use super::sweep::{StreamSweep, SweepMode, add};
+use super::layers::{Layer, Layers, Streamed, add};
+use super::sweep::{StreamSweep, SweepMode};
 use crate::derive::draft::MOST_KEPT;
 use crate::interpret::machine::Backend;
 use crate::interpret::routine::{LoopReplay, LoopState};

@@ -8,6 +8,8 @@ mod layers;
 
 mod rules;
 
+mod terms;
+
 mod sweep;
 
 mod whole;

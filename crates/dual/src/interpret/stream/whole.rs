@@ -2,9 +2,9 @@
 
 use smallvec::SmallVec;
 
-use super::layers::{Layer, Streamed};
+use super::layers::{Layer, Streamed, receive};
 use super::rules::{Flags, RuleKey};
-use super::sweep::{StreamSweep, SweepMode, add};
+use super::sweep::{StreamSweep, SweepMode};
 use crate::interpret::frame::Halt;
 use crate::interpret::machine::{Backend, Extent};
 use crate::ir::{Step, View};
@@ -70,7 +70,7 @@ impl<T: Backend, N: Streamed> StreamSweep<'_, '_, T, N> {
                 .iter()
                 .zip(result.slots());
             for (sum, slot) in pairs.filter(|&(_, slot)| slot != nothing) {
-                add(sum, N::constant(machine.memory[slot]));
+                receive(sum, N::constant(machine.memory[slot]));
             }
         }
         Ok(())

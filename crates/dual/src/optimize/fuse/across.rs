@@ -4,7 +4,8 @@
 //! falls in two: what the reverse needs, which can come first, and what needs the sum, which can wait.
 
 use super::{MOST_MAPS, can_follow, joined, loops};
-use crate::ir::block::{BasicBlock, Effect, Instruction};
+use crate::ir::block::BasicBlock;
+use crate::ir::instruction::{Effect, Instruction};
 use crate::ir::{Kind, Program, Slots, Step, Write};
 use crate::list::{CollectVec, MapEach};
 

@@ -2,6 +2,7 @@
 
 mod across;
 mod loops;
+mod selects;
 
 pub(crate) use across::fuse_across;
 pub(crate) use loops::sum_in_loops;
@@ -18,7 +19,7 @@ const MOST_MAPS: usize = 16;
 /// outputs. Nothing rounds differently, and nothing joins across the cut of a composed function.
 pub(crate) fn fuse(mut program: Program) -> Program {
     let mut runs: Vec<Vec<Step>> = Vec::new();
-    for step in std::mem::take(&mut program.steps) {
+    for step in selects::join_sides(std::mem::take(&mut program.steps)) {
         match runs.last_mut() {
             Some(run)
                 if run.len() < MOST_MAPS

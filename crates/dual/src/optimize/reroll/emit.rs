@@ -9,10 +9,11 @@ use super::FoundLoop;
 use super::listing::{Listing, Source};
 use super::partition::Phase;
 use super::template::{Lagged, TripOperand};
-use crate::ir::block::{BlockBuilder, Instruction};
+use crate::ir::block::BlockBuilder;
 use crate::ir::body::Check;
 use crate::ir::builder::{Builder, Symbol};
 use crate::ir::extract::relocated;
+use crate::ir::instruction::Instruction;
 use crate::ir::{Kind, LINE, Program, Slot, Step, View, Write};
 use crate::list::{CollectVec, MapEach};
 use crate::op::{Number, Op};
@@ -92,7 +93,7 @@ pub(super) fn emit(listing: &Listing, loops: &[FoundLoop]) -> Program {
         emitter.in_model = step.in_model;
         let Kind::Scalars(block) = &step.kind else {
             let moved = relocated(step, |slot| emitter.moved(slot));
-            emitter.push(moved.expect("it is not a stretch"));
+            emitter.push(moved.expect("it is not a basic block"));
             continue;
         };
         let last = block.instructions()[block.instructions().len() - 1].out;
@@ -346,7 +347,12 @@ impl<'a> RerollEmitter<'a> {
             .map(|&(slot, value)| (self.moved(slot), value))
             .collect_vec();
         Arc::make_mut(&mut self.program.scalar_constants).extend(scalars);
-        for (start, values) in &recorded.array_constants {
+        // An empty array takes no slots, so it may lie within a loop.
+        for (start, values) in recorded
+            .array_constants
+            .iter()
+            .filter(|it| !it.1.is_empty())
+        {
             let start = self.moved(*start as Slot) as usize;
             self.program.array_constants.push((start, values.clone()));
         }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::online::Tail;
-use crate::ir::block::Instruction;
+use crate::ir::instruction::Instruction;
 use crate::ir::{Kind, Recording, Slot, Step};
 use crate::op::Op;
 
@@ -94,7 +94,7 @@ impl<'a> Listing<'a> {
             if !is_adjoining {
                 runs.push(instructions.len()..instructions.len());
             }
-            let run = runs.last_mut().expect("the first stretch starts one");
+            let run = runs.last_mut().expect("the first block starts one");
             for at in block.instructions() {
                 if matches!(at.formula.op, Op::CompensatedAdd | Op::CompensatedSub)
                     && instructions.len() > run.start

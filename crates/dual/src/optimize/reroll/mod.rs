@@ -8,6 +8,7 @@
 //!
 //! A very long loop is found while it is traced, and [`online`] then checks its trips as they come.
 
+mod as_loops;
 mod emit;
 mod entries;
 mod listing;
@@ -21,6 +22,7 @@ use std::hash::BuildHasher;
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
+pub(crate) use self::as_loops::as_loops;
 use self::listing::Listing;
 pub(crate) use self::listing::{Import, Source};
 pub(crate) use self::online::{ElidedLoops, OnlineReroller, Tail};
@@ -70,7 +72,7 @@ impl<'a> FoundLoops<'a> {
         let is_wanted = |it: &Template| Partition::of(it, None).is_worth_rerolling(has_kernels);
         templates.extend(period::find(&listing, gaps, is_wanted));
         sort_by_key(&mut templates, |template| template.start as u64);
-        let reads = outside_reads(&listing, &templates);
+        let reads = outside_reads(&listing, &templates.iter().collect_vec());
         let found = |(template, reads): (Template, Reads)| FoundLoop {
             partition: Partition::of(&template, Some(reads.trips_back)),
             constants: reads.constants,
@@ -87,11 +89,19 @@ impl<'a> FoundLoops<'a> {
         for kind in loops.iter().filter_map(kind) {
             *counts.entry(kind).or_default() += 1;
         }
+        let found = loops.len();
         loops.retain(|it| {
             let is_alone = kind(it).is_none_or(|kind| counts[&kind] < FEWEST_LANES);
             it.template.traced_trips.is_some()
                 || (it.partition.is_worth_rerolling(has_kernels) && is_alone)
         });
+        if loops.len() < found {
+            // A loop that is dropped makes no constants of its own, and reads those of the others.
+            let reads = outside_reads(&listing, &loops.iter().map(|it| &it.template).collect_vec());
+            for (kept, reads) in loops.iter_mut().zip(reads) {
+                kept.constants = reads.constants;
+            }
+        }
         Self { listing, loops }
     }
 
@@ -128,8 +138,8 @@ struct Reads {
     constants: Vec<Slot>,
 }
 
-fn outside_reads(listing: &Listing, templates: &[Template]) -> Vec<Reads> {
-    let unread = |it: &Template| Reads {
+fn outside_reads(listing: &Listing, templates: &[&Template]) -> Vec<Reads> {
+    let unread = |it: &&Template| Reads {
         trips_back: vec![0; it.period()],
         constants: Vec::new(),
     };

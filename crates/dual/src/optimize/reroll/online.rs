@@ -3,12 +3,16 @@
 //! A closure's next operation is checked against the template of the loop that its recording ends
 //! in. Only what differs from trip to trip is kept.
 
+use std::hash::Hash;
+
 use super::entries::ColumnEntries;
 use super::listing::{Import, Listing, Source};
 use super::partition::Partition;
 use super::period;
 use super::template::{LONGEST_LAG, Lagged, Template, TracedTrips, TripOperand};
-use crate::ir::block::{BasicBlock, Effect, Instruction};
+use crate::ir::block::BasicBlock;
+use crate::ir::fingerprint::Digest;
+use crate::ir::instruction::{Effect, Instruction};
 use crate::ir::{Recording, Slot};
 use crate::list::CollectVec;
 use crate::op::Op;
@@ -31,6 +35,24 @@ impl ElidedLoops {
     pub fn operations(&self) -> usize {
         let missing = |(_, it): &(Slot, Template)| it.trips * it.period() - it.span().len();
         self.loops.iter().map(missing).sum()
+    }
+
+    /// Adds all that the elided trips read.
+    pub fn add_to(&self, digest: &mut Digest) {
+        for (_, template) in &self.loops {
+            template.trips.hash(digest);
+            for entries in template.traced_trips.iter().flat_map(|it| &it.entries) {
+                match entries {
+                    ColumnEntries::Same => {}
+                    ColumnEntries::Constants(values) => digest.write_floats(values),
+                    ColumnEntries::Slots(slots) => slots.hash(digest),
+                    ColumnEntries::Sources(sources) => sources.hash(digest),
+                }
+            }
+        }
+        for import in &self.imports {
+            (import.number, import.index).hash(digest);
+        }
     }
 
     pub fn bytes(&self) -> usize {

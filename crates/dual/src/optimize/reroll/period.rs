@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::listing::{Listing, Source};
 use super::template::Template;
-use crate::ir::block::Instruction;
+use crate::ir::instruction::Instruction;
 use crate::list::MapEach;
 use crate::optimize::slp::op_of;
 

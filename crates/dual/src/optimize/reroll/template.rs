@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use super::entries::ColumnEntries;
 use super::listing::{Listing, Source};
 use crate::ir::Slot;
-use crate::ir::block::Instruction;
+use crate::ir::instruction::Instruction;
 use crate::list::{CollectVec, MapEach, sort_by_key};
 use crate::op::Op;
 use crate::optimize::slp::op_of;

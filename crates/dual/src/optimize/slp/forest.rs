@@ -4,7 +4,7 @@ use std::num::NonZeroU32;
 
 use rustc_hash::FxHashMap;
 
-use crate::ir::block::Instruction;
+use crate::ir::instruction::Instruction;
 use crate::ir::{Kind, Pattern, Program, Slot, Step, View, terms};
 use crate::list::MapEach;
 use crate::op::Op;

@@ -3,7 +3,7 @@
 
 use super::emit::SlpEmitter;
 use super::forest::{TreeRole, op_of, operands};
-use crate::ir::block::{Instruction, Operand};
+use crate::ir::instruction::{Instruction, Operand};
 use crate::ir::{Slot, View};
 use crate::list::MapEach;
 use crate::op::Op;

@@ -12,9 +12,10 @@ use std::panic::Location;
 use std::sync::Arc;
 
 use super::Var;
-use super::current::{Tag, fail, with_recorder};
+use super::current::{fail, with_recorder};
 use super::recorder::Recorder;
 use super::tables::SMALLEST_TABLE;
+use super::tag::Tag;
 use crate::ir::loops::Role;
 use crate::ir::{Grid, Input, Kind, Slot, Step, View, Write};
 use crate::math::{Error, Format};

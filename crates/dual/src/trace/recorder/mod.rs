@@ -6,12 +6,14 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Weak};
 
 use super::Var;
-use super::current::Tag;
 use super::sums::LongSums;
 use super::tables::{Table, Tables};
+use super::tag::Tag;
 use crate::interpret::{Executable, Extent, Halt, Machine, SharedCode, StreamBackend};
-use crate::ir::block::BlockBuilder;
-use crate::ir::{Allowance, Program, Recording, Slot, Step, View, aligned};
+use crate::ir::block::BasicBlock;
+use crate::ir::fingerprint::Fingerprint;
+use crate::ir::packed::Word;
+use crate::ir::{Allowance, Kind, Program, Recording, Slot, Step, View, aligned};
 use crate::math::{Error, Format};
 
 /// The machine of a recording, in whichever precision its function runs.
@@ -56,22 +58,29 @@ macro_rules! in_precision {
     };
 }
 
+mod block;
+mod constants;
 mod parts;
 mod rerolling;
 mod scalars;
+mod window;
 
+use block::OpenBlock;
+use constants::RecentConstants;
 pub(crate) use parts::Mark;
 use rerolling::OnlineRerolling;
 pub(crate) use rerolling::ScalarCall;
+use window::Window;
 
-/// Ids come round again after 2^32 recordings; a stale variable is refused by all between.
-fn fresh_id() -> u32 {
+/// Ids come round again after 2^24 recordings; a stale variable is refused by all between.
+fn fresh_id(is_taken: impl Fn(u32) -> bool) -> u32 {
     static NEXT_ID: AtomicU32 = AtomicU32::new(0);
-    let mut id = 0;
-    while id < Tag::FIRST_RECORDING {
-        id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
+    loop {
+        let id = NEXT_ID.fetch_add(1, Ordering::Relaxed) % Tag::RECORDINGS.end;
+        if Tag::RECORDINGS.contains(&id) && !is_taken(id) {
+            return id;
+        }
     }
-    id
 }
 
 /// A closure's path at one point.
@@ -80,16 +89,49 @@ pub(crate) struct Trace {
     pub executable: Executable<Recording>,
     /// Whether the closure turned a number with a derivative into a plain float.
     pub has_conversions: bool,
+    /// Whether an inner derivative met ties, so that some constants depend on the point.
+    pub has_inner_ties: bool,
+    /// Whether a long sum has cancelled nearly to nothing, so that the order of its terms matters.
+    pub has_cancelling_sum: bool,
+    /// After how many operations the recorder was to look for a loop.
+    pub first_look: usize,
     /// The recording's large constants, for the next recording to share.
     pub tables: Vec<Weak<Vec<f64>>>,
     /// Each call with the first slot that it could write, if they were asked for.
     pub locations: Option<Vec<(usize, &'static Location<'static>)>>,
 }
 
-/// A constant that is used again finds its slot among this many.
-const RECENT_CONSTANTS: usize = 32;
+/// A guard, with the line that it came from.
+#[derive(Clone, Copy)]
+pub(crate) struct Branch {
+    pub location: &'static Location<'static>,
+    pub outcome: bool,
+}
+
+/// The memory of recordings that are no longer needed, for the next to use.
+#[derive(Default)]
+pub(crate) struct Spares {
+    blocks: Vec<Vec<Word>>,
+    pub branches: Vec<Branch>,
+}
+
+impl Spares {
+    pub fn take_from(&mut self, trace: Trace) {
+        for step in trace.executable.program.into_program().steps {
+            if let Kind::Scalars(block) = step.kind {
+                self.blocks.extend(block.into_spare());
+            }
+        }
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.blocks.len() * BasicBlock::LONGEST * size_of::<Word>()
+            + self.branches.capacity() * size_of::<Branch>()
+    }
+}
 
 pub(crate) struct Recorder {
+    window: Window,
     pub id: u32,
     /// The ids of the recordings that this one may capture from, if it is the body of a loop.
     enclosing: Vec<u32>,
@@ -98,16 +140,18 @@ pub(crate) struct Recorder {
     pub machine: AnyMachine,
     /// The first error. It outlives the unwinding that reports it, which a closure might catch.
     pub failure: Option<Error>,
-    /// The error of a scalar operation, on its way to being a failure.
-    pub refusal: Option<Error>,
+    /// The guards so far, less those of bodies and of elided trips.
+    pub branches: Vec<Branch>,
+    /// In a run that only checks the closure: what its basic blocks have left, as each was discarded.
+    pub discarded: Option<Fingerprint>,
+    /// Whether some part of the recording may be read again, so that nothing can be discarded.
+    has_marks: bool,
     pub rerolling: OnlineRerolling,
-    open_block: BlockBuilder,
+    open_block: OpenBlock,
     shared_code: SharedCode,
     sums: LongSums,
     scalar_constants: Vec<(Slot, f64)>,
-    /// A cache of constants' slots, indexed by a hash of their bits. Slot 0 is never a constant's,
-    /// and marks a gap.
-    recent_constants: [(u64, Slot); RECENT_CONSTANTS],
+    recent_constants: RecentConstants,
     /// The spans of the arrays, ascending. A plan moves every other slot, but not these.
     arrays: Vec<Range<usize>>,
     allowance: Allowance,
@@ -129,31 +173,45 @@ impl Recorder {
         if program.slots > Tag::SLOTS {
             return Err(Error::TapeFull);
         }
+        Allowance::ask_system(size_of::<T>() * program.slots.saturating_sub(machine.memory.len()))?;
         machine.start(&program, x, data);
         Ok(Self {
-            id: fresh_id(),
+            id: fresh_id(|_| false),
             enclosing: Vec::new(),
             tables: Tables::default(),
             arrays: program.arguments.clone(),
             trace: Trace {
                 executable: Executable::new(Recording::new(program, "trace")),
                 has_conversions: false,
+                has_inner_ties: false,
+                has_cancelling_sum: false,
+                first_look: 0,
                 tables: Vec::new(),
                 locations: None,
             },
             room: machine.memory.len().min(Tag::SLOTS),
             machine: T::erase(machine),
             failure: None,
-            refusal: None,
+            branches: Vec::new(),
+            discarded: None,
+            has_marks: false,
+            window: Window::CLOSED,
             rerolling: OnlineRerolling::default(),
-            open_block: BlockBuilder::default(),
+            open_block: OpenBlock::default(),
             shared_code: SharedCode::default(),
             sums: LongSums::default(),
             scalar_constants: Vec::new(),
-            recent_constants: [(0, 0); RECENT_CONSTANTS],
+            recent_constants: RecentConstants::NONE,
             allowance,
             bytes_used: 0,
         })
+    }
+
+    /// Takes memory to fill before any is allocated. The allowance must have left it out.
+    pub fn reuse(&mut self, spares: Spares) {
+        self.open_block.spares = spares.blocks;
+        self.branches = spares.branches;
+        self.branches.clear();
     }
 
     #[inline(always)]
@@ -169,7 +227,7 @@ impl Recorder {
     /// The memory that is left.
     pub fn left(&self) -> Result<Allowance, Error> {
         let machine = in_precision!(&self.machine, |machine| machine.bytes());
-        (self.allowance).less(self.bytes_used + machine + LongSums::BYTES_A_SLOT * self.room)
+        (self.allowance).less(self.bytes_used + machine)
     }
 
     /// Checks that this much more memory is within the limit.
@@ -179,7 +237,15 @@ impl Recorder {
 
     /// Counts memory that the recording keeps.
     fn spend(&mut self, bytes: usize) -> Result<(), Error> {
-        self.require(bytes).map(|()| self.bytes_used += bytes)
+        const STRIDE: usize = 1 << 22;
+        let left = self.left()?.less(bytes)?;
+        let before = self.bytes_used;
+        self.bytes_used += bytes;
+        // A recording grows by many small allocations, so it asks ahead for all those of a stride.
+        if before / STRIDE != self.bytes_used / STRIDE && self.open_block.spares.len() <= 1 {
+            Allowance::ask_system(2 * bytes + left.bytes.min(2 * STRIDE))?;
+        }
+        Ok(())
     }
 
     /// A list of this size is about to double, and for a moment will have its old memory too.
@@ -198,26 +264,42 @@ impl Recorder {
         Ok(())
     }
 
-    /// An allocator may hold the old memory beside the new for a moment, so all the new must fit.
     #[cold]
     fn grow(&mut self, end: usize) -> Result<(), Error> {
+        /// Slots are zeroed this many at a time, so that they are in the cache when they are filled.
+        const AHEAD: usize = 1 << 12;
+        let mut capacity = in_precision!(&self.machine, |machine| machine.memory.capacity());
+        if end > capacity.min(Tag::SLOTS) {
+            capacity = self.next_capacity(end)?;
+            in_precision!(&mut self.machine, |machine| machine
+                .memory
+                .set_capacity(capacity));
+        }
+        self.room = (end + AHEAD).min(capacity.min(Tag::SLOTS));
+        in_precision!(&mut self.machine, |machine| machine
+            .memory
+            .grow_to(self.room));
+        Ok(())
+    }
+
+    /// An allocator may hold the old memory beside the new for a moment, so all the new must fit.
+    fn next_capacity(&self, end: usize) -> Result<usize, Error> {
         let entry = match self.machine {
             AnyMachine::Double(_) => size_of::<f64>(),
             AnyMachine::Single(_) => size_of::<f32>(),
         };
-        let most = self.left().map_or(0, |left| left.bytes) / (entry + LongSums::BYTES_A_SLOT);
+        let most = self.left().map_or(0, |left| left.bytes) / entry;
         if end > most {
             return Err(self.allowance.exceeded());
         } else if end > Tag::SLOTS {
             return Err(Error::TapeFull);
         }
-        self.room = (end + 64 + (end - self.program().data().end) / 2)
-            .min(most)
-            .min(Tag::SLOTS);
-        in_precision!(&mut self.machine, |machine| machine
-            .memory
-            .resize(self.room));
-        Ok(())
+        // Far from the limit, fewer copies are worth more than the memory.
+        let recorded = end - self.program().data().end;
+        let is_short = recorded < most / 256 && end - self.program().slots == 1;
+        let slack = if is_short { 2 * recorded } else { recorded / 2 };
+        let capacity = (end + 256 + slack).min(most.min(Tag::SLOTS));
+        Allowance::ask_system(capacity * entry).map(|()| capacity)
     }
 
     #[inline(always)]
@@ -319,9 +401,20 @@ impl Recorder {
 
     #[inline(never)]
     fn end_block(&mut self) -> Result<(), Error> {
-        self.open_block
-            .finish()
-            .map_or(Ok(()), |step| self.append(step))
+        // A block that is packed may come to hold both forms, which only a short recording can afford.
+        let stays_packed = self.bytes_used < self.allowance.limit / 16;
+        let Some(step) = self.open_block.finish(stays_packed) else {
+            return Ok(());
+        };
+        let Some(fingerprint) = self.discarded.as_mut().filter(|_| !self.has_marks) else {
+            return self.append(step);
+        };
+        fingerprint.add_step(&step);
+        if let Kind::Scalars(block) = step.kind {
+            self.open_block.spares.extend(block.into_spare());
+        }
+        // It takes no memory, but a loop that has come to have no end must still meet the limit.
+        self.spend(BasicBlock::LONGEST.min(step.outputs[0].view.extent))
     }
 
     fn append(&mut self, step: Step) -> Result<(), Error> {

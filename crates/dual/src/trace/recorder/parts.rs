@@ -3,21 +3,23 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{AnyMachine, RECENT_CONSTANTS, Recorder, fresh_id};
+use super::constants::RecentConstants;
+use super::{AnyMachine, Recorder, fresh_id};
 use crate::derive::draft::{Care, Draft, Segment};
-use crate::ir::block::{Instruction, Operand};
 use crate::ir::extract::{Excerpt, Extracted};
+use crate::ir::instruction::{Instruction, Operand};
 use crate::ir::{Program, Slot};
 use crate::math::Error;
 use crate::op::{Op, Tally};
 use crate::trace::Var;
-use crate::trace::current::Tag;
+use crate::trace::tag::Tag;
 
 /// How far a recording had got.
 #[derive(Clone, Copy)]
 pub(crate) struct Mark {
     pub slots: usize,
     steps: usize,
+    branches: usize,
     scalar_constants: usize,
     array_constants: usize,
     arrays: usize,
@@ -32,9 +34,11 @@ impl Recorder {
     pub fn mark(&mut self) -> Result<Mark, Error> {
         self.forbid_rerolling()?;
         self.end_block()?;
+        self.has_marks = true;
         Ok(Mark {
             slots: self.program().slots,
             steps: self.program().steps.len(),
+            branches: self.branches.len(),
             scalar_constants: self.scalar_constants.len(),
             array_constants: self.program().array_constants.len(),
             arrays: self.arrays.len(),
@@ -52,12 +56,13 @@ impl Recorder {
 
     /// Takes back everything since a mark.
     pub fn rewind(&mut self, mark: Mark) {
-        self.open_block = Default::default();
+        self.open_block.clear();
+        self.branches.truncate(mark.branches);
         self.trace.executable.truncate(mark.steps);
         self.program_mut().set_slots(mark.slots);
         (self.program_mut().array_constants_mut()).truncate(mark.array_constants);
         self.scalar_constants.truncate(mark.scalar_constants);
-        self.recent_constants = [(0, 0); RECENT_CONSTANTS];
+        self.recent_constants = RecentConstants::NONE;
         self.arrays.truncate(mark.arrays);
         self.tables.rewind(mark.tables, mark.slots);
         self.sums.rewind(mark.slots);
@@ -69,12 +74,16 @@ impl Recorder {
         in_precision!(&mut self.machine, |machine| machine.set_tally(mark.tally));
     }
 
+    pub fn is_in_a_body(&self) -> bool {
+        !self.enclosing.is_empty()
+    }
+
     /// Starts the body of a loop, which a rewind ends. Its variables have an id of their own, so
     /// that one which outlives it is refused.
     pub fn enter_body(&mut self) {
-        self.enclosing
-            .push(std::mem::replace(&mut self.id, fresh_id()));
-        self.recent_constants = [(0, 0); RECENT_CONSTANTS];
+        let id = fresh_id(|id| self.can_read(id));
+        self.enclosing.push(std::mem::replace(&mut self.id, id));
+        self.recent_constants = RecentConstants::NONE;
     }
 
     /// An argument of a body, which has these values for now.
@@ -98,9 +107,11 @@ impl Recorder {
     /// The mark is before their slots and after their steps, so they are the inputs of what follows.
     pub fn variables(&mut self, originals: &[Var]) -> Result<(Mark, Vec<Var>), Error> {
         let operands = self.operands(originals)?;
+        for original in originals {
+            self.sums.read(original.tag);
+        }
         let slots = self.mark()?.slots;
         let copy = |operand: Operand| {
-            self.sums.read(operand.0);
             let out = self.scalar_slot()?;
             let copy = self.push_instruction(Instruction::new(Op::Copy, out, [operand]), false)?;
             let tag = Tag::new(self.id, out, true);

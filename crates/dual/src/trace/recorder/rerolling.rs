@@ -8,17 +8,17 @@ use rustc_hash::FxHashMap;
 
 use super::{AnyMachine, Recorder, fresh_id};
 use crate::ir::Slot;
-use crate::ir::block::{BasicBlock, Effect};
+use crate::ir::block::BasicBlock;
+use crate::ir::instruction::Effect;
 use crate::math::{Error, Format};
 use crate::native;
 use crate::op::{Formula, Op};
+use crate::optimize::optional;
 use crate::optimize::reroll::{ElidedLoops, Import, OnlineReroller, Source, Tail};
 use crate::trace::Var;
-use crate::trace::current::Tag;
+use crate::trace::tag::Tag;
 
-/// How many full basic blocks are recorded before the first look for a loop, and before the look
-/// that comes after a loop.
-const FIRST_LOOK: usize = (1 << 18) / BasicBlock::LONGEST;
+/// How many full basic blocks are recorded before the look that comes after a loop.
 const NEXT_LOOK: usize = (1 << 15) / BasicBlock::LONGEST;
 /// A loop that ends within this many more operations is recorded after all.
 const PROBATION: u32 = 1 << 15;
@@ -64,14 +64,15 @@ struct Current {
 struct Ended {
     /// The loop's index among the elided ones, unless it failed its probation.
     number: u32,
-    /// The slots of the operations from this index on, which were recorded after all.
+    /// The results of the operations from this index on, which were recorded after all.
     first_recorded: u32,
-    slots: Vec<Slot>,
+    results: Vec<Tag>,
 }
 
 impl OnlineRerolling {
-    pub fn start(&mut self) {
-        self.patience = Some(FIRST_LOOK);
+    /// Has the recorder look for a loop once it has this many operations.
+    pub fn start(&mut self, first_look: usize) {
+        self.patience = Some(first_look / BasicBlock::LONGEST);
     }
 
     #[inline]
@@ -82,14 +83,19 @@ impl OnlineRerolling {
         }
     }
 
+    /// The tag that an operation of a loop got, if it was recorded after all.
+    fn recorded(&self, tag: Tag) -> Option<Tag> {
+        let ended = self.ended.get(&tag.recording())?;
+        Some(ended.results[tag.slot().checked_sub(ended.first_recorded)? as usize])
+    }
+
     /// Where the result of a loop that has ended is.
     #[inline(never)]
     fn source(&self, tag: Tag) -> Option<Source> {
         let ended = self.ended.get(&tag.recording())?;
-        let index = tag.slot();
-        Some(match index.checked_sub(ended.first_recorded) {
-            Some(offset) => Source::Slot(ended.slots[offset as usize]),
-            None => Source::Elided(ended.number, index),
+        Some(match self.recorded(tag) {
+            Some(recorded) => Source::Slot(recorded.slot()),
+            None => Source::Elided(ended.number, tag.slot()),
         })
     }
 }
@@ -113,7 +119,7 @@ impl ScalarCall {
 impl Recorder {
     /// Evaluates an operation, and records it unless it goes on with a loop.
     #[inline(always)]
-    pub fn reroll_online(&mut self, call: ScalarCall) -> Result<Var, Error> {
+    pub(super) fn reroll_online(&mut self, call: ScalarCall) -> Result<Var, Error> {
         let Some(result) = self.accept(call) else {
             let (a, b, c) = call.operands;
             return self.change_course(call.op, call.is_guard, a, b, c);
@@ -211,7 +217,8 @@ impl Recorder {
         Ok(result)
     }
 
-    fn record(&mut self, call: ScalarCall) -> Result<Var, Error> {
+    #[inline(always)]
+    pub(super) fn record(&mut self, call: ScalarCall) -> Result<Var, Error> {
         match (call.op, call.operands) {
             (Op::MulAdd, operands) => self.multiply_add(operands.into()),
             (op, (a, b, _)) => self.apply(op, a, b, call.is_guard),
@@ -232,17 +239,18 @@ impl Recorder {
             elided: &rerolling.elided,
             first_step: recorded.steps.len() - blocks,
         };
-        let is_pressed = self.bytes_used > self.allowance.bytes / PRESSING_SHARE;
+        let is_pressed = self.bytes_used > self.allowance.limit / PRESSING_SHARE;
         let bytes = BYTES_TO_LOOK * blocks * BasicBlock::LONGEST
             + 4 * PROBATION as usize * size_of::<(ScalarCall, f64)>();
-        let reroller = (self.require(bytes).ok())
-            .and_then(|()| OnlineReroller::of(tail, native::is_available(), is_pressed));
+        let reroller = (self.require(bytes).ok()).and_then(|()| {
+            optional(|| OnlineReroller::of(tail, native::is_available(), is_pressed))?
+        });
         // The looks that fail cost a bounded share of the recording.
         self.rerolling.patience = Some(NEXT_LOOK.max(blocks / 2));
         self.rerolling.is_due = reroller.is_some();
         self.rerolling.current = reroller.map(|reroller| {
             Box::new(Current {
-                id: fresh_id(),
+                id: fresh_id(|id| self.can_read(id)),
                 reroller,
                 calls: Vec::new(),
                 next_audit: 0,
@@ -271,10 +279,10 @@ impl Recorder {
         let ended = Ended {
             number: self.rerolling.elided.count() as u32,
             first_recorded: reroller.count() - calls.len() as u32,
-            slots: Vec::with_capacity(calls.len()),
+            results: Vec::with_capacity(calls.len()),
         };
         self.rerolling.is_due = false;
-        self.spend(calls.len() * size_of::<Slot>())?;
+        self.spend(calls.len() * size_of::<Tag>())?;
         if ended.first_recorded > 0 {
             self.spend(reroller.bytes() + NOMINAL_BYTES * reroller.count() as usize)?;
             reroller.finish(&mut self.rerolling.elided);
@@ -282,7 +290,12 @@ impl Recorder {
             self.rerolling.patience = Some(NEXT_LOOK);
         }
         self.rerolling.ended.insert(id, ended);
-        for (call, seen) in calls {
+        for (mut call, seen) in calls {
+            let (a, b, _) = &mut call.operands;
+            for operand in [a, b] {
+                // Only a recorded variable knows the length of its sum.
+                operand.tag = self.rerolling.recorded(operand.tag).unwrap_or(operand.tag);
+            }
             let result = self.record(call)?;
             // A long sum is compensated only now, and that may have turned a comparison.
             self.rerolling.is_void |= call.is_guard && result.value != seen;
@@ -291,7 +304,7 @@ impl Recorder {
                 .ended
                 .get_mut(&id)
                 .expect("it was just added");
-            ended.slots.push(result.tag.slot());
+            ended.results.push(result.tag);
         }
         Ok(())
     }
@@ -303,6 +316,14 @@ impl Recorder {
         (self.rerolling.patience, self.rerolling.is_due) = (None, false);
         self.rerolling.is_void |= self.rerolling.elided.count() > 0;
         Ok(())
+    }
+
+    /// Whether variables with this id are this recording's, in an elided loop or not.
+    pub fn can_read(&self, id: u32) -> bool {
+        let rerolling = &self.rerolling;
+        self.knows(id)
+            || rerolling.ended.contains_key(&id)
+            || rerolling.current.as_ref().is_some_and(|it| it.id == id)
     }
 
     /// The slot of a variable, if it is from an elided loop.

@@ -1,32 +1,50 @@
 //! Recording scalar operations and their constants.
 
-use super::{AnyMachine, RECENT_CONSTANTS, Recorder};
+use std::panic::Location;
+
+use super::{AnyMachine, Branch, Recorder, ScalarCall};
 use crate::ir::Slot;
-use crate::ir::block::{Effect, Instruction, Operand};
+use crate::ir::instruction::{Effect, Instruction, Operand};
 use crate::math::{Error, Format};
 use crate::op::Op;
 use crate::trace::Var;
-use crate::trace::current::Tag;
-
-#[inline(always)]
-fn bucket(bits: u64) -> usize {
-    (bits.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (64 - RECENT_CONSTANTS.ilog2())) as usize
-}
+use crate::trace::sums::{LongSums, RunningSum};
+use crate::trace::tag::Tag;
 
 impl Recorder {
+    /// Records and evaluates any scalar operation of the closure, and opens the window for the next.
+    #[inline(always)]
+    pub fn scalar_call(
+        &mut self,
+        call: ScalarCall,
+        location: &'static Location,
+    ) -> Result<Var, Error> {
+        if self.rerolling.is_due {
+            return self.reroll_online(call);
+        }
+        self.note_location(self.program().slots, location);
+        let result = self.record(call)?;
+        if call.is_guard {
+            if self.branches.len() == self.branches.capacity() {
+                self.spend_on_doubling(size_of_val(&self.branches[..]))?;
+            }
+            let outcome = result.value != 0.0;
+            self.branches.push(Branch { location, outcome });
+        }
+        if !self.rerolling.is_due && self.trace.locations.is_none() {
+            self.open_window();
+        }
+        Ok(result)
+    }
+
     /// The slot of a variable of this recording, or one for a constant.
     #[inline(always)]
     pub fn slot_of(&mut self, var: Var) -> Result<Slot, Error> {
         if var.tag.recording() == self.id {
             return Ok(var.tag.slot());
         }
-        let bits = var.value.to_bits();
-        match self.recent_constants[bucket(bits)] {
-            (known, slot @ 1..)
-                if known == bits && var.tag == Tag::CONSTANT && !self.rerolling.is_due =>
-            {
-                Ok(slot)
-            }
+        match self.recent_constants.slot_of(var.value) {
+            Some(slot) if var.tag == Tag::CONSTANT && !self.rerolling.is_due => Ok(slot),
             _ => self.constant(var),
         }
     }
@@ -41,10 +59,7 @@ impl Recorder {
                 self.import(var)
             };
         }
-        let bits = var.value.to_bits();
-        if let (known, slot @ 1..) = self.recent_constants[bucket(bits)]
-            && known == bits
-        {
+        if let Some(slot) = self.recent_constants.slot_of(var.value) {
             return Ok(slot);
         }
         if self.scalar_constants.len() == self.scalar_constants.capacity() {
@@ -52,7 +67,7 @@ impl Recorder {
         }
         let slot = self.scalar_slot()?;
         self.scalar_constants.push((slot, var.value));
-        self.recent_constants[bucket(bits)] = (bits, slot);
+        self.recent_constants.insert(var.value, slot);
         in_precision!(&mut self.machine, |machine| machine
             .write_constants(slot as usize, &[var.value]));
         Ok(slot)
@@ -61,41 +76,43 @@ impl Recorder {
     /// Records and evaluates one scalar operation, as a guard if `is_guard`.
     #[inline(always)]
     pub fn apply(&mut self, op: Op, a: Var, b: Var, is_guard: bool) -> Result<Var, Error> {
-        let (a, b) = (self.operand(a)?, self.operand(b)?);
-        let lengths = [self.sums.read(a.0), self.sums.read(b.0)];
-        let out = self.scalar_slot()?;
-        if matches!(op, Op::Add | Op::Sub) {
-            let is_swapped = op == Op::Add && lengths[1] > lengths[0];
-            let (length, total, term) = if is_swapped {
-                (lengths[1], b, a)
-            } else {
-                (lengths[0], a, b)
-            };
-            // A body is planned at once, and must not change a carry outside it.
-            if self.sums.extend(length, out) && self.enclosing.is_empty() {
-                let (out, carry) = match self.sums.take_carry(total.0) {
-                    Some(carry) => (out, carry),
-                    // The carry takes the slot that was meant for the sum, so that slots stay in order.
-                    None => (self.start_carry(out)?, out),
-                };
-                self.sums.keep_carry(out, carry);
-                let op = if op == Op::Add {
-                    Op::CompensatedAdd
-                } else {
-                    Op::CompensatedSub
-                };
-                let step = Instruction::new(op, out, [total, term, (carry, false)]);
-                return self.push_instruction(step, false);
-            }
+        let operands = [self.operand(a)?, self.operand(b)?];
+        let sums = [self.sums.read(a.tag), self.sums.read(b.tag)];
+        let mut out = self.scalar_slot()?;
+        if !matches!(op, Op::Add | Op::Sub) {
+            return self.push_instruction(Instruction::new(op, out, operands), is_guard);
         }
-        self.push_instruction(Instruction::new(op, out, [a, b]), is_guard)
+        let total = usize::from(op == Op::Add && sums[1].length > sums[0].length);
+        let RunningSum { length, mut carry } = sums[total];
+        // A body is planned at once, and must not change a carry outside it.
+        let result = if length == LongSums::LONG && self.enclosing.is_empty() {
+            // A new carry takes the slot that was meant for the sum, so that slots stay in order.
+            let kept = carry.unwrap_or(out);
+            if carry.replace(kept).is_none() {
+                out = self.start_carry(kept)?;
+            }
+            let op = if op == Op::Add {
+                Op::CompensatedAdd
+            } else {
+                Op::CompensatedSub
+            };
+            let operands = [operands[total], operands[1 - total], (kept, false)];
+            let sum = self.push_instruction(Instruction::new(op, out, operands), false)?;
+            self.trace.has_cancelling_sum |= sum.value.abs() < LongSums::CANCELLED * a.value.abs();
+            sum
+        } else {
+            self.push_instruction(Instruction::new(op, out, operands), false)?
+        };
+        let length = length.saturating_add(1);
+        let tag = self.sums.keep(result.tag, RunningSum { length, carry });
+        Ok(Var { tag, ..result })
     }
 
     /// Records and evaluates `a b + c`, rounded once.
     pub fn multiply_add(&mut self, [a, b, c]: [Var; 3]) -> Result<Var, Error> {
         let operands = [self.operand(a)?, self.operand(b)?, self.operand(c)?];
-        for (slot, _) in operands {
-            self.sums.read(slot);
+        for operand in [a, b, c] {
+            self.sums.read(operand.tag);
         }
         let out = self.scalar_slot()?;
         self.push_instruction(Instruction::new(Op::MulAdd, out, operands), false)
@@ -111,10 +128,7 @@ impl Recorder {
     fn start_carry(&mut self, carry: Slot) -> Result<Slot, Error> {
         let zero = (self.program().one + 1, false);
         self.push_instruction(Instruction::new(Op::Copy, carry, [zero]), false)?;
-        let out = self.scalar_slot()?;
-        let length = self.sums.read(carry);
-        self.sums.extend(length, out);
-        Ok(out)
+        self.scalar_slot()
     }
 
     #[inline(always)]
@@ -129,14 +143,22 @@ impl Recorder {
         if is_guard {
             instruction.effect = Effect::Guard(value != 0.0);
         }
+        // Constants may have taken the last places of the block.
+        self.end_block_before(instruction.out)?;
         self.open_block.push(instruction);
-        if self.open_block.is_full() {
-            self.rerolling.note_full_block();
-            self.end_block()?;
-        }
+        self.end_block_before(instruction.out + 1)?;
         Ok(Var {
             value,
             tag: Tag::new(self.id, instruction.out, instruction.active != 0),
         })
+    }
+
+    #[inline(always)]
+    fn end_block_before(&mut self, slot: Slot) -> Result<(), Error> {
+        if self.open_block.ends_before(slot) {
+            self.rerolling.note_full_block();
+            self.end_block()?;
+        }
+        Ok(())
     }
 }

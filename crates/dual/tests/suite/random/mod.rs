@@ -5,6 +5,7 @@
 //! `CURVET_FIRST_SEED` starts it elsewhere, as at a seed that failed.
 
 mod forms;
+mod neighbours;
 mod program;
 mod repeats;
 
@@ -316,6 +317,11 @@ fn random_nests_agree_with_their_plain_twins() {
 #[test]
 fn random_loops_agree_rolled_and_explicit() {
     for_each_seed(10, |generator, _| repeats::check(generator, 1));
+}
+
+#[test]
+fn random_neighbouring_loops_agree_once_planned() {
+    for_each_seed(2, |generator, _| neighbours::check(generator));
 }
 
 #[test]

@@ -234,7 +234,9 @@ impl Case {
         ];
         functions.map(|f| {
             let (mut f, x) = (
-                f.with_precision::<T>().with_planning(Planning::Eager),
+                // A lower limit has long loops rerolled sooner.
+                (f.with_precision::<T>().with_planning(Planning::Eager))
+                    .with_recording_limit(1 << 29),
                 narrowed(x),
             );
             f.set_data(&narrowed(&elsewhere[..data.len()])).unwrap();

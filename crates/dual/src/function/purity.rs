@@ -4,13 +4,14 @@
 //! again where a tape has just been replayed, and the two must have the same fingerprint. The check
 //! has memory of its own, so its timing changes no result of a closure that passes.
 
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
 use super::Precision;
 use super::branches::path_of;
 use super::compiled::Goal;
 use super::runner::Arguments;
-use super::tape::{fingerprint_of, is_canonical};
+use super::tape::{Tape, fingerprint_of, is_canonical};
 use super::tapes::Tapes;
 use crate::interpret::{Extent, Machine};
 use crate::ir::fingerprint::Fingerprint;
@@ -20,11 +21,14 @@ use crate::trace::recorder::Recorder;
 
 /// The time from one routine check to the next, in units of the time that a check takes.
 const REST: u32 = 40;
-/// The clock is read once in this many calls. WebAssembly with no operating system has no clock, and
-/// there every such reading is a check.
-const CALLS_A_READING: u32 = if HAS_CLOCK { 128 } else { 4096 };
+/// The clock is read once in this many calls.
+const CALLS_A_READING: u32 = 128;
+/// The calls from one routine check to the next where the clock cannot decide. WebAssembly with no
+/// operating system has none.
+const CALLS_A_CHECK: u32 = 4096;
 const HAS_CLOCK: bool = !cfg!(all(target_family = "wasm", target_os = "unknown"));
-/// A caller who asks the same twice may expect a change. After this many times it is a habit.
+/// A caller who asks the same twice, or makes a clone, may expect a change. After this many times it
+/// is a habit.
 const CHECKED_REPEATS: u32 = 16;
 
 /// What a call from outside asks for.
@@ -48,7 +52,41 @@ pub(super) struct Purity {
     last: Option<Question>,
     repeats: u32,
     calls: u32,
-    next_check: Option<Instant>,
+    schedule: Schedule,
+    family: Arc<Mutex<Family>>,
+}
+
+/// What a function shares with its clones, so that many brief ones are checked as one function is.
+#[derive(Default)]
+struct Family {
+    clones: u32,
+    has_differed: bool,
+    schedule: Schedule,
+}
+
+/// When the next routine check comes.
+#[derive(Clone, Copy, Default)]
+enum Schedule {
+    #[default]
+    Now,
+    At(Instant),
+    ByCount,
+}
+
+impl Schedule {
+    fn is_due(self, calls: u32) -> bool {
+        match self {
+            Self::Now => true,
+            Self::At(time) => Instant::now() >= time,
+            Self::ByCount => calls.is_multiple_of(CALLS_A_CHECK),
+        }
+    }
+}
+
+impl Purity {
+    fn family(&self) -> MutexGuard<'_, Family> {
+        self.family.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 /// How a run of the closure compares with the tape that was replayed.
@@ -63,6 +101,25 @@ enum Agreement {
 }
 
 impl<T: Precision> Tapes<'_, T> {
+    /// Starts with what another has recorded and compiled for the same closure.
+    pub fn share(&mut self, other: &Self) {
+        self.purity.family = other.purity.family.clone();
+        (self.rerolls_online, self.has_succeeded) = (other.rerolls_online, other.has_succeeded);
+        let mut family = other.purity.family();
+        if family.has_differed {
+            return;
+        }
+        family.clones = family.clones.wrapping_add(1);
+        let is_habit = family.clones > CHECKED_REPEATS;
+        let is_due = family.schedule.is_due(family.clones);
+        drop(family);
+        self.tapes = other.tapes.iter().map(Tape::shared).collect_vec();
+        for tape in &mut self.tapes {
+            tape.is_in_doubt = !is_habit || is_due;
+            tape.has_served_unchecked = is_habit;
+        }
+    }
+
     /// Has each tape checked when it is next used.
     pub(super) fn doubt(&mut self) {
         for tape in &mut self.tapes {
@@ -87,9 +144,7 @@ impl<T: Precision> Tapes<'_, T> {
             purity.repeats = purity.repeats.saturating_add(1);
         }
         purity.calls = purity.calls.wrapping_add(1);
-        if purity.calls.is_multiple_of(CALLS_A_READING)
-            && purity.next_check.is_none_or(|time| Instant::now() >= time)
-        {
+        if purity.calls.is_multiple_of(CALLS_A_READING) && purity.schedule.is_due(purity.calls) {
             self.doubt();
         }
         let tape = &mut self.tapes[0];
@@ -109,29 +164,35 @@ impl<T: Precision> Tapes<'_, T> {
     ) -> Result<bool, Error> {
         let known = self.tapes[0].fingerprint();
         let began = HAS_CLOCK.then(Instant::now);
-        let is_rolled = self.tapes[0].is_rolled();
-        let mut outputs = Vec::new();
-        if is_rolled {
-            // Finding its loops again takes as much memory as it did at first.
-            outputs = self.outputs().map(T::widen).collect_vec();
+        let outputs = self.outputs().map(T::widen).collect_vec();
+        // A second run may take as much memory as the first, with its search for loops.
+        let held = self.held_bytes() + self.machine.bytes();
+        let is_cramped = self.tapes[0].is_rolled() && self.left(at).bytes < 4 * held + (1 << 26);
+        if is_cramped {
             self.cache.clear();
             self.machine = Machine::default();
         }
         let agreement = self.compare(at, known, outputs);
-        if let Some(began) = began {
-            self.purity.next_check = Some(began + (REST + 1) * began.elapsed());
-        }
+        // Work that is done again may round in another way, so the clock must not be what asks for it.
+        self.purity.schedule = match began {
+            Some(began) if !is_cramped && agreement == Agreement::Same => {
+                Schedule::At(began + (REST + 1) * began.elapsed())
+            }
+            _ => Schedule::ByCount,
+        };
+        self.purity.family().schedule = self.purity.schedule;
         let tape = &mut self.tapes[0];
         if agreement == Agreement::Same {
             (tape.is_in_doubt, tape.has_served_unchecked) = (false, false);
             self.purity.has_passed = true;
-            return match is_rolled {
+            return match is_cramped {
                 true => self.find_again(at, goal, vector, false),
                 false => Ok(is_run),
             };
         }
         let has_served = self.tapes.iter().any(|tape| tape.has_served_unchecked);
         self.purity.is_lost = agreement != Agreement::Unknown;
+        self.purity.family().has_differed |= self.purity.is_lost;
         self.forget();
         if has_served && agreement == Agreement::OtherOutputs {
             return Err(Error::Impure);
@@ -157,8 +218,7 @@ impl<T: Precision> Tapes<'_, T> {
         self.find_tape(at, goal, vector, must_record)
     }
 
-    /// Runs the closure at the point where the current tape has just been run. A tape that is only a
-    /// plan comes with the `outputs` that it gave.
+    /// Runs the closure at the point where the current tape has just given these `outputs`.
     fn compare(&self, at: Arguments<T>, known: Fingerprint, mut outputs: Vec<f64>) -> Agreement {
         let tape = &self.tapes[0];
         let rerun = Recorder::new(Machine::default(), at.x, at.data, self.left(at));

@@ -303,7 +303,8 @@ impl<'a, T: Precision> Function<'a, T> {
 }
 
 /// A clone shares the closure and the tapes so far, with all that has been compiled from them. It copies
-/// the data, and its first call runs the closure once, as a check.
+/// the data. The first few clones [check](Function::confirm) the closure on their first call, and later
+/// ones take turns, so a clone for each point or thread is cheap.
 impl<T: Precision> Clone for Function<'_, T> {
     fn clone(&self) -> Self {
         Self {

@@ -119,8 +119,7 @@ impl Tape {
         }
     }
 
-    /// A tape for a clone of the function, which shares all that has been compiled. The closure may
-    /// have changed since this one was checked.
+    /// A tape for a clone of the function, which shares all that has been compiled.
     pub fn shared(&self) -> Self {
         Self {
             trace: self.trace.clone(),
@@ -128,8 +127,6 @@ impl Tape {
             rerolled: self.rerolled.clone(),
             compiled: self.compiled.clone(),
             colouring: self.colouring.clone(),
-            is_in_doubt: true,
-            has_served_unchecked: false,
             ..*self
         }
     }

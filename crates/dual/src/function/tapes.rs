@@ -93,13 +93,6 @@ impl<'a, T: Precision> Tapes<'a, T> {
         }
     }
 
-    /// Starts with what another has recorded and compiled for the same closure.
-    pub fn share(&mut self, other: &Self) {
-        let kept = other.tapes.iter().filter(|_| !other.purity.is_lost);
-        self.tapes = kept.map(Tape::shared).collect();
-        (self.rerolls_online, self.has_succeeded) = (other.rerolls_online, other.has_succeeded);
-    }
-
     pub fn forget(&mut self) {
         self.tapes.clear();
         self.cache.clear();
@@ -308,7 +301,7 @@ impl<'a, T: Precision> Tapes<'a, T> {
         if self.branches.is_volatile() || self.purity.is_lost {
             (limit >> 8).max(1 << 18)
         } else {
-            (limit >> 11).clamp(1 << 18, 1 << 20)
+            (limit >> 11).clamp(1 << 18, 3 << 18)
         }
     }
 

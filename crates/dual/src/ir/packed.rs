@@ -170,13 +170,16 @@ impl Packed {
     #[inline(always)]
     pub fn instructions(&self) -> impl Iterator<Item = Instruction> {
         let mut carries = self.carries.iter();
-        (0..self.words.len()).filter_map(move |index| {
-            let mut at = self.term(index)?;
-            if has_carry(&at) {
-                at.operands[2] = *carries.next().expect("each step has pushed one");
-            }
-            Some(at)
-        })
+        (0..self.words.len()).filter_map(
+            #[inline(always)]
+            move |index| {
+                let mut at = self.term(index)?;
+                if has_carry(&at) {
+                    at.operands[2] = *carries.next().expect("each step has pushed one");
+                }
+                Some(at)
+            },
+        )
     }
 
     pub fn lowest_read(&self) -> Slot {

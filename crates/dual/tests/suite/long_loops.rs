@@ -75,6 +75,15 @@ fn assert_rolls(
 }
 
 #[test]
+fn rows_that_are_mostly_constants_roll_too() -> Outcome {
+    fn weighted<T: Real>(x: &[T]) -> T {
+        let term = |row: usize| (x[0] * k(sample(row)) + x[1] * k(sample(row + 5))).sin();
+        (0..500_000).map(term).sum()
+    }
+    assert_rolls(weighted, weighted)
+}
+
+#[test]
 fn rows_take_the_memory_of_their_data() -> Outcome {
     assert_rolls(rows, rows)
 }

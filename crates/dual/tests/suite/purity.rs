@@ -123,6 +123,50 @@ fn a_clone_does_not_trust_what_it_shares() -> Outcome {
 }
 
 #[test]
+fn brief_clones_share_their_checks() -> Outcome {
+    let (weight, runs) = (AtomicUsize::new(1), AtomicUsize::new(0));
+    let mut f = Function::new(|x| {
+        runs.fetch_add(1, Relaxed);
+        weight.load(Relaxed) as f64 * x[0]
+    });
+    f.gradient(&[0.0])?;
+    for _ in 0..2000 {
+        assert_eq!(f.clone().gradient(&[1.0])?, [1.0]);
+    }
+    assert!(runs.load(Relaxed) < 1000);
+    weight.store(2, Relaxed);
+    let began = Instant::now();
+    while !matches!(f.clone().gradient(&[1.0]), Err(Error::Impure)) {
+        assert!(began.elapsed() < Duration::from_secs(60), "no check came");
+    }
+    assert_eq!(f.clone().gradient(&[1.0])?, [2.0]);
+    Ok(())
+}
+
+#[test]
+fn a_check_changes_no_bit_of_a_result() -> Outcome {
+    let long = |x: &[Var]| {
+        (0..300_000)
+            .map(|i| (x[0] * f64::from(i % 97)).sin() * x[1])
+            .sum()
+    };
+    let [mut checked, mut unchecked] =
+        [(); 2].map(|()| Function::new(long).with_recording_limit(1 << 29));
+    for call in 0..4 {
+        let (x, v) = (scattered(2, call), [1.0, -0.5]);
+        assert_eq!(checked.value(&x)?, unchecked.value(&x)?);
+        checked.confirm(&x)?;
+        assert_eq!(checked.gradient(&x)?, unchecked.gradient(&x)?);
+        checked.confirm(&x)?;
+        assert_eq!(
+            checked.hessian_product(&x, &v)?,
+            unchecked.hessian_product(&x, &v)?
+        );
+    }
+    Ok(())
+}
+
+#[test]
 fn a_reset_after_each_change_keeps_the_tapes_in_use() -> Outcome {
     let weight = AtomicUsize::new(0);
     let mut f = weighted(&weight);

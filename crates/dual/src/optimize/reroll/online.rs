@@ -10,10 +10,9 @@ use super::listing::{Import, Listing, Source};
 use super::partition::Partition;
 use super::period;
 use super::template::{LONGEST_LAG, Lagged, Template, TracedTrips, TripOperand};
-use crate::ir::block::BasicBlock;
 use crate::ir::fingerprint::Digest;
 use crate::ir::instruction::{Effect, Instruction};
-use crate::ir::{Recording, Slot};
+use crate::ir::{Kind, Recording, Slot};
 use crate::list::CollectVec;
 use crate::op::Op;
 
@@ -111,9 +110,14 @@ impl OnlineReroller {
     /// Starts on the loop that a recording ends in, if there is a long one. With `is_pressed`, it
     /// need not be one that a plan would reroll.
     pub fn of(tail: Tail, has_kernels: bool, is_pressed: bool) -> Option<Self> {
-        let steps = tail.recorded.steps.len();
-        let near = steps.saturating_sub(period::WINDOWS[0] / BasicBlock::LONGEST + 1);
-        let listing = Listing::of_tail(tail, near.max(tail.first_step));
+        let (mut near, mut count) = (tail.recorded.steps.len(), 0);
+        while near > tail.first_step && count <= period::WINDOWS[0] {
+            near -= 1;
+            if let Kind::Scalars(block) = &tail.recorded.steps[near].kind {
+                count += block.count();
+            }
+        }
+        let listing = Listing::of_tail(tail, near);
         let template = period::at_end(&listing)?;
         let period = template.period();
         let partition = Partition::of(&template, None);

@@ -297,7 +297,7 @@ impl Recorder {
         // Far from the limit, fewer copies are worth more than the memory.
         let recorded = end - self.program().data().end;
         let is_short = recorded < most / 256 && end - self.program().slots == 1;
-        let slack = if is_short { 2 * recorded } else { recorded / 2 };
+        let slack = if is_short { recorded } else { recorded / 2 };
         let capacity = (end + 256 + slack).min(most.min(Tag::SLOTS));
         Allowance::ask_system(capacity * entry).map(|()| capacity)
     }

@@ -18,8 +18,8 @@ use crate::optimize::reroll::{ElidedLoops, Import, OnlineReroller, Source, Tail}
 use crate::trace::Var;
 use crate::trace::tag::Tag;
 
-/// How many full basic blocks are recorded before the look that comes after a loop.
-const NEXT_LOOK: usize = (1 << 15) / BasicBlock::LONGEST;
+/// How many operations are recorded before the look that comes after a loop.
+const NEXT_LOOK: usize = 1 << 15;
 /// A loop that ends within this many more operations is recorded after all.
 const PROBATION: u32 = 1 << 15;
 /// What an operation that takes no memory counts for, so that a loop with no end meets the limit.
@@ -43,7 +43,7 @@ pub(crate) struct OnlineRerolling {
     /// Whether the closure must run again, with no loop elided.
     pub is_void: bool,
     pub elided: ElidedLoops,
-    /// The full basic blocks until the next look, if there will be one.
+    /// The operations in full basic blocks until the next look, if there will be one.
     patience: Option<usize>,
     /// The first step after the last loop.
     first_step: usize,
@@ -72,13 +72,13 @@ struct Ended {
 impl OnlineRerolling {
     /// Has the recorder look for a loop once it has this many operations.
     pub fn start(&mut self, first_look: usize) {
-        self.patience = Some(first_look / BasicBlock::LONGEST);
+        self.patience = Some(first_look);
     }
 
     #[inline]
-    pub fn note_full_block(&mut self) {
+    pub fn note_full_block(&mut self, operations: usize) {
         if let Some(patience) = &mut self.patience {
-            *patience = patience.saturating_sub(1);
+            *patience = patience.saturating_sub(operations);
             self.is_due = *patience == 0;
         }
     }
@@ -246,7 +246,7 @@ impl Recorder {
             optional(|| OnlineReroller::of(tail, native::is_available(), is_pressed))?
         });
         // The looks that fail cost a bounded share of the recording.
-        self.rerolling.patience = Some(NEXT_LOOK.max(blocks / 2));
+        self.rerolling.patience = Some(NEXT_LOOK.max(blocks * BasicBlock::LONGEST / 2));
         self.rerolling.is_due = reroller.is_some();
         self.rerolling.current = reroller.map(|reroller| {
             Box::new(Current {

@@ -156,7 +156,7 @@ impl Recorder {
     #[inline(always)]
     fn end_block_before(&mut self, slot: Slot) -> Result<(), Error> {
         if self.open_block.ends_before(slot) {
-            self.rerolling.note_full_block();
+            self.rerolling.note_full_block(self.open_block.code.count());
             self.end_block()?;
         }
         Ok(())

@@ -1,8 +1,9 @@
-//! One engine on one workload, as compare.py asks for it, or `costs`, `models`, `field` or `solvers`.
+//! One engine on one workload, as compare.py asks for it, or `costs`, `everyday`, `models`, `field` or `solvers`.
 
 mod by_hand;
 mod costs;
 mod engines;
+mod everyday;
 mod models;
 mod solvers;
 mod workloads;
@@ -41,6 +42,12 @@ fn main() -> std::io::Result<()> {
             _ => models::field::ROWS,
         };
         models::print_all(rows, Path::new(folder), filters);
+        return Ok(());
+    }
+    if let [command, filters @ ..] = &arguments[..]
+        && command == "everyday"
+    {
+        everyday::print_all(filters);
         return Ok(());
     }
     if let [command, folder] = &arguments[..]

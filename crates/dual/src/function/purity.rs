@@ -274,6 +274,9 @@ impl<T: Precision> Tapes<'_, T> {
         };
         if !agree(&outputs, &fresh, tolerance) {
             Agreement::OtherOutputs
+        } else if tape.is_rolled() {
+            // How much memory was left can change which trips are elided.
+            Agreement::Unknown
         } else if is_canonical(&tape.trace) && is_canonical(&trace) {
             Agreement::OtherProgram
         } else {

@@ -118,12 +118,14 @@ impl Recorder {
         }
     }
 
-    /// Gives a slot to whichever operand is a new constant, as the general way would.
+    /// Gives a slot to whichever operand is a new constant, as the general way would. That starts a
+    /// block at an instruction, and where blocks end decides when a loop is looked for.
     #[inline(always)]
     pub fn place_constant<T: Format>(&mut self, a: Var, b: Var) {
         let Var { value, tag } = if a.tag == Tag::CONSTANT { a } else { b };
         if tag == Tag::CONSTANT
             && self.window.has_room::<T>()
+            && self.window.next > self.open_block.code.slots().start
             && self.scalar_constants.len() < self.scalar_constants.capacity()
             && self.recent_constants.slot_of(value).is_none()
         {

@@ -52,7 +52,7 @@ pub(super) struct Purity {
     last: Option<Question>,
     repeats: u32,
     calls: u32,
-    schedule: Schedule,
+    schedule: NextCheck,
     family: Arc<Mutex<Family>>,
 }
 
@@ -61,19 +61,19 @@ pub(super) struct Purity {
 struct Family {
     clones: u32,
     has_differed: bool,
-    schedule: Schedule,
+    schedule: NextCheck,
 }
 
 /// When the next routine check comes.
 #[derive(Clone, Copy, Default)]
-enum Schedule {
+enum NextCheck {
     #[default]
     Now,
     At(Instant),
     ByCount,
 }
 
-impl Schedule {
+impl NextCheck {
     fn is_due(self, calls: u32) -> bool {
         match self {
             Self::Now => true,
@@ -176,9 +176,9 @@ impl<T: Precision> Tapes<'_, T> {
         // Work that is done again may round in another way, so the clock must not be what asks for it.
         self.purity.schedule = match began {
             Some(began) if !is_cramped && agreement == Agreement::Same => {
-                Schedule::At(began + (REST + 1) * began.elapsed())
+                NextCheck::At(began + (REST + 1) * began.elapsed())
             }
-            _ => Schedule::ByCount,
+            _ => NextCheck::ByCount,
         };
         self.purity.family().schedule = self.purity.schedule;
         let tape = &mut self.tapes[0];

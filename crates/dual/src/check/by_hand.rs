@@ -31,7 +31,7 @@ pub fn gradient<T: Precision>(
         )?[0])
     };
     let estimates: Vec<Slope> = (0..x.len()).map(along_axis).collect::<Result<_, Error>>()?;
-    Ok(Report::comparing(claimed, &estimates))
+    Ok(Report::comparing(claimed, &estimates, x))
 }
 
 /// Checks H v against differences of `gradient`. Given any other vector function, it checks J v.
@@ -48,9 +48,11 @@ pub fn hessian_product<T: Precision>(
     claimed: &[T],
 ) -> Result<Report, Error> {
     expect_length("v", v.len(), x.len())?;
+    let variables = if claimed.len() == x.len() { x } else { &[] };
     Ok(Report::comparing(
         claimed,
         &slopes(gradient, x, v, claimed)?,
+        variables,
     ))
 }
 
@@ -87,7 +89,7 @@ pub fn gauss_newton_product<T: Precision>(
         ))
     };
     let estimates: Vec<Slope> = (0..x.len()).map(entry).collect::<Result<_, Error>>()?;
-    Ok(Report::comparing(claimed, &estimates))
+    Ok(Report::comparing(claimed, &estimates, x))
 }
 
 fn unit<T: Precision>(len: usize, axis: usize) -> Vec<T> {

@@ -32,6 +32,8 @@ pub(super) struct Slope {
     pub nearby: f64,
     /// A claimed slope below this may be rounding, if f turns out flat.
     pub negligible: f64,
+    /// Whether longer steps bear out a claim that shorter ones deny, as they do where f moves in steps.
+    pub is_disputed: bool,
 }
 
 impl Slope {
@@ -41,6 +43,7 @@ impl Slope {
         kink: 0.0,
         nearby: 0.0,
         negligible: 0.0,
+        is_disputed: false,
     };
 
     /// Σ aᵢ bᵢ, with its error.
@@ -58,6 +61,7 @@ impl Slope {
             }),
             nearby: sum(|a, b| a.nearby * b.nearby),
             negligible: 0.0,
+            is_disputed: false,
         }
     }
 }
@@ -101,6 +105,8 @@ struct Climber {
     best: Slope,
     /// The best estimate of `bend`, and its error.
     best_bend: (f64, f64),
+    /// The least error of a rung that could bear out the claim against `best`.
+    coarse_error: f64,
     /// How far f moved on the lowest rungs. A jump moves it equally on all.
     first_moves: Vec<f64>,
     rungs: u32,
@@ -164,6 +170,12 @@ impl Climber {
         } else {
             error < best.error
         };
+        let is_telling = 3.0 * MARGIN * error <= (self.claim - best.value).abs();
+        // Past a kink, too, a long step gives another slope.
+        let is_straight = MARGIN * bend.abs() < (value - best.value).abs() - MARGIN * best.error;
+        if is_telling && is_straight && step <= ladder.natural && error < self.coarse_error {
+            (self.coarse_error, self.best.is_disputed) = (error, meets_claim);
+        }
         if improves {
             (self.best.value, self.best.error) = (value, error);
             self.is_done = meets_claim && error <= ladder.epsilon.powf(0.55) * value.abs();
@@ -265,6 +277,7 @@ fn climb_all(
         bend: Limit::EMPTY,
         best: Slope::UNKNOWN,
         best_bend: (0.0, f64::INFINITY),
+        coarse_error: f64::INFINITY,
         first_moves: Vec::new(),
         rungs: 0,
         is_done: false,

@@ -13,7 +13,7 @@ pub enum Verdict {
     Agrees,
     /// The function has a kink or a jump here. The claim is not outside the slopes on its sides.
     Kink,
-    /// The differences are too rough to tell, or the function is not finite on both sides.
+    /// The differences are too rough to tell, the function moves in steps, or it is not finite on both sides.
     Inconclusive,
     /// The derivative is wrong.
     Mismatch,
@@ -31,18 +31,25 @@ pub struct Report {
 }
 
 impl Report {
-    pub(super) fn comparing<T: Precision>(claims: &[T], estimates: &[Slope]) -> Self {
-        let largest = estimates
-            .iter()
-            .filter(|slope| slope.error < slope.value.abs())
-            .fold(0.0, |size, slope| slope.value.abs().max(size));
+    /// `x` has the variable of each claim, or is empty if they belong to none.
+    pub(super) fn comparing<T: Precision>(claims: &[T], estimates: &[Slope], x: &[T]) -> Self {
+        let size = |index: usize| x.get(index).map_or(1.0, |it| it.widen().abs().max(1.0));
+        let known = || {
+            (0..)
+                .zip(estimates)
+                .filter(|it| it.1.error < it.1.value.abs())
+        };
+        let largest = known().fold(0.0, |most, it| it.1.value.abs().max(most));
+        let effect = known().fold(0.0, |most, it| (it.1.value.abs() * size(it.0)).max(most));
         let reports =
             claims
                 .iter()
                 .zip(estimates)
                 .enumerate()
                 .map(|(coordinate, (claimed, slope))| {
-                    // The claim has rounding errors of its own, on the scale of the whole vector.
+                    // The claim has rounding errors of its own, on the scale of the whole vector. A
+                    // large variable has as much effect by a smaller slope.
+                    let largest = largest.min(effect / size(coordinate));
                     let tolerance = MARGIN * slope.error + 64.0 * T::epsilon().widen() * largest;
                     let claimed = claimed.widen();
                     let estimated = slope.value;
@@ -120,6 +127,7 @@ fn judge(claimed: f64, slope: &Slope, tolerance: f64, largest: f64) -> Verdict {
             Verdict::Agrees
         }
     } else if !tolerance.is_finite()
+        || slope.is_disputed
         || (is_rough && !claimed.is_finite())
         || (slope.value.abs() <= tolerance && gap <= slope.negligible)
     {

@@ -225,3 +225,33 @@ fn a_property_test_shrinks_to_a_simple_point() {
     assert_eq!(failure.point(), [0.0, 3.0, 0.0], "{failure}");
     assert!(check::property(&Function::new(|x| x[0].ln()), check::points(1, -2.0..-1.0)).is_err());
 }
+
+#[test]
+fn a_small_slope_in_a_large_variable_is_checked() -> Outcome {
+    let dropped = Function::new(|x| 1e-5 * x[0].detach() + x[1] * x[1]).with_precision::<f32>();
+    assert_eq!(
+        check::gradient(&dropped, &[3.1e5, 1.0])?.verdict(),
+        Verdict::Mismatch
+    );
+    let kept = Function::new(|x| 1e-5 * x[0] + x[1] * x[1]).with_precision::<f32>();
+    assert!(check::gradient(&kept, &[3.1e5, 1.0])?.agrees());
+    Ok(())
+}
+
+#[test]
+fn a_function_that_moves_in_steps_is_no_mismatch() -> Outcome {
+    let stepped: [fn(&[f64]) -> f64; 3] = [
+        |x| f64::from((x[0] as f32).sin()),
+        |x| (1e6 * x[0].sin()).round() / 1e6,
+        |x| 0.5 * x[0].sin() + 0.5 * f64::from((x[0] as f32).sin()),
+    ];
+    for (f, x) in stepped
+        .into_iter()
+        .flat_map(|f| [0.3, 1.7, 25.0].map(|x| (f, x)))
+    {
+        let verdict = |claim: f64| by_hand::gradient(f, &[x], &[claim]).map(|it| it.verdict());
+        assert_ne!(verdict(x.cos())?, Verdict::Mismatch, "at {x}");
+        assert_ne!(verdict(1.2 * x.cos())?, Verdict::Agrees, "at {x}");
+    }
+    Ok(())
+}

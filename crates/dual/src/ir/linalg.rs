@@ -16,13 +16,15 @@ pub(crate) enum Operation {
     /// turn. `Exponential` takes its inputs in the same way.
     Adjugate,
     Exponential,
-    /// The eigenvalues in ascending order and a column for each, read from the lower triangle.
+    /// The eigenvalues in ascending order and a column for each, read from the lower triangle. The
+    /// last output, here and of `Singular`, is how far rounding may have moved each value.
     Eigen,
     /// The singular values in descending order, U and V, of a matrix that is not wide.
     Singular,
     /// A part of a matrix, among zeros.
     Take(MatrixPart),
-    /// 1 where an entry of a column is too near an entry of a row to tell apart. It is flat.
+    /// 1 where an entry of a column is too near an entry of a row to tell apart, given a column
+    /// and a row of their noise. It is flat.
     Ties,
 }
 
@@ -68,8 +70,13 @@ impl Linalg {
         let (rows, columns) = (first.rows, first.columns);
         match self.operation {
             Operation::Determinant | Operation::LnDeterminant => vec![(1, 1)],
-            Operation::Eigen => vec![(rows, 1), (rows, rows)],
-            Operation::Singular => vec![(columns, 1), (rows, columns), (columns, columns)],
+            Operation::Eigen => vec![(rows, 1), (rows, rows), (rows, 1)],
+            Operation::Singular => vec![
+                (columns, 1),
+                (rows, columns),
+                (columns, columns),
+                (columns, 1),
+            ],
             _ => vec![(rows, last.columns)],
         }
     }

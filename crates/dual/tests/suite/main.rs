@@ -21,6 +21,7 @@ mod linear_algebra;
 mod long_loops;
 mod loops;
 mod losing_sides;
+mod matrix_scales;
 #[cfg(feature = "nalgebra")]
 mod matrix_shortcuts;
 mod memory_limit;
@@ -39,6 +40,7 @@ mod sparse;
 mod special_points;
 mod threads;
 mod twins;
+mod units;
 
 type Outcome = Result<(), Box<dyn std::error::Error>>;
 

@@ -133,6 +133,123 @@ fn hard_systems_are_solved() -> Outcome {
     Ok(())
 }
 
+/// Where an equation that rises or falls throughout changes its sign.
+fn bisected(system: System, [mut low, mut high]: [f64; 2]) -> f64 {
+    let is_positive = |u: f64| system(&[u.into()])[0] > 0.0;
+    for _ in 0..400 {
+        let middle = 0.5 * (low + high);
+        if is_positive(middle) == is_positive(low) {
+            low = middle;
+        } else {
+            high = middle;
+        }
+    }
+    low
+}
+
+#[test]
+fn monotone_equations_are_solved_from_far_away() -> Outcome {
+    let cases: [(System, &[f64], [f64; 2]); 6] = [
+        // A diode behind a resistor, and a solar module far past its open circuit.
+        (
+            |u| vec![1e-14 * (u[0] / 0.02585).exp_m1() - (12.0 - u[0]) / 1e3],
+            &[12.0, 24.0, 0.0, -5.0],
+            [0.0, 1.0],
+        ),
+        (
+            |u| {
+                vec![
+                    9.0 - 1e-10 * ((400.0 + 0.3 * u[0]) / 1.6).exp_m1()
+                        - (400.0 + 0.3 * u[0]) / 300.0
+                        - u[0],
+                ]
+            },
+            &[0.0],
+            [-5e3, 10.0],
+        ),
+        (
+            |u| vec![(1.0 + u[0]).powi(360) - 6.0],
+            &[1.0, 0.0],
+            [0.0, 1.0],
+        ),
+        (
+            |u| vec![108.0 * u[0].powi(5) - 1e-97],
+            &[1.0, 1e-40],
+            [0.0, 1.0],
+        ),
+        (
+            |u| vec![0.05e12 * u[0] + (1e12 * u[0]).atan() - 0.5],
+            &[1e-11],
+            [0.0, 1.0],
+        ),
+        (
+            |u| vec![u[0] + 3.0 * (100.0 * u[0]).tanh() - 1.0],
+            &[1.0, -7.0],
+            [0.0, 1.0],
+        ),
+    ];
+    for (system, guesses, bracket) in cases {
+        for &guess in guesses {
+            let expected = bisected(system, bracket);
+            assert_close(&solved::<f64>(system, &[guess])?, &[expected], 1e-11);
+            // Another unknown, however large, is no measure for this one.
+            let beside = |u: &[Var]| vec![system(u)[0], u[1] / 1e16 - 1.0];
+            assert_close(
+                &solved::<f64>(beside, &[guess, 1e16])?[..1],
+                &[expected],
+                1e-11,
+            );
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn what_only_looks_like_a_root_is_not_returned() {
+    let cases: [(System, f64); 7] = [
+        (|u| vec![u[0].tan() - u[0]], 1.5 * std::f64::consts::PI),
+        (|u| vec![(u[0] - 1.0).recip() + 1.0], 1.0 + f64::EPSILON),
+        (|u| vec![(u[0] - 1.0) * (-u[0] * u[0]).exp()], 30.0),
+        (
+            |u| vec![(u[0] - 31.0) * (-(u[0] - 30.0).powi(2)).exp()],
+            0.0,
+        ),
+        (|u| vec![u[0] - 3e-9 + 1e-9 * (u[0] - 3e-9).signum()], 1e-9),
+        (|u| vec![u[0].exp_m1() + 0.002 * u[0].signum()], 0.5),
+        (
+            |u| vec![u[0] + 3.0 * u[0].sin() - 9.0],
+            0.5 * std::f64::consts::PI,
+        ),
+    ];
+    for (index, (system, guess)) in cases.into_iter().enumerate() {
+        if let Ok(found) = solved::<f64>(system, &[guess]) {
+            let at = |share: f64| system(&[(found[0] + share * (1.0 + found[0].abs())).into()])[0];
+            let is_root = at(0.0).abs() < 1e-12 && at(1e-5) * at(-1e-5) < 0.0;
+            assert!(is_root, "{index}: {found:?}");
+        }
+    }
+}
+
+#[test]
+fn a_root_is_found_under_the_noise_of_larger_terms() -> Outcome {
+    let cases: [(System, f64, f64); 3] = [
+        (|u| vec![(1e8 + u[0]) - 1e8 - 0.3], 0.3, 3e-8),
+        (|u| vec![(1.0 + u[0]) - 1.0 - 1e-10], 1e-10, 1e-15),
+        (|u| vec![u[0].exp() - 1.0 - 1e-20], 0.0, 1e-15),
+    ];
+    for (system, expected, noise) in cases {
+        assert_near(&solved::<f64>(system, &[0.0])?, &[expected], noise);
+        // Its noise does not hide the progress of an equation that has far to go.
+        let beside = |u: &[Var]| vec![system(u)[0], u[1].exp() - 1e-30];
+        assert_near(
+            &solved::<f64>(beside, &[0.0, 1.0])?,
+            &[expected, 1e-30_f64.ln()],
+            noise,
+        );
+    }
+    Ok(())
+}
+
 #[test]
 fn a_search_that_fails_is_an_error() {
     let hopeless: [System; 9] = [

@@ -87,14 +87,19 @@ fn inner_product<'d>(a: DraftMatrix<'d>, b: DraftMatrix<'d>) -> DraftMatrix<'d> 
 
 /// 1 / (row - column), and 0 where the two are tied. The vectors of tied values can turn freely
 /// among themselves, so this takes them not to. If x can part them, the point is a special one.
-fn inverse_gaps<'d>(column: DraftMatrix<'d>, row: DraftMatrix<'d>) -> DraftMatrix<'d> {
-    let ties = column.apply(Operation::Ties, &[row]);
+fn inverse_gaps<'d>(
+    [column, row]: [DraftMatrix<'d>; 2],
+    noises: [DraftMatrix<'d>; 2],
+) -> DraftMatrix<'d> {
+    let ties = column.apply(Operation::Ties, &[row, noises[0], noises[1]]);
     (ties.one() - ties) / (row - column + ties)
 }
 
 fn through_eigen(mut context: RuleContext) {
     let (a, values, vectors) = (context.inputs[0], context.outputs[0], context.outputs[1]);
-    let turning = |turn| vectors.matmul(inverse_gaps(values, values.t()) * turn);
+    let noise = context.outputs[2];
+    let turning =
+        |turn| vectors.matmul(inverse_gaps([values, values.t()], [noise, noise.t()]) * turn);
     if context.direction == Direction::Forward {
         if let Some(da) = context.derivatives.get(a) {
             let change = vectors.t().matmul(symmetric(da)).matmul(vectors);
@@ -112,15 +117,19 @@ fn through_eigen(mut context: RuleContext) {
 }
 
 fn through_singular<'d>(mut context: RuleContext<'_, 'd>) {
-    let (a, &[values, u, v]) = (context.inputs[0], &context.outputs[..]) else {
-        unreachable!("it has three outputs");
+    let (a, &[values, u, v, noise]) = (context.inputs[0], &context.outputs[..]) else {
+        unreachable!("it has four outputs");
     };
     // How the symmetric and the skew part of U' dA V turn the vectors.
     let weights = || {
-        let doubled = values + values;
-        [doubled, -doubled].map_each(|column| inverse_gaps(column, doubled.t()))
+        let (doubled, noise) = (values + values, noise + noise);
+        [doubled, -doubled]
+            .map_each(|column| inverse_gaps([column, doubled.t()], [noise, noise.t()]))
     };
-    let inverses = || inverse_gaps(a.draft.zeros(1), values.t());
+    let inverses = || {
+        let zero = a.draft.zeros(1);
+        inverse_gaps([zero, values.t()], [zero, noise.t()])
+    };
     if context.direction == Direction::Forward {
         let Some(image) = context.derivatives.get(a).map(|da| da.matmul(v)) else {
             return;

@@ -46,6 +46,7 @@ fn evaluate(operation: Operation, inputs: Vec<Mat<f64>>, epsilon: f64) -> Option
     let mut inputs = inputs.into_iter();
     let (a, mut others): (_, Vec<_>) = (inputs.next()?, inputs.collect());
     let scalar = |value: f64| Mat::full(1, 1, value);
+    let regular = |a| Some(Lu::new(a)).filter(|lu| !lu.is_singular(epsilon));
     let result = match operation {
         Operation::Cholesky => cholesky(a)?,
         Operation::Solve(part) => {
@@ -57,22 +58,24 @@ fn evaluate(operation: Operation, inputs: Vec<Mat<f64>>, epsilon: f64) -> Option
                 MatrixPart::Upper => {
                     solve_upper_triangular_in_place(a.as_ref(), right.as_mut(), Par::Seq)
                 }
-                MatrixPart::Whole | MatrixPart::Half => right = Lu::new(a).solve(right.as_ref()),
+                MatrixPart::Whole | MatrixPart::Half => right = regular(a)?.solve(right.as_ref()),
             }
             right
         }
         Operation::Inverse => {
             let identity = Mat::identity(a.nrows(), a.nrows());
-            Lu::new(a).solve(identity.as_ref())
+            regular(a)?.solve(identity.as_ref())
         }
         Operation::Determinant => scalar(Lu::new(a).determinant().value()),
-        Operation::LnDeterminant => scalar(Lu::new(a).determinant().ln()),
+        Operation::LnDeterminant => {
+            scalar(regular(a).map_or(f64::NEG_INFINITY, |it| it.determinant().ln()))
+        }
         Operation::Adjugate => adjugate::adjugate(finite(a)?, &others),
         Operation::Exponential => exponential::exponential(finite(a)?, &others),
-        Operation::Eigen => return spectral::eigen(finite(take(a, MatrixPart::Lower))?),
-        Operation::Singular => return spectral::singular(finite(a)?),
+        Operation::Eigen => return spectral::eigen(finite(take(a, MatrixPart::Lower))?, epsilon),
+        Operation::Singular => return spectral::singular(finite(a)?, epsilon),
         Operation::Take(part) => take(a, part),
-        Operation::Ties => spectral::ties(&a, &others[0], epsilon),
+        Operation::Ties => spectral::ties([&a, &others[0]], [&others[1], &others[2]], epsilon),
     };
     Some(vec![result])
 }

@@ -33,7 +33,8 @@ impl Array {
         self.square("cholesky").factored(Operation::Cholesky, &[])[0]
     }
 
-    /// X with `self` X = `right`, by elimination with row exchanges.
+    /// X with `self` X = `right`, by elimination with row exchanges. It is NaN if rounding the entries
+    /// of `self` could make that singular.
     #[track_caller]
     pub fn solve(self, right: Self) -> Self {
         self.solved("solve", MatrixPart::Whole, right)
@@ -66,7 +67,8 @@ impl Array {
             .get(0, 0)
     }
 
-    /// The logarithm of the determinant, with no overflow. It is NaN if that is negative.
+    /// The logarithm of the determinant, with no overflow. It is NaN if that is negative, and -∞ if
+    /// it is zero to rounding.
     #[must_use]
     #[track_caller]
     pub fn ln_determinant(self) -> Var {
@@ -83,7 +85,7 @@ impl Array {
         let results = self
             .square("symmetric_eigen")
             .factored(Operation::Eigen, &[]);
-        results[0].watch_for_ties();
+        results[0].watch_for_ties(results[2]);
         (results[0], results[1])
     }
 
@@ -101,10 +103,11 @@ impl Array {
         } else {
             self
         };
-        let values = tall.factored(Operation::Singular, &[])[0];
+        let results = tall.factored(Operation::Singular, &[]);
         // A singular value of zero is tied with its own negative.
-        Self::concat_rows(&[values, 0.0.into()]).watch_for_ties();
-        values
+        let [values, noise] = [0, 3].map(|it| Self::concat_rows(&[results[it], 0.0.into()]));
+        values.watch_for_ties(noise);
+        results[0]
     }
 
     /// The matrix exponential. [`exp`](Self::exp) is the elementwise one.
@@ -166,11 +169,12 @@ impl Array {
 
     /// Compares the neighbours in a sorted column. The rules take tied values to stay together, so a
     /// point where they could part is thin, and its derivatives are limits.
-    fn watch_for_ties(self) {
+    fn watch_for_ties(self, noise: Self) {
         if self.active && self.rows() > 1 {
-            let lower = self.slice(..self.rows() - 1, ..);
-            let upper = self.slice(1.., ..);
-            let ties = lower.factored(Operation::Ties, &[upper.transpose()])[0].diagonal();
+            let [lower, lower_noise] = [self, noise].map(|it| it.slice(..self.rows() - 1, ..));
+            let [upper, upper_noise] = [self, noise].map(|it| it.slice(1.., ..));
+            let others = [upper.transpose(), lower_noise, upper_noise.transpose()];
+            let ties = lower.factored(Operation::Ties, &others)[0].diagonal();
             let gaps = (upper - lower).binary(Op::Keep, 1.0 - ties);
             for gap in gaps.to_vec() {
                 _ = gap == 0.0;

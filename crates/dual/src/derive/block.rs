@@ -5,7 +5,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::chain::expanded;
+use super::chain::{Evaluation, expanded};
 use super::map::push_forward;
 use crate::ir::block::{BasicBlock, Location, SavedPartial, SavedPartials};
 use crate::ir::body::{Node, NodeId};
@@ -22,6 +22,7 @@ const RESULT: usize = 4;
 struct PartialsTemplate {
     /// Here a stored slope is an output of the body.
     sides: [Option<SavedPartial>; 4],
+    first_factors: [Option<SavedPartial>; 4],
     built: Built<usize>,
 }
 
@@ -40,11 +41,7 @@ impl PartialsTemplate {
         let result = graph.id(expanded(formula, operands));
         let len = graph.len();
         let mut outputs: Vec<NodeId> = Vec::new();
-        let sides = [0, 1, 2, 3].map_each(|side| {
-            let unit = |id| {
-                (is_active(side) && builder.name(id) == Some(side)).then_some(Symbol::Literal(1.0))
-            };
-            let slope = graph.id(push_forward(graph, len, unit)[result as usize]?);
+        let mut saved = |slope: NodeId| {
             let (id, mut is_negated) = match graph.node(slope) {
                 Node::Apply(formula, [id, ..]) if formula == Op::Neg.into() => (id, true),
                 _ => (slope, false),
@@ -61,14 +58,30 @@ impl PartialsTemplate {
                     Location::Stored(outputs.len() - 1)
                 }
             };
-            Some(SavedPartial {
+            SavedPartial {
                 location,
                 is_negated,
                 active: graph.is_active(id),
-            })
-        });
+            }
+        };
+        let point = Evaluation {
+            formula,
+            operands,
+            result: graph.symbol(result),
+        };
+        let (mut sides, mut first_factors) = ([None; 4], [None; 4]);
+        for side in (0..4).filter(|&side| is_active(side)) {
+            if let Some(factors) = point.factors(side) {
+                [first_factors[side], sides[side]] = factors.map(|it| Some(saved(graph.id(it))));
+            } else {
+                let unit = |id| (builder.name(id) == Some(side)).then_some(Symbol::Literal(1.0));
+                sides[side] =
+                    push_forward(graph, len, unit)[result as usize].map(|it| saved(graph.id(it)));
+            }
+        }
         Self {
             sides,
+            first_factors,
             built: builder.finish(&outputs, &[], &[(result, RESULT)]),
         }
     }
@@ -189,12 +202,14 @@ impl PartialsTemplates {
                 },
                 _ => slope,
             };
-            let sides = template.sides.map_each(|side| side.map(placed));
+            let [sides, first_factors] = [template.sides, template.first_factors]
+                .map_each(|it| it.map_each(|side| side.map(placed)));
             kept.push(SavedPartials {
                 formula: key.0,
                 active: key.1,
                 count,
                 sides,
+                first_factors,
             });
         }
         if !inlined.is_empty() {

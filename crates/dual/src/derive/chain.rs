@@ -43,6 +43,23 @@ impl<N: Calculus> Evaluation<N> {
         }
     }
 
+    /// The slope as two factors, if their product may be out of range where a term is not.
+    #[inline(always)]
+    pub fn factors(&self, side: usize) -> Option<[N; 2]> {
+        let (own, next) = (self.formula.partial?, self.formula.next(side)?);
+        (self.formula.op.has_factors(next)).then(|| self.factors_of(own, next))
+    }
+
+    #[inline(never)]
+    fn factors_of(self, own: Partial, next: Partial) -> [N; 2] {
+        let (op, [a, b, y, _]) = (self.formula.op, self.operands);
+        let da = match own {
+            Partial::A => self.result,
+            _ => N::partial(op, Partial::A, [a, b, y, y]),
+        };
+        op.factors(next, [a, b, y, da])
+    }
+
     /// One term of the rule. Forward, it takes an operand's tangent to the result's. In reverse, it
     /// takes the result's adjoint to the operand's.
     #[inline(always)]
@@ -51,6 +68,12 @@ impl<N: Calculus> Evaluation<N> {
             // The derivative on a losing side may be NaN, which a slope of 0 would let through.
             let condition = self.operands[1];
             return N::apply_entry::<entries::Keep>([derivative, condition, condition, condition]);
+        }
+        if let Some([first, second]) = self.factors(side) {
+            // Unlike a `Scale`, these keep their order.
+            let times =
+                |factor, term| N::apply_entry::<entries::Mul>([factor, term, factor, factor]);
+            return times(second, times(first, derivative));
         }
         let slope = self.slope(side);
         N::apply_entry::<entries::Scale>([slope, derivative, slope, slope])

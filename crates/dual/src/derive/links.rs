@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use super::Direction;
 use super::gates::ScalarGates;
 use super::shadows::Shadows;
-use crate::ir::block::{BasicBlock, Location, SavedPartials};
+use crate::ir::block::{BasicBlock, Location, SavedPartial, SavedPartials};
 use crate::ir::instruction::{Effect, Instruction, Operand};
 use crate::ir::{Kind, MOVABLE, Program, Slot, Step, View, Write, terms};
 use crate::list::{CollectVec, MapEach, sort_by_key};
@@ -126,21 +126,21 @@ impl Links {
         }
     }
 
+    /// An operation that is no link, in a new slot.
+    fn temporary(&mut self, op: Op, operands: [Operand; 2], program: &mut Program) -> Operand {
+        let at = Instruction::new(op, program.allocate(1).start as Slot, operands);
+        self.list.push(at);
+        (at.out, at.active != 0)
+    }
+
     /// The term where a condition holds. Elsewhere it is nothing, even if it was NaN.
     fn kept(&mut self, term: LinkTerm, condition: Slot, program: &mut Program) -> LinkTerm {
-        let mut set = |op: Op, operands: [Operand; 2]| {
-            let at = Instruction::new(op, program.allocate(1).start as Slot, operands);
-            self.list.push(at);
-            (at.out, at.active != 0)
-        };
         let product = match term.factors {
             [(slope, _), derivative] if slope == self.one => derivative,
-            factors => set(Op::Mul, factors),
+            factors => self.temporary(Op::Mul, factors, program),
         };
-        let factors = [
-            (self.one, false),
-            set(Op::Keep, [product, (condition, false)]),
-        ];
+        let kept = self.temporary(Op::Keep, [product, (condition, false)], program);
+        let factors = [(self.one, false), kept];
         LinkTerm { factors, ..term }
     }
 
@@ -170,7 +170,7 @@ impl Links {
         shadows: &Shadows,
         program: &mut Program,
     ) -> Option<Step> {
-        let first_temporary = program.slots;
+        let (one, first_temporary) = (self.one, program.slots);
         let turned = |index: usize, len: usize| {
             if direction == Direction::Forward {
                 index
@@ -218,17 +218,24 @@ impl Links {
                     Some(adjoint) => (adjoint, operand),
                     None => (self.read(operand, false), result),
                 };
-                let slot = match slope.location {
-                    _ if is_select => self.one,
-                    Location::One => self.one,
-                    Location::Operand(side) => at.operands[side],
-                    Location::Result => at.out,
-                    Location::Stored(start) => (start + lane) as Slot,
+                let factor = |saved: SavedPartial| {
+                    let slot = match saved.location {
+                        _ if is_select => one,
+                        Location::One => one,
+                        Location::Operand(side) => at.operands[side],
+                        Location::Result => at.out,
+                        Location::Stored(start) => (start + lane) as Slot,
+                    };
+                    (slot, saved.active)
                 };
                 let mut term = LinkTerm {
-                    factors: [(slot, slope.active), derivative],
+                    factors: [factor(slope), derivative],
                     is_negated: is_negated != slope.is_negated,
                 };
+                if let Some(first) = classes[class].first_factors[side] {
+                    term.factors[1] = self.temporary(Op::Mul, [factor(first), derivative], program);
+                    term.is_negated ^= first.is_negated;
+                }
                 if direction == Direction::Reverse {
                     let mut gate = self.gates.below(at);
                     while Some(gate) != self.gates.of_slot(at.operands[side]) {
@@ -281,7 +288,7 @@ fn zones(
         .views()
         .flat_map(|view| [Some(view.span()), shadows.of(view).as_ref().map(View::span)]);
     let stored = classes.iter().flat_map(|class| {
-        class.sides.map_each(|slope| match slope?.location {
+        (class.sides.into_iter().chain(class.first_factors)).map(|slope| match slope?.location {
             Location::Stored(start) => Some(start..start + class.count),
             _ => None,
         })

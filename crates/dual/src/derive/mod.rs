@@ -243,7 +243,7 @@ fn push_linear(
         Kind::Linalg(_) | Kind::Loop(_) | Kind::Root(_) => {
             whole::carry(step, direction, shadows, program)?
         }
-        Kind::Map(_) | Kind::RowMaximum | Kind::Zero => {}
+        Kind::Map(_) | Kind::RowMaximum(_) | Kind::Zero => {}
     }
     Ok(())
 }

@@ -91,7 +91,11 @@ impl<T: Real> Dual<T> {
         if !(self.moves && op.has(partial)) {
             return None;
         }
-        let slope = T::partial_of(op, partial, point[0], point[1], point[2]);
+        let [a, b, y] = point;
+        if op.has_factors(partial) {
+            return self.contribution_by_factors(op, partial, point);
+        }
+        let slope = T::partial_of(op, partial, a, b, y);
         let is_ignored = matches!(partial, Partial::A | Partial::B)
             && op.ignores(
                 partial,
@@ -102,6 +106,14 @@ impl<T: Real> Dual<T> {
         let is_flattened =
             || self.has_grown && op.flattens(Lifted(self.value), Lifted(point[2]), Lifted(slope));
         (!(is_ignored || is_flattened())).then(|| slope * self.rate)
+    }
+
+    #[inline(never)]
+    fn contribution_by_factors(self, op: Op, partial: Partial, [a, b, y]: [T; 3]) -> Option<T> {
+        let da = T::partial_of(op, Partial::A, a, b, y);
+        let [first, second] = op.factors(partial, [a, b, y, da].map_each(Lifted));
+        let is_flattened = self.has_grown && op.flattens(Lifted(self.value), Lifted(y), first);
+        (!is_flattened).then(|| second.0 * (first.0 * self.rate))
     }
 
     /// The chain rule for a quantity whose partials in a and b are `partials`.

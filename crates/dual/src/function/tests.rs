@@ -139,7 +139,8 @@ fn the_verifier_names_what_is_broken() {
         "step 0 reaches past the last slot with %5..8"
     );
     let as_kernel = |program: &mut Program| {
-        (program.steps[2].kind, program.steps[2].outputs[0].write) = (Kind::RowMaximum, Write::Add);
+        (program.steps[2].kind, program.steps[2].outputs[0].write) =
+            (Kind::RowMaximum(1), Write::Add);
     };
     assert_eq!(broken(as_kernel), "step 2 needs dense views");
 }

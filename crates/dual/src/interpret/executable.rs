@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use super::block_kernels::BlockKernels;
 use super::frame::{Frame, Halt, Needs};
 use super::loops::{self, CompiledLoop, LoopBody, LoopSignature};
-use super::map::{CompiledMap, MapSignature, stride};
+use super::map::{CompiledMap, MapSignature, stride, totals};
 use super::products::{ProductShape, SmallProduct};
 use super::{scalars, whole};
 use crate::ir::loops::{Bodies, Loop};
@@ -217,7 +217,7 @@ impl Actions {
                 map.serve(step);
                 self.needs = self.needs.max(Needs {
                     scratch: map.tiles() * stride(step.lanes()),
-                    totals: step.outputs.len(),
+                    totals: totals(step),
                 });
                 Action::Map(map.clone())
             }

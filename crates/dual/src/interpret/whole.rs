@@ -23,8 +23,8 @@ pub(super) fn run<T: Element>(frame: &Frame<T>, step: &Step) -> Result<(), Error
             let [a, b, out] = step.matrices(shapes);
             multiply((memory, out), (memory, a), (memory, b), onto);
         }
-        Kind::RowMaximum => {
-            softmax::row_maxima(input(0), output(0));
+        &Kind::RowMaximum(columns) => {
+            softmax::mark_the_rest(input(0), columns, output(0));
             if step.inputs.len() > 1 {
                 softmax::mark_classes(input(1), output(1))?;
             }

@@ -53,6 +53,8 @@ pub(crate) struct SavedPartials {
     pub count: usize,
     /// Where the partial in each active operand is saved.
     pub sides: [Option<SavedPartial>; 4],
+    /// Where a partial comes in two factors, the one that is applied before it.
+    pub first_factors: [Option<SavedPartial>; 4],
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -98,7 +98,7 @@ impl Fingerprint {
                 }
             }
             Kind::Root(root) => self.add_bodies(&root.residuals),
-            Kind::RowMaximum | Kind::Zero => {}
+            Kind::RowMaximum(_) | Kind::Zero => {}
         }
         for view in step.views() {
             self.add_view(view);

@@ -108,7 +108,7 @@ impl Display for Step {
                 "matmul {}x{}x{}",
                 shapes[0].rows, shapes[0].columns, shapes[1].columns
             ),
-            Kind::RowMaximum => "peaks".into(),
+            Kind::RowMaximum(_) => "peaks".into(),
             Kind::Call(primitive, call) => {
                 format!("{call:?} of {:?}", primitive.name).to_lowercase()
             }

@@ -31,9 +31,10 @@ pub(crate) enum Kind {
     /// The product of the first two inputs. A third is added to every row. These are the shapes of
     /// the factors and the result, each counted from the start of its view.
     Matmul(Box<[Grid; 3]>),
-    /// The largest entry in each row of the first input. A second input gives a class for each row,
-    /// and a second output marks the class with 1 among zeros. None carries a derivative.
-    RowMaximum,
+    /// In each row of the first input, which has this length, 0 at the largest entry among ones. A second
+    /// input gives a class for each row, and a second output marks it with 1 among zeros. None carries
+    /// a derivative.
+    RowMaximum(usize),
     /// A user's closure.
     Call(Arc<VectorPrimitive>, Call),
     Linalg(Arc<Linalg>),
@@ -142,7 +143,7 @@ impl Step {
         match &self.kind {
             Kind::Call(..) | Kind::Root(_) => true,
             Kind::Loop(it) => it.bodies.can_fail,
-            Kind::RowMaximum => self.inputs.len() > 1,
+            Kind::RowMaximum(_) => self.inputs.len() > 1,
             _ => false,
         }
     }

@@ -164,7 +164,7 @@ fn unroll<'a>(recorded: RecordedSteps, step: &'a Step, visitor: &mut dyn Visitor
         Kind::Call(..) | Kind::Linalg(_) | Kind::Loop(_) | Kind::Root(_) => {
             visitor.visit(Piece::Whole(step))
         }
-        Kind::Scalars(_) | Kind::RowMaximum | Kind::Zero => {}
+        Kind::Scalars(_) | Kind::RowMaximum(_) | Kind::Zero => {}
     }
 }
 

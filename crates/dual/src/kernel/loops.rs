@@ -357,6 +357,29 @@ pub(crate) fn scatter<T: Format>(
     }
 }
 
+/// As [`scatter`], onto a total in `f64` for each slot of the view's span.
+#[inline(never)]
+pub(crate) fn scatter_widened<T: Format>(
+    tile: Cells<T>,
+    scale: T,
+    totals: Cells<f64>,
+    view: &View,
+    first: usize,
+) {
+    let add =
+        |lane: &Cell<T>, offset: usize| accumulate(&totals[offset], T::widened(scale * lane.get()));
+    if let Pattern::Runs(runs) = &view.pattern {
+        for run in clipped(runs, first, tile.len()) {
+            let lanes = tile[run.lane..][..run.len].iter().enumerate();
+            lanes.for_each(|(index, lane)| add(lane, run.start + index * run.step));
+        }
+    } else {
+        (first..)
+            .zip(tile)
+            .for_each(|(index, lane)| add(lane, view.slot(index) - view.start));
+    }
+}
+
 /// Copies a derivative, whose zeros have no sign, and says whether every entry is finite.
 #[inline]
 pub(crate) fn copy_checked<T: Format>(target: &mut [T], source: &[T]) -> bool {

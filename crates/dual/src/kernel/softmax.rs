@@ -4,18 +4,20 @@ use super::Cells;
 use super::loops::fill;
 use crate::math::{Error, Format};
 
-/// The largest entry of each row, ignoring NaN.
-pub(crate) fn row_maxima<T: Format>(entries: Cells<T>, maxima: Cells<T>) {
-    for (row, largest) in entries
-        .chunks_exact(entries.len() / maxima.len())
-        .zip(maxima)
+/// In each row of this length, 0 at the first of the largest entries and 1 elsewhere. NaN is the least.
+pub(crate) fn mark_the_rest<T: Format>(entries: Cells<T>, columns: usize, marks: Cells<T>) {
+    fill(marks, T::one());
+    for (row, marks) in entries
+        .chunks_exact(columns)
+        .zip(marks.chunks_exact(columns))
     {
-        let larger = |a: T, b: T| if b > a { b } else { a };
-        largest.set(
-            row.iter()
-                .map(|entry| entry.get())
-                .fold(T::neg_infinity(), larger),
-        );
+        let (mut top, mut largest) = (0, T::neg_infinity());
+        for (index, entry) in row.iter().enumerate() {
+            let is_larger = entry.get() > largest;
+            top = std::hint::select_unpredictable(is_larger, index, top);
+            largest = if is_larger { entry.get() } else { largest };
+        }
+        marks[top].set(T::zero());
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod comparison;
 pub(crate) mod custom;
+mod factors;
 mod formula;
 mod number;
 pub(crate) mod structure;

@@ -104,9 +104,10 @@ impl<N: Number> Expr<N> {
 
     methods! {
         unary: abs Abs, recip Recip, sqrt Sqrt, exp Exp, ln Ln, sin Sin, cos Cos, sinh Sinh, cosh Cosh,
-            tanh Tanh, sigmoid Sigmoid, round Round, signum Signum, sign Sign, fold Fold, decay Decay;
+            tanh Tanh, sigmoid Sigmoid, round Round, signum Signum, sign Sign, fold Fold, decay Decay,
+            floor Floor, finite_or_zero FiniteOrZero;
         binary: pow Pow, pow_fixed PowFixed, hypot Hypot, cosine Cosine, polygamma Polygamma,
-            gap Gap, fade Fade, within Within, step Step, share Share, less Less
+            gap Gap, fade Fade, within Within, step Step, share Share, less Less, keep Keep
     }
 }
 

@@ -38,6 +38,7 @@ mod roots;
 mod rounding;
 mod sparse;
 mod special_points;
+mod tails;
 mod threads;
 mod twins;
 mod units;

@@ -190,3 +190,36 @@ fn conversions_agree_with_plain_floats() {
         assert_agree(x as f32);
     }
 }
+
+#[test]
+fn long_products_and_scatters_keep_their_digits_in_single_precision() -> Outcome {
+    const ROWS: usize = 1_000_000;
+    let rows = ROWS as f64;
+    let samples = |columns: usize| Array::new(ROWS, columns, &vec![0.3; ROWS * columns]);
+    let classes: Vec<usize> = (0..ROWS).map(|row| usize::from(row % 4 == 3)).collect();
+    let cases: [(Function, [f64; 2]); 4] = [
+        (
+            Function::new(|w| (samples(2).matmul(Array::column(w)) - 0.1).squared_norm()),
+            [rows * 0.192; 2],
+        ),
+        (
+            Function::new(|w| samples(2).column_sums().dot(Array::row(w))),
+            [rows * 0.3; 2],
+        ),
+        (
+            Function::new(|w| classes.iter().map(|&class| (w[class] - 0.1).powi(2)).sum()),
+            [rows * 0.9, rows * 0.3],
+        ),
+        (
+            Function::new(|w| (samples(2).transpose() * Array::column(w)).sum()),
+            [rows * 0.3; 2],
+        ),
+    ];
+    for (f, expected) in cases {
+        let mut f = f.with_precision::<f32>().with_planning(Planning::Eager);
+        f.value(&[0.5; 2])?;
+        let slopes = f.gradient(&[0.7; 2])?;
+        assert_close(&[slopes[0].into(), slopes[1].into()], &expected, 5e-5);
+    }
+    Ok(())
+}

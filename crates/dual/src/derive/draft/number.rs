@@ -128,6 +128,13 @@ impl<'a> Evaluation<DraftNumber<'a>> {
     ) -> DraftNumber<'a> {
         if care == Care::Plain && self.formula == Op::Keep.into() {
             return DraftNumber::binary(Op::Keep, derivative, slope);
+        } else if care == Care::Plain && self.formula == Op::Recip.into() {
+            // Its slope is a square, and is the curvature of a logarithm.
+            let half = DraftNumber::binary(Op::Mul, self.result, derivative);
+            return DraftNumber::apply(
+                Op::Neg,
+                [DraftNumber::binary(Op::Mul, self.result, half); 4],
+            );
         } else if care == Care::Plain {
             return DraftNumber::binary(Op::Mul, slope, derivative);
         }

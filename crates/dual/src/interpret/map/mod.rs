@@ -16,4 +16,4 @@ mod compiled;
 pub(super) use compiled::CompiledMap;
 pub(super) use pass::TILE;
 pub(super) use select::MapSignature;
-pub(super) use tiles::stride;
+pub(super) use tiles::{stride, totals};

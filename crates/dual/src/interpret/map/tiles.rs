@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::lower::SPARE_AREAS;
 use super::pass::{KernelCall, Monomial, Pass, Passes, TILE, TileRef};
 use crate::interpret::frame::{Frame, Halt};
-use crate::ir::{LINE, Step, Write};
+use crate::ir::{LINE, Output, Pattern, Step, Write};
 use crate::kernel::loops::{self, PARTIAL_SUMS, map};
 use crate::kernel::simd::vectorized;
 use crate::kernel::{Cells, formulas};
@@ -18,6 +18,23 @@ use crate::op::Op;
 #[inline(always)]
 pub(in crate::interpret) fn stride(lanes: usize) -> usize {
     lanes.next_multiple_of(LINE).min(TILE + LINE)
+}
+
+/// How many totals a map keeps in `f64`: one for each output, and then those of its crowded slots.
+pub(in crate::interpret) fn totals(step: &Step) -> usize {
+    step.outputs.len() + step.outputs.iter().map(crowded_slots).sum::<usize>()
+}
+
+/// The slots of an output, if so many lanes are scattered to them that `f32` would lose digits.
+#[inline(always)]
+fn crowded_slots(Output { view, .. }: &Output) -> usize {
+    const MANY: usize = 1 << 12;
+    let is_scattered = match view.pattern {
+        Pattern::Repeated(times) => times > MANY,
+        Pattern::Runs(_) | Pattern::Listed(_) => view.lanes > MANY.max(2 * view.extent),
+        _ => false,
+    };
+    if is_scattered { view.extent } else { 0 }
 }
 
 /// One thread's view of a map.
@@ -181,10 +198,14 @@ impl<'a, T: Format> Tile<'a, '_, T> {
                 output,
                 ref product,
             } => {
-                let output = &step.outputs[output];
+                let (earlier, output) = (&step.outputs[..output], &step.outputs[output]);
                 let tile = product.vectors[0].expect("it is a vector");
                 if output.write == Write::Set && self.first == 0 {
                     loops::fill(&memory[output.view.span()], T::neg_zero());
+                }
+                if size_of::<T>() < size_of::<f64>() && crowded_slots(output) > 0 {
+                    self.scatter_widened(self.lanes(tile), self.factor(product), earlier, output);
+                    return Ok(());
                 }
                 loops::scatter(
                     self.lanes(tile),
@@ -231,6 +252,24 @@ impl<'a, T: Format> Tile<'a, '_, T> {
             }
         }
         Ok(())
+    }
+
+    #[inline(never)]
+    fn scatter_widened(&self, tile: Cells<T>, scale: T, earlier: &[Output], output: &Output) {
+        let TileSums::InOrder(frame) = self.sums else {
+            unreachable!("scatters run in order");
+        };
+        let first = self.step.outputs.len() + earlier.iter().map(crowded_slots).sum::<usize>();
+        let totals = &frame.totals[first..][..output.view.extent];
+        if self.first == 0 {
+            loops::fill(totals, -0.0);
+        }
+        loops::scatter_widened(tile, scale, totals, &output.view, self.first);
+        if self.is_last {
+            for (slot, total) in self.memory[output.view.span()].iter().zip(totals) {
+                loops::accumulate(slot, T::narrowed(total.get()));
+            }
+        }
     }
 
     #[inline(always)]

@@ -14,7 +14,7 @@ use crate::ir::packed::{Packed, Word};
 use crate::ir::terms::split;
 use crate::kernel::Cells;
 use crate::math::Format;
-use crate::op::{Formula, Op};
+use crate::op::{Entry, Formula, Op, entries};
 
 pub(super) trait TermRule: Copy {
     /// The length of the shortest of its lists.
@@ -71,7 +71,7 @@ pub(super) fn through_block<const BACKWARD: bool>(rule: impl TermRule, block: &B
                 unsafe {
                     match word.key() {
                         _ if rule.skips(out) => {}
-                        $($key => rule.apply(Op::$op.into(), &word.unpacked_as(Op::$op, $active, out)),)*
+                        $($key => through_entry::<entries::$op, $active>(rule, word, out),)*
                         _ if word.is_inert() => {}
                         _ => through_word(rule, packed, index),
                     }
@@ -85,6 +85,17 @@ pub(super) fn through_block<const BACKWARD: bool>(rule: impl TermRule, block: &B
             LONG_ADD: CompensatedAdd 3, LONG_SUB: CompensatedSub 3
         );
     }
+}
+
+/// A rule inlines the whole table, which is cut down here before the caller takes it in. With all of
+/// them forced into one function, that alone takes minutes to compile.
+///
+/// # Safety
+/// The word's slots and `out` must be within the rule's.
+#[inline]
+unsafe fn through_entry<It: Entry, const ACTIVE: u8>(rule: impl TermRule, word: Word, out: Slot) {
+    // SAFETY: the caller's promise is the one that this needs.
+    unsafe { rule.apply(It::OP.into(), &word.unpacked_as(It::OP, ACTIVE, out)) }
 }
 
 #[inline(never)]

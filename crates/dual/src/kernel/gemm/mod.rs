@@ -1,6 +1,7 @@
 //! Matrix products between grids of slots. Large ones share their work through rayon.
 #![allow(unsafe_code)]
 
+mod long;
 mod panels;
 mod tiles;
 mod vectors;
@@ -186,6 +187,20 @@ impl<T: Element> Task<T> {
 /// `out = onto + a b`. The slots of `out` must be distinct and apart from all others given.
 #[inline]
 pub(crate) fn multiply<T: Element>(
+    out: MemoryGrid<T>,
+    a: MemoryGrid<T>,
+    b: MemoryGrid<T>,
+    onto: Onto<T>,
+) {
+    if size_of::<T>() < size_of::<f64>() && a.1.columns > 2 * long::LONGEST_SUM && out.1.len() > 0 {
+        long::multiply(out, a, b, onto);
+    } else {
+        multiply_at_once(out, a, b, onto);
+    }
+}
+
+#[inline]
+fn multiply_at_once<T: Element>(
     out: MemoryGrid<T>,
     a: MemoryGrid<T>,
     b: MemoryGrid<T>,

@@ -98,7 +98,8 @@ impl Array {
         if self.columns() == 0 {
             Self::filled(self.rows(), f64::NEG_INFINITY)
         } else {
-            self.normalizers(None)
+            let logits = Logits::new(self, None);
+            logits.normalizers + logits.largest
         }
     }
 
@@ -129,9 +130,11 @@ impl Array {
 
     /// Each row of logits as probabilities.
     pub fn softmax(self) -> Self {
-        // A huge normaliser is too coarse to give probabilities, but will do as a shift.
-        let shifted = self - self.detach().row_logsumexps().unary(Op::FiniteOrZero);
-        (shifted - shifted.row_logsumexps()).exp()
+        if self.is_empty() {
+            return self;
+        }
+        let logits = Logits::new(self, None);
+        (logits.relative - logits.normalizers).exp()
     }
 
     /// For each row of logits, -ln of the softmax probability of its class.
@@ -146,7 +149,11 @@ impl Array {
                 labels.len()
             ));
         }
-        self.normalizers(Some(labels.dense()))
+        let logits = Logits::new(self, Some(labels.dense()));
+        match logits.classes {
+            Some(classes) => logits.normalizers - logits.relative.sum_where(classes),
+            None => logits.normalizers,
+        }
     }
 
     fn flat(self) -> Self {
@@ -248,44 +255,66 @@ impl Array {
         })
     }
 
-    /// The largest entry of each row, and with labels a 1 at the class of each row.
-    fn maxima_and_marks(self, labels: Option<Self>) -> (Self, Option<Self>) {
-        let operands = [self, labels.unwrap_or(self)];
-        let mut marks = None;
-        let maxima = Self::push(&operands, (self.rows(), 1), false, |recorder, out| {
-            let inputs = [self]
-                .into_iter()
-                .chain(labels)
-                .map(|array| View::around(array.place()).read(false));
-            if labels.is_some() {
-                marks = Some(Grid {
-                    start: recorder.array_slots(self.len())?.start,
-                    ..self.grid
-                });
-            }
-            let outputs = [out]
-                .into_iter()
-                .chain(marks)
-                .map(|grid| View::around(grid).written(Write::Set));
-            Ok(Step::new(
-                Kind::RowMaximum,
-                inputs.collect_vec(),
-                outputs.collect_vec(),
-            ))
-        });
-        (maxima, marks.map(|grid| Self { grid, ..maxima }))
+    /// A column of the sums of each row's entries that a mask keeps.
+    fn sum_where(self, mask: Self) -> Self {
+        self.added_up(Op::Keep, &[self, mask], self.rows())
     }
 
-    /// ln Σ e^x over each row, less the entry at the row's label if there are labels.
-    fn normalizers(self, labels: Option<Self>) -> Self {
-        let logits = self.dense().placed();
-        let labels = labels.map(Self::placed);
-        let (maxima, marks) = logits.maxima_and_marks(labels);
-        let shifted = logits.binary(Op::Gap, maxima);
-        let totals = shifted.added_up(Op::Copy, &[shifted.exp()], self.rows());
-        match marks.map(|marks| shifted.added_up(Op::Keep, &[shifted, marks], self.rows())) {
-            Some(labelled) => totals.ln() - labelled,
-            None => totals.ln() + maxima,
+    /// A mask of all but the largest entry of each row, and with labels one of the class of each row.
+    fn rest_and_classes(self, labels: Option<Self>) -> (Self, Option<Self>) {
+        let operands = [self, labels.unwrap_or(self)];
+        let mut classes = None;
+        let rest = Self::push(
+            &operands,
+            (self.rows(), self.columns()),
+            false,
+            |recorder, out| {
+                let inputs = [self]
+                    .into_iter()
+                    .chain(labels)
+                    .map(|array| View::around(array.place()).read(false));
+                if labels.is_some() {
+                    classes = Some(Grid {
+                        start: recorder.array_slots(self.len())?.start,
+                        ..out
+                    });
+                }
+                let outputs = [out]
+                    .into_iter()
+                    .chain(classes)
+                    .map(|grid| View::around(grid).written(Write::Set));
+                Ok(Step::new(
+                    Kind::RowMaximum(self.columns()),
+                    inputs.collect_vec(),
+                    outputs.collect_vec(),
+                ))
+            },
+        );
+        (rest, classes.map(|grid| Self { grid, ..rest }))
+    }
+}
+
+/// Rows of logits, relative to the largest in each. That one's own term is the constant 1, so no
+/// derivative is a difference of two numbers near 1.
+struct Logits {
+    largest: Array,
+    relative: Array,
+    /// ln Σ e^x over each row of `relative`.
+    normalizers: Array,
+    classes: Option<Array>,
+}
+
+impl Logits {
+    fn new(logits: Array, labels: Option<Array>) -> Self {
+        let logits = logits.dense().placed();
+        let (rest, classes) = logits.rest_and_classes(labels.map(Array::placed));
+        let largest = logits.sum_where(1.0 - rest);
+        let relative = logits.binary(Op::Gap, largest).binary(Op::Keep, rest);
+        Self {
+            normalizers: relative.exp().sum_where(rest).ln_1p(),
+            largest,
+            relative,
+            classes,
         }
     }
 }

@@ -14,7 +14,7 @@ const LAYERS: [(&str, &str, &str); 6] = [
     (
         "dual",
         "interpret",
-        "memory lazy frame threads scalars block_kernels products whole map loops root executable \
+        "memory lazy ties frame threads scalars block_kernels products whole map loops root executable \
          machine routine stream",
     ),
     (

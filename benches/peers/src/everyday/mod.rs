@@ -17,6 +17,7 @@ mod schools;
 mod selects;
 mod solid;
 mod tape;
+mod ties;
 mod walk;
 
 use std::hint::black_box;
@@ -48,6 +49,9 @@ pub fn print_all(filters: &[String]) {
     rows!(counts 1 kalman 2 arm 3 cluster 4 solid 5 burgers 6 attention 7 cholesky 8 adaptive 9 schools 10);
     if is_wanted("selects") {
         selects::print_all();
+    }
+    if is_wanted("ties") {
+        ties::print_all();
     }
 }
 

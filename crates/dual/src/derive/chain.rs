@@ -57,7 +57,7 @@ impl<N: Calculus> Evaluation<N> {
             Partial::A => self.result,
             _ => N::partial(op, Partial::A, [a, b, y, y]),
         };
-        op.factors(next, [a, b, y, da])
+        op.factors(next, [a, b, da])
     }
 
     /// One term of the rule. Forward, it takes an operand's tangent to the result's. In reverse, it

@@ -9,17 +9,18 @@ use super::signs;
 use crate::list::MapEach;
 use crate::op::custom::VectorPrimitive;
 use crate::op::structure::{Inspect, Quality};
-use crate::op::{Op, Partial};
+use crate::op::{Against, Op, Partial};
 use crate::trace::Real;
 use crate::trace::current::fail;
 use crate::trace::real::{Lifted, Primitives};
+use crate::trace::watch::guard_tie;
 
 /// A value and its derivative along one direction: x + tε with ε² = 0.
 ///
 /// Squaring 3 + ε gives 9 + 6ε + ε² = 9 + 6ε, and 6 is the slope of x² at 3. Nest duals for higher
 /// derivatives. Comparisons look at the value only, `is_zero` too, and the tangent is that of the
 /// branch taken. So after a shortcut such as `if x == 0.0 { 1.0 }` it is the shortcut's slope.
-/// [`forward::gradient`](crate::forward::gradient) and a [`Function`](crate::Function) correct that.
+/// The functions in [`forward`](crate::forward) correct that, so use them in place of a bare `Dual`.
 ///
 /// ```
 /// use dual::Dual;
@@ -111,7 +112,7 @@ impl<T: Real> Dual<T> {
     #[inline(never)]
     fn contribution_by_factors(self, op: Op, partial: Partial, [a, b, y]: [T; 3]) -> Option<T> {
         let da = T::partial_of(op, Partial::A, a, b, y);
-        let [first, second] = op.factors(partial, [a, b, y, da].map_each(Lifted));
+        let [first, second] = op.factors(partial, [a, b, da].map_each(Lifted));
         let is_flattened = self.has_grown && op.flattens(Lifted(self.value), Lifted(y), first);
         (!is_flattened).then(|| second.0 * (first.0 * self.rate))
     }
@@ -164,7 +165,7 @@ impl<T: Real> Dual<T> {
 
     #[inline]
     fn holds(comparison: Op, a: Self, b: Self) -> bool {
-        Self::watch(comparison, a, b);
+        Self::watch(comparison, [a, b, a]);
         match comparison {
             Op::Less => a.value < b.value,
             Op::LessOrEqual => a.value <= b.value,
@@ -173,17 +174,23 @@ impl<T: Real> Dual<T> {
         }
     }
 
-    /// Tells a driver in [`forward`](crate::forward) of a comparison that is tied.
+    /// Tells a driver in [`forward`](crate::forward) of a comparison, a kink or a jump that is tied.
     #[inline(always)]
-    fn watch(op: Op, a: Self, b: Self) {
-        if (op.is_comparison() || op.is_watched()) && (a.moves || b.moves) {
-            let is_zero = |side: Self| Self::as_literal(side) == Some(0.0);
-            if op
-                .watched(is_zero(a) || is_zero(b))
-                .is_tied(Self::peek(a), Self::peek(b))
-            {
-                signs::note_tie();
-            }
+    fn watch(op: Op, [a, b, y]: [Self; 3]) {
+        let is_zero = |side: Self| Self::as_literal(side) == Some(0.0);
+        let (watched, a, b) = match op.marker([a, b, y], || Self::constant(0.0)) {
+            Some(marker) => marker,
+            None if !op.is_comparison() && !op.is_watched() => return,
+            None if is_zero(a) || is_zero(b) => (op.watched(Against::Zero), a, b),
+            None if a.moves && b.moves => (op.watched(Against::Moving), a, b),
+            None => (op.watched(Against::Fixed), a, b),
+        };
+        let sides = [Self::peek(a), Self::peek(b)];
+        if T::IS_TAPED && (a.moves || b.moves) && signs::is_watching() {
+            guard_tie(watched, a.value, b.value);
+        }
+        if (a.moves || b.moves) && watched.is_tied(sides[0], sides[1]) {
+            signs::note_tie(watched, sides, [T::peek(a.rate), T::peek(b.rate)]);
         }
     }
 
@@ -191,7 +198,7 @@ impl<T: Real> Dual<T> {
     #[cfg(feature = "nalgebra")]
     fn converted(self) -> Option<f64> {
         self.to_f64()
-            .or_else(|| signs::note_conversion().then(|| Self::peek(self)))
+            .or_else(|| (!T::IS_TAPED && signs::note_conversion()).then(|| Self::peek(self)))
     }
 
     /// A limit of the innermost float's format.
@@ -228,8 +235,8 @@ impl<T: Real> Primitives for Dual<T> {
     // to one operation. Without one, a single method of nested duals would take megabytes.
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn apply_op(op: Op, a: Self, b: Self) -> Self {
-        Self::watch(op, a, b);
         let y = T::apply_op(op, a.value, b.value);
+        Self::watch(op, [a, b, Self::of(y, None)]);
         Self::chain(y, op, [Partial::A, Partial::B], a, b, y)
     }
 

@@ -1,9 +1,8 @@
 //! Derivatives by forward mode alone, with no tape. For a handful of inputs this is the fastest
 //! way, since the compiler sees the whole computation.
 //!
-//! At a point of plain floats, [`gradient`] and [`hessian`] see through a shortcut such as
-//! `if x == 0.0 { limit } else { formula }`, as a [`Function`](crate::Function) does. Otherwise the
-//! derivative is that of the branch taken.
+//! They see through a shortcut such as `if x == 0.0 { limit } else { formula }`, as a
+//! [`Function`](crate::Function) does, by calling the closure at points nearby.
 //!
 //! To differentiate a derivative, nest the types: inside a closure over `Dual<T>`, call these
 //! with `Dual<T>` points. A nested call at the same type would mistake a captured tangent for its
@@ -11,7 +10,7 @@
 
 pub(crate) mod dual;
 mod signs;
-mod without_tape;
+mod special;
 
 use std::any::TypeId;
 use std::cell::RefCell;
@@ -19,6 +18,7 @@ use std::cell::RefCell;
 use smallvec::SmallVec;
 
 use self::dual::Dual;
+use self::special::Wanted;
 use crate::trace::Real;
 
 thread_local! {
@@ -59,7 +59,14 @@ impl Drop for Claim {
 /// ```
 pub fn derivative<T: Real>(mut f: impl FnMut(Dual<T>) -> Dual<T>, x: T) -> T {
     let _claim = Claim::on::<T>(&mut || f(Dual::new(x, T::zero())).moves());
-    f(Dual::new(x, T::one())).tangent()
+    let (y, signs) = signs::watch::<T, _>(|| f(Dual::new(x, T::one())));
+    if !signs.call_for_care(1) {
+        return y.tangent();
+    }
+    let jet = |y: Dual<T>| (y.value(), [vec![y.tangent()], Vec::new()]);
+    special::mend(&[x], 1, jet(y), signs, &mut |x, _| {
+        jet(f(Dual::new(x[0], T::one())))
+    })[0]
 }
 
 /// The second derivative of a function of one number.
@@ -78,9 +85,9 @@ pub fn second_derivative<T: Real>(mut f: impl FnMut(Dual<Dual<T>>) -> Dual<Dual<
 /// ```
 pub fn gradient<T: Real>(mut f: impl FnMut(&[Dual<T>]) -> Dual<T>, x: &[T]) -> Vec<T> {
     let _claim = Claim::on::<T>(&mut || f(&moving_along(x, None)).moves());
-    without_tape::derivative(x, 1, |x, order| {
-        if order == 0 {
-            return (f(&moving_along(x, None)).value(), Default::default());
+    special::derivative(x, 1, |x, wanted| {
+        if let Wanted::Along(axis) = wanted {
+            return (f(&moving_along(x, axis)).value(), Default::default());
         }
         let mut value = T::zero();
         let slope = |axis| {
@@ -108,15 +115,14 @@ pub fn hessian<T: Real>(mut f: impl FnMut(&[Dual<Dual<T>>]) -> Dual<Dual<T>>, x:
         Claim::on::<Dual<T>>(&mut captures_a_tangent),
     );
     let n = x.len();
-    without_tape::derivative(x, 2, |x, order| {
-        if order == 0 {
-            return (
-                f(&moving_along(&moving_along(x, None), None))
-                    .value()
-                    .value(),
-                Default::default(),
-            );
-        }
+    special::derivative(x, 2, |x, wanted| {
+        let order = match wanted {
+            Wanted::Order(order) => order,
+            Wanted::Along(axis) => {
+                let y = f(&moving_along(&moving_along(x, None), axis));
+                return (y.value().value(), Default::default());
+            }
+        };
         let mut value = T::zero();
         let mut gradient = vec![T::zero(); n];
         let mut matrix = vec![T::zero(); n * n];

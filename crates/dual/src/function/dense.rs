@@ -7,6 +7,7 @@ use super::compiled::Goal;
 use super::engine::Engine;
 use crate::derive::{CurvatureMatrix, Request};
 use crate::math::Error;
+use crate::trace::watch::Kinks;
 
 const MOST_ENTRIES: usize = 1 << 30;
 /// A block of rows may have this many entries, or four for each slot of the tape if that is more.
@@ -24,6 +25,7 @@ enum Product {
 
 impl<T: Precision> Engine<'_, T> {
     pub fn hessian(&mut self, x: &[T]) -> Result<Vec<T>, Error> {
+        self.tapes.mark_kinks(Kinks::Everywhere);
         self.matrix(Product::Hessian, x, x.len())
     }
 

@@ -11,6 +11,7 @@ use super::{Demand, Precision};
 use crate::derive::{CurvatureMatrix, Request};
 use crate::math::Error;
 use crate::math::error::expect_length;
+use crate::trace::watch::Kinks;
 
 pub(super) struct Engine<'a, T> {
     pub tapes: Tapes<'a, T>,
@@ -205,6 +206,13 @@ impl<'a, T: Precision> Engine<'a, T> {
         {
             return Err(Error::NotComposed);
         }
+        match request {
+            Request::Curvature(CurvatureMatrix::Hessian, _) => {
+                self.tapes.mark_kinks(Kinks::Everywhere)
+            }
+            Request::Curvature(..) => self.tapes.mark_kinks(Kinks::InTheLoss),
+            _ => false,
+        };
         if let Request::Jvp(v) | Request::Curvature(_, v) = request {
             expect_length("v", v.len(), x.len())?;
         }

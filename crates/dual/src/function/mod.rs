@@ -9,6 +9,7 @@ mod compiled;
 mod dense;
 mod engine;
 pub(crate) mod explain;
+mod harmless;
 mod masked;
 #[cfg(feature = "sam")]
 pub(crate) mod optimize;

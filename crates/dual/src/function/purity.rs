@@ -103,7 +103,7 @@ enum Agreement {
 impl<T: Precision> Tapes<'_, T> {
     /// Starts with what another has recorded and compiled for the same closure.
     pub fn share(&mut self, other: &Self) {
-        self.purity.family = other.purity.family.clone();
+        (self.purity.family, self.kinks) = (other.purity.family.clone(), other.kinks);
         (self.rerolls_online, self.has_succeeded) = (other.rerolls_online, other.has_succeeded);
         let mut family = other.purity.family();
         if family.has_differed {

@@ -11,6 +11,7 @@ use crate::derive::sparsity::{Colouring, Pick, Sparsity, dependence, second_depe
 use crate::derive::{CurvatureMatrix, Direction, Request};
 use crate::list::CollectVec;
 use crate::math::Error;
+use crate::trace::watch::Kinks;
 
 /// A matrix in compressed columns.
 ///
@@ -86,6 +87,9 @@ impl Order {
 
 impl<T: Precision> Engine<'_, T> {
     pub fn compute_sparse(&mut self, order: Order, x: &[T]) -> Result<SparseMatrix<T>, Error> {
+        if order == Order::Hessian {
+            self.tapes.mark_kinks(Kinks::Everywhere);
+        }
         loop {
             let own = self.colouring(order, x)?;
             let colouring = self

@@ -1,78 +1,65 @@
 //! Mending an engine's derivatives at a special point, from a second engine at its neighbours.
 
+use std::hash::Hasher;
+
 use super::Precision;
 use super::compiled::Goal;
 use super::engine::{Engine, arguments};
-use super::runner::Arguments;
+use super::harmless::HarmlessCrowds;
 use crate::derive::{CurvatureMatrix, Request};
 use crate::list::{CollectVec, MapEach};
 use crate::math::Error;
-use crate::special::ladder::{ACCURACY, Ladder, LimitVerdict, Sample, are_smooth};
-use crate::special::quotients::contradicts;
-use crate::special::ties::{Place, Scout, Site};
-use crate::special::{attempt, direction, irregular, largest_of, moved, sizes_of};
-
-/// Enough to leave any thin path.
-const FIRST_LOOK: f64 = 1.0 / 256.0;
+use crate::op::TieTrait;
+use crate::special::ladder::{LimitVerdict, Sample, are_smooth};
+use crate::special::quotients::{contradicts, line_through};
+use crate::special::rates::{FIRST_LOOK, suspicion};
+use crate::special::scout::{Place, Scout};
+use crate::special::site::{Entries, Lead, Site, Suspicion, is_a_side};
+use crate::special::{attempt, direction, irregular, moved};
+use crate::trace::watch::Kinks;
 
 /// What an engine keeps for special points. It takes no memory until it meets a tie.
+#[derive(Default)]
 pub(super) struct Surroundings<'a, T> {
     scout: Scout<T>,
+    /// Until this visit ties are taken to change with x, as the last did, with no pass to find out.
+    ties_move_until: u64,
+    crowds: HarmlessCrowds,
     findings: Findings,
     /// The same closure in `f64`, whose tapes are those of the neighbours.
     pub neighbour: Option<Box<Engine<'a, f64>>>,
     pub limits_taken: u64,
 }
 
-/// What has been found out about one point.
+/// What has been found out about one point, each part once it has been looked for.
 #[derive(Default)]
 struct Findings {
     /// The visit of the tapes that they hold for.
     visit: u64,
-    /// Once it has been looked for: the point as a site, if its path is thin.
-    site: Option<Option<Site>>,
+    /// Whether the path may be thin, and whether there are kinks that move.
+    suspects: Option<[bool; 2]>,
+    /// The point as a site, without its kinks and with them.
+    sites: [Option<Option<Site>>; 2],
     /// Whether the first and the second derivatives agree with the neighbours' values.
     matches_values: [Option<bool>; 2],
 }
 
-impl<T> Default for Surroundings<'_, T> {
-    fn default() -> Self {
-        Self {
-            scout: Scout::default(),
-            findings: Findings::default(),
-            neighbour: None,
-            limits_taken: 0,
-        }
-    }
-}
-
 fn widened<T: Precision>(entries: &[T]) -> Vec<f64> {
-    entries.iter().map(|entry| entry.widen()).collect_vec()
+    entries.iter().map(|entry| entry.widen()).collect()
 }
 
 impl<'a, T: Precision> Engine<'a, T> {
-    /// Corrects `out`, the path's own answer, if the path is thin at x.
+    /// Corrects `out`, the path's own answer, if x is a special point.
     #[cold]
     pub fn mend(&mut self, request: Request<T>, x: &[T], out: &mut [T]) -> Result<(), Error> {
         let is_hessian = matches!(request, Request::Curvature(CurvatureMatrix::Hessian, _));
-        if self.tapes.tapes[0].is_rolled() {
-            let needs_neighbours = self.tapes.tapes[0].trace.has_conversions
-                || (is_hessian && self.tapes.tally().has_near_miss);
-            if !needs_neighbours && (self.findings().site.is_some() || self.ties_persist(x)) {
-                self.findings().site = Some(None);
-                return Ok(());
-            }
-            self.tapes.unroll(arguments(x, &self.data)?)?;
-            *self.findings() = Findings::default();
-            self.on_path(request, x, out)?;
-        }
-        if self.tapes.trace().has_conversions
+        if self.tapes.tapes[0].trace.has_conversions
             && !self.matches_values(x, 1 + usize::from(is_hessian))?
         {
             return Err(Error::DroppedDerivative);
         }
         // Dividing by rounding noise spoils second derivatives long before it spoils first ones.
-        if is_hessian && self.tapes.tally().has_near_miss && !self.matches_values(x, 2)? {
+        if is_hessian && self.tapes.tally().has(TieTrait::NearMiss) && !self.matches_values(x, 2)? {
             out.fill(T::nan());
             return Ok(());
         }
@@ -90,11 +77,106 @@ impl<'a, T: Precision> Engine<'a, T> {
         findings
     }
 
-    fn is_thin(&mut self, x: &[T]) -> bool {
-        if self.findings().site.is_none() {
-            self.findings().site = Some(self.find_site(x));
+    /// Whether the path may be thin at x, and if they matter, whether it has kinks there that move.
+    fn screen(&mut self, x: &[T], kinks_matter: bool) -> Result<[bool; 2], Error> {
+        let tally = self.tapes.tally();
+        let has_suspects = tally.branches > 0 || (kinks_matter && tally.kinks > 0);
+        if !has_suspects || !self.tapes.outputs().any(T::is_finite) {
+            return Ok([false; 2]);
+        } else if let Some([is_thin, has_kinks]) = self.findings().suspects {
+            return Ok([is_thin, has_kinks && kinks_matter]);
         }
-        matches!(self.findings().site, Some(Some(_)))
+        let (at, crowd) = (arguments(x, &self.data)?, self.tapes.crowd());
+        let Surroundings {
+            scout,
+            ties_move_until,
+            crowds,
+            ..
+        } = &mut self.surroundings;
+        if crowds.contains(crowd) && !(kinks_matter && tally.kinks > 0) {
+            return Ok([false; 2]);
+        }
+        let visit = self.tapes.visit;
+        let mut persists = |place| {
+            let persists = visit >= *ties_move_until && scout.ties_persist(place, tally);
+            if !persists && visit >= *ties_move_until {
+                *ties_move_until = visit + 16;
+            }
+            persists
+        };
+        let place = self
+            .tapes
+            .fastest(at)
+            .map(|path| Place::of(path, x, at.data));
+        let suspects = match place {
+            Some(_) if crowds.contains(crowd) => [false, true],
+            Some(place) if persists(place) => [false; 2],
+            Some(place) if tally.branches > 0 => {
+                let found = scout.suspects(place);
+                if found.has_moving_branch && self.tapes.mark_kinks(Kinks::Everywhere) {
+                    self.go_to(x, Goal::Slopes)?;
+                    return self.screen(x, kinks_matter);
+                }
+                let is_thin = !found.thin.is_empty();
+                let is_telling = crowd != [None; 2] && !found.has_still_branch;
+                if is_telling && (!is_thin || self.site(x, false)?.is_none()) {
+                    self.surroundings.crowds.insert(crowd);
+                }
+                [is_thin, !found.kinks.is_empty()]
+            }
+            _ => [tally.branches > 0, tally.kinks > 0],
+        };
+        self.findings().suspects = Some(suspects);
+        self.screen(x, kinks_matter)
+    }
+
+    /// The point as a site, unless its ties are harmless.
+    fn site(&mut self, x: &[T], with_kinks: bool) -> Result<Option<Site>, Error> {
+        if let Some(known) = &self.findings().sites[usize::from(with_kinks)] {
+            return Ok(known.clone());
+        }
+        let at = arguments(x, &self.data)?;
+        if self.tapes.can_unroll(at) {
+            self.tapes.unroll(at)?;
+        }
+        let (tally, outputs) = (self.tapes.tally(), self.tapes.outputs().len());
+        self.neighbour();
+        let Surroundings {
+            scout, neighbour, ..
+        } = &mut self.surroundings;
+        let neighbour = neighbour.as_deref_mut().expect("it has just been made");
+        // A neighbour that does not fit must not pass for one that the closure refuses.
+        if let Some(Err(error @ (Error::RecordingLimit { .. } | Error::Allocation { .. }))) =
+            attempt(|| Some(neighbour.go_to(&widened(x), Goal::Slopes)))
+        {
+            return Err(error);
+        }
+        let tape = &self.tapes.tapes[0];
+        let suspicion = if tape.is_rolled() {
+            let lead = Lead {
+                moves: true,
+                ..Lead::default()
+            };
+            Some(Suspicion::new(vec![lead; x.len()], tally, with_kinks))
+        } else {
+            let point = [x, arguments(x, &self.data)?.data];
+            suspicion(scout, &tape.trace.executable, point, with_kinks, &mut |x| {
+                attempt(|| {
+                    neighbour.go_to(x, Goal::Values).ok()?;
+                    neighbour
+                        .tapes
+                        .unroll(arguments(x, &neighbour.data).ok()?)
+                        .ok()?;
+                    Some(neighbour.tapes.trace().executable.clone())
+                })
+            })
+        };
+        let weights = (0..outputs).map(|index| irregular(0, index)).collect_vec();
+        let mixture = Request::Vjp((outputs != 1).then_some(&weights[..]));
+        let mut gradient = |x: &[f64]| neighbour.sample(mixture, x, x.len());
+        let site = suspicion.and_then(|it| Site::survey(&widened(x), it, outputs, &mut gradient));
+        self.findings().sites[usize::from(with_kinks)] = Some(site.clone());
+        Ok(site)
     }
 
     /// If the path at x is thin, what `look` finds at a neighbour on each side.
@@ -103,10 +185,8 @@ impl<'a, T: Precision> Engine<'a, T> {
         x: &[T],
         look: impl Fn(&mut Engine<'a, f64>, &[f64]) -> Option<R>,
     ) -> Option<[Option<R>; 2]> {
-        if self.tapes.tally().is_empty() || !self.is_thin(x) {
-            return None;
-        }
-        let line = direction(&self.findings().site.as_ref()?.as_ref()?.sizes, 0);
+        self.screen(x, false).ok().filter(|it| it[0])?;
+        let line = direction(&self.site(x, false).ok()??.sizes, 0);
         let (neighbour, x) = (self.neighbour(), widened(x));
         Some(
             [FIRST_LOOK, -FIRST_LOOK]
@@ -114,154 +194,82 @@ impl<'a, T: Precision> Engine<'a, T> {
         )
     }
 
-    fn ties_persist(&mut self, x: &[T]) -> bool {
-        let (tally, data) = (self.tapes.tally(), self.data.as_deref().unwrap_or_default());
-        let scout = &mut self.surroundings.scout;
-        tally.is_empty()
-            || (self.tapes.fastest(Arguments { x, data }))
-                .is_some_and(|path| scout.ties_persist(Place { path, x, data }, tally))
-    }
-
-    fn find_site(&mut self, x: &[T]) -> Option<Site> {
-        if self.ties_persist(x) {
-            return None;
-        }
-        let (path, data) = (
-            &self.tapes.trace().executable,
-            self.data.as_deref().unwrap_or_default(),
-        );
-        let mut site = self.surroundings.scout.site(Place { path, x, data })?;
-        let (neighbour, x) = (self.neighbour(), widened(x));
-        // One shortcut can hide another, in variables that the first leaves alone.
-        while attempt(|| neighbour.widen(&x, &mut site.sizes)) == Some(true) {}
-        Some(site)
-    }
-
     /// The second engine, with this one's settings and data.
     fn neighbour(&mut self) -> &mut Engine<'a, f64> {
-        let mut neighbour = self
-            .surroundings
-            .neighbour
-            .take()
-            .unwrap_or_else(|| Box::new(self.with_precision()));
+        let mut neighbour =
+            (self.surroundings.neighbour.take()).unwrap_or_else(|| Box::new(self.with_precision()));
         // A loop that never ends at a neighbour must not take all that the limit allows.
-        let mut settings = self.tapes.settings;
-        let ample = (self.tapes.recorded().slots.saturating_mul(1 << 12)).max(1 << 28);
-        settings.recording_limit = settings.recording_limit.min(ample);
+        let (mut settings, tape) = (self.tapes.settings, &self.tapes.tapes[0]);
+        let size = tape.rolled_operations.unwrap_or(tape.recorded().slots);
+        settings.recording_limit =
+            (settings.recording_limit).min(size.saturating_mul(1 << 12).max(1 << 28));
         neighbour.follow(settings, self.data.as_deref());
-        neighbour.tapes.rerolls_online = false;
+        neighbour.tapes.rerolls_online &= self.tapes.rerolls_online;
+        neighbour.tapes.mark_kinks(self.tapes.kinks);
         self.surroundings.neighbour.insert(neighbour)
     }
 
     fn take_limits(&mut self, request: Request<T>, x: &[T], out: &mut [T]) -> Result<(), Error> {
-        if !self.is_thin(x) {
+        let kinks = self.tapes.tapes[0].trace.kinks;
+        let kinks_matter = match request {
+            _ if kinks.inner_derivatives > 0 => true,
+            Request::Curvature(CurvatureMatrix::GaussNewton, _) => kinks.found[1],
+            _ => matches!(request, Request::Curvature(..)),
+        };
+        let [is_thin, has_kinks] = self.screen(x, kinks_matter)?;
+        if !is_thin && !has_kinks {
             return Ok(());
         }
+        let vector = widened(request.vector());
+        let own = self.own_sample(request.with_vector(&vector), out);
+        if !is_thin {
+            let (neighbour, epsilon) = (self.neighbour(), T::epsilon().widen());
+            let mut sample =
+                |x: &[f64]| neighbour.sample(request.with_vector(&vector), x, out.len());
+            if is_a_side(&widened(x), &own, epsilon, &mut sample) {
+                return Ok(());
+            }
+        }
+        let Some(site) = self.site(x, has_kinks)? else {
+            return Ok(());
+        };
+        let verdicts = self.verdicts(&site, request.with_vector(&vector), &own);
         let mut must_exist = false;
-        if matches!(request, Request::Curvature(..)) {
+        if matches!(request, Request::Curvature(..)) && verdicts.contains(&LimitVerdict::Unknown) {
             // Unless f has a kink, a second derivative that cannot be found is not the path's own.
             let mut gradient = vec![T::zero(); x.len()];
             self.on_path(Request::Vjp(None), x, &mut gradient)?;
-            must_exist = are_smooth(&self.verdicts(Request::Vjp(None), x, &gradient, None));
+            let own = self.own_sample(Request::Vjp(None), &gradient);
+            must_exist = is_thin && are_smooth(&self.verdicts(&site, Request::Vjp(None), &own));
         }
-        let verdicts = self.verdicts(request, x, out, None);
-        let mut answers: Vec<_> = verdicts
-            .iter()
-            .map(|verdict| verdict.replacement(must_exist))
-            .collect_vec();
-        let recorded = self.tapes.recorded();
-        if verdicts.contains(&LimitVerdict::Kink) && !recorded.can_fail() && !recorded.has_choices()
-        {
-            // The kink may be an `abs` or `max` on the path, beside a shortcut that is smooth.
-            let mut path = self.with_precision();
-            path.tapes.hold_to(self.tapes.trace());
-            let errors = self.verdicts(request, x, &vec![T::zero(); out.len()], Some(&mut path));
-            for index in (0..out.len()).filter(|&index| verdicts[index] == LimitVerdict::Kink) {
-                if let LimitVerdict::Limit { value, scale } = errors[index]
-                    && value.abs() > ACCURACY[0] * scale.max(out[index].widen().abs())
-                {
-                    answers[index] = Some(out[index].widen() + value);
-                }
-            }
-        }
-        self.surroundings.limits_taken += u64::from(answers.iter().any(Option::is_some));
-        for (out, answer) in out.iter_mut().zip(answers) {
+        let answers = || verdicts.iter().map(|it| it.replacement(must_exist));
+        self.surroundings.limits_taken += u64::from(answers().any(|it| it.is_some()));
+        for (out, answer) in out.iter_mut().zip(answers()) {
             *out = answer.map_or(*out, T::constant);
         }
         Ok(())
     }
 
-    /// Judges `own` by the neighbours' answers, less those of `path` at the same places.
-    fn verdicts(
-        &mut self,
-        request: Request<T>,
-        x: &[T],
-        own: &[T],
-        mut path: Option<&mut Engine<'a, f64>>,
-    ) -> Vec<LimitVerdict> {
-        let (point, vector) = (widened(x), widened(request.vector()));
-        let (request, count) = (request.with_vector(&vector), own.len());
-        let outputs: Vec<f64> = self.tapes.outputs().map(T::widen).collect_vec();
-        let own = Sample::new(widened(own), request.subjects(outputs));
-        self.neighbour();
-        let Surroundings {
-            scout,
-            findings:
-                Findings {
-                    site: Some(Some(site)),
-                    ..
-                },
-            neighbour: Some(neighbour),
-            ..
-        } = &mut self.surroundings
-        else {
-            unreachable!("only a thin path is judged");
+    /// An answer at the current point, with what it is a derivative of.
+    fn own_sample(&self, request: Request<f64>, answer: &[T]) -> Sample {
+        Sample {
+            derivatives: widened(answer),
+            values: request.subjects(self.tapes.outputs().map(T::widen).collect_vec()),
+            tally: self.tapes.tally(),
+            path: self.tapes.tapes[0].path.finish(),
+            rounding: 0.0,
+        }
+    }
+
+    fn verdicts(&mut self, site: &Site, request: Request<f64>, own: &Sample) -> Vec<LimitVerdict> {
+        let entries = match request {
+            Request::Jvp(v) => Entries::Slopes(v),
+            Request::Vjp(_) => Entries::Partials(1),
+            Request::Curvature(_, v) => Entries::Product(v),
         };
-        let answer = |engine: &mut Engine<f64>, x: &[f64]| {
-            let mut derivatives = vec![0.0; count];
-            attempt(|| engine.on_path(request, x, &mut derivatives).ok())?;
-            Some(Sample::new(
-                derivatives,
-                request.subjects(engine.tapes.outputs().collect_vec()),
-            ))
-        };
-        let place = Place {
-            path: &self.tapes.trace().executable,
-            x,
-            data: self.data.as_deref().unwrap_or_default(),
-        };
-        let largest = |entries: &[f64]| largest_of(entries.iter().copied());
-        let (order, reach) = match request {
-            Request::Jvp(v) => (1, largest(v)),
-            Request::Vjp(_) => (1, 1.0),
-            Request::Curvature(_, v) => (2, largest(v)),
-        };
-        let ladder = Ladder {
-            own: &own,
-            epsilon: T::epsilon().widen(),
-            accuracy: ACCURACY[order - 1],
-            moving: if matches!(request, Request::Jvp(_)) {
-                &[]
-            } else {
-                &site.sizes
-            },
-            gain: reach / largest(&site.sizes).powi(order as i32),
-        };
-        ladder.confirmed_verdicts(&mut |line, step| {
-            let line = &direction(&site.sizes, line);
-            scout.leaves(place, site, step, line).then(|| {
-                [step, -step].map_each(|step| {
-                    let x = moved(&point, step, line);
-                    let mut sample = answer(neighbour, &x)?;
-                    if let Some(path) = &mut path {
-                        let on_path = answer(path, &x)?.derivatives;
-                        for (true_, own) in sample.derivatives.iter_mut().zip(on_path) {
-                            *true_ -= own;
-                        }
-                    }
-                    Some(sample)
-                })
-            })
+        let (neighbour, epsilons) = (self.neighbour(), [T::epsilon().widen(), f64::EPSILON]);
+        site.verdicts(own, entries, epsilons, &mut |x| {
+            neighbour.sample(request, x, own.derivatives.len())
         })
     }
 
@@ -271,19 +279,10 @@ impl<'a, T: Precision> Engine<'a, T> {
         if let Some(known) = self.findings().matches_values[order - 1] {
             return Ok(known);
         }
-        let x = widened(x);
-        let (sizes, neighbour) = (sizes_of(&x, T::epsilon().widen()), self.neighbour());
-        let mut matches = true;
+        let (x, neighbour, mut matches) = (widened(x), self.neighbour(), true);
         // An error of low rank in the Hessian can all but vanish along one line.
         for seed in 0..if order == 1 { 1 } else { 3 } {
-            let mut line = direction(&sizes, seed);
-            for (index, entry) in line
-                .iter_mut()
-                .enumerate()
-                .filter(|&(index, _)| x[index] != 0.0)
-            {
-                *entry = entry.copysign(irregular(!seed, index) - 0.625);
-            }
+            let line = line_through(&x, T::epsilon().widen(), seed);
             matches = matches && neighbour.matches_along(&x, &line, order)?;
         }
         self.findings().matches_values[order - 1] = Some(matches);
@@ -292,19 +291,11 @@ impl<'a, T: Precision> Engine<'a, T> {
 }
 
 impl Engine<'_, f64> {
-    /// Sets moving the variables behind the ties of a neighbour of x, and says if any were new.
-    fn widen(&mut self, x: &[f64], sizes: &mut [f64]) -> Option<bool> {
-        let x = &moved(x, FIRST_LOOK, &direction(sizes, 0));
-        self.go_to(x, Goal::Values).ok()?;
-        let (path, data) = (&self.tapes.trace().executable, self.data.as_deref()?);
-        let has_ties = !self.tapes.tally().is_empty();
-        Some(
-            has_ties
-                && self
-                    .surroundings
-                    .scout
-                    .widen(Place { path, x, data }, sizes),
-        )
+    /// The path's own answer at x, which has `len` entries.
+    fn sample(&mut self, request: Request<f64>, x: &[f64], len: usize) -> Option<Sample> {
+        let mut answer = vec![0.0; len];
+        attempt(|| self.on_path(request, x, &mut answer).ok())?;
+        Some(self.own_sample(request, &answer))
     }
 
     fn matches_along(&mut self, x: &[f64], line: &[f64], order: usize) -> Result<bool, Error> {

@@ -15,9 +15,9 @@ use crate::ir::{Allowance, Recording};
 use crate::kernel::loops::same_bits;
 use crate::math::Error;
 use crate::op::Tally;
-use crate::optimize::reroll::ElidedLoops;
 use crate::trace::current::{record, with_recorder};
 use crate::trace::recorder::{Recorder, Spares, Trace};
+use crate::trace::watch::Kinks;
 use crate::trace::{Array, Var};
 
 /// A closure from inputs and data to outputs.
@@ -65,11 +65,12 @@ pub(super) struct Tapes<'a, T> {
     pub rerolls_online: bool,
     /// Changes whenever the point or the data does.
     pub visit: u64,
+    pub recorded_visit: u64,
     pub cache: Cache,
     pub tapes: Vec<Tape>,
     pub machine: Machine<T>,
     pub stream: Stream,
-    extent: Extent,
+    pub kinks: Kinks,
 }
 
 impl<'a, T: Precision> Tapes<'a, T> {
@@ -85,11 +86,12 @@ impl<'a, T: Precision> Tapes<'a, T> {
             spares: Spares::default(),
             rerolls_online: true,
             visit: 0,
+            recorded_visit: 0,
             cache: Cache::default(),
             tapes: Vec::new(),
             machine: Machine::default(),
             stream: Stream::default(),
-            extent: Extent::Guarded,
+            kinks: Kinks::Nowhere,
         }
     }
 
@@ -136,16 +138,23 @@ impl<'a, T: Precision> Tapes<'a, T> {
         self.machine.tally()
     }
 
-    /// From now on runs this path at every point, whatever its guards say.
-    pub fn hold_to(&mut self, path: &Trace) {
-        self.forget();
-        self.tapes.push(Tape::new(
-            path.clone(),
-            ElidedLoops::default(),
-            Default::default(),
-        ));
-        self.tapes[0].forgo_planning();
-        self.extent = Extent::Trusted;
+    /// From now on marks these kinks, and says whether that drops a tape which lacks them.
+    #[inline]
+    pub fn mark_kinks(&mut self, wanted: Kinks) -> bool {
+        wanted > self.kinks && self.start_marking(wanted)
+    }
+
+    #[cold]
+    fn start_marking(&mut self, wanted: Kinks) -> bool {
+        self.kinks = wanted;
+        let count = self.tapes.len();
+        self.tapes.retain(|tape| !tape.trace.kinks.lacks(wanted));
+        if self.tapes.len() < count {
+            self.cache.clear();
+            // The same path with more in it is no new recording to the user.
+            self.recordings = self.recordings.saturating_sub(1);
+        }
+        self.tapes.len() < count
     }
 
     /// Counts passes that are about to be made, so that a plan comes before them.
@@ -243,7 +252,7 @@ impl<'a, T: Precision> Tapes<'a, T> {
             if self.tapes[0].is_due(self.settings.planning) {
                 self.plan(at, self.settings.planning == Planning::Eager);
             }
-            let outcome = self.advance(goal, vector.map(Vector::Entries), at, self.extent);
+            let outcome = self.advance(goal, vector.map(Vector::Entries), at, Extent::Guarded);
             tried = self.tapes.len().min(tried + 1);
             match outcome {
                 Ok(()) => {
@@ -280,7 +289,7 @@ impl<'a, T: Precision> Tapes<'a, T> {
         }
         // The second call shows whether the closure is pure at all.
         tape.is_in_doubt = !self.purity.has_passed;
-        self.has_succeeded = true;
+        (self.has_succeeded, self.recorded_visit) = (true, self.visit);
         self.tapes.insert(0, tape);
         Ok(())
     }
@@ -307,6 +316,7 @@ impl<'a, T: Precision> Tapes<'a, T> {
 
     /// Runs the closure with a recorder current.
     pub(super) fn trace_closure(&self, recorder: &mut Recorder) -> Result<(), Error> {
+        recorder.trace.kinks.marked = self.kinks;
         let (inputs, data) = Array::arguments(recorder);
         record(recorder, || {
             let outputs = (self.closure)(inputs, data);

@@ -171,11 +171,13 @@ impl Runnable<'_> {
                         scalars::run_together(frame, [previous, block])?;
                     }
                 }
-                (Action::Loop(compiled), Kind::Loop(it)) => loops::run(frame, step, it, compiled)?,
-                #[cfg(feature = "linalg")]
-                (Action::Root([residuals, jacobian]), _) => {
-                    super::root::run(frame, step, [residuals, jacobian])?
+                (Action::Loop(compiled), Kind::Loop(it)) => {
+                    frame.within(step, || loops::run(frame, step, it, compiled))?
                 }
+                #[cfg(feature = "linalg")]
+                (Action::Root([residuals, jacobian]), _) => frame.within(step, || {
+                    super::root::run(frame, step, [residuals, jacobian])
+                })?,
                 (Action::WithNext | Action::WithPrevious | Action::Loop(_), _) => {}
             }
         }

@@ -3,7 +3,8 @@
 use std::cell::Cell;
 
 use super::memory::Memory;
-use crate::ir::Program;
+use super::ties::TieLog;
+use crate::ir::{Program, Step};
 use crate::kernel::Cells;
 use crate::math::{Error, Format};
 use crate::native::Room;
@@ -40,6 +41,8 @@ pub(super) struct Frame<'a, T> {
     /// The running sum for each output of a map, and for each shared output of a loop.
     pub totals: Cells<'a, f64>,
     pub tally: &'a Cell<Tally>,
+    /// Only in a run that lists or follows ties.
+    pub log: Option<&'a Cell<Option<Box<TieLog>>>>,
     pub workspace: &'a Cell<Option<Box<Workspace<T>>>>,
     /// How often these steps will have run when the call ends.
     pub runs: usize,
@@ -77,10 +80,40 @@ impl<T> Frame<'_, T> {
         result
     }
 
-    #[cold]
-    pub fn note_ties(&self, op: Op, ties: u32, that_hold: u32) {
-        self.tally.set(self.tally.get().with(op, ties, that_hold));
+    /// Runs a loop or a root, whose result then stands for the ties within it.
+    #[inline(always)]
+    pub fn within<R>(&self, step: &Step, work: impl FnOnce() -> R) -> R {
+        let mut outer = None;
+        self.with_log(|log| {
+            let slot = step.outputs.iter().find(|it| it.view.lanes > 0);
+            outer = log.enclosing;
+            log.enclosing = outer.or(slot.map(|it| it.view.start));
+        });
+        let result = work();
+        self.with_log(|log| log.enclosing = outer);
+        result
     }
+
+    #[inline(always)]
+    pub fn with_log(&self, work: impl FnOnce(&mut TieLog)) {
+        if let Some(cell) = self.log {
+            let mut log = cell.take();
+            log.as_deref_mut().map(work);
+            cell.set(log);
+        }
+    }
+}
+
+#[cold]
+pub(super) fn note_tie<T: Format>(
+    tally: &Cell<Tally>,
+    (op, slot): (Op, usize),
+    [a, b, outcome]: [T; 3],
+) {
+    let mut counted = tally.get();
+    counted.note(op, T::widened(a), T::widened(b), !outcome.is_zero());
+    counted.note_place(op, slot);
+    tally.set(counted);
 }
 
 /// The memory that kernels work in. It grows as they are compiled.

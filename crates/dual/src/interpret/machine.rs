@@ -6,6 +6,7 @@ use super::executable::Runnable;
 use super::frame::{Frame, Halt, Workspace, load_constants};
 use super::memory::Memory;
 use super::scalars::Bound;
+use super::ties::TieLog;
 use crate::ir::Program;
 use crate::ir::instruction::Instruction;
 use crate::kernel::Element;
@@ -25,6 +26,7 @@ pub struct Machine<T> {
     pub(crate) compensates: bool,
     /// The ties met since the inputs were set.
     tally: Tally,
+    pub(crate) log: Option<Box<TieLog>>,
 }
 
 impl<T> Default for Machine<T> {
@@ -37,6 +39,7 @@ impl<T> Default for Machine<T> {
             runs: 0,
             compensates: false,
             tally: Tally::default(),
+            log: None,
         }
     }
 }
@@ -153,6 +156,7 @@ impl<T: Element> Machine<T> {
             scratch: self.scratch.cells(),
             totals: Cell::from_mut(&mut self.totals[..]).as_slice_of_cells(),
             tally: Cell::from_mut(&mut self.tally),
+            log: self.log.is_some().then(|| Cell::from_mut(&mut self.log)),
             workspace: Cell::from_mut(&mut self.workspace),
             runs: self.runs.saturating_add(1),
             compensates: self.compensates,

@@ -8,6 +8,8 @@ mod memory;
 
 mod lazy;
 
+mod ties;
+
 mod frame;
 
 mod threads;
@@ -42,3 +44,4 @@ pub(crate) use lazy::WARM_RUNS;
 pub use machine::{Backend, Extent, Machine};
 pub(crate) use stream::masked;
 pub use stream::{Stream, StreamBackend};
+pub(crate) use ties::{Tie, TieLog};

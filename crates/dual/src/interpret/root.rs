@@ -31,6 +31,7 @@ pub(super) fn run<T: Element, B: LoopBody>(
     let unheard = Cell::new(Tally::default());
     let [searching, trusting] = [frame.is_guarded, false].map_each(|is_guarded| Frame {
         tally: &unheard,
+        log: None,
         is_guarded,
         ..*frame
     });

@@ -3,7 +3,7 @@
 
 use std::cell::Cell;
 
-use super::frame::{Frame, Halt};
+use super::frame::{Frame, Halt, note_tie};
 use crate::ir::block::BasicBlock;
 use crate::ir::instruction::{Effect, Instruction};
 use crate::kernel::Cells;
@@ -118,14 +118,27 @@ impl<'a, T: Format> Bound<'a, T> {
             return Err(Halt::Guard);
         }
         self.tally(frame.tally, result);
+        if frame.log.is_some() && self.at.formula.op.is_watched() {
+            self.log(frame);
+        }
         Ok(())
+    }
+
+    #[inline(never)]
+    fn log(self, frame: &Frame<T>) {
+        let lane = (
+            [self.operand(0).get(), self.operand(1).get()],
+            self.at.out as usize,
+        );
+        frame.with_log(|log| log.note((self.at.formula.op, 1, true), |_| lane));
     }
 
     #[inline(always)]
     pub fn tally(self, tally: &Cell<Tally>, result: T) {
         let op = self.at.formula.op;
-        if op.is_watched() && op.is_tied(self.operand(0).get(), self.operand(1).get()) {
-            tally.set(tally.get().with(op, 1, (!result.is_zero()).into()));
+        let (a, b) = (self.operand(0).get(), self.operand(1).get());
+        if op.is_watched() && op.is_tied(a, b) {
+            note_tie(tally, (op, self.at.out as usize), [a, b, result]);
         }
     }
 }

@@ -22,8 +22,9 @@ macro_rules! specialized {
     ($op:expr, $entry:ident => $fast:expr, _ => $slow:expr) => {
         specialized!(@each $op, $entry, $fast, $slow,
             Div Recip Cube Sqrt Exp Ln Ln1p Tanh Sigmoid Softplus LogAddExp Sin Cos Abs Relu Max Min
-            Keep Carry Gap MulAdd Equal | ExactEqual Less | NearLess | ExactLess
-            LessOrEqual | NearLessOrEqual | ExactLessOrEqual)
+            Keep Carry Gap MulAdd Equal | ExactEqual | Kink | NearKink
+            Less | NearLess | ExactLess | MutualLess
+            LessOrEqual | NearLessOrEqual | ExactLessOrEqual | MutualLessOrEqual)
     };
     (@each $op:expr, $entry:ident, $fast:expr, $slow:expr, $($name:ident $(| $twin:ident)*)*) => {
         match $op {

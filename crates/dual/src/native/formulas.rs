@@ -125,11 +125,11 @@ fn value<'g, T: Format>(op: Op, operands: [Value<'g, T>; 4], by_polynomials: boo
         Op::SignBit => one.copysign(a).choose(Less, zero, [one, zero]),
         Op::Step => step(),
         Op::Share => a.choose(Unordered, a, [b.choose(Unordered, b, [one, zero]), step()]),
-        Op::Less | Op::NearLess | Op::ExactLess => a.choose(Less, b, [one, zero]),
-        Op::LessOrEqual | Op::NearLessOrEqual | Op::ExactLessOrEqual => {
+        Op::Less | Op::NearLess | Op::ExactLess | Op::MutualLess => a.choose(Less, b, [one, zero]),
+        Op::LessOrEqual | Op::NearLessOrEqual | Op::ExactLessOrEqual | Op::MutualLessOrEqual => {
             a.choose(LessOrEqual, b, [one, zero])
         }
-        Op::Equal | Op::ExactEqual => a.choose(Equal, b, [one, zero]),
+        Op::Equal | Op::ExactEqual | Op::Kink | Op::NearKink => a.choose(Equal, b, [one, zero]),
 
         Op::Exp if by_polynomials => polynomial::exp(a),
         Op::Ln if by_polynomials => polynomial::ln(a),

@@ -30,15 +30,18 @@ impl Op {
         }
     }
 
-    /// Those of a second partial that [has them](Self::has_factors), at the point [a, b, y, da].
+    /// Those of a second partial that [has them](Self::has_factors), at the point [a, b, da].
+    ///
+    /// They may not read the result y. A partial holds it as a passive operand, so a third derivative
+    /// would miss that term.
     #[inline]
-    pub(crate) fn factors<N: Number>(self, partial: Partial, point: [N; 4]) -> [N; 2] {
-        let ([a, b, y, da], k) = (Expr::each(point), Expr::<N>::constant);
+    pub(crate) fn factors<N: Number>(self, partial: Partial, [a, b, da]: [N; 3]) -> [N; 2] {
+        let ([a, b, da, _], k) = (Expr::each([a, b, da, da]), Expr::<N>::constant);
         let [first, second] = match self {
-            Op::Div if partial == Partial::Bb => [da, k(2.0) * y * da],
-            Op::Recip => [y, k(-2.0) * da],
+            Op::Div if partial == Partial::Bb => [da, k(2.0) * (a * da) * da],
+            Op::Recip => [a.recip(), k(-2.0) * da],
             Op::Sqrt => [da, k(-2.0) * da * da],
-            Op::Cbrt => [da, k(-2.0) * da / y],
+            Op::Cbrt => [da, k(-2.0 / 3.0) / a],
             Op::Log2 => [da, k(-LN_2) * da],
             Op::Log10 => [da, k(-LN_10) * da],
             Op::Atan => [da, k(-2.0) * da.fade(a)],

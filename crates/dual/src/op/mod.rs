@@ -9,7 +9,7 @@ pub(crate) mod structure;
 mod table;
 mod values;
 
-pub(crate) use comparison::Tally;
+pub(crate) use comparison::{Against, NOISE, Tally, TieTrait};
 pub(crate) use formula::Formula;
 pub(crate) use number::{Number, Plain};
 pub(crate) use table::{Entry, entries};

@@ -320,12 +320,17 @@ let half_b = k(0.5) * b;
         Less(a, b) { value: if a < b { k(1.0) } else { k(0.0) } }
         LessOrEqual(a, b) { value: if a <= b { k(1.0) } else { k(0.0) } }
         Equal(a, b) { value: if a == b { k(1.0) } else { k(0.0) } }
-        // The same for operands that move with x. Back ends tally their near or exact ties.
+        // The same for operands that move with x. Back ends tally the ties of all from here on.
         NearLess(a, b) { value: if a < b { k(1.0) } else { k(0.0) } }
         NearLessOrEqual(a, b) { value: if a <= b { k(1.0) } else { k(0.0) } }
         ExactLess(a, b) { value: if a < b { k(1.0) } else { k(0.0) } }
         ExactLessOrEqual(a, b) { value: if a <= b { k(1.0) } else { k(0.0) } }
+        MutualLess(a, b) { value: if a < b { k(1.0) } else { k(0.0) } }
+        MutualLessOrEqual(a, b) { value: if a <= b { k(1.0) } else { k(0.0) } }
         ExactEqual(a, b) { value: if a == b { k(1.0) } else { k(0.0) } }
+        // Markers of the sides of an `abs` or a `max`, and of neighbouring eigenvalues.
+        Kink(a, b) { value: if a == b { k(1.0) } else { k(0.0) } }
+        NearKink(a, b) { value: if a == b { k(1.0) } else { k(0.0) } }
     }
 }
 

@@ -113,7 +113,7 @@ fn convert_path<'g>(
         }
         if at.is_checked() && at.formula.op.is_watched() {
             let epsilon = builder.input(TripPort::Epsilon, false);
-            ties.push(at.formula.op.may_be_tied(operands[0], operands[1], epsilon));
+            ties.push(at.formula.op.tie_in(operands[0], operands[1], epsilon));
         }
     }
     let results = program.results.iter();

@@ -5,18 +5,19 @@
 
 use super::largest_of;
 use crate::list::{CollectVec, MapEach};
+use crate::op::Tally;
 
 /// Each rung's step is this many times the next one's.
 const RATIO: f64 = 4.0;
-const FIRST_STEP: f64 = 1.0 / 4096.0;
-/// A variable at zero says nothing of its unit, so the ladder spans 1e-14 to 1e10.
-const MOST_DOWN: i32 = 17;
+pub(crate) const FIRST_STEP: f64 = 1.0 / 4096.0;
+/// A variable's size may be far from the scale of the function, so the ladder spans 1e-26 to 1e10.
+const MOST_DOWN: i32 = 37;
 const MOST_UP: i32 = 22;
 /// The level at which a step is a quarter of its variable.
 const LONGEST_LEVEL: i32 = 5;
-/// How many lines through the point may be tried.
-const LINES: u32 = 4;
-/// A smaller jump could be noise that happens to be steady.
+/// How many lines through the point may show nothing.
+const SPARE_LINES: usize = 2;
+/// A smaller jump is no reason to doubt a second derivative.
 const LEAST_KINK: f64 = 1e-3;
 /// Estimates that agree no better than this show no limit.
 const SIGN_OF_A_LIMIT: f64 = 1e-2;
@@ -26,25 +27,38 @@ fn step_at(level: i32) -> f64 {
 }
 
 /// Some derivatives at one point.
+#[derive(Default)]
 pub(crate) struct Sample {
     pub derivatives: Vec<f64>,
-    /// What each is a derivative of: one value for each, or one for all.
+    /// What each is a derivative of: one value for each row of them.
     pub values: Vec<f64>,
     /// The error of a derivative, as a share of its value, if it came from a difference.
     pub rounding: f64,
+    pub tally: Tally,
+    /// A digest of the path taken, where that is known.
+    pub path: u64,
 }
 
 impl Sample {
-    pub fn new(derivatives: Vec<f64>, values: Vec<f64>) -> Self {
-        Self {
-            derivatives,
-            values,
-            rounding: 0.0,
-        }
+    fn value(&self, entry: usize) -> f64 {
+        self.values[entry * self.values.len() / self.derivatives.len()]
     }
 
-    fn value(&self, entry: usize) -> f64 {
-        self.values[entry.min(self.values.len() - 1)]
+    /// Whether its values are within this share of `other`'s.
+    pub fn is_near(&self, other: &Self, share: f64) -> bool {
+        let mut pairs = self.values.iter().zip(&other.values);
+        pairs.all(|(there, here)| (there - here).abs() <= share * here.abs())
+    }
+
+    /// Whether each derivative is the mean of two sides, to within this share of the largest of the three.
+    pub fn is_mean_of(&self, rung: &Rung, share: f64) -> bool {
+        let [Some(ahead), Some(behind)] = rung else {
+            return false;
+        };
+        let sides = ahead.derivatives.iter().zip(&behind.derivatives);
+        (self.derivatives.iter().zip(sides)).all(|(own, (a, b))| {
+            (0.5 * (a + b) - own).abs() <= share * own.abs().max((a - b).abs())
+        })
     }
 }
 
@@ -53,13 +67,13 @@ pub(crate) type Rung = [Option<Sample>; 2];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum LimitVerdict {
-    /// The path's own derivative is right.
-    Own,
+    /// The path's own derivative is right, as the neighbours at this step show.
+    Own { step: f64 },
     /// The path's own is wrong. This is the limit, and the size that it is accurate next to.
-    Limit { value: f64, scale: f64 },
+    Limit { value: f64, scale: f64, step: f64 },
     /// The path's own is wrong, and rounding hides the limit.
     Rough,
-    /// The two sides have different limits.
+    /// The path's own stands, since the function is not smooth or the path is not thin.
     Kink,
     /// No limit shows: the function jumps, or its derivative has no bound.
     Unknown,
@@ -72,12 +86,14 @@ pub(crate) struct Ladder<'a> {
     pub epsilon: f64,
     /// The relative error that a limit may have.
     pub accuracy: f64,
-    /// About how large an entry is for each unit that the values change in a unit step. An entry
-    /// that is zero has no size of its own to be judged by.
+    /// What takes each entry to common units, or 0 if that is not known. An entry that is zero has no
+    /// size of its own, and is judged next to the others.
+    pub weights: &'a [f64],
+    /// About how large an entry is in those units, for each unit that the values change in a unit step.
     pub gain: f64,
-    /// If the entries belong to variables, how far each moves. One that stays may be in any unit, so
-    /// it sets no scale for the others.
-    pub moving: &'a [f64],
+    /// How many lines through the point must agree on a limit. More than two says that there may well be
+    /// no shortcut, so that the path's own derivative has the benefit of any doubt.
+    pub lines: usize,
 }
 
 #[derive(Clone, Copy)]
@@ -87,7 +103,9 @@ struct Estimate {
     /// The entry's own size, and that with a share of the largest entry's.
     size: f64,
     scale: f64,
-    has_steady_jump: bool,
+    /// Half the difference between the sides, if that is the same at each step.
+    jump: f64,
+    step: f64,
 }
 
 impl Estimate {
@@ -99,15 +117,11 @@ impl Estimate {
         }
     }
 
-    fn is_kink(self) -> bool {
-        self.has_steady_jump && self.share() > LEAST_KINK
-    }
-
     /// Once a limit shows, an estimate must agree with it. Far away or inside the thin path, another
     /// kink or a plateau could pass for an answer.
     fn improves_on(self, old: Self) -> bool {
         if old.share() > SIGN_OF_A_LIMIT {
-            return self.is_kink() || self.share() < old.share();
+            return self.share() < old.share();
         }
         self.error < old.error && (self.value - old.value).abs() <= 8.0 * old.error
     }
@@ -119,8 +133,10 @@ impl Ladder<'_> {
         let count = self.own.derivatives.len();
         let mut at = |level: i32| rung(step_at(level));
         let first = at(0);
-        if first.as_ref().is_some_and(|rung| self.confirms_own(rung)) {
-            return vec![LimitVerdict::Own; count];
+        // One rung is enough where the path is right, as it is at the end of most iterations.
+        let tolerance = (0.1 * self.accuracy).max(16.0 * self.epsilon);
+        if (first.as_ref()).is_some_and(|rung| self.own.is_mean_of(rung, tolerance)) {
+            return vec![LimitVerdict::Own { step: step_at(2) }; count];
         }
         let [middle, top] = [1, 2].map_each(|level| at(level).unwrap_or_default());
         let mut best = vec![None; count];
@@ -162,26 +178,18 @@ impl Ladder<'_> {
 
     /// Whether a step has hardly changed the values, and so is short whatever its length.
     fn is_unmoved(&self, rung: &Rung) -> bool {
-        let is_near = |(there, here): (&f64, &f64)| (there - here).abs() <= 0.01 * here.abs();
         (rung.iter()).all(|side| {
             side.as_ref()
-                .is_some_and(|side| side.values.iter().zip(&self.own.values).all(is_near))
+                .is_some_and(|side| side.is_near(self.own, 0.01))
         })
     }
 
-    /// One rung is enough where the path is right, as it is at the end of most iterations.
-    fn confirms_own(&self, rung: &Rung) -> bool {
-        let [Some(ahead), Some(behind)] = rung else {
-            return false;
-        };
-        let tolerance = (0.1 * self.accuracy).max(16.0 * self.epsilon);
-        let sides = ahead.derivatives.iter().zip(&behind.derivatives);
-        (self.own.derivatives.iter().zip(sides))
-            .all(|(own, (a, b))| (0.5 * (a + b) - own).abs() <= tolerance * own.abs())
+    fn is_lenient(&self) -> bool {
+        self.lines > 2
     }
 
     fn is_final(&self, estimate: Estimate) -> bool {
-        estimate.is_kink() || estimate.share() <= 0.01 * self.accuracy
+        estimate.share() <= 0.01 * self.accuracy
     }
 
     /// Gives each entry the estimate of these rungs if it is the best so far. Says whether another
@@ -191,15 +199,15 @@ impl Ladder<'_> {
         let estimates: Vec<_> = (0..best.len())
             .map(|entry| self.estimate(rungs, entry, blur))
             .collect_vec();
-        let is_peer = |entry: usize| self.moving.get(entry).is_none_or(|&size| size > 0.0);
-        let peers = (0..best.len())
-            .filter(|&entry| is_peer(entry))
-            .filter_map(|entry| estimates[entry]);
-        let largest = largest_of(
-            peers
-                .filter(|new| new.share() <= 0.01 * SIGN_OF_A_LIMIT)
-                .map(|new| new.size),
-        );
+        let peers = estimates
+            .iter()
+            .zip(self.weights)
+            .filter_map(|(new, weight)| {
+                let new = new.filter(|new| new.share() <= 0.01 * SIGN_OF_A_LIMIT)?;
+                Some(new.size * weight)
+            });
+        let largest = largest_of(peers);
+        let heaviest = largest_of(self.weights.iter().copied());
         let changes = rungs[1]
             .iter()
             .flatten()
@@ -207,15 +215,17 @@ impl Ladder<'_> {
         let change = largest_of(changes.map(|(there, here)| there - here));
         let least_scale = 0.2 * largest.max(self.gain * change / step_at(middle_level));
         let mut goes_on = false;
-        for (best, new) in best.iter_mut().zip(estimates) {
+        for ((best, new), &weight) in best.iter_mut().zip(estimates).zip(self.weights) {
             if best.is_some_and(|old| self.is_final(old)) {
                 continue;
             }
             let known_scale = best
                 .filter(|old| old.share() <= SIGN_OF_A_LIMIT)
                 .map_or(0.0, |old| old.scale);
+            let weight = if weight > 0.0 { weight } else { heaviest };
             let new = new.map(|new| Estimate {
-                scale: known_scale.max(new.size + least_scale),
+                scale: known_scale.max(new.size + least_scale / weight),
+                step: step_at(middle_level + 1),
                 ..new
             });
             let better = new.filter(|&new| best.is_none_or(|old| new.improves_on(old)));
@@ -283,110 +293,141 @@ impl Ladder<'_> {
                 error,
                 size,
                 scale: size,
-                has_steady_jump: false,
+                jump: 0.0,
+                step: 0.0,
             });
         }
         // The median, which one wild rung cannot raise.
         sizes.sort_by(f64::total_cmp);
         let jump = jumps[1].abs();
+        let unsteadiness = (jumps[0] - jumps[1]).abs();
+        let is_steady = jump > rounding && unsteadiness <= 0.02 * jump;
+        let doubt = if is_steady { 0.0 } else { jump };
         Some(Estimate {
             value: means[1],
-            error: (means[0] - means[1]).abs().max(jump) + rounding,
+            error: (means[0] - means[1]).abs().max(doubt) + rounding,
             size: sizes[1],
             scale: sizes[1],
-            has_steady_jump: jump > rounding && (jumps[0] - jumps[1]).abs() <= 0.02 * jump,
+            jump: if is_steady { jump + unsteadiness } else { 0.0 },
+            step: 0.0,
         })
     }
 
     fn verdict(&self, own: f64, best: Option<Estimate>) -> LimitVerdict {
-        let Some(best) = best else {
+        let Some(
+            best @ Estimate {
+                value, scale, step, ..
+            },
+        ) = best
+        else {
             return LimitVerdict::Unknown;
         };
-        let slack = (1e-2 * best.size + 1e-5 * best.scale) * self.accuracy
-            + 16.0 * self.epsilon * best.scale;
-        let (miss, share) = ((own - best.value).abs(), best.share());
-        if share > SIGN_OF_A_LIMIT || best.is_kink() {
-            match miss > 1e3 * (best.error + best.scale) {
+        // A limit that is sharp in its own units is not excused by larger entries.
+        let is_sharp = best.error <= self.accuracy * value.abs();
+        let floor = if is_sharp { best.size } else { scale };
+        let excused = (0.25 * self.accuracy).max(if self.is_lenient() { 1e-5 } else { 0.0 });
+        let slack =
+            excused * best.size + 1e-5 * floor * self.accuracy + 16.0 * self.epsilon * floor;
+        let (miss, share) = ((own - value).abs(), best.share());
+        let is_between = miss <= 4.0 * best.error + slack + best.jump;
+        if share > SIGN_OF_A_LIMIT {
+            match miss > 1e3 * (best.error + scale) {
                 true => LimitVerdict::Rough,
-                false if best.is_kink() => LimitVerdict::Kink,
                 false => LimitVerdict::Unknown,
             }
-        } else if miss <= 4.0 * best.error + slack
-            && (share <= 10.0 * self.accuracy || best.has_steady_jump)
+        } else if is_between && best.jump > LEAST_KINK * scale {
+            LimitVerdict::Kink
+        } else if is_between
+            && (share <= 10.0 * self.accuracy || best.jump > 0.0 || self.is_lenient())
         {
-            LimitVerdict::Own
+            LimitVerdict::Own { step }
         } else if share <= 0.5 * self.accuracy {
-            LimitVerdict::Limit {
-                value: best.value,
-                scale: best.scale,
-            }
+            LimitVerdict::Limit { value, scale, step }
         } else {
             LimitVerdict::Rough
         }
     }
 
-    /// Any doubt of the path's own derivative needs two lines through the point to agree. A function
-    /// that is not smooth can have a different limit along each, and rounding can mislead one.
-    /// `rung` also takes the line's number.
+    /// A limit needs several lines through the point to agree, or all that show one. A function that
+    /// is not smooth can have another along each, and rounding can mislead any. `rung` also takes the
+    /// line's number.
     pub fn confirmed_verdicts(
         &self,
         rung: &mut dyn FnMut(u32, f64) -> Option<Rung>,
     ) -> Vec<LimitVerdict> {
-        let mut votes = vec![self.verdicts(&mut |step| rung(0, step))];
-        let mut agreed: Vec<_> = votes[0]
-            .iter()
-            .map(|&first| (first == LimitVerdict::Own).then_some(first))
-            .collect_vec();
-        for line in 1..LINES {
-            if !agreed.contains(&None) {
+        let mut votes = vec![Vec::new(); self.own.derivatives.len()];
+        let mut settled = vec![None; votes.len()];
+        for line in 0..self.lines + SPARE_LINES {
+            let latest = self.verdicts(&mut |step| rung(line as u32, step));
+            for ((votes, settled), latest) in votes.iter_mut().zip(&mut settled).zip(latest) {
+                if settled.is_none() {
+                    *settled = self.outcome(votes, latest);
+                    votes.extend(settled.is_none().then_some(latest));
+                }
+            }
+            if !settled.contains(&None) {
                 break;
             }
-            let latest = self.verdicts(&mut |step| rung(line, step));
-            for (entry, agreed) in agreed.iter_mut().enumerate() {
-                let mut earlier = votes.iter().map(|votes| votes[entry]);
-                *agreed =
-                    agreed.or_else(|| earlier.find(|&earlier| self.agree(earlier, latest[entry])));
-            }
-            votes.push(latest);
         }
-        let undecided = |entry: usize| {
-            let votes = || votes.iter().map(|votes| votes[entry]);
-            let limits: Vec<_> = votes()
-                .filter(|vote| matches!(vote, LimitVerdict::Limit { .. } | LimitVerdict::Own))
-                .collect_vec();
-            match limits[..] {
-                [only] if votes().all(|vote| vote != LimitVerdict::Kink) => only,
-                [_, _, _, _, ..] => LimitVerdict::Kink,
-                _ => LimitVerdict::Rough,
-            }
+        let undecided = |votes: &[LimitVerdict]| {
+            let limits = || votes.iter().filter(|it| it.step().is_some());
+            let first = limits().next().copied();
+            let is_agreed = |first: &LimitVerdict| {
+                limits().all(|&it| distance(*first, it) <= Some(self.accuracy))
+            };
+            first.filter(is_agreed).unwrap_or(LimitVerdict::Rough)
         };
-        (agreed.into_iter().enumerate())
-            .map(|(entry, agreed)| agreed.unwrap_or_else(|| undecided(entry)))
+        (settled.into_iter().zip(&votes))
+            .map(|(settled, votes)| settled.unwrap_or_else(|| undecided(votes)))
             .collect_vec()
     }
 
-    fn agree(&self, first: LimitVerdict, second: LimitVerdict) -> bool {
-        match (first, second) {
-            (
-                LimitVerdict::Limit { value, scale },
-                LimitVerdict::Limit {
-                    value: other,
-                    scale: other_scale,
-                },
-            ) => (value - other).abs() <= self.accuracy * scale.max(other_scale),
-            _ => first == second && first != LimitVerdict::Rough,
+    /// What one more line settles, if anything.
+    fn outcome(&self, votes: &[LimitVerdict], latest: LimitVerdict) -> Option<LimitVerdict> {
+        let distances = || votes.iter().filter_map(|&it| distance(it, latest));
+        match latest {
+            LimitVerdict::Own { .. } | LimitVerdict::Kink => Some(latest),
+            LimitVerdict::Unknown if votes == [latest] => Some(latest),
+            _ if distances().filter(|&it| it > LEAST_KINK).count()
+                > if self.is_lenient() { 0 } else { 2 } =>
+            {
+                Some(LimitVerdict::Kink)
+            }
+            _ => (distances().filter(|&it| it <= self.accuracy).count() + 1 >= self.lines)
+                .then_some(latest),
         }
     }
 }
 
+/// How far apart two limits are, next to their scale.
+fn distance(first: LimitVerdict, second: LimitVerdict) -> Option<f64> {
+    let [(a, a_scale), (b, b_scale)] = [first.limit()?, second.limit()?];
+    Some((a - b).abs() / a_scale.max(b_scale).max(f64::MIN_POSITIVE))
+}
+
 impl LimitVerdict {
+    fn limit(self) -> Option<(f64, f64)> {
+        match self {
+            Self::Limit { value, scale, .. } => Some((value, scale)),
+            _ => None,
+        }
+    }
+
+    /// A step at which the neighbours, with those at a quarter of it, give the limit.
+    pub fn step(self) -> Option<f64> {
+        match self {
+            Self::Own { step } | Self::Limit { step, .. } => Some(step),
+            _ => None,
+        }
+    }
+
     /// The derivative to report in place of `own`. One that `must_exist` is never left in doubt.
     pub fn replacement(self, must_exist: bool) -> Option<f64> {
         match self {
             Self::Limit { value, .. } => Some(value),
             Self::Rough => Some(f64::NAN),
             Self::Unknown if must_exist => Some(f64::NAN),
-            Self::Own | Self::Kink | Self::Unknown => None,
+            Self::Own { .. } | Self::Kink | Self::Unknown => None,
         }
     }
 }

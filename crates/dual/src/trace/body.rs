@@ -3,12 +3,13 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use super::current::{fail, failure_in, try_with_recorder, with_recorder};
-use super::recorder::Mark;
+use super::recorder::{Mark, Recorder};
 use super::{Array, Var};
 use crate::ir::extract::Extracted;
 use crate::ir::fingerprint::Fingerprint;
 use crate::list::{CollectVec, MapEach};
 use crate::math::Error;
+use crate::special::attempt;
 
 /// Ends a body, by a panic too.
 struct Open(Mark);
@@ -46,9 +47,11 @@ pub(super) fn expect_pure(path: &Extracted, mut trace_again: impl FnMut() -> Ext
     }
 }
 
-/// Records work at a point that the user did not ask for, and takes it back if that is refused.
-pub(super) fn tentatively<R>(work: impl FnOnce() -> R) -> Option<R> {
-    let mark = with_recorder(|recorder| recorder.mark());
+/// Does work at a point that the user did not ask for. If that is refused, it is taken off the tape.
+pub(super) fn tentatively<R>(is_taped: bool, work: impl FnOnce() -> R) -> Option<R> {
+    let Some(mark) = mark_if(is_taped) else {
+        return attempt(|| Some(work()));
+    };
     let payload = match catch_unwind(AssertUnwindSafe(work)) {
         Ok(result) => return Some(result),
         Err(payload) => payload,
@@ -60,6 +63,17 @@ pub(super) fn tentatively<R>(work: impl FnOnce() -> R) -> Option<R> {
             Ok(None)
         }
     })
+}
+
+/// As [`tentatively`], for work that is taken off the tape in any case.
+pub(crate) fn without_a_trace<R>(is_taped: bool, work: impl FnOnce() -> R) -> Option<R> {
+    let _open = mark_if(is_taped).map(Open);
+    tentatively(is_taped, work)
+}
+
+fn mark_if(is_taped: bool) -> Option<Mark> {
+    let mark = is_taped.then(|| try_with_recorder(Recorder::mark))??;
+    Some(mark.unwrap_or_else(|error| fail(error)))
 }
 
 /// What some paths capture, one after another: the active numbers, and the others.

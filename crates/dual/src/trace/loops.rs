@@ -63,7 +63,7 @@ impl Array {
             // With no rows, only a row that is made up can show how wide the results would be.
             let mut width = 0;
             if self.rows() == 0 {
-                tentatively(|| {
+                tentatively(true, || {
                     trace(&[(&vec![1.0; self.columns()], false)], |row| {
                         width = body(&row[0]).len();
                         Vec::new()

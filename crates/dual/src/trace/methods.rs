@@ -204,21 +204,32 @@ macro_rules! methods {
             #[track_caller]
             pub fn is_nan(self) -> bool {
                 let still = self.detach();
-                !Self::holds(Op::Equal, still, still)
+                self.noting_fallback(!Self::holds(Op::Equal, still, still))
+            }
+
+            /// Ties a branch that a 0 / 0 may have caused, so that the point is looked at.
+            #[inline]
+            #[track_caller]
+            fn noting_fallback(self, is_taken: bool) -> bool {
+                if is_taken && !Self::is_passive(self) {
+                    Self::holds(Op::Equal, self - self, Self::constant(0.0));
+                }
+                is_taken
             }
 
             /// Whether the value is plus or minus infinity.
             #[must_use]
             #[track_caller]
             pub fn is_infinite(self) -> bool {
-                self.detach().abs() == f64::INFINITY
+                self.noting_fallback(self.detach().abs() == f64::INFINITY)
             }
 
             /// Whether the value is neither infinite nor NaN.
             #[must_use]
             #[track_caller]
             pub fn is_finite(self) -> bool {
-                self.detach().abs() < f64::INFINITY
+                let is_finite = self.detach().abs() < f64::INFINITY;
+                !self.noting_fallback(!is_finite)
             }
 
             /// Whether the value's sign bit is set.

@@ -1,11 +1,12 @@
 //! The numbers and arrays that a closure computes with, and the recording that they write.
 
 pub(crate) mod array;
-mod body;
+pub(crate) mod body;
 pub(crate) mod composite;
 pub(crate) mod condition;
 pub(crate) mod current;
 mod custom;
+pub(crate) mod limits;
 pub(crate) mod loops;
 pub(crate) mod methods;
 #[cfg(feature = "nalgebra")]
@@ -21,6 +22,7 @@ mod sums;
 mod tables;
 mod tag;
 mod var;
+pub(crate) mod watch;
 
 pub use array::Array;
 pub use real::Real;

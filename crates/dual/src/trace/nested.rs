@@ -2,19 +2,22 @@
 
 use std::sync::Arc;
 
-use num_traits::Float;
-
-use super::body::tentatively;
-use super::current::{is_single_precision, try_with_recorder, with_recorder};
+use super::body::{tentatively, without_a_trace};
+use super::current::{is_single_precision, with_recorder};
+use super::limits::{Expansion, beside, plain};
 use super::real::Primitives;
 use super::recorder::Mark;
+use super::watch::inner;
 use super::{Array, Var};
 use crate::derive::draft::{Care, Jacobian};
 use crate::interpret::{Backend, Executable};
 use crate::ir::Recording;
-use crate::list::{CollectVec, MapEach};
-use crate::special::ties::{Place, Scout};
-use crate::special::{direction, sizes_of};
+use crate::list::CollectVec;
+use crate::op::Tally;
+use crate::special::rates::suspicion;
+use crate::special::scout::Scout;
+use crate::special::site::Suspicion;
+use crate::special::{direction, size_of_variable};
 
 /// The gradient of `f` at `at`, as variables that can be differentiated again.
 ///
@@ -55,37 +58,29 @@ type InnerClosure<'a> = dyn Fn(&[Var]) -> Vec<Var> + 'a;
 /// The number of outputs, and the entries of the Jacobian row by row.
 fn derivatives(f: &InnerClosure, at: &[Var]) -> (usize, Vec<Var>) {
     let path = InnerPath::of(f, at);
-    let has_ties = path.marks[0].tally != path.marks[1].tally;
-    let sizes = match is_single_precision() {
-        _ if !has_ties => None,
-        true => path.thin_sizes::<f32>(at),
-        false => path.thin_sizes::<f64>(at),
-    };
-    let own = path.jacobian();
-    try_with_recorder(|recorder| recorder.trace.has_inner_ties |= has_ties);
-    if has_ties && sizes.is_none() {
-        // The guards of the neighbours end this recording where the ties start to matter.
-        let x: Vec<f64> = at.iter().map(|it| it.value).collect_vec();
-        let line = direction(&sizes_of(&x, Var::epsilon().value), 0);
-        for step in [steps()[1], -steps()[1]] {
-            tentatively(|| f(&beside(at, step, &line)));
-        }
+    let tally = path.tally();
+    if tally.branches == 0 && !(tally.kinks > 0 && path.is_nested) {
+        return (path.outputs.len(), path.jacobian());
     }
-    let limit = sizes.and_then(|sizes| limit(f, at, &direction(&sizes, 0), own.len()));
-    (path.outputs.len(), limit.unwrap_or(own))
-}
-
-/// Shares of each input's size, for functions whose features are ever finer.
-fn steps() -> [f64; 3] {
-    let first = if is_single_precision() { 8.0 } else { 128.0 };
-    [1.0, 64.0, 4096.0].map_each(|finer| 1.0 / (first * finer))
-}
-
-fn beside(at: &[Var], step: f64, line: &[f64]) -> Vec<Var> {
-    at.iter()
-        .zip(line)
-        .map(|(&x, d)| x + step * d)
-        .collect_vec()
+    let suspicion = match is_single_precision() {
+        true => path.suspicion::<f32>(f, at),
+        false => path.suspicion::<f64>(f, at),
+    };
+    let mut own = path.expansion();
+    if let Some(suspicion) = suspicion {
+        own.take_limits((at, 1), suspicion, &mut |x, _| {
+            InnerPath::of(f, x).expansion()
+        });
+    }
+    // The guards of a neighbour end this recording where harmless ties start to matter.
+    let size = |x: f64| size_of_variable(x, 0.0, 1.0);
+    let line = direction(&plain(at).into_iter().map(size).collect_vec(), 0);
+    tentatively(true, || inner(|| f(&beside(at, 1.0 / 512.0, &line))));
+    with_recorder(|recorder| {
+        recorder.trace.has_inner_ties = true;
+        Ok(())
+    });
+    (own.values.len(), std::mem::take(&mut own.orders[0]))
 }
 
 /// What a closure has recorded from its own copies of some inputs.
@@ -94,12 +89,16 @@ struct InnerPath {
     inputs: usize,
     outputs: Vec<Var>,
     slots: Vec<usize>,
+    /// Whether it takes an inner derivative of its own.
+    is_nested: bool,
 }
 
 impl InnerPath {
     fn of(f: &InnerClosure, at: &[Var]) -> Self {
+        let count = || with_recorder(|recorder| Ok(recorder.trace.kinks.inner_derivatives));
         let (first, inputs) = with_recorder(|recorder| recorder.variables(at));
-        let outputs = f(&inputs);
+        let (before, outputs) = inner(|| (count(), f(&inputs)));
+        let is_nested = count() != before;
         with_recorder(|recorder| {
             let slots = recorder.operands(&outputs)?.into_iter();
             Ok(Self {
@@ -107,8 +106,22 @@ impl InnerPath {
                 marks: [first, recorder.mark()?],
                 inputs: at.len(),
                 outputs,
+                is_nested,
             })
         })
+    }
+
+    fn tally(&self) -> Tally {
+        self.marks[1].tally.since(self.marks[0].tally)
+    }
+
+    fn expansion(self) -> Expansion<Var> {
+        Expansion {
+            orders: [self.jacobian(), Vec::new()],
+            tally: self.tally(),
+            path: (self.marks[1].branches - self.marks[0].branches) as u64,
+            values: self.outputs,
+        }
     }
 
     fn inputs(&self) -> std::ops::Range<usize> {
@@ -136,7 +149,7 @@ impl InnerPath {
         let recorded = plain
             .iter()
             .filter(|entry| Var::as_literal(**entry).is_none());
-        if recorded.sum::<Var>().is_finite() {
+        if recorded.sum::<Var>().detach().is_finite() {
             return plain;
         }
         with_recorder(|recorder| {
@@ -146,9 +159,9 @@ impl InnerPath {
         record(Care::Masked)
     }
 
-    /// If the path holds only on a thin set of inputs, how far each moves in a unit step off it.
-    fn thin_sizes<T: Backend>(&self, at: &[Var]) -> Option<Vec<f64>> {
-        let program = with_recorder(|recorder| {
+    /// The path as a program of its inputs alone. Nothing may have been recorded since.
+    fn executable(&self) -> Executable<Recording> {
+        with_recorder(|recorder| {
             let path = recorder.extract(self.marks[0], vec![self.inputs()], &[&self.outputs])?;
             let mut program = path.program.into_program();
             for (span, slots) in program.arguments.split_off(1).iter().zip(&path.captures) {
@@ -156,38 +169,17 @@ impl InnerPath {
                 program.array_constants.push((span.start, values));
             }
             program.arguments.push(0..0);
-            Ok(Recording::new(program, "thin_sizes"))
-        });
-        let x: Vec<T> = at.iter().map(|it| T::narrowed(it.value)).collect_vec();
-        let path = &Executable::new(program);
-        let data = &[];
-        Some(Scout::default().site(Place { path, x: &x, data })?.sizes)
+            Ok(Executable::new(Recording::new(program, "inner")))
+        })
     }
-}
 
-/// The limit of the Jacobian from both sides along a line, unless it has none.
-fn limit(f: &InnerClosure, at: &[Var], line: &[f64], len: usize) -> Option<Vec<Var>> {
-    const AGREEMENT: f64 = 1e-3;
-    let jacobian = |step: f64| {
-        tentatively(|| InnerPath::of(f, &beside(at, step, line)).jacobian())
-            .filter(|it| it.len() == len)
-    };
-    steps().into_iter().find_map(|step| {
-        let [a, b, c, d] = [1.0, -1.0, 2.0, -2.0].map_each(|times| jacobian(times * step));
-        let a = a?;
-        let b = b?;
-        let c = c?;
-        let d = d?;
-        let (mut size, mut doubt) = (Var::constant(0.0), Var::constant(0.0));
-        let extrapolated = |index: usize| {
-            let [a, b, c, d] = [&a, &b, &c, &d].map_each(|entries| entries[index]);
-            let drift = (a + b) - (c + d);
-            let jump = 2.0 * (a - b) - (c - d);
-            size += c.detach().abs() + d.detach().abs();
-            doubt += drift.detach().abs() + jump.detach().abs();
-            0.5 * (a + b) + drift / 6.0
+    fn suspicion<T: Backend>(&self, f: &InnerClosure, at: &[Var]) -> Option<Suspicion> {
+        let x: Vec<T> = at.iter().map(|it| T::narrowed(it.value)).collect_vec();
+        let mut path_at = |x: &[f64]| {
+            let x = x.iter().map(|&x| Var::constant(x)).collect_vec();
+            without_a_trace(true, || Self::of(f, &x).executable())
         };
-        let entries = (0..len).map(extrapolated).collect_vec();
-        (doubt <= AGREEMENT * size).then_some(entries)
-    })
+        let (scout, path) = (&mut Scout::default(), &self.executable());
+        suspicion(scout, path, [&x, &[]], self.is_nested, &mut path_at)
+    }
 }

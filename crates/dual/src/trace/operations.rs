@@ -13,7 +13,7 @@ use super::current::{fail, in_place, try_with_recorder};
 use super::recorder::{Recorder, ScalarCall};
 use super::tag::Tag;
 use crate::math::{Error, Format};
-use crate::op::{Entry, Op, entries};
+use crate::op::{Against, Entry, Op, entries};
 
 const FOREIGN: Var = Var {
     value: f64::NAN,
@@ -80,10 +80,15 @@ impl InPlace {
                         it.place_constant::<T>(a, b);
                     }
                     // Each form gets code of its own.
-                    let [near, exact] = [comparison.watched(false), comparison.watched(true)];
+                    let exact = comparison.watched(Against::Zero);
+                    let near = comparison.watched(Against::Fixed);
+                    let mutual = comparison.watched(Against::Moving);
                     match watched(comparison, a, b) {
                         op if op == exact => it.try_guard::<T>([comparison, exact], a, b, location),
                         op if op == near => it.try_guard::<T>([comparison, near], a, b, location),
+                        op if op == mutual => {
+                            it.try_guard::<T>([comparison, mutual], a, b, location)
+                        }
                         _ => it.try_guard::<T>([comparison; 2], a, b, location),
                     }
                 },
@@ -186,11 +191,21 @@ pub(crate) fn multiply_add([a, b, c]: [Var; 3]) -> Var {
 #[inline(always)]
 pub(crate) fn watched(comparison: Op, a: Var, b: Var) -> Op {
     let is_zero = |side: Var| side.tag == Tag::CONSTANT && side.value == 0.0;
-    if (a.tag.is_active() || b.tag.is_active()) && a.tag != b.tag {
-        comparison.watched(is_zero(a) || is_zero(b))
-    } else {
-        comparison
+    match (a.tag.is_active(), b.tag.is_active()) {
+        (false, false) => comparison,
+        _ if a.tag == b.tag => comparison,
+        (true, true) => comparison.watched(Against::Moving),
+        _ if is_zero(a) || is_zero(b) => comparison.watched(Against::Zero),
+        _ => comparison.watched(Against::Fixed),
     }
+}
+
+/// [`KinkWatch::meet`](super::watch::KinkWatch::meet), with the window left open.
+#[inline(always)]
+pub(super) fn meet(watched: Op) -> [bool; 2] {
+    // SAFETY: the pointer has just been read, and this only sets a flag of the recorder.
+    let outcome = unsafe { InPlace(in_place()).with(|it| Some(it.trace.kinks.meet(watched))) };
+    outcome.unwrap_or_default()
 }
 
 /// Evaluates a comparison and records its outcome.

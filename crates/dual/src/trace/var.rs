@@ -6,10 +6,10 @@ use std::num::FpCategory;
 use num_traits::{Float, ToPrimitive};
 
 use super::current;
-use super::operations;
 use super::real::{Lifted, Primitives};
 use super::tag::Tag;
 use super::{Array, Real};
+use super::{operations, watch};
 use crate::op::custom::VectorPrimitive;
 use crate::op::{Op, Partial};
 
@@ -50,6 +50,9 @@ impl Var {
     #[inline]
     #[track_caller]
     fn holds(comparison: Op, a: Self, b: Self) -> bool {
+        if comparison == Op::SignBit {
+            watch::scalar(comparison, [a; 3]);
+        }
         operations::guard(comparison, a, b)
     }
 
@@ -117,7 +120,7 @@ impl Var {
                 self
             };
             Self::holds(Op::Equal, still, Self::constant(self.value));
-            Self::holds(Op::SignBit, self, self);
+            Self::holds(Op::SignBit, still, still);
         }
         self.value
     }
@@ -146,7 +149,9 @@ impl Primitives for Var {
         } else {
             op
         };
-        operations::apply(op, a, b)
+        let y = operations::apply(op, a, b);
+        watch::scalar(op, [a, b, y]);
+        y
     }
 
     #[track_caller]

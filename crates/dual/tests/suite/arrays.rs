@@ -4,7 +4,7 @@ use std::f64::consts::LN_2;
 
 use dual::{Array, Error, Function, Planning, Var, logsumexp};
 
-use crate::{Outcome, assert_close, scattered};
+use crate::{Outcome, assert_close, assert_near, scattered};
 
 type Rows = Vec<Vec<Var>>;
 
@@ -62,10 +62,14 @@ fn assert_same(arrays: impl Fn(Array) -> Array + Sync, scalars: impl Fn(&Rows) -
             nodes.with_planning(Planning::Eager),
             spelled.with_planning(Planning::Eager),
         ] {
-            results(f)
-                .iter()
-                .zip(&expected)
-                .for_each(|(found, expected)| assert_close(found, expected, 1e-12));
+            for (found, expected) in results(f).iter().zip(&expected) {
+                // The softmax of one entry is constant, and its spelling has slopes of rounding noise.
+                if expected.iter().all(|it| it.abs() < 1e-16) {
+                    assert_near(found, expected, 1e-16);
+                } else {
+                    assert_close(found, expected, 1e-12);
+                }
+            }
         }
     }
 }

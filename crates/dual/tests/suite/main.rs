@@ -11,6 +11,7 @@ mod checker;
 mod custom_primitives;
 #[cfg(feature = "nalgebra")]
 mod decompositions;
+mod harmless_ties;
 mod infinities;
 #[cfg(feature = "nalgebra")]
 mod large_products;
@@ -38,7 +39,9 @@ mod roots;
 mod rounding;
 mod sparse;
 mod special_points;
+mod spellings;
 mod tails;
+mod textbook_shortcuts;
 mod threads;
 mod twins;
 mod units;

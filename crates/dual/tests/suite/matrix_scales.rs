@@ -172,3 +172,37 @@ fn a_subnormal_pivot_is_no_zero() -> Outcome {
     );
     Ok(())
 }
+
+/// The sum of the squared eigenvalues of `offset + [a b; b -a]`, less the offset, is 2 a² + 2 b².
+fn spread(offset: f64, x: &[Var]) -> Var {
+    let matrix = square(&[offset + x[0], x[1], x[1], offset - x[0]]);
+    (matrix.symmetric_eigenvalues() - offset).squared_norm()
+}
+
+#[test]
+fn a_hessian_is_right_at_every_gap_between_eigenvalues() -> Outcome {
+    for power in 0..=16 {
+        let gap = 0.1_f64.powi(power);
+        let found = Function::new(|x| spread(1.0, x)).hessian(&[0.6 * gap, 0.8 * gap])?;
+        assert_close(&found, &[4.0, 0.0, 0.0, 4.0], 1e-4);
+    }
+    Ok(())
+}
+
+#[test]
+fn an_offset_does_not_hide_the_turning_of_eigenvectors() -> Outcome {
+    // The first vector of [1 b; b -1] has the product of its entries equal to -b / 2, to first order.
+    let turned = |offset: f64| {
+        Function::new(move |x| {
+            let matrix = square(&[k(offset + 1.0), x[0], x[0], k(offset - 1.0)]);
+            let vectors = matrix.symmetric_eigen().1;
+            vectors.get(0, 0) * vectors.get(1, 0)
+        })
+    };
+    for offset in [0.0, 1e6, 1e10, 1e12] {
+        assert_close(&turned(offset).gradient(&[0.0])?, &[-0.5], 1e-6);
+    }
+    let single = turned(1e4).with_precision::<f32>().gradient(&[0.0])?;
+    assert_close(&[f64::from(single[0])], &[-0.5], 1e-4);
+    Ok(())
+}

@@ -3,11 +3,14 @@
 use std::f64::consts::E;
 
 use dual::{Dual, Error, Function, Real, Var, VectorFunction, forward};
-use nalgebra::{DMatrix, DVector, RealField, Rotation3, UnitQuaternion, Vector3, try_convert};
+use nalgebra::{
+    Complex, DMatrix, DVector, RealField, Rotation3, UnitQuaternion, Vector3, try_convert,
+};
 use num_traits::ToPrimitive;
 
 use crate::decompositions::square;
 use crate::special_points::assert_limits;
+use crate::textbook_shortcuts::assert_same;
 use crate::{Outcome, assert_close, assert_near};
 
 /// From the lower triangle, row by row.
@@ -142,4 +145,38 @@ fn a_conversion_that_drops_a_derivative_is_refused() -> Outcome {
     let mut cast = Function::try_new(|x| x[0].to_f64().map(Var::constant).ok_or("refused"));
     assert!(cast.value(&[1.0]).is_err());
     Ok(())
+}
+
+#[test]
+fn a_complex_square_root_on_the_axis() -> Outcome {
+    assert_same(
+        |x| Complex::new(x[0], x[1]).sqrt().im,
+        |x| x[1] / (2.0 * x[0].sqrt()),
+        &[7e-9, 0.0],
+    )
+}
+
+#[test]
+fn a_complex_cube_root_on_the_axis() -> Outcome {
+    assert_same(
+        |x| Complex::new(x[0], x[1]).cbrt().im,
+        |x| x[1] * x[0].powf(-2.0 / 3.0) / 3.0,
+        &[7e9, 0.0],
+    )
+}
+
+#[test]
+fn a_zero_rotation() -> Outcome {
+    assert_same(
+        |x| {
+            (Rotation3::new(Vector3::new(x[0], x[1], x[2]))
+                * Vector3::new(1.0.into(), 2.0.into(), 3.0.into()))
+            .y
+        },
+        |x| {
+            2.0 + x[2] - 3.0 * x[0]
+                + 0.5 * (x[1] * (x[0] + 3.0 * x[2]) - 2.0 * (x[0] * x[0] + x[2] * x[2]))
+        },
+        &[0.0; 3],
+    )
 }

@@ -32,7 +32,7 @@ fn arrays(x: &[Var]) -> Var {
     (0..20)
         .fold(start, |row, _| (row * x[1] + x[2]).tanh())
         .sum()
-        * rows(&[x[0]; 3]).cbrt()
+        * rows(&[x[0], x[0], 0.5 * x[0]]).cbrt()
 }
 
 /// Its derivative needs masks.

@@ -391,5 +391,12 @@ fn forward_mode_takes_limits_where_it_can_run_the_closure_again() {
         forward::gradient(|x| if x[0] > 0.0 { 3.0 * x[0] } else { x[0] }, &[0.0]),
         [1.0]
     );
-    assert_eq!(forward::derivative(box_cox, 0.0), 0.0);
+    assert_near(
+        &[
+            forward::derivative(box_cox, 0.0),
+            forward::second_derivative(box_cox, 0.0),
+        ],
+        &[LN_2.powi(2) / 2.0, LN_2.powi(3) / 3.0],
+        1e-6,
+    );
 }

@@ -53,6 +53,7 @@ impl<T: Element> LoopOperands<'_, T> {
                     scratch: scratch.cells(),
                     totals: &vec![Cell::new(0.0); needs.totals],
                     tally: &Cell::default(),
+                    log: None,
                     workspace: &Cell::new(None),
                     runs,
                     compensates: false,

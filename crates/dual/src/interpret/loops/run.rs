@@ -36,6 +36,7 @@ pub(in crate::interpret) fn run<T: Element, B: LoopBody>(
     let unheard = Cell::new(Tally::default());
     let frame = &Frame {
         tally: if it.chooses { frame.tally } else { &unheard },
+        log: frame.log.filter(|_| step.has_effects()),
         is_guarded: frame.is_guarded && it.chooses,
         ..*frame
     };
@@ -50,7 +51,7 @@ pub(in crate::interpret) fn run<T: Element, B: LoopBody>(
     running.start();
     let mut tiles = 0..it.trips.div_ceil(TILE);
     match &compiled.batching {
-        _ if frame.holds_choices && it.chooses && it.has_choices() => {
+        _ if frame.log.is_some() || (frame.holds_choices && it.chooses && it.has_choices()) => {
             tiles.try_for_each(|tile| running.one_by_one(tile))
         }
         Batching::Columns(columns) if columns.threads(it) > 1 => {
@@ -109,7 +110,7 @@ impl<T: Element, B: LoopBody> RunningLoop<'_, T, B> {
             let body = match choices {
                 Some(choices) => self.choose(row, &choices[row])?,
                 None => self
-                    .attempt(0, row, self.operands.frame.is_guarded)
+                    .attempt(self.operands.frame, 0, row, self.operands.frame.is_guarded)
                     .map(|()| 0)?,
             };
             self.deliver(body, row);
@@ -143,28 +144,44 @@ impl<T: Element, B: LoopBody> RunningLoop<'_, T, B> {
     fn choose(&self, row: usize, choice: &Cell<T>) -> Result<usize, Halt> {
         let frame = self.operands.frame;
         let count = self.compiled.bodies.len();
-        let last = chosen_body(choice.get(), count);
+        let mut last = chosen_body(choice.get(), count);
         if self.operands.it.chooses && !frame.holds_choices {
             let tally = frame.tally.get();
+            // A log must hear only of the body that is chosen.
+            let trying = &Frame {
+                log: None,
+                ..*frame
+            };
+            let mut has_passed = false;
             for body in (last..count).chain(0..last) {
-                match self.attempt(body, row, true) {
+                match self.attempt(trying, body, row, true) {
                     Err(Halt::Guard) => frame.tally.set(tally),
-                    outcome => {
+                    outcome if frame.log.is_none() => {
                         choice.set(T::narrowed(body as f64));
                         return outcome.map(|()| body);
                     }
+                    _ => {
+                        (last, has_passed) = (body, true);
+                        break;
+                    }
                 }
             }
-            if frame.is_guarded {
+            if frame.is_guarded && !has_passed {
                 return Err(Halt::Guard);
             }
             choice.set(T::narrowed(last as f64));
         }
-        self.attempt(last, row, false).map(|()| last)
+        self.attempt(frame, last, row, false).map(|()| last)
     }
 
     #[inline(always)]
-    fn attempt(&self, body: usize, row: usize, is_guarded: bool) -> Result<(), Halt> {
+    fn attempt(
+        &self,
+        frame: &Frame<T>,
+        body: usize,
+        row: usize,
+        is_guarded: bool,
+    ) -> Result<(), Halt> {
         let memory = self.compiled.memory(self.operands.frame, body);
         let mut state = 0;
         let arguments = &self.compiled.bodies[body].code.program().arguments;
@@ -185,12 +202,7 @@ impl<T: Element, B: LoopBody> RunningLoop<'_, T, B> {
                 }
             }
         }
-        (self.compiled).run_body(
-            self.operands.frame,
-            body,
-            is_guarded,
-            self.operands.it.trips,
-        )
+        (self.compiled).run_body(frame, body, is_guarded, self.operands.it.trips)
     }
 
     #[inline(always)]

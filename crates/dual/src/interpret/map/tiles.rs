@@ -247,7 +247,7 @@ impl<'a, T: Format> Tile<'a, '_, T> {
                     return Err(Halt::Guard);
                 }
                 if op.is_watched() {
-                    Self::tally_ties(frame, op, [outcomes, self.lanes(a), self.lanes(b)]);
+                    self.tally_ties(frame, op, [outcomes, self.lanes(a), self.lanes(b)]);
                 }
             }
         }
@@ -340,24 +340,62 @@ impl<'a, T: Format> Tile<'a, '_, T> {
     }
 
     #[inline(always)]
-    fn tally_ties(frame: &Frame<T>, op: Op, [outcomes, a, b]: [Cells<T>; 3]) {
+    fn tally_ties(&self, frame: &Frame<T>, op: Op, lanes @ [_, a, b]: [Cells<T>; 3]) {
         let pairs = || a.iter().zip(b).map(|(a, b)| (a.get(), b.get()));
         // A loop for each rule, so that it vectorises.
-        let has_ties = match op {
-            Op::NearLess | Op::NearLessOrEqual => {
-                pairs().fold(false, |found, (a, b)| found | Op::NearLess.is_tied(a, b))
-            }
-            Op::Atan2 => pairs().any(|(a, b)| op.is_tied(a, b)),
-            _ => pairs().fold(false, |found, (a, b)| found | Op::ExactLess.is_tied(a, b)),
-        };
-        if has_ties {
-            let tied = pairs()
-                .zip(outcomes)
-                .filter(|&((a, b), _)| op.is_tied(a, b));
-            let (ties, that_hold) = tied.fold((0, 0), |(ties, that_hold), (_, outcome)| {
-                (ties + 1, that_hold + u32::from(!outcome.get().is_zero()))
-            });
-            frame.note_ties(op, ties, that_hold);
+        macro_rules! any_tied {
+            ($($op:ident $(| $twin:ident)*),*) => {
+                match op {
+                    $(Op::$op $(| Op::$twin)* => pairs().fold(false, |found, (a, b)| found | Op::$op.is_tied(a, b)),)*
+                    _ => true,
+                }
+            };
         }
+        let may_have_ties = any_tied!(
+            NearLess | NearLessOrEqual,
+            MutualLess | MutualLessOrEqual,
+            ExactLess | ExactLessOrEqual,
+            ExactEqual,
+            Kink
+        );
+        if may_have_ties || frame.log.is_some() {
+            self.note_ties(frame, (op, may_have_ties), lanes);
+        }
+    }
+
+    #[inline(never)]
+    fn note_ties(
+        &self,
+        frame: &Frame<T>,
+        (op, has_ties): (Op, bool),
+        [outcomes, a, b]: [Cells<T>; 3],
+    ) {
+        if frame.log.is_some() {
+            let results = self.step.outputs.first().map(|it| &it.view);
+            let slot = |lane| results.map_or(0, |view| view.slot(self.first + lane));
+            let lane = |lane: usize| ([a[lane].get(), b[lane].get()], slot(lane));
+            return frame.with_log(|log| log.note((op, a.len(), has_ties), lane));
+        }
+        let mut tally = frame.tally.get();
+        macro_rules! note_all {
+            ($op:expr) => {
+                for ((a, b), outcome) in a.iter().zip(b).zip(outcomes) {
+                    let (a, b) = (a.get(), b.get());
+                    if $op.is_tied(a, b) {
+                        tally.note($op, T::widened(a), T::widened(b), !outcome.get().is_zero());
+                    }
+                }
+            };
+        }
+        // These come in crowds.
+        match op {
+            Op::ExactLess | Op::ExactLessOrEqual => note_all!(Op::ExactLess),
+            Op::MutualLess | Op::MutualLessOrEqual => note_all!(Op::MutualLess),
+            Op::Kink => note_all!(Op::Kink),
+            _ => note_all!(op),
+        }
+        let input = self.step.inputs.iter().find(|it| it.active);
+        tally.note_place(op, input.map_or(0, |it| it.view.start) + self.first);
+        frame.tally.set(tally);
     }
 }

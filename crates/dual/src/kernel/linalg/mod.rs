@@ -75,7 +75,7 @@ fn evaluate(operation: Operation, inputs: Vec<Mat<f64>>, epsilon: f64) -> Option
         Operation::Eigen => return spectral::eigen(finite(take(a, MatrixPart::Lower))?, epsilon),
         Operation::Singular => return spectral::singular(finite(a)?, epsilon),
         Operation::Take(part) => take(a, part),
-        Operation::Ties => spectral::ties([&a, &others[0]], [&others[1], &others[2]], epsilon),
+        Operation::Ties => spectral::ties([&a, &others[0]], [&others[1], &others[2]]),
     };
     Some(vec![result])
 }

@@ -114,17 +114,9 @@ fn errors(a: MatRef<f64>, values: &Mat<f64>, [v, u]: [&Mat<f64>; 2], epsilon: f6
     })
 }
 
-/// Two values are tied if rounding could have made their gap, or dividing by it would lose most digits.
-pub(super) fn ties(
-    [column, row]: [&Mat<f64>; 2],
-    noises: [&Mat<f64>; 2],
-    epsilon: f64,
-) -> Mat<f64> {
-    let close = epsilon.powf(0.6);
+/// Two values are tied if rounding could have made their gap.
+pub(super) fn ties([column, row]: [&Mat<f64>; 2], noises: [&Mat<f64>; 2]) -> Mat<f64> {
     Mat::from_fn(column.nrows(), row.ncols(), |i, j| {
-        let a = column[(i, 0)];
-        let b = row[(0, j)];
-        let noise = noises[0][(i, 0)] + noises[1][(0, j)];
-        f64::from((a - b).abs() <= noise + close * (a.abs() + b.abs()))
+        f64::from((column[(i, 0)] - row[(0, j)]).abs() <= noises[0][(i, 0)] + noises[1][(0, j)])
     })
 }

@@ -127,8 +127,7 @@ impl Partition {
         let is_known = trips_back.is_some();
         let trips_back = trips_back.unwrap_or_else(|| vec![0; body.len()]);
         let (mut sums, is_step) = sums(template, &trips_back);
-        let is_root =
-            |it: usize| !is_known || trips_back[it] > 0 || body[it].0.expected().is_some();
+        let is_root = |it: usize| !is_known || trips_back[it] > 0 || body[it].0.is_checked();
         let is_live = with_operands(template, (0..body.len()).map(is_root).collect_vec());
         sums.retain(|sum| is_live[sum.last]);
 

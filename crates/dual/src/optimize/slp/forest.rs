@@ -208,7 +208,9 @@ impl<'a> Forest<'a> {
             }
             for instruction in scalars(step).iter().rev() {
                 index -= 1;
-                if instruction.expected().is_some() {
+                let is_marker =
+                    instruction.is_checked() && self.facts[index].role == TreeRole::Dead;
+                if is_marker || instruction.expected().is_some() {
                     self.facts[index].role = TreeRole::Root;
                 }
                 if self.facts[index].role != TreeRole::Dead {

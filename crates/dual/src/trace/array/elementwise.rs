@@ -2,12 +2,15 @@
 
 use std::ops::{Add, AddAssign, Div, DivAssign, Mul, MulAssign, Neg, Sub, SubAssign};
 
+use num_traits::Float;
+
 use super::{Array, misfit, operation};
 use crate::ir::View;
 use crate::list::MapEach;
-use crate::op::{Op, Partial};
+use crate::op::{Against, Number, Op, Partial};
 use crate::trace::Var;
 use crate::trace::composite::{Factor, UNROLLED_POWER, unrolled_power};
+use crate::trace::current::with_recorder;
 use crate::trace::methods::with_unary_functions;
 
 macro_rules! unary {
@@ -78,9 +81,33 @@ impl Array {
     pub(super) fn unary(self, op: Op) -> Self {
         let active = self.active && op.has(Partial::A);
         let array = self.placed();
-        Self::push(&[array], (self.rows(), self.columns()), active, |_, out| {
+        let y = Self::push(&[array], (self.rows(), self.columns()), active, |_, out| {
             Ok(operation(op, vec![array.input()], View::of_grid(out)))
-        })
+        });
+        Self::watch(op, [array, array, y]);
+        y
+    }
+
+    /// Records what goes with an operation, as [`watch::scalar`](crate::trace::watch) does for scalars.
+    fn watch(op: Op, [a, b, y]: [Self; 3]) {
+        let marker = op.marker([Some(a), Some(b), Some(y)], || None);
+        let watched = marker.map(|it| it.0).or(op.is_watched().then_some(op));
+        let Some(watched) = watched.filter(|_| a.active || b.active) else {
+            return;
+        };
+        let [is_marked, is_guarded] = with_recorder(|it| Ok(it.trace.kinks.meet(watched)));
+        match marker {
+            Some((_, _, b)) if is_marked => _ = a.binary(watched, b.unwrap_or_else(|| 0.0.into())),
+            None if is_guarded => {
+                let [a, b, epsilon] =
+                    [a.detach(), b.detach(), Var::epsilon().into()].map_each(Lanes);
+                let ties = watched.tie_in(a, b, epsilon).0;
+                if ties.sum() != 0.0 {
+                    ties.to_vec().into_iter().for_each(|tie| _ = tie == 0.0);
+                }
+            }
+            _ => {}
+        }
     }
 
     #[track_caller]
@@ -98,14 +125,20 @@ impl Array {
             common(self.rows(), other.rows()),
             common(self.columns(), other.columns()),
         );
-        let op = if self.active || other.active {
-            op.watched(false)
-        } else {
-            op
+        let is_zero = |it: Self| {
+            let is_lone = it.len() == 1 && it.table.is_none();
+            is_lone && with_recorder(|recorder| Ok(recorder.is_literal_zero(it.grid.start)))
+        };
+        let op = match (self.active, other.active) {
+            _ if !op.is_comparison() => op,
+            (false, false) => op,
+            (true, true) => op.watched(Against::Moving),
+            _ if is_zero(self) || is_zero(other) => op.watched(Against::Zero),
+            _ => op.watched(Against::Fixed),
         };
         let active = (self.active && op.has(Partial::A)) || (other.active && op.has(Partial::B));
         let operands = [self, other].map_each(Self::placed);
-        Self::push(&operands, shape, active, |_, out| {
+        let y = Self::push(&operands, shape, active, |_, out| {
             let broadcast = |it: Self| {
                 View::of_grid(it.place().broadcast(out.rows, out.columns)).read(it.active)
             };
@@ -114,6 +147,26 @@ impl Array {
                 operands.map_each(broadcast).into(),
                 View::of_grid(out),
             ))
+        });
+        Self::watch(op, [operands[0], operands[1], y]);
+        y
+    }
+}
+
+/// An array as the table's formulas see it.
+#[derive(Clone, Copy)]
+struct Lanes(Array);
+
+impl Number for Lanes {
+    fn constant(value: f64) -> Self {
+        Self(value.into())
+    }
+
+    fn apply(op: Op, [a, b, ..]: [Self; 4]) -> Self {
+        Self(if op.arity() == 1 {
+            a.0.unary(op)
+        } else {
+            a.0.binary(op, b.0)
         })
     }
 }

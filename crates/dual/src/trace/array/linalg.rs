@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use num_traits::Float;
+
 use super::{Array, misfit};
 use crate::ir::Kind;
 use crate::ir::linalg::{Linalg, MatrixPart, Operation};
@@ -9,6 +11,7 @@ use crate::kernel::simd::require_factorizations;
 use crate::list::CollectVec;
 use crate::op::Op;
 use crate::trace::Var;
+use crate::trace::current::with_recorder;
 
 /// A factorization and the rule of its derivative hold about this many copies of the operands.
 const WORKING_COPIES: usize = 8;
@@ -175,9 +178,17 @@ impl Array {
             let [upper, upper_noise] = [self, noise].map(|it| it.slice(1.., ..));
             let others = [upper.transpose(), lower_noise, upper_noise.transpose()];
             let ties = lower.factored(Operation::Ties, &others)[0].diagonal();
-            let gaps = (upper - lower).binary(Op::Keep, 1.0 - ties);
-            for gap in gaps.to_vec() {
-                _ = gap == 0.0;
+            // Dividing by a gap this small loses most digits too.
+            let [a, b] = [lower.detach(), upper.detach()];
+            let is_close = (a - b)
+                .abs()
+                .at_most(Var::epsilon().powf(0.6) * (a.abs() + b.abs()));
+            let parted = (ties + is_close).select(lower, upper);
+            for (lower, upper) in lower.to_vec().into_iter().zip(parted.to_vec()) {
+                _ = lower == upper;
+            }
+            if with_recorder(|recorder| Ok(recorder.trace.kinks.meet(Op::NearKink)[0])) {
+                _ = lower.binary(Op::NearKink, upper);
             }
         }
     }

@@ -57,6 +57,7 @@ macro_rules! in_precision {
         }
     };
 }
+use crate::trace::watch::KinkWatch;
 
 mod block;
 mod constants;
@@ -91,6 +92,9 @@ pub(crate) struct Trace {
     pub has_conversions: bool,
     /// Whether an inner derivative met ties, so that some constants depend on the point.
     pub has_inner_ties: bool,
+    pub kinks: KinkWatch,
+    /// The lines of the scalar operations that were tied, and how many such operations there were.
+    pub tied_lines: (Vec<&'static Location<'static>>, u32),
     /// Whether a long sum has cancelled nearly to nothing, so that the order of its terms matters.
     pub has_cancelling_sum: bool,
     /// After how many operations the recorder was to look for a loop.
@@ -184,6 +188,8 @@ impl Recorder {
                 executable: Executable::new(Recording::new(program, "trace")),
                 has_conversions: false,
                 has_inner_ties: false,
+                kinks: KinkWatch::default(),
+                tied_lines: Default::default(),
                 has_cancelling_sum: false,
                 first_look: 0,
                 tables: Vec::new(),
@@ -433,11 +439,18 @@ impl Recorder {
         .map_err(Halt::into_error)
     }
 
+    /// Whether a slot holds the constant of an array that is a lone zero.
+    pub fn is_literal_zero(&self, slot: usize) -> bool {
+        let mut latest = self.program().array_constants.iter().rev().take(4);
+        latest.any(|(start, values)| *start == slot && values[..] == [0.0])
+    }
+
     /// Ends the model: later steps are the loss.
     pub fn cut(&mut self) -> Result<(), Error> {
         self.stop_rerolling()?;
         self.end_block()?;
         self.program_mut().end_model();
+        self.trace.kinks.is_in_the_loss = true;
         Ok(())
     }
 

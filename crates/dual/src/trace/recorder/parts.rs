@@ -19,7 +19,7 @@ use crate::trace::tag::Tag;
 pub(crate) struct Mark {
     pub slots: usize,
     steps: usize,
-    branches: usize,
+    pub branches: usize,
     scalar_constants: usize,
     array_constants: usize,
     arrays: usize,

@@ -23,7 +23,15 @@ impl Recorder {
             return self.reroll_online(call);
         }
         self.note_location(self.program().slots, location);
+        let before = call.op.is_watched().then(|| self.tally());
         let result = self.record(call)?;
+        if before.is_some_and(|before| before != self.tally()) {
+            let (lines, count) = &mut self.trace.tied_lines;
+            if !lines.iter().any(|&it| std::ptr::eq(it, location)) {
+                lines.push(location);
+            }
+            *count = count.saturating_add(1);
+        }
         if call.is_guard {
             if self.branches.len() == self.branches.capacity() {
                 self.spend_on_doubling(size_of_val(&self.branches[..]))?;

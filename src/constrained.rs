@@ -8,6 +8,7 @@ use dual::{Function, Var, VectorFunction};
 use sam::{ConstrainedProblem, ConstrainedSolution, Entries, InteriorPoint, Iterate};
 
 use crate::Error;
+use crate::advice::{of_a_matrix, without_a_function};
 
 type Closure<'a, T> = Box<dyn Fn(&[Var]) -> T + Send + Sync + 'a>;
 
@@ -165,7 +166,7 @@ impl ConstrainedProblem for TapedProblem<'_> {
         let outputs = match self.outputs.value(x) {
             // A step too far may leave the region where equations have a root.
             Err(dual::Error::NoRoot { .. }) if self.has_values => return Ok(f64::NAN),
-            outputs => outputs.map_err(sam::Error::problem)?,
+            outputs => outputs.map_err(without_a_function)?,
         };
         self.has_values = true;
         constraints.copy_from_slice(&outputs[1..]);
@@ -173,7 +174,23 @@ impl ConstrainedProblem for TapedProblem<'_> {
     }
 
     fn confirm(&mut self, x: &[f64]) -> Result<(), sam::Error> {
-        self.outputs.confirm(x).map_err(sam::Error::problem)
+        self.outputs.confirm(x).map_err(without_a_function)
+    }
+
+    fn expect_within(&mut self, bounds: Option<[&[f64]; 2]>) {
+        self.outputs.expect_within(bounds);
+        self.lagrangian.expect_within(bounds);
+    }
+
+    fn explain_non_finite(&mut self, x: &[f64]) -> Option<String> {
+        let is_finite = x.iter().all(|x| x.is_finite());
+        Some(
+            self.outputs
+                .explain_non_finite(x)
+                .ok()?
+                .filter(|_| is_finite)?
+                .to_string(),
+        )
     }
 
     fn gradient_and_jacobian_into(
@@ -182,10 +199,7 @@ impl ConstrainedProblem for TapedProblem<'_> {
         gradient: &mut [f64],
         jacobian: &mut Entries,
     ) -> Result<(), sam::Error> {
-        let matrix = self
-            .outputs
-            .sparse_jacobian(x)
-            .map_err(sam::Error::problem)?;
+        let matrix = self.outputs.sparse_jacobian(x).map_err(of_a_matrix)?;
         matrix.entries().for_each(|(row, column, entry)| match row {
             0 => gradient[column] = entry,
             _ => jacobian.push((row - 1, column, entry)),
@@ -202,7 +216,7 @@ impl ConstrainedProblem for TapedProblem<'_> {
     ) -> Result<(), sam::Error> {
         let matrix = (self.lagrangian.set_data(&[&[weight], multipliers].concat()))
             .and_then(|()| self.lagrangian.sparse_hessian(x));
-        hessian.extend(matrix.map_err(sam::Error::problem)?.entries());
+        hessian.extend(matrix.map_err(of_a_matrix)?.entries());
         Ok(())
     }
 }

@@ -31,6 +31,8 @@
 //! | `mpi` | `sam::Distributed`, a problem summed over the ranks of a job |
 
 #[cfg(feature = "linalg")]
+mod advice;
+#[cfg(feature = "linalg")]
 mod constrained;
 mod error;
 #[cfg(feature = "linalg")]

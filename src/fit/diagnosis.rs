@@ -1,15 +1,51 @@
 //! Why a fit failed, in terms of its parameters and samples, and what its caller can do.
 
-use sam::{Solution, Status};
+use sam::{Iterate, Solution, Status};
 
 use super::Parameters;
 use super::problem::{Problem, length};
+
+/// The steps over which a parameter that starts at 0 gets a size.
+const FIRST_STEPS: u64 = 3;
+
+/// Where the parameters began, and how large they were early on.
+pub(super) struct Travel<'a> {
+    start: &'a [f64],
+    sizes: Vec<f64>,
+}
+
+impl<'a> Travel<'a> {
+    pub fn from(start: &'a [f64]) -> Self {
+        Self {
+            start,
+            sizes: start.iter().map(|it| it.abs()).collect(),
+        }
+    }
+
+    pub fn note(&mut self, iterate: Iterate) {
+        for at in (0..self.start.len()).filter(|_| iterate.iteration <= FIRST_STEPS) {
+            if self.start[at] == 0.0 {
+                self.sizes[at] = self.sizes[at].max(iterate.x[at].abs());
+            }
+        }
+    }
+
+    /// How many times its size a parameter has moved.
+    fn distance(&self, index: usize, x: f64) -> f64 {
+        let size = if self.sizes[index] > 0.0 {
+            self.sizes[index]
+        } else {
+            x.abs()
+        };
+        ((x - self.start[index]) / size).abs().max(0.0)
+    }
+}
 
 pub(super) fn of(
     solution: &Solution,
     problem: &mut Problem,
     parameters: &Parameters,
-    start: &[f64],
+    travel: &Travel,
     has_budget: bool,
 ) -> String {
     let x = solution.x();
@@ -18,13 +54,12 @@ pub(super) fn of(
         let name = &parameters.names[index];
         format!(
             "{name}, which went from {:?} to {:.6e}",
-            start[index], x[index]
+            travel.start[index], x[index]
         )
     };
-    let travel =
-        |&index: &usize| ((x[index] - start[index]) / start[index].abs().max(1e-300)).abs();
+    let distance = |&index: &usize| travel.distance(index, x[index]);
     let furthest = free()
-        .max_by(|a, b| travel(a).total_cmp(&travel(b)))
+        .max_by(|a, b| distance(a).total_cmp(&distance(b)))
         .map_or("no parameter".into(), describe);
     match solution.status() {
         Status::NonFiniteStart => {

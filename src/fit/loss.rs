@@ -41,6 +41,12 @@ impl RobustLoss {
         scale
     }
 
+    pub(super) fn in_units_of(mut self, unit: f64) -> Self {
+        let (Self::Huber(scale) | Self::SoftL1(scale) | Self::Cauchy(scale)) = &mut self;
+        *scale /= unit;
+        self
+    }
+
     pub(super) fn cost(self, residual: f64) -> Cost {
         let scale = self.scale();
         let size = (residual / self.scale()).abs();

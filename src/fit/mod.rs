@@ -3,13 +3,15 @@
 mod diagnosis;
 mod loss;
 mod problem;
+mod quantile;
 mod result;
 
+use std::fmt;
 use std::ops::ControlFlow;
 use std::time::Duration;
 
 use dual::Var;
-use sam::{Bounds, Iterate, LevenbergMarquardt, Minimizer};
+use sam::{Bounds, Iterate, LevenbergMarquardt, Minimizer, Objective};
 
 pub use self::loss::RobustLoss;
 use self::problem::Problem;
@@ -61,12 +63,21 @@ pub fn fit(
 #[must_use]
 pub struct Fitter<'a> {
     minimizer: Minimizer<'a>,
+    observer: Option<Observer<'a>>,
     bounds: Option<[Vec<f64>; 2]>,
     fixed: Vec<usize>,
     names: Option<Vec<String>>,
     errors: Option<Vec<f64>>,
     loss: Option<RobustLoss>,
     has_budget: bool,
+}
+
+struct Observer<'a>(Box<dyn FnMut(Iterate<'_>) -> ControlFlow<()> + 'a>);
+
+impl fmt::Debug for Observer<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Observer").finish_non_exhaustive()
+    }
 }
 
 impl<'a> Fitter<'a> {
@@ -133,7 +144,7 @@ impl<'a> Fitter<'a> {
     /// Calls `observer` at the start and after every step, with half the sum of squares as the value.
     /// `Break` ends the fit with [`Error::NotConverged`], which holds the last point.
     pub fn observer(mut self, observer: impl FnMut(Iterate<'_>) -> ControlFlow<()> + 'a) -> Self {
-        self.minimizer = self.minimizer.observer(observer);
+        self.observer = Some(Observer(Box::new(observer)));
         self
     }
 
@@ -150,10 +161,36 @@ impl<'a> Fitter<'a> {
         let held = parameters.clone();
         let residuals = move |b: &[Var]| residuals(&held.detach_fixed(b));
         let mut problem = Problem::new(residuals, self.errors, self.loss)?;
-        let minimizer = self.minimizer.bounds(&parameters.lower, &parameters.upper);
+        let (lower, upper) = (&parameters.lower, &parameters.upper);
+        let first: Vec<f64> = (0..start.len())
+            .map(|at| start[at].clamp(lower[at], upper[at]))
+            .collect();
+        problem.expect_within(Some([lower, upper]));
+        let unit = if first.iter().all(|it| it.is_finite()) {
+            problem.choose_unit(&first)?
+        } else {
+            1.0
+        };
+        let (mut observer, mut travel) = (self.observer, diagnosis::Travel::from(start));
+        let minimizer = self.minimizer.bounds(lower, upper).observer(|iterate| {
+            travel.note(iterate);
+            let Some(Observer(observer)) = &mut observer else {
+                return ControlFlow::Continue(());
+            };
+            let gradient: Vec<f64> = iterate.gradient.iter().map(|it| it * unit * unit).collect();
+            let mut iterate = iterate;
+            (iterate.value, iterate.gradient) = (iterate.value * unit * unit, &gradient);
+            observer(iterate)
+        });
         let solution = minimizer.minimize(&mut problem, start, LevenbergMarquardt::default())?;
         if !solution.converged() {
-            let cause = diagnosis::of(&solution, &mut problem, &parameters, start, self.has_budget);
+            let cause = diagnosis::of(
+                &solution,
+                &mut problem,
+                &parameters,
+                &travel,
+                self.has_budget,
+            );
             return Err(Error::NotConverged(Box::new(
                 solution.with_diagnosis(cause),
             )));

@@ -5,10 +5,10 @@ use std::sync::OnceLock;
 
 use dual::{Var, VectorFunction};
 use sam::{Solution, Uncertainty};
-use statrs::distribution::{ContinuousCDF, Normal, StudentsT};
 
 use super::Parameters;
 use super::problem::Problem;
+use super::quantile;
 use crate::Error;
 
 /// Their covariance takes 800 MB.
@@ -17,12 +17,12 @@ const MOST_COVARYING: usize = 10_000;
 /// The result of a [`fit`](crate::fit). It prints as a line for each parameter, or for the first 20
 /// of a large sparse fit.
 ///
-/// Its errors come from the model's Jacobian at the best point, as SciPy's do. They take no notice
+/// Its errors come from the model's Jacobian at the best point. They take no notice
 /// of bounds, so for a parameter [at one](Self::at_bounds) they say only how well the data alone
 /// would place it.
 ///
-/// A large sparse fit works out an error only when it is asked for, at the cost of one sparse solve.
-/// So ask with [`standard_error`](Self::standard_error) or [`covariance_of`](Self::covariance_of).
+/// A large sparse fit works out its errors only when they are asked for. All the standard errors cost a
+/// few factorizations, and each parameter of a [covariance](Self::covariance_of) one sparse solve.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Fit {
     parameters: Vec<f64>,
@@ -33,7 +33,7 @@ pub struct Fit {
     degrees_of_freedom: usize,
     /// `None` if the Jacobian is not finite.
     uncertainty: Option<Uncertainty>,
-    /// The standard deviation of a residual: 1 if they were divided by known errors.
+    /// The standard deviation of a residual as the optimizer saw it, after any known error.
     scatter: f64,
     has_known_errors: bool,
 }
@@ -83,15 +83,15 @@ impl Fit {
     ) -> Result<Self, Error> {
         let x = solution.x();
         let has_known_errors = problem.has_known_errors();
-        let samples = problem.residuals(x)?.len();
+        let (residuals, unit) = (problem.residuals(x)?, problem.unit());
         let uncertainty = problem.uncertainty(x, &settings.fixed())?;
         let rank = uncertainty.as_ref().map_or(0, Uncertainty::rank);
-        let sum_of_squares = 2.0 * solution.value();
-        let degrees_of_freedom = samples.saturating_sub(rank);
+        let sum_of_squares = 2.0 * solution.value() * unit * unit;
+        let degrees_of_freedom = residuals.len().saturating_sub(rank);
         let scatter = match degrees_of_freedom {
-            _ if has_known_errors => 1.0,
+            _ if has_known_errors => unit.recip(),
             0 => f64::INFINITY,
-            _ => (sum_of_squares / degrees_of_freedom as f64).sqrt(),
+            _ => problem.scatter(&residuals, rank),
         };
         let fit = Self {
             parameters: x.to_vec(),
@@ -179,8 +179,19 @@ impl Fit {
     /// scatter from.
     #[must_use]
     pub fn standard_errors(&self) -> &[f64] {
-        let indices = 0..self.parameters.len();
-        (self.standard_errors.0).get_or_init(|| indices.map(|it| self.standard_error(it)).collect())
+        self.standard_errors.0.get_or_init(|| {
+            let deviations = self
+                .uncertainty
+                .as_ref()
+                .map(Uncertainty::sparse_deviations);
+            let error = |index: usize| match deviations.as_ref().map(|all| all[index]) {
+                _ if self.settings.is_fixed(index) => 0.0,
+                _ if self.is_undetermined(index) => f64::INFINITY,
+                Some(deviation) if deviation.is_finite() => self.scatter * deviation,
+                _ => self.standard_error(index),
+            };
+            (0..self.parameters.len()).map(error).collect()
+        })
     }
 
     /// One of the [`standard_errors`](Self::standard_errors).
@@ -198,14 +209,14 @@ impl Fit {
 
     /// The covariance of the parameters, row by row. It is infinite where a standard error is.
     ///
-    /// # Panics
-    /// With more than 10,000 parameters.
-    #[must_use]
-    pub fn covariance(&self) -> &[f64] {
-        self.covariance.0.get_or_init(|| {
-            let whole = self.covariance_of(&Vec::from_iter(0..self.parameters.len()));
-            whole.unwrap_or_else(|error| panic!("{error}"))
-        })
+    /// # Errors
+    /// [`Error::Fitting`] with more than 10,000 parameters.
+    pub fn covariance(&self) -> Result<&[f64], Error> {
+        if let Some(known) = self.covariance.0.get() {
+            return Ok(known);
+        }
+        let whole = self.covariance_of(&Vec::from_iter(0..self.parameters.len()))?;
+        Ok(self.covariance.0.get_or_init(|| whole))
     }
 
     /// The part of the [`covariance`](Self::covariance) for the parameters at these indices.
@@ -229,8 +240,7 @@ impl Fit {
     /// # Errors
     /// [`Error::Fitting`] with more than 10,000 parameters.
     pub fn correlations(&self) -> Result<Vec<f64>, Error> {
-        let covariance = self.covariance_of(&Vec::from_iter(0..self.parameters.len()))?;
-        let errors = self.standard_errors();
+        let (covariance, errors) = (self.covariance()?, self.standard_errors());
         let count = errors.len();
         let correlation = |(index, entry): (usize, &f64)| {
             (entry / errors[index / count] / errors[index % count]).clamp(-1.0, 1.0)
@@ -341,16 +351,8 @@ impl Fit {
                 "the confidence level is {level}, but it must be between 0 and 1, such as 0.95"
             )));
         }
-        let probability = 0.5 + 0.5 * level;
-        let freedom = self.degrees_of_freedom as f64;
-        let normal = Normal::standard().inverse_cdf(probability);
-        Ok(match StudentsT::new(0.0, 1.0, freedom) {
-            _ if self.has_known_errors => normal,
-            // Out here the incomplete beta function loses digits, and one term of the series has ten.
-            _ if freedom > 1e5 => normal + (normal.powi(3) + normal) / (4.0 * freedom),
-            Ok(student) => student.inverse_cdf(probability),
-            Err(_) => f64::INFINITY,
-        })
+        let freedom = (!self.has_known_errors).then_some(self.degrees_of_freedom);
+        Ok(quantile::two_sided(level, freedom))
     }
 }
 

@@ -132,7 +132,7 @@ fn the_tip_of_a_cone_has_no_gradient() {
 }
 
 #[test]
-fn negative_curvature_leads_away_from_a_saddle_unless_the_path_is_on_it() {
+fn negative_curvature_leads_away_from_a_saddle_even_if_the_path_is_on_it() {
     let wells = Function::new(|x| x[0].powi(4) / 4.0 - x[0] * x[0] / 2.0 + x[1] * x[1] / 2.0);
     assert_all(
         Minimizer::default,
@@ -141,7 +141,7 @@ fn negative_curvature_leads_away_from_a_saddle_unless_the_path_is_on_it() {
         |_, solution| solution.converged() && (solution.value() + 0.25).abs() < 1e-14,
     );
     assert_all(Minimizer::default, wells, &[0.0, 1.0], |_, solution| {
-        solution.to_string().contains("stationary") && is_near(solution, &[0.0, 0.0], 1e-8)
+        solution.converged() && (solution.value() + 0.25).abs() < 1e-14
     });
 }
 

@@ -289,7 +289,7 @@ fn a_bad_start_or_a_wrong_slope_is_named() -> Outcome {
     assert!(
         solution
             .to_string()
-            .starts_with("non-finite start (constraint 1 is NaN)"),
+            .starts_with("non-finite start (constraint 1 is NaN: the value of ln(-1.0)"),
         "{solution}"
     );
     let solution = bowl().minimize(&[f64::NAN, 0.0])?;

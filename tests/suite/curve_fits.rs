@@ -24,7 +24,7 @@ fn a_line_has_the_textbook_covariance() -> Outcome {
     let covariance = [spread / 20.0 + mean_x * mean_x, -mean_x, -mean_x, 1.0]
         .map(|entry| entry * variance / spread);
     assert_close(line.parameters(), &[mean_y - slope * mean_x, slope], 1e-10);
-    assert_close(line.covariance(), &covariance, 1e-10);
+    assert_close(line.covariance()?, &covariance, 1e-10);
     assert_close(
         line.standard_errors(),
         &[covariance[0].sqrt(), covariance[3].sqrt()],

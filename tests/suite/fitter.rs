@@ -69,23 +69,24 @@ fn a_weighted_fit_agrees_with_scipy() -> Outcome {
     Ok(())
 }
 
+/// The errors are Huber's formula in NumPy, at SciPy's parameters.
 #[test]
 fn robust_fits_agree_with_scipy() -> Outcome {
     let fit = |loss| fit_with_outliers(Fitter::default().loss(loss));
     assert_agrees(
         &fit(RobustLoss::Huber(0.1))?,
         [2.48035519, -1.24901259, 0.482892699],
-        [0.1432907, 0.147931, 0.04941198],
+        [0.04370865, 0.04512411, 0.01507237],
     );
     assert_agrees(
         &fit(RobustLoss::SoftL1(0.1))?,
         [2.47933284, -1.24421465, 0.480661356],
-        [0.1488447, 0.1526688, 0.05286926],
+        [0.04698905, 0.04819631, 0.01669039],
     );
     assert_agrees(
         &fit(RobustLoss::Cauchy(0.1))?,
         [2.48161921, -1.27598438, 0.486652439],
-        [0.07737763, 0.07687171, 0.02693605],
+        [0.03633761, 0.03610002, 0.01264955],
     );
     Ok(())
 }

@@ -4,11 +4,13 @@ mod auto_sam;
 mod auto_soap;
 mod awkward_problems;
 mod bounds;
+mod constrained_minima;
 mod constraints;
 mod curve_fits;
 mod false_successes;
 #[cfg(feature = "safetensors")]
 mod files;
+mod fit_errors;
 mod fitter;
 mod linear_fits;
 #[cfg(feature = "safetensors")]
@@ -27,6 +29,7 @@ mod standardizing;
 mod stopping;
 mod structure;
 mod training;
+mod way_down;
 
 use common::Outcome;
 

@@ -56,7 +56,7 @@ fn a_sparse_fit_is_the_dense_one() -> Outcome {
         );
         let copy = sparse.clone();
         assert_close(sparse.standard_errors(), dense.standard_errors(), 1e-6);
-        assert_close(sparse.covariance(), dense.covariance(), 1e-6);
+        assert_close(sparse.covariance()?, dense.covariance()?, 1e-6);
         assert_eq!(copy, sparse);
         let [own, other] = [&sparse, &dense].map(|it| it.band(0.9, |x| vec![x[267].hypot(x[268])]));
         assert_close(&[own?[0].upper], &[other?[0].upper], 1e-6);

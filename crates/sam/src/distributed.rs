@@ -221,6 +221,14 @@ impl<P: Objective> Objective for Distributed<P> {
         self.shard.expect_products(will_follow);
     }
 
+    fn expect_within(&mut self, bounds: Option<[&[P::Scalar]; 2]>) {
+        self.shard.expect_within(bounds);
+    }
+
+    fn explain_non_finite(&mut self, x: &[P::Scalar]) -> Option<String> {
+        self.shard.explain_non_finite(x)
+    }
+
     fn any_process(&mut self, wish: bool) -> Result<bool, Error> {
         let vote = self.shard.any_process(wish).map(f64::from);
         Ok(self.sum(Call::Vote, &[], vote, &mut [])? > 0.0)

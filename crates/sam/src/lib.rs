@@ -31,6 +31,7 @@ mod constrained;
 #[cfg(feature = "mpi")]
 mod distributed;
 mod error;
+mod forecast;
 mod lanczos;
 mod linalg;
 #[cfg(feature = "dense")]

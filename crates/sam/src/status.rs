@@ -8,8 +8,8 @@ use crate::Error;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Status {
-    /// The point is stationary, by one of the tests in [`Criterion`], or under constraints to the tolerance.
-    /// That is nearly always a minimum, but a path can end exactly on a saddle.
+    /// The point is a local minimum, by one of the tests in [`Criterion`], or under constraints to the
+    /// tolerance. No way down was found along a downward curve, a flat direction or from a bound.
     Converged,
     /// No step lowers f, although the gradient says that one should.
     Stalled,
@@ -23,12 +23,14 @@ pub enum Status {
     Stopped,
     /// The constraints are not met, and no point nearby comes closer. One far away still might.
     Infeasible,
+    /// f does not respond to the variables here, so nothing shows whether it is lower elsewhere.
+    Flat,
 }
 
 impl fmt::Display for Status {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
-            Self::Converged => "converged to a stationary point",
+            Self::Converged => "converged to a minimum",
             Self::Stalled => {
                 "stalled (the line search failed: check the gradient, or look for a kink or noise)"
             }
@@ -37,6 +39,7 @@ impl fmt::Display for Status {
             Self::NonFiniteStart => "non-finite start",
             Self::Stopped => "stopped by the observer",
             Self::Infeasible => "locally infeasible",
+            Self::Flat => "on a plateau (start where f responds to the variables)",
         })
     }
 }
@@ -60,7 +63,8 @@ pub enum Criterion {
     /// measured in f along d. An adaptive solver inside f ends a run this way.
     Noise,
     /// Nothing along d is lower, δ ≤ |f| / 10,000, and |dᵢ| ≤ |xᵢ| / 1000 for every i. So f and its
-    /// gradient disagree, but only a little about where the minimum is.
+    /// gradient disagree, but only a little about where the minimum is. Where |f| ≤ δ, it is enough that
+    /// δ is within ε² of the fall so far, and each dᵢ within ε of the largest that xᵢ has been.
     InexactGradient,
 }
 

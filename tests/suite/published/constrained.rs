@@ -47,7 +47,7 @@ fn errors(problem: &Problem, solution: &ConstrainedSolution) -> [f64; 3] {
         .iter()
         .map(|&it| registers[it])
         .collect();
-    let mut worst = [0.0_f64; 3];
+    let (mut worst, size) = ([0.0_f64; 3], solution.value().abs().max(1.0));
     for (values, [lower, upper], multipliers) in [
         (x, problem.bounds(), solution.bound_multipliers()),
         (&constraints, problem.limits(), solution.multipliers()),
@@ -57,14 +57,15 @@ fn errors(problem: &Problem, solution: &ConstrainedSolution) -> [f64; 3] {
             let distance = gaps[usize::from(multiplier > 0.0)].abs();
             worst[0] = worst[0].max(-gaps[0]).max(-gaps[1]);
             if multiplier != 0.0 {
-                worst[1] = worst[1].max(distance * multiplier.abs().min(1.0));
+                worst[1] = worst[1].max(distance * (multiplier.abs() / size).min(1.0));
             }
         }
     }
     let own = gradient(problem, x, &[1.0]);
     let whole = gradient(problem, x, &[&[1.0], solution.multipliers()].concat());
     for (index, multiplier) in solution.bound_multipliers().iter().enumerate() {
-        worst[2] = worst[2].max((whole[index] + multiplier).abs() / own[index].abs().max(1.0));
+        let terms = own[index].abs().max(multiplier.abs()).max(1.0);
+        worst[2] = worst[2].max((whole[index] + multiplier).abs() / terms);
     }
     worst
 }
@@ -101,6 +102,6 @@ fn default_settings_solve_the_constrained_problems() -> Outcome {
         problems.len(),
         missed.join(", ")
     );
-    assert!(solved >= 118 && ratio <= 1.2);
+    assert!(solved >= 119 && ratio <= 1.2);
     Ok(())
 }

@@ -82,6 +82,7 @@ impl<T: Precision> Engine<'_, T> {
         highest_order: usize,
     ) -> Result<Option<NonFinite>, Error> {
         let mut traced = self.with_precision::<T>();
+        traced.set_domain(self.surroundings.scout.domain.clone());
         traced.tapes.settings.keeps_locations = true;
         traced.tapes.settings.planning = super::Planning::Never;
         let Some(order) = traced.first_bad_order(x, highest_order)? else {

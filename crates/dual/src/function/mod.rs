@@ -127,6 +127,19 @@ macro_rules! common_methods {
             self.engine.demand = demand;
         }
 
+        /// Gives the lower and the upper bounds of the variables, or with `None` lifts them. The closure
+        /// is then never run outside them to examine a special point, and a limit on a bound is taken
+        /// from inside. The solvers do this for themselves, for as long as they run.
+        pub fn expect_within(&mut self, bounds: Option<[&[T]; 2]>) {
+            let domain = bounds.map(|[lower, upper]| {
+                let pairs = lower.iter().zip(upper);
+                crate::special::domain::Domain::new(
+                    pairs.map(|(low, high)| [low.widen(), high.widen()]),
+                )
+            });
+            self.engine.set_domain(domain.unwrap_or_default());
+        }
+
         /// Sets the numbers that the closure receives as data. New values need no new recording,
         /// and tapes for the last few lengths are kept.
         ///

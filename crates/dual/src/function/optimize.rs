@@ -8,6 +8,7 @@ use super::scalar::Function;
 use super::sparse::{Order, SparseMatrix};
 use super::{Demand, Precision};
 use crate::derive::Request;
+use crate::ir::terms::{self, Piece};
 use crate::math::Error;
 
 /// A [`Function`] that offers optimizers its Gauss-Newton matrix in place of its Hessian.
@@ -95,6 +96,42 @@ impl<T: Precision + Scalar> Objective for Function<'_, T> {
         Function::confirm(self, x).map_err(sam::Error::problem)
     }
 
+    fn expect_within(&mut self, bounds: Option<[&[T]; 2]>) {
+        Function::expect_within(self, bounds);
+    }
+
+    fn explain_non_finite(&mut self, x: &[T]) -> Option<String> {
+        Some(self.engine.explain_non_finite(x, 1).ok()??.to_string())
+    }
+
+    fn unused_variables(&mut self, x: &[T]) -> Vec<usize> {
+        let is_there = self
+            .engine
+            .begin(Question::Other)
+            .go_to(x, Goal::Values)
+            .is_ok();
+        let known = is_there
+            .then(|| &self.engine.tapes.tapes[0])
+            .filter(|tape| !tape.is_rolled());
+        let Some(program) = known.map(|tape| tape.recorded()) else {
+            return Vec::new();
+        };
+        let mut is_read = vec![false; program.slots];
+        terms::visit::<true>(program.recorded_steps(), |piece| match piece {
+            Piece::Term(term) => (0..term.formula.arity())
+                .for_each(|side| is_read[term.operands[side] as usize] = true),
+            Piece::Whole(step) => step
+                .inputs
+                .iter()
+                .for_each(|it| is_read[it.view.span()].fill(true)),
+        });
+        program
+            .results
+            .iter()
+            .for_each(|it| is_read[it.span()].fill(true));
+        program.inputs().filter(|&slot| !is_read[slot]).collect()
+    }
+
     fn expect_products(&mut self, will_follow: bool) {
         self.expect(if will_follow {
             Demand::SecondOrder
@@ -156,6 +193,18 @@ impl<T: Precision + Scalar> Objective for GaussNewton<'_, '_, T> {
 
     fn confirm(&mut self, x: &[T]) -> Result<(), sam::Error> {
         Objective::confirm(self.0, x)
+    }
+
+    fn expect_within(&mut self, bounds: Option<[&[T]; 2]>) {
+        self.0.expect_within(bounds);
+    }
+
+    fn explain_non_finite(&mut self, x: &[T]) -> Option<String> {
+        Objective::explain_non_finite(self.0, x)
+    }
+
+    fn unused_variables(&mut self, x: &[T]) -> Vec<usize> {
+        self.0.unused_variables(x)
     }
 
     fn expect_products(&mut self, will_follow: bool) {

@@ -10,6 +10,7 @@ use crate::derive::{CurvatureMatrix, Request};
 use crate::list::{CollectVec, MapEach};
 use crate::math::Error;
 use crate::op::TieTrait;
+use crate::special::domain::Domain;
 use crate::special::ladder::{LimitVerdict, Sample, are_smooth};
 use crate::special::quotients::{contradicts, line_through};
 use crate::special::rates::{FIRST_LOOK, suspicion};
@@ -21,7 +22,7 @@ use crate::trace::watch::Kinks;
 /// What an engine keeps for special points. It takes no memory until it meets a tie.
 #[derive(Default)]
 pub(super) struct Surroundings<'a, T> {
-    scout: Scout<T>,
+    pub scout: Scout<T>,
     /// Until this visit ties are taken to change with x, as the last did, with no pass to find out.
     ties_move_until: u64,
     crowds: HarmlessCrowds,
@@ -49,6 +50,14 @@ fn widened<T: Precision>(entries: &[T]) -> Vec<f64> {
 }
 
 impl<'a, T: Precision> Engine<'a, T> {
+    pub fn set_domain(&mut self, domain: Domain) {
+        for engine in self.residuals.iter_mut() {
+            engine.set_domain(domain.clone());
+        }
+        self.surroundings.scout.domain = domain;
+        self.surroundings.findings = Findings::default();
+    }
+
     /// Corrects `out`, the path's own answer, if x is a special point.
     #[cold]
     pub fn mend(&mut self, request: Request<T>, x: &[T], out: &mut [T]) -> Result<(), Error> {
@@ -151,7 +160,7 @@ impl<'a, T: Precision> Engine<'a, T> {
         {
             return Err(error);
         }
-        let tape = &self.tapes.tapes[0];
+        let (tape, origin) = (&self.tapes.tapes[0], widened(x));
         let suspicion = if tape.is_rolled() {
             let lead = Lead {
                 moves: true,
@@ -161,6 +170,7 @@ impl<'a, T: Precision> Engine<'a, T> {
         } else {
             let point = [x, arguments(x, &self.data)?.data];
             suspicion(scout, &tape.trace.executable, point, with_kinks, &mut |x| {
+                let x = &neighbour.inside(&origin, x);
                 attempt(|| {
                     neighbour.go_to(x, Goal::Values).ok()?;
                     neighbour
@@ -173,8 +183,8 @@ impl<'a, T: Precision> Engine<'a, T> {
         };
         let weights = (0..outputs).map(|index| irregular(0, index)).collect_vec();
         let mixture = Request::Vjp((outputs != 1).then_some(&weights[..]));
-        let mut gradient = |x: &[f64]| neighbour.sample(mixture, x, x.len());
-        let site = suspicion.and_then(|it| Site::survey(&widened(x), it, outputs, &mut gradient));
+        let mut gradient = |x: &[f64]| neighbour.sample(mixture, [&origin, x], x.len());
+        let site = suspicion.and_then(|it| Site::survey(&origin, it, outputs, &mut gradient));
         self.findings().sites[usize::from(with_kinks)] = Some(site.clone());
         Ok(site)
     }
@@ -188,10 +198,10 @@ impl<'a, T: Precision> Engine<'a, T> {
         self.screen(x, false).ok().filter(|it| it[0])?;
         let line = direction(&self.site(x, false).ok()??.sizes, 0);
         let (neighbour, x) = (self.neighbour(), widened(x));
-        Some(
-            [FIRST_LOOK, -FIRST_LOOK]
-                .map_each(|step| attempt(|| look(neighbour, &moved(&x, step, &line)))),
-        )
+        Some([FIRST_LOOK, -FIRST_LOOK].map_each(|step| {
+            let beside = neighbour.inside(&x, &moved(&x, step, &line));
+            attempt(|| look(neighbour, &beside))
+        }))
     }
 
     /// The second engine, with this one's settings and data.
@@ -206,6 +216,7 @@ impl<'a, T: Precision> Engine<'a, T> {
         neighbour.follow(settings, self.data.as_deref());
         neighbour.tapes.rerolls_online &= self.tapes.rerolls_online;
         neighbour.tapes.mark_kinks(self.tapes.kinks);
+        neighbour.surroundings.scout.domain = self.surroundings.scout.domain.clone();
         self.surroundings.neighbour.insert(neighbour)
     }
 
@@ -220,13 +231,13 @@ impl<'a, T: Precision> Engine<'a, T> {
         if !is_thin && !has_kinks {
             return Ok(());
         }
-        let vector = widened(request.vector());
+        let (vector, origin) = (widened(request.vector()), widened(x));
         let own = self.own_sample(request.with_vector(&vector), out);
         if !is_thin {
             let (neighbour, epsilon) = (self.neighbour(), T::epsilon().widen());
             let mut sample =
-                |x: &[f64]| neighbour.sample(request.with_vector(&vector), x, out.len());
-            if is_a_side(&widened(x), &own, epsilon, &mut sample) {
+                |x: &[f64]| neighbour.sample(request.with_vector(&vector), [&origin, x], out.len());
+            if is_a_side(&origin, &own, epsilon, &mut sample) {
                 return Ok(());
             }
         }
@@ -269,7 +280,7 @@ impl<'a, T: Precision> Engine<'a, T> {
         };
         let (neighbour, epsilons) = (self.neighbour(), [T::epsilon().widen(), f64::EPSILON]);
         site.verdicts(own, entries, epsilons, &mut |x| {
-            neighbour.sample(request, x, own.derivatives.len())
+            neighbour.sample(request, [&site.x, x], own.derivatives.len())
         })
     }
 
@@ -282,7 +293,13 @@ impl<'a, T: Precision> Engine<'a, T> {
         let (x, neighbour, mut matches) = (widened(x), self.neighbour(), true);
         // An error of low rank in the Hessian can all but vanish along one line.
         for seed in 0..if order == 1 { 1 } else { 3 } {
-            let line = line_through(&x, T::epsilon().widen(), seed);
+            let mut line = line_through(&x, T::epsilon().widen(), seed);
+            let near = moved(&x, FIRST_LOOK, &line);
+            for (at, inside) in neighbour.inside(&x, &near).into_iter().enumerate() {
+                if inside != near[at] {
+                    line[at] = (inside - x[at]) / FIRST_LOOK;
+                }
+            }
             matches = matches && neighbour.matches_along(&x, &line, order)?;
         }
         self.findings().matches_values[order - 1] = Some(matches);
@@ -291,8 +308,22 @@ impl<'a, T: Precision> Engine<'a, T> {
 }
 
 impl Engine<'_, f64> {
-    /// The path's own answer at x, which has `len` entries.
-    fn sample(&mut self, request: Request<f64>, x: &[f64], len: usize) -> Option<Sample> {
+    /// A neighbour of `origin`, with each move mirrored that would leave the bounds.
+    fn inside(&self, origin: &[f64], x: &[f64]) -> Vec<f64> {
+        let domain = &self.surroundings.scout.domain;
+        (0..x.len())
+            .map(|at| domain.mirrored(at, origin[at], x[at]))
+            .collect_vec()
+    }
+
+    /// The path's own answer, which has `len` entries, at the neighbour x of `origin`.
+    fn sample(
+        &mut self,
+        request: Request<f64>,
+        [origin, x]: [&[f64]; 2],
+        len: usize,
+    ) -> Option<Sample> {
+        let x = &self.surroundings.scout.domain.neighbour(origin, x)?;
         let mut answer = vec![0.0; len];
         attempt(|| self.on_path(request, x, &mut answer).ok())?;
         Some(self.own_sample(request, &answer))
@@ -313,7 +344,9 @@ impl Engine<'_, f64> {
         }
         let claimed: Vec<&[f64]> = claimed.iter().map(Vec::as_slice).collect_vec();
         let mut values_at = |step| {
-            attempt(|| self.go_to(&moved(x, step, line), Goal::Values).ok())?;
+            let there = moved(x, step, line);
+            (self.inside(x, &there) == there).then_some(())?;
+            attempt(|| self.go_to(&there, Goal::Values).ok())?;
             Some(self.tapes.outputs().collect_vec())
         };
         Ok(!contradicts(

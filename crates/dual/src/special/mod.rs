@@ -5,6 +5,7 @@
 //! [`rates`] finds the variables behind the rest. [`site`] is the driver for every mode: it settles
 //! how far each variable is to move, and [`ladder`] takes the limit from the points on either side.
 
+pub(crate) mod domain;
 pub(crate) mod ladder;
 pub(crate) mod quotients;
 pub(crate) mod rates;

@@ -3,6 +3,7 @@
 //! A path is thin if a tie ends it along every line, as `x == 0` does, or if two ties that watch one
 //! gap end it on opposite sides, as `x > 0` and `x < 0` do. Any other tie is at most a kink.
 
+use super::domain::Domain;
 use super::{along, attempt, size_of_variable};
 use crate::interpret::{Backend, Extent, Machine, Runnable, Tie, TieLog};
 use crate::list::{CollectVec, sort_by_key};
@@ -79,11 +80,17 @@ pub(crate) struct Suspects {
 }
 
 /// Runs a tape's own path beside its point, in memory of its own.
-pub(crate) struct Scout<T>(Machine<T>);
+pub(crate) struct Scout<T> {
+    machine: Machine<T>,
+    pub domain: Domain,
+}
 
 impl<T> Default for Scout<T> {
     fn default() -> Self {
-        Self(Machine::default())
+        Self {
+            machine: Machine::default(),
+            domain: Domain::default(),
+        }
     }
 }
 
@@ -102,28 +109,32 @@ impl<T: Backend> Scout<T> {
         }
     }
 
-    /// Evaluates the path after `steps` steps along a line. One that calls a user's code stops at the
-    /// first guard to fail.
+    /// Evaluates the path after `steps` steps along a line. One that calls a user's code stays within
+    /// the bounds, and stops at the first guard to fail.
     fn run(&mut self, place: Place<T>, (line, steps, of_zero): (u32, f64, f64), extent: Extent) {
-        let (machine, program) = (&mut self.0, place.path.program);
+        let (machine, program) = (&mut self.machine, place.path.program);
         // Long enough to part the sides of a tie that is of second order, such as cos x and 1.
         let step = steps * 4.0 * T::widened(T::epsilon()).powf(0.2);
+        let is_guarded = program.can_fail() && steps != 0.0;
         machine.start(program, place.x, place.data);
         for (index, x) in machine.memory[program.inputs()].iter_mut().enumerate() {
             let size = size_of_variable(T::widened(*x), Self::noise().min(of_zero), of_zero);
+            let from = T::widened(*x);
             *x += T::narrowed(step * size * along(line, index));
+            if is_guarded {
+                *x = T::narrowed(self.domain.mirrored(index, from, T::widened(*x)));
+            }
         }
-        let is_guarded = program.can_fail() && steps != 0.0;
         let extent = if is_guarded { Extent::Guarded } else { extent };
         attempt(|| machine.run(place.path, extent).ok());
     }
 
     /// The value of every slot, with the path held at the point.
     pub fn values(&mut self, place: Place<T>) -> &[T] {
-        self.0.memory.grow_to(place.path.program.slots);
-        self.0.memory.fill(T::nan());
+        self.machine.memory.grow_to(place.path.program.slots);
+        self.machine.memory.fill(T::nan());
         self.run(place, (0, 0.0, 0.0), Extent::Trusted);
-        &self.0.memory
+        &self.machine.memory
     }
 
     /// Whether a move leaves the ties of this tally as they were. Most are like that, as a product
@@ -131,12 +142,12 @@ impl<T: Backend> Scout<T> {
     pub fn ties_persist(&mut self, place: Place<T>, tally: Tally) -> bool {
         Self::scales(place).iter().all(|&of_zero| {
             self.run(place, (0, 1.0, of_zero), Extent::Trusted);
-            self.0.tally().is_same_as(tally)
+            self.machine.tally().is_same_as(tally)
         })
     }
 
     fn log(&mut self) -> &mut TieLog {
-        self.0.log.get_or_insert_default()
+        self.machine.log.get_or_insert_default()
     }
 
     /// What a step does to each tie in the log.
@@ -155,7 +166,7 @@ impl<T: Backend> Scout<T> {
     }
 
     pub fn suspects(&mut self, place: Place<T>) -> Suspects {
-        self.0.log = Some(Box::default());
+        self.machine.log = Some(Box::default());
         self.run(place, (0, 0.0, 0.0), Extent::Trusted);
         self.log().finish_run();
         let mut found = Suspects::default();
@@ -177,7 +188,7 @@ impl<T: Backend> Scout<T> {
             .ties
             .iter()
             .any(|tie| !tie.op.is_kink() && !tie.has_moved);
-        self.0.log = None;
+        self.machine.log = None;
         found
     }
 

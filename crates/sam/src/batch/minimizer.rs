@@ -8,6 +8,7 @@ use super::methods::Method;
 use super::run::{Observer, Run};
 use crate::clock::Stopwatch;
 use crate::error::Range;
+use crate::linalg::vector::all_finite;
 use crate::problem::bounds::Bounds;
 use crate::problem::evaluator::{Metered, Point};
 use crate::status::Halt;
@@ -141,19 +142,26 @@ impl<'a, T: Scalar> Minimizer<'a, T> {
         let default_tolerance = History::default_tolerance(T::epsilon().widened());
         let tolerance =
             Range::NonNegative.check("tolerance", self.tolerance.unwrap_or(default_tolerance))?;
+        let narrowed = |vector: Vec<f64>| vector.into_iter().map(T::narrowed).collect::<Vec<T>>();
+        let limits = self.bounds.clone().map(|sides| sides.map(narrowed));
         let bounds = match self.bounds {
             Some([lower, upper]) => {
                 Bounds::new(lower, upper, start.len(), |index| format!("x[{index}]"))?
             }
             None => Bounds::default(),
         };
+        let (deadline, stepper) = (
+            stopwatch.deadline(self.max_time)?,
+            method.stepper(start.len())?,
+        );
         problem.expect_products(M::CALLS.is_some());
+        problem.expect_within(limits.as_ref().map(|[lower, upper]| [&lower[..], upper]));
         let mut evaluator = Metered::new(problem, M::CALLS, bounds);
         evaluator.most_evaluations = self.max_evaluations.unwrap_or(u64::MAX);
-        evaluator.deadline = stopwatch.deadline(self.max_time)?;
+        evaluator.deadline = deadline;
         let mut run = Run {
             evaluator,
-            stepper: method.stepper(start.len())?,
+            stepper,
             observer: self.observer,
             point: Point {
                 x: widened(start),
@@ -166,19 +174,24 @@ impl<'a, T: Scalar> Minimizer<'a, T> {
                 .unwrap_or(10_000 + 10 * start.len() as u64),
         };
         let Err(halt) = run.descend(tolerance);
+        let is_bad =
+            matches!(halt, Halt::Finished(Status::NonFiniteStart)) && all_finite(&run.point.x);
+        let problem = &mut run.evaluator.problem;
+        let cause = is_bad.then(|| problem.explain_non_finite(&narrowed(run.point.x.clone())));
+        problem.expect_within(None);
         let (status, criterion) = match halt {
             Halt::Converged(criterion) => (Status::Converged, Some(criterion)),
             Halt::Finished(status) => (status, None),
             Halt::Failed(error) => return Err(error),
         };
         run.confirm()?;
-        let narrowed = |vector: Vec<f64>| vector.into_iter().map(T::narrowed).collect();
         Ok(Solution {
             x: narrowed(run.point.x),
             value: T::narrowed(run.point.value),
             gradient: narrowed(run.point.gradient),
             status,
             criterion,
+            cause: cause.flatten(),
             diagnosis: None,
             iterations: run.iterations,
             evaluations: run.evaluator.evaluations,

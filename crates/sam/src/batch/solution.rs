@@ -15,6 +15,8 @@ pub struct Solution<T = f64> {
     pub(super) gradient: Vec<T>,
     pub(super) status: Status,
     pub(super) criterion: Option<Criterion>,
+    /// What the problem knows of why its start is not finite.
+    pub(super) cause: Option<String>,
     /// What the caller of the run knows of why it failed.
     pub(super) diagnosis: Option<String>,
     pub(super) iterations: u64,
@@ -112,7 +114,11 @@ impl<T: Scalar> fmt::Display for Solution<T> {
             (Some(diagnosis), ..) => write!(f, "{diagnosis}. It ended with")?,
             (_, Some(criterion), status) => write!(f, "{status} ({criterion}):")?,
             (.., status @ Status::NonFiniteStart) => {
-                write!(f, "{status} ({}):", self.non_finite_part())?
+                let cause = self
+                    .cause
+                    .as_ref()
+                    .map_or(String::new(), |it| format!(": {it}"));
+                write!(f, "{status} ({}{cause}):", self.non_finite_part())?
             }
             (.., status) => write!(f, "{status}:")?,
         }

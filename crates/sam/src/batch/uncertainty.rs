@@ -121,12 +121,8 @@ impl Uncertainty {
         let Some(factored) = sparse.balanced(evaluator, active_set)? else {
             return Ok(None);
         };
-        let (units, flats) = (factored.units(), factored.flat_mixtures(2));
-        let flat = if flats.is_empty() {
-            0
-        } else {
-            factored.count_flats()?
-        };
+        let (units, flats) = (factored.units(), &factored.flats);
+        let flat = factored.flat_shares()?.iter().sum::<f64>().round() as usize;
         let length = |&unit: &f64| if unit > 0.0 { unit.recip() } else { 0.0 };
         Ok(Some(Self {
             rank: (units.len() - active_set.held().len()).saturating_sub(flat),
@@ -171,6 +167,19 @@ impl Uncertainty {
                 steepness * dot(&scaled, &factored.solve(&scaled, f64::EPSILON)).sqrt()
             }
         }
+    }
+
+    /// The root of each diagonal entry of a sparse inverse, for about the cost of its factorization. It
+    /// is NaN for a variable that needs a solve of its own, and for all if the inverse is dense.
+    pub fn sparse_deviations(&self) -> Vec<f64> {
+        let diagonal = match &self.inverse {
+            Inverse::Sparse(factored) => factored.inverse_diagonal().unwrap_or_default(),
+            Inverse::Root(_) => Vec::new(),
+        };
+        let deviation = |(at, length): (usize, &f64)| {
+            diagonal.get(at).map_or(f64::NAN, |it| it.sqrt() / length)
+        };
+        self.lengths.iter().enumerate().map(deviation).collect()
     }
 
     /// For these variables, the root of each diagonal entry of the inverse, and its entries scaled to a

@@ -19,37 +19,25 @@ pub(super) struct Inertia(f64);
 
 impl Inertia {
     /// dv and dy under the least shifts that are found to do. `kkt` keeps their factors. A shift of
-    /// the constraints is between `least` and `most`.
+    /// the constraints is within `range`.
     pub fn solve(
         &mut self,
         kkt: &mut Kkt,
         system: KktBlocks,
-        [gradient, residuals]: [&[f64]; 2],
-        [least, most]: [f64; 2],
+        sides: [&[f64]; 2],
+        range: [f64; 2],
         clock: &mut Clock,
     ) -> Result<Option<[Vec<f64>; 2]>, Halt> {
         let mut shifts = Shifts::default();
         while shifts.variables <= LARGEST_SHIFT {
-            let flaw = match kkt.factor(system, shifts, clock)? {
-                Ok(()) => match kkt.solve(gradient, residuals) {
-                    Some(step) => {
-                        if shifts.variables > 0.0 {
-                            self.0 = shifts.variables;
-                        }
-                        return Ok(Some(step));
-                    }
-                    None if kkt.take_more_care() => continue,
-                    None => Flaw::Singular,
-                },
-                Err(flaw) => flaw,
-            };
-            // Redundant constraints may be all that is wrong.
-            if flaw == Flaw::Singular && shifts.constraints < most {
-                shifts.constraints = (RISES[1] * shifts.constraints).clamp(least, most);
-                continue;
+            if let Some(step) = solve_at(kkt, system, &mut shifts, sides, range, clock)? {
+                if shifts.variables > 0.0 {
+                    self.0 = shifts.variables;
+                }
+                return Ok(Some(step));
             }
             if shifts.variables == 0.0 {
-                // They were not, so they get another chance to do without.
+                // The constraints were not what was wrong, so they get another chance to do without.
                 shifts.constraints = 0.0;
             }
             shifts.variables = match (shifts.variables, self.0) {
@@ -59,5 +47,30 @@ impl Inertia {
             };
         }
         Ok(None)
+    }
+}
+
+/// dv and dy under this shift of W, unless that is too small. It raises the shift of the constraints
+/// if they seem redundant.
+pub(super) fn solve_at(
+    kkt: &mut Kkt,
+    system: KktBlocks,
+    shifts: &mut Shifts,
+    [gradient, residuals]: [&[f64]; 2],
+    [least, most]: [f64; 2],
+    clock: &mut Clock,
+) -> Result<Option<[Vec<f64>; 2]>, Halt> {
+    loop {
+        match kkt
+            .factor(system, *shifts, clock)?
+            .map(|()| kkt.solve(gradient, residuals))
+        {
+            Ok(Some(step)) => return Ok(Some(step)),
+            Ok(None) if kkt.take_more_care() => {}
+            Ok(None) | Err(Flaw::Singular) if shifts.constraints < most => {
+                shifts.constraints = (RISES[1] * shifts.constraints).clamp(least, most);
+            }
+            _ => return Ok(None),
+        }
     }
 }

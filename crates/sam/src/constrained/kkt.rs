@@ -5,7 +5,8 @@
 use super::stage::Extra;
 use crate::linalg::dense::Clock;
 use crate::linalg::sparse::Columns;
-use crate::linalg::sparse::frontal::{Factors, Flaw, Tree};
+use crate::linalg::sparse::factors::Factors;
+use crate::linalg::sparse::frontal::{Flaw, Tree};
 use crate::linalg::vector::{add_scaled, all_finite, largest, minus};
 use crate::status::Halt;
 

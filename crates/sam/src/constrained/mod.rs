@@ -2,22 +2,28 @@
 //!
 //! | file | job |
 //! |---|---|
+//! | [`units`], [`start`] | the size of each variable, and the first iterate |
 //! | [`scaling`] | the problem in units that suit the method, counted and cut off by the budget |
 //! | [`stage`] | what is being solved: the problem with slacks, or the search for a feasible point |
 //! | [`kkt`], [`inertia`] | Newton's equations, and the shifts that make their step lead downhill |
 //! | [`phase`] | an iterate with its barrier, and the step from it |
 //! | [`filter`], [`search`], [`correction`], [`watchdog`] | which points are better, and how one is found |
 //! | [`restoration`] | what to do when none is |
-//! | [`optimality`] | when the run has converged |
-//! | [`run`] | the loop |
+//! | [`optimality`], [`model`], [`endgame`] | when the run has converged |
+//! | [`descent`] | the look for a way down from there |
+//! | [`run`], [`report`] | the loop, and what the caller sees of it |
 
 mod correction;
+mod descent;
+mod endgame;
 mod filter;
 mod inertia;
 mod kkt;
+mod model;
 mod optimality;
 mod phase;
 pub(crate) mod problem;
+mod report;
 mod restoration;
 mod run;
 mod scaling;
@@ -25,4 +31,6 @@ mod search;
 pub(crate) mod settings;
 pub(crate) mod solution;
 mod stage;
+mod start;
+mod units;
 mod watchdog;

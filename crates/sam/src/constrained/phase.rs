@@ -7,9 +7,10 @@ use super::scaling::{Scaled, Slopes};
 use super::stage::{PrimalPoint, Stage, Wall};
 use super::watchdog::Watchdog;
 use crate::linalg::sparse::Columns;
-use crate::linalg::vector::{add_scaled, largest};
+use crate::linalg::vector::{add_scaled, largest, scale};
 use crate::status::Halt;
 
+pub(super) const FIRST_BARRIER: f64 = 0.1;
 /// A barrier problem is solved when its error is within this many times μ.
 const SOLVED: f64 = 10.0;
 /// The least barrier parameter μ. It is far below the last that a run should need.
@@ -162,14 +163,9 @@ impl Phase {
             .max(largest(&errors.centring) / size(&[]))
     }
 
-    /// Lowers μ while the iterate solves its problem, or once if `is_forced`. It stops at `last` for
-    /// a step, since that should be low enough.
-    pub fn lower_barrier(&mut self, last: f64, mut is_forced: bool) {
-        let least = if self.barrier > last {
-            last
-        } else {
-            (0.01 * self.barrier).max(LEAST_BARRIER)
-        };
+    /// Lowers μ while the iterate solves its problem, or once if `is_forced`, but not below `least`.
+    pub fn lower_barrier(&mut self, least: f64, mut is_forced: bool) {
+        let least = least.max(LEAST_BARRIER);
         while self.barrier > least
             && (is_forced || self.error(self.barrier) <= SOLVED * self.barrier)
         {
@@ -193,6 +189,31 @@ impl Phase {
         gradient
     }
 
+    /// The least and the most that redundant constraints may be shifted by.
+    pub fn constraint_shifts(&self) -> [f64; 2] {
+        // A shift holds y back, so the larger y has grown, the less it can have.
+        let most = 1e-8 * self.barrier.powf(0.25);
+        [most / largest(&self.state.y).clamp(1.0, 1e4), most]
+    }
+
+    /// Multiplies f by a factor, which changes nothing but what the method takes for small.
+    pub fn reweigh(&mut self, tools: &mut Tools, factor: f64) {
+        let state = &mut self.state;
+        tools.problem.weight *= factor;
+        tools.problem.scale_values(&mut state.point.values);
+        for vector in [
+            &mut state.slopes.gradient,
+            &mut state.y,
+            &mut state.z,
+            &mut tools.hessian.values,
+        ] {
+            scale(vector, factor);
+        }
+        self.barrier = (self.barrier * factor).min(FIRST_BARRIER);
+        self.filter.clear();
+        self.forget_steps();
+    }
+
     pub fn direction(&mut self, tools: &mut Tools) -> Result<Option<NewtonStep>, Halt> {
         let (stage, state) = (&self.stage, &self.state);
         let weight = if stage.anchor.is_some() { 0.0 } else { 1.0 };
@@ -208,9 +229,7 @@ impl Phase {
             &stage.residuals(&state.point),
         ];
         let clock = &mut || tools.problem.check_clock();
-        // A shift of the constraints holds y back, so the larger y has grown, the less it can have.
-        let most = 1e-8 * self.barrier.powf(0.25);
-        let range = [most / largest(&state.y).clamp(1.0, 1e4), most];
+        let range = self.constraint_shifts();
         let step = (self.inertia).solve(&mut tools.kkt, system, sides, range, clock)?;
         Ok(step.map(|[v, y]| NewtonStep { v, y }))
     }

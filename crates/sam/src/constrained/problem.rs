@@ -33,6 +33,17 @@ pub trait ConstrainedProblem {
         let _ = x;
         Ok(())
     }
+
+    /// Hears the bounds of a run, as [`Objective::expect_within`](crate::Objective::expect_within) does.
+    fn expect_within(&mut self, bounds: Option<[&[f64]; 2]>) {
+        let _ = bounds;
+    }
+
+    /// Why a value or a slope at `x` is not finite, if the problem can tell.
+    fn explain_non_finite(&mut self, x: &[f64]) -> Option<String> {
+        let _ = x;
+        None
+    }
 }
 
 /// A [`ConstrainedProblem`] from a closure for each of its methods.

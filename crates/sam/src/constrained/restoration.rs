@@ -140,7 +140,11 @@ impl ConstrainedRun<'_, '_> {
         let mut was_reset = false;
         loop {
             self.check_iterations()?;
-            search.lower_barrier(self.tolerance / 11.0, search.idle_steps > 0);
+            let least = match self.tolerance / 11.0 {
+                last if search.barrier > last => last,
+                _ => 0.01 * search.barrier,
+            };
+            search.lower_barrier(least, search.idle_steps > 0);
             let has_moved = search.step(&mut self.tools)?;
             if !has_moved && !std::mem::replace(&mut was_reset, true) {
                 // Its own equalities can always be met.
@@ -160,7 +164,10 @@ impl ConstrainedRun<'_, '_> {
             let error = search.error(search.barrier).max(search.barrier);
             let has_ended = !has_moved || search.idle_steps > MOST_IDLE_STEPS;
             if error <= self.tolerance || has_ended {
-                if self.conditions(search).is_feasible() {
+                if self
+                    .conditions(search, self.tolerance)
+                    .is_roughly_feasible()
+                {
                     main.filter.clear();
                     return Ok(Ending::Restored);
                 }

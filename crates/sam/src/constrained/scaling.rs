@@ -3,6 +3,7 @@
 use std::time::Instant;
 
 use super::problem::ConstrainedProblem;
+use super::units::Survey;
 use crate::linalg::sparse::Columns;
 use crate::linalg::vector::{all_finite, largest, or_one, scale, times};
 use crate::problem::entries::expect_within;
@@ -12,12 +13,12 @@ use crate::{Entries, Status};
 /// A function that is steeper than this at the start is scaled down to it.
 const STEEPEST: f64 = 100.0;
 /// One whose value and derivatives are all below this is taken to be in small units.
-const SMALL: f64 = 1e-3;
+pub(super) const SMALL: f64 = 1e-3;
 
 /// The lower and the upper limit of each variable, or of each constraint.
 pub(super) type Intervals = Vec<[f64; 2]>;
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(super) struct Values {
     pub objective: f64,
     pub constraints: Vec<f64>,
@@ -31,47 +32,27 @@ pub(super) struct Slopes {
     pub jacobian: Columns,
 }
 
-/// How one function is scaled.
-#[derive(Clone, Copy)]
-pub(super) struct Scale {
-    pub factor: f64,
-    /// What tolerances are relative to, once scaled.
-    pub unit: f64,
-}
-
-impl Scale {
-    const NONE: Self = Self {
-        factor: 1.0,
-        unit: 1.0,
-    };
-
-    /// The scale of a function with this largest slope at the start, and this `size` of all else
-    /// there.
-    fn of(steepness: f64, size: f64) -> Self {
-        match or_one(size.max(steepness)) {
-            size @ ..SMALL => Self {
-                factor: size.recip(),
-                unit: 1.0,
-            },
-            _ => {
-                let factor = (STEEPEST / steepness).clamp(1e-8, 1.0);
-                Self {
-                    factor,
-                    unit: factor,
-                }
-            }
-        }
+/// The factor for a function with this largest slope at the start, and this `size` of all else there.
+fn factor_for(steepness: f64, size: f64) -> f64 {
+    match or_one(size.max(steepness)) {
+        size @ ..SMALL => size.recip(),
+        size if steepness == 0.0 => (STEEPEST / size).min(1.0),
+        _ => (STEEPEST / steepness).min(1.0),
     }
 }
 
 pub(super) struct Scaled<'a> {
     problem: &'a mut dyn ConstrainedProblem,
+    /// The bounds of the variables and the limits of the constraints, scaled and as they were given.
     pub bounds: Intervals,
-    /// The limits of the constraints, scaled and as they were given.
     pub limits: Intervals,
+    pub given_bounds: Intervals,
     pub given_limits: Intervals,
-    pub objective: Scale,
-    pub scales: Vec<Scale>,
+    /// What each variable is divided by. They are powers of two, so no digit is lost.
+    pub units: Vec<f64>,
+    /// What f and each constraint are multiplied by.
+    pub weight: f64,
+    pub factors: Vec<f64>,
     pub evaluations: u64,
     pub most_evaluations: u64,
     pub deadline: Option<Instant>,
@@ -87,9 +68,11 @@ impl<'a> Scaled<'a> {
     ) -> Self {
         Self {
             problem,
+            units: vec![1.0; bounds.len()],
+            weight: 1.0,
+            factors: vec![1.0; limits.len()],
+            given_bounds: bounds.clone(),
             bounds,
-            objective: Scale::NONE,
-            scales: vec![Scale::NONE; limits.len()],
             given_limits: limits.clone(),
             limits,
             evaluations: 0,
@@ -103,44 +86,56 @@ impl<'a> Scaled<'a> {
         self.bounds[variable][0] == self.bounds[variable][1]
     }
 
-    /// Whether the objective has turned out to be in no small units, but only flat at the start.
-    pub fn is_outgrown(&self, values: &Values) -> bool {
-        self.objective.factor > 1.0 && values.objective.abs() > SMALL.recip()
+    /// A point in the caller's units.
+    pub fn given(&self, x: &[f64]) -> Vec<f64> {
+        times(x, &self.units)
+    }
+
+    /// Slopes of f in the caller's units.
+    pub fn given_slopes(&self, slopes: &[f64]) -> Vec<f64> {
+        (slopes.iter().zip(&self.units))
+            .map(|(slope, unit)| slope / self.weight / unit)
+            .collect()
+    }
+
+    pub fn explain_non_finite(&mut self, x: &[f64]) -> Option<String> {
+        self.problem.explain_non_finite(x)
     }
 
     pub fn forget_scales(&mut self) {
-        self.objective = Scale::NONE;
-        self.scales.fill(Scale::NONE);
+        self.weight = 1.0;
+        self.units.fill(1.0);
+        self.factors.fill(1.0);
+        self.bounds.clone_from(&self.given_bounds);
         self.limits.clone_from(&self.given_limits);
     }
 
-    /// Chooses the scales from what is known at the start, and applies them to it.
-    pub fn choose_scales(&mut self, values: &mut Values, slopes: &mut Slopes, hessian: &Columns) {
-        let size = values.objective.abs().max(largest(&hessian.values));
-        self.objective = Scale::of(largest(&slopes.gradient), size);
+    /// Takes these units for the variables, and chooses the functions' factors to suit.
+    pub fn choose_scales(&mut self, units: Vec<f64>, survey: &Survey) {
+        let curvature = largest(&times(&times(&survey.curvatures, &units), &units));
+        let steepness = largest(&times(&survey.slopes.gradient, &units)).max(1e-6 * curvature);
+        self.weight = factor_for(steepness, curvature.max(survey.value.abs()));
         let mut steepness = vec![0.0_f64; self.limits.len()];
-        (slopes.jacobian.entries())
-            .for_each(|(row, _, it)| steepness[row] = it.abs().max(steepness[row]));
-        for (row, limits) in self.limits.iter_mut().enumerate() {
-            let finite = limits.iter().filter(|it| it.is_finite());
-            let size = finite.fold(values.constraints[row].abs(), |size, it| it.abs().max(size));
-            self.scales[row] = Scale::of(steepness[row], size);
-            scale(limits, self.scales[row].factor);
+        for (row, at, slope) in survey.slopes.jacobian.entries() {
+            steepness[row] = (slope * units[at]).abs().max(steepness[row]);
         }
-        self.scale_values(values);
-        self.scale_slopes(slopes);
+        for (row, &distance) in survey.distances.iter().enumerate() {
+            self.factors[row] = factor_for(steepness[row], distance.abs());
+            scale(&mut self.limits[row], self.factors[row]);
+        }
+        (self.bounds.iter_mut().zip(&units)).for_each(|(bounds, unit)| scale(bounds, unit.recip()));
+        self.units = units;
     }
 
-    fn scale_values(&self, values: &mut Values) {
-        values.given = (values.objective, values.constraints.clone());
-        values.objective *= self.objective.factor;
-        (values.constraints.iter_mut().zip(&self.scales))
-            .for_each(|(value, it)| *value *= it.factor);
+    pub fn scale_values(&self, values: &mut Values) {
+        values.objective = values.given.0 * self.weight;
+        values.constraints = times(&values.given.1, &self.factors);
     }
 
-    fn scale_slopes(&self, slopes: &mut Slopes) {
-        scale(&mut slopes.gradient, self.objective.factor);
-        (slopes.jacobian).update(|row, _, entry| entry * self.scales[row].factor);
+    pub fn scale_slopes(&self, slopes: &mut Slopes) {
+        (slopes.gradient.iter_mut().zip(&self.units))
+            .for_each(|(it, unit)| *it = *it * unit * self.weight);
+        (slopes.jacobian).update(|row, at, entry| entry * self.units[at] * self.factors[row]);
     }
 
     pub fn check_clock(&self) -> Result<(), Halt> {
@@ -169,16 +164,16 @@ impl<'a> Scaled<'a> {
     /// As [`values`](Self::values) whatever the budget, since without a start there would be
     /// nothing to return.
     pub fn free_values(&mut self, x: &[f64]) -> Result<Values, Halt> {
-        let mut values = Values {
-            objective: f64::NAN,
-            constraints: vec![f64::NAN; self.limits.len()],
-            given: Default::default(),
-        };
-        if all_finite(x) {
+        let (x, mut given) = (self.given(x), (f64::NAN, vec![f64::NAN; self.limits.len()]));
+        if all_finite(&x) {
             self.evaluations += 1;
-            values.constraints.fill(0.0);
-            values.objective = self.problem.values_into(x, &mut values.constraints)?;
+            given.1.fill(0.0);
+            given.0 = self.problem.values_into(&x, &mut given.1)?;
         }
+        let mut values = Values {
+            given,
+            ..Values::default()
+        };
         self.scale_values(&mut values);
         Ok(values)
     }
@@ -188,6 +183,7 @@ impl<'a> Scaled<'a> {
         let mut gradient = vec![0.0; x.len()];
         let shape = [self.limits.len(), x.len()];
         self.entries.clear();
+        let x = &self.given(x);
         self.problem
             .gradient_and_jacobian_into(x, &mut gradient, &mut self.entries)?;
         expect_within("Jacobian", &self.entries, shape)?;
@@ -211,9 +207,8 @@ impl<'a> Scaled<'a> {
     /// The lower triangle for `weight` f + y·c. An entry that is not finite is left at zero, which
     /// costs steps and no more.
     pub fn hessian(&mut self, x: &[f64], weight: f64, y: &[f64]) -> Result<Columns, Halt> {
-        let factors: Vec<f64> = self.scales.iter().map(|it| it.factor).collect();
-        let weight = weight * self.objective.factor;
-        let multipliers = times(y, &factors);
+        let (x, weight) = (&self.given(x), weight * self.weight);
+        let multipliers = times(y, &self.factors);
         self.entries.clear();
         (self.problem).hessian_into(x, weight, &multipliers, &mut self.entries)?;
         expect_within("Hessian", &self.entries, [x.len(); 2])?;
@@ -221,7 +216,11 @@ impl<'a> Scaled<'a> {
         let mut hessian = Columns::of_entries([x.len(); 2], lower);
         hessian.update(|row, column, entry| {
             let counts = entry.is_finite() && !self.is_fixed(row) && !self.is_fixed(column);
-            if counts { entry } else { 0.0 }
+            if counts {
+                entry * self.units[row] * self.units[column]
+            } else {
+                0.0
+            }
         });
         Ok(hessian)
     }

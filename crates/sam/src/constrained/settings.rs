@@ -57,12 +57,14 @@ impl<'a> InteriorPoint<'a> {
 
     /// Sets the tolerance t, which is 1e-8 by default. In a result that has converged:
     ///
-    /// - no constraint is more than 2 t outside its limits;
-    /// - each slope of the Lagrangian, in xᵢ, is at most t / max(1, |xᵢ|), or t times that of f;
-    /// - each multiplier times the distance to its limit is at most t, or a constraint is within 2 t of it.
+    /// - no constraint is outside its limits by more than t times its own terms, |c| + Σ |xᵢ ∂c/∂xᵢ|;
+    /// - a quadratic model within the constraints promises a fall of at most t |f|, or t times the
+    ///   variation of f if an offset makes that smaller. Where f heads for zero, the model's step is
+    ///   within t of each variable instead.
     ///
-    /// Each also allows for 64 roundings of its terms, and of x. A function whose value and
-    /// derivatives at the start are all below 0.001 is measured in units of the largest of them.
+    /// Each allows for rounding, and none depends on units. A run takes up to three more steps to reach
+    /// t / 1000. A variable that heads for zero has no size, and counts as there within 1e-13 of the one
+    /// that the problem's start suggests.
     pub fn tolerance(mut self, tolerance: f64) -> Self {
         self.settings.tolerance = Some(tolerance);
         self
@@ -119,9 +121,13 @@ impl<'a> InteriorPoint<'a> {
             )));
         }
         let limits = checked(self.limits, lower, |index| format!("constraint {index}"))?;
+        let deadline = stopwatch.deadline(self.settings.max_time)?;
+        let [lower, upper] =
+            [0, 1].map(|side| bounds.iter().map(|it| it[side]).collect::<Vec<_>>());
+        problem.expect_within(Some([&lower, &upper]));
         let mut scaled = Scaled::new(problem, bounds, limits);
         scaled.most_evaluations = self.settings.max_evaluations.unwrap_or(u64::MAX);
-        scaled.deadline = stopwatch.deadline(self.settings.max_time)?;
+        scaled.deadline = deadline;
         let mut run = ConstrainedRun {
             tools: Tools::new(scaled),
             observer: self.settings.observer,
@@ -129,8 +135,10 @@ impl<'a> InteriorPoint<'a> {
             iterations: 0,
             max_iterations: self.settings.max_iterations.unwrap_or(3000),
         };
-        let solution = run.solve(start)?;
+        let solution = run.solve(start);
         drop(run);
+        problem.expect_within(None);
+        let solution = solution?;
         problem.confirm(solution.x())?;
         let elapsed = stopwatch.elapsed();
         Ok(ConstrainedSolution {

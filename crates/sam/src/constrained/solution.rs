@@ -18,6 +18,8 @@ pub struct ConstrainedSolution {
     pub(super) bound_multipliers: Vec<f64>,
     pub(super) violation: f64,
     pub(super) status: Status,
+    /// What made the start unusable.
+    pub(super) cause: Option<String>,
     pub(super) iterations: u64,
     pub(super) evaluations: u64,
     pub(super) elapsed: Duration,
@@ -90,24 +92,13 @@ impl ConstrainedSolution {
     pub fn elapsed(&self) -> Duration {
         self.elapsed
     }
-
-    /// The first number that made the start unusable.
-    fn non_finite_part(&self) -> String {
-        let first = |entries: &[f64]| entries.iter().position(|entry| !entry.is_finite());
-        match (first(&self.x), first(&self.constraints)) {
-            (Some(index), _) => format!("x[{index}] is {}", self.x[index]),
-            _ if !self.value.is_finite() => format!("f is {}", self.value),
-            (_, Some(index)) => format!("constraint {index} is {}", self.constraints[index]),
-            _ => "a slope of f or of a constraint is not finite".into(),
-        }
-    }
 }
 
 impl fmt::Display for ConstrainedSolution {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}", self.status)?;
-        if self.status == Status::NonFiniteStart {
-            write!(f, " ({})", self.non_finite_part())?;
+        if let Some(cause) = &self.cause {
+            write!(f, " ({cause})")?;
         }
         write!(f, ":")?;
         write_point(f, self.value, &self.x)?;

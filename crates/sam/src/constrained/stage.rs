@@ -76,15 +76,17 @@ pub(super) struct Stage {
     pub extras: Vec<Extra>,
     /// What each row must equal.
     pub targets: Vec<f64>,
+    /// What [`relax`](Self::relax) has added to that.
+    pub relaxations: Vec<f64>,
     pub walls: Vec<Wall>,
     pub anchor: Option<Anchor>,
 }
 
 /// The nearest number that is well within the limits.
-pub(super) fn pushed_inside(value: f64, [low, high]: [f64; 2]) -> f64 {
+pub(super) fn pushed_inside(value: f64, [low, high]: [f64; 2], unit: f64) -> f64 {
     let inside = |limit: f64, sign: f64| {
         if limit.is_finite() {
-            limit + sign * PUSH * limit.abs().max(1.0).min(high - low)
+            limit + sign * PUSH * limit.abs().max(unit).min(high - low)
         } else {
             limit
         }
@@ -94,13 +96,14 @@ pub(super) fn pushed_inside(value: f64, [low, high]: [f64; 2]) -> f64 {
 
 impl Stage {
     /// The problem itself, and its point with these x and values.
-    pub fn of(problem: &Scaled, tolerance: f64, mut point: PrimalPoint) -> (Self, PrimalPoint) {
+    pub fn of(problem: &Scaled, mut point: PrimalPoint) -> (Self, PrimalPoint) {
         let variables = point.v.len();
         let mut stage = Self {
             variables,
             fixed: (0..variables).filter(|&it| problem.is_fixed(it)).collect(),
             extras: Vec::new(),
             targets: Vec::new(),
+            relaxations: vec![0.0; problem.limits.len()],
             walls: Vec::new(),
             anchor: None,
         };
@@ -110,18 +113,14 @@ impl Stage {
         for (row, &[low, high]) in problem.limits.iter().enumerate() {
             stage.targets.push(if low == high { low } else { 0.0 });
             if low != high {
-                // Widened, it has an inside even where other constraints pin it to a limit.
-                let margin = |limit: f64| {
-                    (tolerance * problem.scales[row].unit).max(4.0 * f64::EPSILON * limit.abs())
-                };
-                let limits = match [low - margin(low), high + margin(high)] {
+                let limits = match [low, high] {
                     // A slack needs some curvature, so walls stand at the edge of what counts as finite.
                     [f64::NEG_INFINITY, f64::INFINITY] => [-HORIZON, HORIZON],
                     limits => limits,
                 };
                 stage.enclose(point.v.len(), limits);
                 stage.extras.push(Extra { row, sign: -1.0 });
-                (point.v).push(pushed_inside(point.values.constraints[row], limits));
+                (point.v).push(pushed_inside(point.values.constraints[row], limits, 1.0));
             }
         }
         (stage, point)
@@ -140,6 +139,35 @@ impl Stage {
         }));
     }
 
+    /// Gives the feasible set an inside, even where equalities pin variables to their bounds.
+    ///
+    /// Without one the multipliers grow without end. Moving each wall out by `distance` would do, but f
+    /// may not be evaluated there. So the equalities move in by as much.
+    pub fn relax(&mut self, v: &[f64], slopes: &Slopes, distance: f64) {
+        let (mut inward, mut nearest) = (vec![0.0; v.len()], vec![f64::INFINITY; v.len()]);
+        for wall in &self.walls {
+            let (at, gap) = (wall.variable, wall.gap(v));
+            if gap < nearest[at] {
+                // Only a wall that is within reach can pin a variable.
+                let size = wall.limit.abs().max(1.0).min(gap + nearest[at]);
+                nearest[at] = gap;
+                inward[at] = wall.sign * distance * (size - gap).max(0.0);
+            }
+        }
+        self.relaxations = slopes.jacobian.times(&inward);
+        for (extra, shift) in self.extras.iter().zip(&inward[self.variables..]) {
+            self.relaxations[extra.row] += extra.sign * shift;
+        }
+    }
+
+    /// How far the barrier can hold f above its minimum, for each unit of μ.
+    pub fn barrier_weight(&self, v: &[f64]) -> f64 {
+        self.walls
+            .iter()
+            .map(|it| 1.0 + it.damping() * it.gap(v))
+            .sum()
+    }
+
     /// The residual of each equality.
     pub fn residuals(&self, point: &PrimalPoint) -> Vec<f64> {
         let mut residuals = point.values.constraints.clone();
@@ -147,6 +175,7 @@ impl Stage {
         for (extra, value) in self.extras.iter().zip(&point.v[self.variables..]) {
             residuals[extra.row] += extra.sign * value;
         }
+        add_scaled(&mut residuals, -1.0, &self.relaxations);
         residuals
     }
 

@@ -111,3 +111,12 @@ pub(crate) fn flushed<T: Scalar>(x: T) -> T {
         x
     }
 }
+
+/// The largest `|step[i] / sizes[i]|`, where 0 / 0 counts as 0.
+pub(crate) fn largest_ratio(step: &[f64], sizes: &[f64]) -> f64 {
+    let ratios = step
+        .iter()
+        .zip(sizes)
+        .map(|(step, size)| (step / size).abs());
+    ratios.fold(0.0, f64::max)
+}

@@ -89,6 +89,12 @@ impl Bounds {
         lengths.fold(f64::INFINITY, f64::min) * (1.0 + 4.0 * f64::EPSILON)
     }
 
+    /// The multiple of `step` past which the bounds let no variable move.
+    pub(crate) fn furthest_reach(&self, x: &[f64], step: &[f64]) -> f64 {
+        let lengths = self.meetings(x, step).map(|(_, length)| length);
+        lengths.reduce(f64::max).unwrap_or(f64::INFINITY)
+    }
+
     /// The variables that are fixed, or on a bound that this gradient presses them against.
     pub(crate) fn active_set(&self, x: &[f64], gradient: &[f64]) -> ActiveSet {
         let is_held = |&(index, low, high): &(usize, f64, f64)| {

@@ -24,11 +24,6 @@ pub struct Point {
 }
 
 impl Point {
-    /// The length of the residuals, if f is half a sum of squares. It sets the gradient's rounding.
-    pub fn residual(&self) -> f64 {
-        (2.0 * self.value.abs()).sqrt()
-    }
-
     pub fn is_finite(&self) -> bool {
         self.value.is_finite() && all_finite(&self.gradient)
     }
@@ -65,6 +60,8 @@ pub trait Evaluator {
     fn value(&mut self, x: &[f64]) -> Result<f64, Halt>;
     /// Fills in the value and gradient. The value is NaN if x is not finite.
     fn evaluate(&mut self, point: &mut Point) -> Result<(), Halt>;
+    /// Some of the variables that f does not read at x.
+    fn unused_variables(&mut self, x: &[f64]) -> Vec<usize>;
     fn has_products(&mut self) -> bool;
     fn product(&mut self, x: &[f64], v: &[f64], out: &mut [f64]) -> Result<(), Halt>;
     /// Passes each row of the Jacobian, followed by its residual, to `take`. False if there is none.
@@ -231,6 +228,11 @@ impl<P: Objective + ?Sized> Evaluator for Metered<'_, P> {
             }
         }
         Ok(())
+    }
+
+    fn unused_variables(&mut self, x: &[f64]) -> Vec<usize> {
+        self.problem
+            .unused_variables(Convert::view(x, &mut self.buffers[0]))
     }
 
     fn has_products(&mut self) -> bool {

@@ -48,6 +48,27 @@ pub trait Objective {
         let _ = will_follow;
     }
 
+    /// Hears the lower and upper bounds of a run at its start, and `None` at its end. A problem that
+    /// looks at points of its own should stay within them. The default does nothing, and a wrapper
+    /// should pass it on.
+    fn expect_within(&mut self, bounds: Option<[&[Self::Scalar]; 2]>) {
+        let _ = bounds;
+    }
+
+    /// The variables that f is known not to read at `x`. That spares a run the evaluations that tell
+    /// them from variables on a plateau. The default knows of none.
+    fn unused_variables(&mut self, x: &[Self::Scalar]) -> Vec<usize> {
+        let _ = x;
+        Vec::new()
+    }
+
+    /// Why the value or the gradient at `x` is not finite, if the problem can tell. It goes into the
+    /// text of a [`Solution`](crate::Solution). A wrapper should pass it on.
+    fn explain_non_finite(&mut self, x: &[Self::Scalar]) -> Option<String> {
+        let _ = x;
+        None
+    }
+
     /// Whether `wish` holds for any of the processes that share this problem.
     ///
     /// A [`Minimizer`](crate::Minimizer) asks this before it obeys a clock or an observer, so that
@@ -194,6 +215,18 @@ macro_rules! through_pointer {
 
             fn expect_products(&mut self, will_follow: bool) {
                 (**self).expect_products(will_follow);
+            }
+
+            fn expect_within(&mut self, bounds: Option<[&[P::Scalar]; 2]>) {
+                (**self).expect_within(bounds);
+            }
+
+            fn explain_non_finite(&mut self, x: &[P::Scalar]) -> Option<String> {
+                (**self).explain_non_finite(x)
+            }
+
+            fn unused_variables(&mut self, x: &[P::Scalar]) -> Vec<usize> {
+                (**self).unused_variables(x)
             }
 
             fn any_process(&mut self, wish: bool) -> Result<bool, Error> {

@@ -2,6 +2,7 @@
 
 mod backtracking;
 mod parabolic;
+pub(crate) mod walk;
 mod wolfe;
 
 use crate::linalg::vector::{dot, largest, sum_over};

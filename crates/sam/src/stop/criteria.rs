@@ -1,18 +1,18 @@
 //! The inequalities of each [`Criterion`](crate::Criterion), with d the step and δ the fall.
 //!
-//! None compares δ with the fall so far alone, which a wild start can make as large as it likes.
+//! They read numbers and move nothing. None compares δ with the fall so far alone, which a wild start can
+//! make as large as it likes.
 
 use super::History;
-use super::forecast::Forecast;
-use crate::linalg::vector::{dot, norm, times};
-use crate::problem::evaluator::{Evaluator, Point};
+use crate::Criterion;
+use crate::forecast::Forecast;
+use crate::forecast::noise::{MARGIN, SLIGHT_FALL};
+use crate::linalg::vector::{dot, largest_ratio};
+use crate::problem::bounds::Bounds;
+use crate::problem::evaluator::Point;
 
-/// A promised fall within this many times the noise in f cannot be told from none.
-pub(super) const NOISE_MARGIN: f64 = 8.0;
 /// A step below this fraction of x stays where the model can be trusted.
 pub(super) const SHORT_STEP: f64 = 1e-3;
-/// A fall below this fraction of f is one that no user would miss.
-pub(super) const SLIGHT_FALL: f64 = 1e-4;
 
 /// The numbers that the criteria compare.
 pub(super) struct Evidence {
@@ -24,6 +24,7 @@ pub(super) struct Evidence {
     fall_so_far: f64,
     /// ρ, what rounding x does to f at a minimum.
     rounding: f64,
+    least_fall: f64,
     /// The largest |dᵢ| / |xᵢ|, and the same against the largest that |xᵢ| has been.
     step_over_x: f64,
     step_over_extents: f64,
@@ -35,24 +36,20 @@ pub(super) struct Evidence {
 }
 
 impl Evidence {
-    pub fn new(
-        evaluator: &dyn Evaluator,
-        history: &History,
-        point: &Point,
-        forecast: &Forecast,
-    ) -> Self {
-        let Forecast { step, scales, .. } = forecast;
+    pub fn new(bounds: &Bounds, history: &History, point: &Point, forecast: &Forecast) -> Self {
+        let (step, noise) = (&forecast.step, forecast.noise(point, history.epsilon));
         Self {
             epsilon: history.epsilon,
             tolerance: history.tolerance,
             value: point.value.abs(),
             fall: forecast.fall,
             fall_so_far: history.fall(),
-            rounding: forecast.rounding(&point.x, history.epsilon),
+            rounding: noise.of_minimum(&point.x),
+            least_fall: noise.of_fall(&point.x),
             step_over_x: largest_ratio(step, &point.x),
             step_over_extents: largest_ratio(step, history.extents()),
-            weighted_step: norm(&times(step, scales)) / norm(&times(&point.x, scales)),
-            meets_a_bound: evaluator.bounds().reach(&point.x, step) < 2.0,
+            weighted_step: noise.length(step) / noise.length(&point.x),
+            meets_a_bound: bounds.reach(&point.x, step) < 2.0,
             is_convex: dot(step, &forecast.bend) >= 1.9 * forecast.fall,
         }
     }
@@ -60,7 +57,7 @@ impl Evidence {
     /// |dᵢ| ≤ tolerance |xᵢ|, and δ ≤ tolerance |f| + 8 ρ. A bound within reach must be met first.
     pub fn step_is_small(&self) -> bool {
         let is_small = self.step_over_x <= self.tolerance
-            && self.fall <= self.tolerance * self.value + NOISE_MARGIN * self.rounding;
+            && self.fall <= self.tolerance * self.value + MARGIN * self.rounding;
         (is_small || self.meets_a_loose_tolerance()) && !self.meets_a_bound
     }
 
@@ -72,9 +69,8 @@ impl Evidence {
     }
 
     /// δ ≤ 8 max(ε |f|, ρ). Where ρ swamps f, only a convex model shows that this is a minimum.
-    pub fn fall_is_rounding(&self) -> bool {
-        self.fall <= NOISE_MARGIN * self.rounding.max(self.epsilon * self.value)
-            && self.is_credible()
+    fn fall_is_rounding(&self) -> bool {
+        self.fall <= MARGIN * self.least_fall && self.is_credible()
     }
 
     fn is_credible(&self) -> bool {
@@ -100,26 +96,24 @@ impl Evidence {
 
     /// A jump in f is noise only if little lies beyond it. Otherwise it is a wall.
     pub fn may_be_noise(&self) -> bool {
-        (self.is_short() && self.is_credible())
-            || self.fall <= SLIGHT_FALL * self.value.min(self.fall_so_far)
+        let is_slight = self.fall <= SLIGHT_FALL * self.value.min(self.fall_so_far);
+        !self.fall_is_rounding() && (is_slight || (self.is_short() && self.is_credible()))
     }
 
-    /// δ ≤ 8 times the scatter in f.
-    pub fn fall_is_noise(&self, scatter: f64) -> bool {
-        self.fall <= NOISE_MARGIN * scatter
+    /// The criterion that holds once nothing along the step has been lower, given any scatter that was
+    /// measured in f.
+    pub fn criterion(&self, scatter: Option<f64>) -> Option<Criterion> {
+        if self.fall_is_rounding() {
+            Some(Criterion::Rounding)
+        } else if scatter.is_some_and(|scatter| self.fall <= MARGIN * scatter) {
+            Some(Criterion::Noise)
+        } else {
+            let is_slight = self.fall <= SLIGHT_FALL * self.value && self.step_over_x <= SHORT_STEP;
+            // At a zero of f, nothing can be a share of it.
+            let is_at_zero = self.value <= self.fall
+                && self.fall <= self.epsilon.powi(2) * self.fall_so_far
+                && self.step_over_extents <= self.epsilon;
+            (is_slight || is_at_zero).then_some(Criterion::InexactGradient)
+        }
     }
-
-    /// δ ≤ |f| / 10,000, and |dᵢ| ≤ |xᵢ| / 1000.
-    pub fn gradient_is_slightly_off(&self) -> bool {
-        self.fall <= SLIGHT_FALL * self.value && self.step_over_x <= SHORT_STEP
-    }
-}
-
-/// The largest |step[i] / sizes[i]|, where 0 / 0 counts as 0.
-pub(super) fn largest_ratio(step: &[f64], sizes: &[f64]) -> f64 {
-    let ratios = step
-        .iter()
-        .zip(sizes)
-        .map(|(step, size)| (step / size).abs());
-    ratios.fold(0.0, f64::max)
 }

@@ -2,7 +2,6 @@
 
 use super::Finding;
 use super::criteria::SHORT_STEP;
-use super::forecast::Forecast;
 use crate::linalg::vector::largest;
 use crate::problem::bounds::Bounds;
 use crate::problem::evaluator::Point;
@@ -23,6 +22,8 @@ pub(crate) struct History {
     lowest_value: f64,
     /// The largest magnitude that each variable has had.
     extents: Vec<f64>,
+    /// Whether each variable is still where it started.
+    pub(super) unmoved: Vec<bool>,
     /// The largest slope that no bound holds back.
     steepness: f64,
     /// The fall that the last examination promised, unless f has clearly fallen since.
@@ -56,6 +57,7 @@ impl History {
             first_value: start.value,
             lowest_value: start.value,
             extents: start.x.iter().map(|x| x.abs()).collect(),
+            unmoved: vec![true; start.x.len()],
             steepness: steepness(start, bounds),
             last_promise: f64::INFINITY,
             suspects_arrival: false,
@@ -73,6 +75,9 @@ impl History {
     pub fn note_step(&mut self, bounds: &Bounds, from: &Point, to: &Point) {
         for (extent, x) in self.extents.iter_mut().zip(&to.x) {
             *extent = extent.max(x.abs());
+        }
+        for (unmoved, (from, to)) in self.unmoved.iter_mut().zip(from.x.iter().zip(&to.x)) {
+            *unmoved &= from == to;
         }
         self.unexamined_steps += 1;
         self.idle_steps += 1;
@@ -158,6 +163,11 @@ impl History {
         self.first_value - self.lowest_value
     }
 
+    /// How far a value is above the lowest so far.
+    pub(super) fn excess(&self, value: f64) -> f64 {
+        (value - self.lowest_value).max(0.0)
+    }
+
     pub(super) fn is_clearly_lower(&self, value: f64) -> bool {
         value < self.lowest_value - 4.0 * self.epsilon * value.abs()
     }
@@ -174,9 +184,13 @@ impl History {
         (step.iter().zip(&self.extents)).all(|(step, extent)| step.abs() <= share * extent)
     }
 
-    /// Whether a sum of squares is all rounding, so that nothing can be lower.
-    pub(super) fn is_exact_fit(&self, forecast: &Forecast, point: &Point) -> bool {
-        point.value <= 100.0 * forecast.rounding(&point.x, self.epsilon)
+    /// Whether f has fallen to nothing beside where it began.
+    pub(super) fn has_vanished(&self, value: f64) -> bool {
+        value.abs() <= self.epsilon.powi(2) * self.fall()
+    }
+
+    pub(super) fn has_plunged(&self, value: f64) -> bool {
+        value < -1e3 * self.first_value.abs()
     }
 }
 

@@ -2,24 +2,20 @@
 //!
 //! A small step or gradient proves nothing: a method may be crawling along a valley, and a gradient
 //! is small only next to some scale. So those signs only prompt an examination. It makes a
-//! [`Forecast`] from a quadratic model, and holds it against the [`criteria`]. If none passes, the
-//! run takes the forecast's step and goes on.
+//! [`Forecast`] from a quadratic model, tries its [`step`], and holds it against the [`criteria`]. If one
+//! passes, [`descent`] still looks for a way down that no such model can show.
 
-mod conjugate;
 mod criteria;
-pub(crate) mod forecast;
-mod gauge;
+mod descent;
 mod history;
-mod krylov;
-mod probes;
+mod step;
 
 use self::criteria::Evidence;
-use self::forecast::{Forecast, Forecaster, Source};
 pub(crate) use self::history::History;
+use crate::Criterion;
+use crate::forecast::{Forecast, Forecaster, Source};
 use crate::problem::evaluator::{Evaluator, Point};
-use crate::search::Line;
 use crate::status::Halt;
-use crate::{Criterion, LineSearch, Status};
 
 /// One look at a point that may be the end of the run.
 pub(crate) struct Examination<'a> {
@@ -51,13 +47,16 @@ impl Examination<'_> {
     }
 
     fn examine(&mut self) -> Result<Finding, Halt> {
+        let forecast = self.forecast(Source::Jacobian)?;
         if self.history.is_level() {
-            return self.examine_level_point();
+            let forecast = forecast
+                .unwrap_or_else(|| Forecast::empty(Source::Differences, self.point.x.len()));
+            return self.look_for_a_way_down(&forecast, Criterion::ZeroGradient);
         }
-        let Some(forecast) = self.forecast(Source::Jacobian)? else {
+        let Some(forecast) = forecast else {
             return Ok(Finding::Nothing);
         };
-        let evidence = Evidence::new(self.evaluator, self.history, self.point, &forecast);
+        let evidence = Evidence::new(self.evaluator.bounds(), self.history, self.point, &forecast);
         if evidence.is_far() {
             if self.history.is_striding() && !self.is_last_resort {
                 // A false alarm. The method's own step is safer than a leap to the model's minimum.
@@ -70,7 +69,7 @@ impl Examination<'_> {
             }
         }
         match self.judge(&forecast)? {
-            Finding::Converged(criterion) => self.confirm(&forecast, criterion),
+            Finding::Converged(criterion) => self.look_for_a_way_down(&forecast, criterion),
             Finding::Nothing if self.understates_curvature(&forecast)? => self.second_opinion(),
             finding => Ok(finding),
         }
@@ -88,101 +87,21 @@ impl Examination<'_> {
         )
     }
 
-    /// The gradient is zero. Only a Jacobian can show that this says nothing about some variables.
-    fn examine_level_point(&mut self) -> Result<Finding, Halt> {
-        let active_set = (self.evaluator.bounds()).active_set(&self.point.x, &self.point.gradient);
-        match self
-            .method
-            .forecast(self.evaluator, self.point, &active_set)?
-        {
-            Some(forecast) => self.confirm(&forecast, Criterion::ZeroGradient),
-            None => Ok(Finding::Converged(Criterion::ZeroGradient)),
-        }
-    }
-
-    /// Tries the criteria from the cheapest up, and between them looks for a better point.
+    /// Whether the forecast leaves nothing to gain, unless its step finds a better point.
     fn judge(&mut self, forecast: &Forecast) -> Result<Finding, Halt> {
-        let evidence = Evidence::new(self.evaluator, self.history, self.point, forecast);
-        if evidence.step_is_small() {
-            return Ok(Finding::Converged(Criterion::SmallStep));
-        }
-        if self.try_zeros(forecast)? || self.search(forecast, evidence.is_last_digits())? {
+        let evidence = Evidence::new(self.evaluator.bounds(), self.history, self.point, forecast);
+        let criterion = if evidence.step_is_small() {
+            Some(Criterion::SmallStep)
+        } else if self.try_zeros(forecast)? || self.search(forecast, evidence.is_last_digits())? {
             self.history.note_promise(forecast.fall);
             return Ok(Finding::BetterPoint);
-        }
-        Ok(if evidence.fall_is_rounding() {
-            Finding::Converged(Criterion::Rounding)
-        } else if evidence.may_be_noise()
-            && evidence.fall_is_noise(self.scatter(forecast, evidence.is_short())?)
-        {
-            Finding::Converged(Criterion::Noise)
-        } else if evidence.gradient_is_slightly_off() {
-            Finding::Converged(Criterion::InexactGradient)
         } else {
-            Finding::Nothing
-        })
-    }
-
-    /// Looks along the forecast's step, or with `once` only at its end.
-    fn search(&mut self, forecast: &Forecast, once: bool) -> Result<bool, Halt> {
-        let is_lower = if once {
-            self.visit(1.0, &forecast.step)? && self.evaluator.rise(self.point, self.next) < 0.0
-        } else {
-            self.search_along(&forecast.step)?
+            let scatter = evidence
+                .may_be_noise()
+                .then(|| self.scatter(forecast, evidence.is_short()));
+            evidence.criterion(scatter.transpose()?)
         };
-        Ok(is_lower && self.is_progress(forecast))
-    }
-
-    fn search_along(&mut self, direction: &[f64]) -> Result<bool, Halt> {
-        Line::new(self.evaluator, self.point, direction, self.next).map_or(Ok(false), |mut line| {
-            LineSearch::StrongWolfe.run(&mut line, 0.5)
-        })
-    }
-
-    /// Evaluates a point along a direction, and says whether it is a new and usable one.
-    fn visit(&mut self, length: f64, direction: &[f64]) -> Result<bool, Halt> {
-        let has_moved = (self.evaluator).place(&mut self.next.x, &self.point.x, length, direction);
-        Ok(has_moved && self.evaluator.venture(self.next)?)
-    }
-
-    /// Where f is too coarse to show a fall, a step must show something else, or a run could wander.
-    fn is_progress(&self, forecast: &Forecast) -> bool {
-        let (from, to) = (&self.point.x, &self.next.x);
-        let meets_a_bound = (self.evaluator.bounds().limits())
-            .any(|(index, low, high)| to[index] != from[index] && [low, high].contains(&to[index]));
-        self.history.is_clearly_lower(self.next.value)
-            || self.history.is_closing_in(forecast.fall)
-            || meets_a_bound
-    }
-
-    /// The criteria say nothing of directions that are flat or curve downward, so those get a look.
-    fn confirm(&mut self, forecast: &Forecast, criterion: Criterion) -> Result<Finding, Halt> {
-        if self.leave_a_saddle(forecast)? {
-            return Ok(Finding::BetterPoint);
-        }
-        if forecast.flats.is_empty() {
-            return Ok(Finding::Converged(criterion));
-        }
-        if self.shed_cancelling_parts(forecast)? || self.follow_faint_slopes(forecast)? {
-            return Ok(Finding::BetterPoint);
-        }
-        if self.history.is_exact_fit(forecast, self.point) {
-            return Ok(Finding::Converged(criterion));
-        }
-        if forecast.source == Source::Differences && self.has_a_clear_slope(forecast) {
-            // Differences may be too rough to follow a valley that is there.
-            return Ok(Finding::Nothing);
-        }
-        if forecast.source != Source::Jacobian {
-            return Ok(Finding::Converged(criterion));
-        }
-        match self.look_for_bends(forecast)? {
-            probes::Terrain::Falls => Ok(Finding::BetterPoint),
-            probes::Terrain::Level if forecast.scales.iter().all(|&scale| scale == 0.0) => {
-                Err(Halt::Finished(Status::Stalled))
-            }
-            _ => Ok(Finding::Converged(criterion)),
-        }
+        Ok(criterion.map_or(Finding::Nothing, Finding::Converged))
     }
 
     /// Whether f curves far more along the step than the model does. A Gauss-Newton matrix can be
@@ -201,7 +120,10 @@ impl Examination<'_> {
             && hessian.dip.is_none()
             && self.history.pins_down(&hessian.step)
         {
-            return self.judge(&hessian);
+            return match self.judge(&hessian)? {
+                Finding::Converged(criterion) => self.look_for_a_way_down(&hessian, criterion),
+                finding => Ok(finding),
+            };
         }
         Ok(Finding::Nothing)
     }
@@ -211,9 +133,12 @@ impl Examination<'_> {
         let Some(forecast) = self.forecast(Source::Differences)? else {
             return Ok(Finding::Nothing);
         };
-        Ok(match self.judge(&forecast)? {
-            Finding::Converged(_) if !self.history.pins_down(&forecast.step) => Finding::Nothing,
-            finding => finding,
-        })
+        match self.judge(&forecast)? {
+            Finding::Converged(_) if !self.history.pins_down(&forecast.step) => {
+                Ok(Finding::Nothing)
+            }
+            Finding::Converged(criterion) => self.look_for_a_way_down(&forecast, criterion),
+            finding => Ok(finding),
+        }
     }
 }

@@ -43,7 +43,7 @@ impl Suspicion {
 /// A point whose derivatives must be checked against its neighbours'.
 #[derive(Clone)]
 pub(crate) struct Site {
-    x: Vec<f64>,
+    pub x: Vec<f64>,
     /// How far each variable moves in a unit step. Those that stay have 0.
     pub sizes: Vec<f64>,
     is_zero: Vec<bool>,

@@ -2,9 +2,9 @@
 
 use super::{ActiveSet, Calls, Evaluator, Halt, Point, Start, Stepper};
 use crate::batch::model::{Model, Models, Remainder, Subspace};
+use crate::forecast::{Forecast, Forecaster};
 use crate::linalg::vector::{dot, norm, scale, times};
 use crate::processor::require_factorizations;
-use crate::stop::forecast::{Forecast, Forecaster};
 use crate::{Curvature, Error, Method};
 
 /// Steps by −(C + λ D)⁻¹ g, where D scales the variables and the damping λ keeps the step within
@@ -141,7 +141,9 @@ impl Region {
             let step = steps.cut(evaluator, step);
             let agreement = -rise / model.predicted_decrease(&step).abs();
             if agreement > 0.75 {
-                radius = radius.max(2.0 * length);
+                // A long chain of variables can put the minimum a billion first steps away.
+                let is_linear = matches!(model, Model::Sparse(_)) && (agreement - 1.0).abs() < 1e-3;
+                radius = radius.max(length * if is_linear { 16.0 } else { 2.0 });
             } else if !agreement.ge(&0.25) {
                 let slope = -dot(&point.gradient, &step);
                 let parabola = 0.5 * slope / (slope + rise);

@@ -12,12 +12,12 @@ pub(crate) mod steepest_descent;
 
 use std::borrow::Cow;
 
+use crate::forecast::Forecaster;
 use crate::linalg::vector::{combine, dot, minus, norm, or_one};
 use crate::problem::bounds::ActiveSet;
 use crate::problem::evaluator::{Calls, Evaluator, Point};
 use crate::search::Line;
 use crate::status::Halt;
-use crate::stop::forecast::Forecaster;
 use crate::{Error, LineSearch, Objective};
 
 /// The first trial of a run, relative to the size of x. It is not round, so that stretching it never

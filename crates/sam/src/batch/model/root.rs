@@ -3,6 +3,7 @@
 use faer::{Mat, MatRef};
 
 use super::product;
+use crate::forecast::{Flat, Forecast, Source};
 use crate::linalg::echelon::Echelon;
 use crate::linalg::flatness;
 use crate::linalg::triangle::Triangle;
@@ -10,7 +11,6 @@ use crate::linalg::vector::dot;
 use crate::problem::bounds::ActiveSet;
 use crate::problem::evaluator::Evaluator;
 use crate::status::Halt;
-use crate::stop::forecast::{Flat, Forecast, Source};
 
 /// R and z = Q'r, where J = Q R.
 pub(in crate::batch) struct Root {

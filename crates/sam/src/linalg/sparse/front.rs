@@ -12,7 +12,7 @@ use crate::status::Halt;
 const PANEL: usize = 32;
 
 /// A column of D⁻¹: its diagonal entry, and the one below it if it starts a block of order 2.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub(super) struct Pivot {
     pub own: f64,
     pub next: f64,

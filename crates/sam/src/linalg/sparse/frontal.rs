@@ -2,29 +2,32 @@
 //!
 //! faer gives the order and the tree of fronts. Its own factorizations cannot leave a pivot that is
 //! too small for a later front, and without that neither the solution nor the inertia can be trusted.
+//! Nor can a deadline interrupt them.
 
-use faer::sparse::linalg::SupernodalThreshold;
 use faer::sparse::linalg::cholesky::SymbolicCholeskyRaw;
 
-use super::front::{Front, Pivot, Tally};
+use super::factors::Factors;
+use super::front::{Front, Tally};
 use super::order::analyse;
 use super::{Columns, admit};
 use crate::Error;
 use crate::linalg::dense::Clock;
-use crate::linalg::vector::{add_scaled, dot, or_one};
+use crate::linalg::vector::or_one;
 use crate::status::Halt;
 
 /// Rounds of scaling the rows towards one size (Ruiz, 2001).
 const BALANCINGS: usize = 3;
 
 /// The fronts of a pattern, each after its children.
-pub(crate) struct Tree(Vec<Node>);
+#[derive(Debug)]
+pub(crate) struct Tree(pub(super) Vec<Node>);
 
-struct Node {
+#[derive(Debug)]
+pub(super) struct Node {
     /// The front's variables. Those that it should eliminate come first.
-    variables: Vec<usize>,
-    own: usize,
-    parent: Option<usize>,
+    pub variables: Vec<usize>,
+    pub own: usize,
+    pub parent: Option<usize>,
     /// The column and the place of each entry of the matrix that goes into it.
     entries: Vec<(usize, usize)>,
 }
@@ -37,16 +40,6 @@ struct Contribution {
     entries: Vec<f64>,
 }
 
-pub(crate) struct Factors {
-    scales: Vec<f64>,
-    /// How many variables each front has, and how many it eliminated.
-    fronts: Vec<[usize; 2]>,
-    variables: Vec<usize>,
-    /// Each column of L, from below its diagonal.
-    lower: Vec<f64>,
-    pivots: Vec<Pivot>,
-}
-
 /// How the inertia differs from what was wanted.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Flaw {
@@ -57,7 +50,7 @@ pub(crate) enum Flaw {
 
 impl Tree {
     pub fn of(lower: &Columns) -> Result<Self, Error> {
-        let symbolic = analyse(lower, SupernodalThreshold::FORCE_SUPERNODAL)?;
+        let symbolic = analyse(lower)?;
         let (order, places) = symbolic.perm().expect("it was given an order").arrays();
         let SymbolicCholeskyRaw::Supernodal(supernodes) = symbolic.raw() else {
             // With no work to share, as in a diagonal matrix, faer makes no supernodes.
@@ -104,13 +97,7 @@ impl Tree {
         threshold: f64,
         clock: &mut Clock,
     ) -> Result<Result<Factors, Flaw>, Halt> {
-        let mut factors = Factors {
-            scales: balancing(lower),
-            fronts: Vec::with_capacity(self.0.len()),
-            variables: Vec::new(),
-            lower: Vec::new(),
-            pivots: Vec::new(),
-        };
+        let mut factors = Factors::new(balancing(lower));
         let mut tally = Tally {
             threshold,
             first_constraint,
@@ -149,7 +136,8 @@ impl Tree {
             } else if tally.is_singular || (node.parent.is_none() && front.done < candidates) {
                 return Ok(Err(Flaw::Singular));
             }
-            factors.keep(&front);
+            let columns = (0..front.done).map(|it| &front.column(it)[it + 1..]);
+            factors.keep(&front.variables, node.parent, columns);
             if let Some(parent) = node.parent {
                 waiting[parent].push(Contribution::of(&front, candidates));
             }
@@ -195,59 +183,5 @@ impl Contribution {
                 front.add(row, column, entry);
             }
         }
-    }
-}
-
-impl Factors {
-    fn keep(&mut self, front: &Front) {
-        self.fronts.push([front.size(), front.done]);
-        self.variables.extend_from_slice(&front.variables);
-        (0..front.done).for_each(|it| self.lower.extend_from_slice(&front.column(it)[it + 1..]));
-    }
-
-    /// v ← A⁻¹ v.
-    pub fn solve(&self, v: &mut [f64]) {
-        let rescale = |v: &mut [f64]| v.iter_mut().zip(&self.scales).for_each(|(v, it)| *v *= it);
-        let gather = |v: &[f64], own: &[usize], local: &mut Vec<f64>| {
-            local.clear();
-            local.extend(own.iter().map(|&variable| v[variable]));
-        };
-        rescale(v);
-        let mut variables = 0;
-        let mut entries = 0;
-        let mut pivots = 0;
-        let mut local = Vec::new();
-        for &[size, done] in &self.fronts {
-            let own = &self.variables[variables..][..size];
-            gather(v, own, &mut local);
-            for column in 0..done {
-                let (known, below) = local.split_at_mut(column + 1);
-                add_scaled(below, -known[column], &self.lower[entries..]);
-                entries += below.len();
-            }
-            let mut carried = 0.0;
-            for (column, pivot) in self.pivots[pivots..][..done].iter().enumerate() {
-                let here = local[column];
-                let next = local.get(column + 1).unwrap_or(&0.0);
-                local[column] = carried + pivot.own * here + pivot.next * next;
-                carried = pivot.next * here;
-            }
-            own.iter()
-                .zip(&local)
-                .for_each(|(&it, &entry)| v[it] = entry);
-            (variables, pivots) = (variables + size, pivots + done);
-        }
-        for &[size, done] in self.fronts.iter().rev() {
-            variables -= size;
-            let own = &self.variables[variables..][..size];
-            gather(v, own, &mut local);
-            for column in (0..done).rev() {
-                let below = &local[column + 1..];
-                entries -= below.len();
-                local[column] -= dot(below, &self.lower[entries..][..below.len()]);
-                v[own[column]] = local[column];
-            }
-        }
-        rescale(v);
     }
 }

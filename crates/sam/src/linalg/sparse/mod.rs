@@ -1,12 +1,13 @@
-//! Sparse matrices, and two factorizations of symmetric ones.
+//! Sparse matrices, and their multifrontal factorizations.
 //!
-//! [`ldl`] keeps to a fill-reducing order, which is stable for a definite matrix. [`frontal`] departs
-//! from it where a pivot is too small, as the zeros on the diagonal of a saddle-point matrix are.
+//! [`frontal`] gives L D L' of a symmetric matrix. [`qr`] gives the same [`factors`] of J'J from J itself,
+//! with twice the digits.
 
+pub(crate) mod factors;
 mod front;
 pub(crate) mod frontal;
-pub(crate) mod ldl;
 mod order;
+mod qr;
 
 use std::ops::Range;
 

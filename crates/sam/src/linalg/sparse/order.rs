@@ -24,14 +24,14 @@ pub(crate) fn admit(entries: usize) -> Result<(), Error> {
     }
 }
 
-pub(super) fn too_large(entries: usize) -> Error {
+fn too_large(entries: usize) -> Error {
     Error::TooMuchFill {
         entries,
         limit: MOST_ENTRIES,
     }
 }
 
-pub(super) fn pattern(lower: &Columns) -> SymbolicSparseColMatRef<'_, usize> {
+fn pattern(lower: &Columns) -> SymbolicSparseColMatRef<'_, usize> {
     SymbolicSparseColMatRef::new_checked(
         lower.height,
         lower.height,
@@ -43,10 +43,7 @@ pub(super) fn pattern(lower: &Columns) -> SymbolicSparseColMatRef<'_, usize> {
 
 /// The structure of the factor in an order of approximate minimum degree. Its size is known, and
 /// checked, before any memory is taken for it.
-pub(super) fn analyse(
-    lower: &Columns,
-    threshold: SupernodalThreshold,
-) -> Result<SymbolicCholesky<usize>, Error> {
+pub(super) fn analyse(lower: &Columns) -> Result<SymbolicCholesky<usize>, Error> {
     let pattern = pattern(lower);
     let size = lower.height;
     let len = lower.rows.len();
@@ -65,7 +62,7 @@ pub(super) fn analyse(
     admit(entries)?;
     let order = SymmetricOrdering::Custom(PermRef::new_checked(&forward, &inverse, size));
     let settings = CholeskySymbolicParams {
-        supernodal_flop_ratio_threshold: threshold,
+        supernodal_flop_ratio_threshold: SupernodalThreshold::FORCE_SUPERNODAL,
         ..Default::default()
     };
     factorize_symbolic_cholesky(pattern, Side::Lower, order, settings)

@@ -7,12 +7,16 @@ use crate::linalg::vector::or_one;
 /// The lower triangle of J'J, with the columns of J divided by their `lengths`, so that no square
 /// overflows. Each column starts with its diagonal entry.
 ///
-/// One long row would fill it. So such rows B are left out, and the result is `[J'J B'; B -I]`, which
-/// has the same solutions.
-pub(super) fn of(jacobian: &Columns, lengths: &[f64]) -> Result<Columns, Error> {
+/// One long row would fill it. So if it `may_border`, such rows B are left out, and the result is
+/// `[J'J B'; B -I]`, which has the same solutions.
+pub(super) fn of(jacobian: &Columns, lengths: &[f64], may_border: bool) -> Result<Columns, Error> {
     let (count, mut rows) = (jacobian.width(), jacobian.transposed());
     rows.update(|column, _, entry| entry / or_one(lengths[column]));
-    let longest = 64.max(4 * count.isqrt());
+    let longest = if may_border {
+        64.max(4 * count.isqrt())
+    } else {
+        count
+    };
     let long: Vec<usize> = (0..rows.width())
         .filter(|&it| rows.span(it).len() > longest)
         .collect();

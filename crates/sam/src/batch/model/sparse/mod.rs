@@ -4,15 +4,17 @@ mod gram;
 mod system;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 pub(in crate::batch) use self::system::{Factored, System};
+use crate::Error;
+use crate::forecast::{Flat, Forecast, Source};
 use crate::linalg::sparse::Columns;
-use crate::linalg::sparse::ldl::Order;
+use crate::linalg::sparse::frontal::Tree;
 use crate::linalg::vector::{all_finite, dot, largest, norm, or_one, scattered, times};
 use crate::problem::bounds::ActiveSet;
 use crate::problem::evaluator::{Evaluator, Given, Point};
 use crate::status::Halt;
-use crate::stop::forecast::{Flat, Forecast, Source};
 
 /// Up to this many variables, a dense factorization is quick, and keeps more digits.
 pub(super) const ALWAYS_DENSE: usize = 200;
@@ -30,6 +32,36 @@ pub(in crate::batch) struct Sparse {
     pub gradient: Vec<f64>,
     /// √|Cᵢᵢ|.
     pub effects: Vec<f64>,
+}
+
+/// What the factors of all matrices with one pattern share.
+#[derive(Debug)]
+struct Order {
+    /// The matrix's pattern, with no values.
+    pattern: Columns,
+    tree: Tree,
+    /// Whether J has been tested for a direction so faint that J'J loses it, and has shown one.
+    is_tested: AtomicBool,
+    needs_qr: AtomicBool,
+}
+
+impl Order {
+    /// `known` again, unless the pattern has changed.
+    fn of(lower: &Columns, known: Option<Arc<Self>>) -> Result<Arc<Self>, Error> {
+        if let Some(known) = known.filter(|it| it.pattern.has_pattern_of(lower)) {
+            return Ok(known);
+        }
+        let pattern = Columns {
+            values: Vec::new(),
+            ..lower.clone()
+        };
+        Ok(Arc::new(Self {
+            pattern,
+            tree: Tree::of(lower)?,
+            is_tested: AtomicBool::new(false),
+            needs_qr: AtomicBool::new(false),
+        }))
+    }
 }
 
 /// What a run has learned of whether its problem is sparse.
@@ -96,7 +128,7 @@ impl Sparsity {
         let effects: Vec<f64> = (0..count).map(effect).collect();
         let (lower, gradient, jacobian) = match residuals {
             Some(residuals) => (
-                gram::of(&matrix, &effects)?,
+                gram::of(&matrix, &effects, true)?,
                 matrix.transposed_times(&residuals),
                 Some((matrix, residuals)),
             ),
@@ -151,7 +183,7 @@ impl Sparse {
         let usable = |&effect: &f64| if effect > 0.0 { effect } else { borrowed };
         let scales: Vec<f64> = self.effects.iter().map(usable).collect();
         let system = System::new(self.clone(), active_set, &scales, evaluator.epsilon());
-        system.factor(0.0, 0.0, &mut || evaluator.check_clock())
+        system.factor_with_flats(&mut || evaluator.check_clock())
     }
 
     /// The model's step and predicted decrease, if it was made from a Jacobian.
@@ -186,7 +218,7 @@ impl Sparse {
             source: Source::Jacobian,
             fall: self.predicted_decrease(&step).max(0.0),
             bend: self.bend(&step),
-            flats: factored.flat_mixtures(1).into_iter().map(flat).collect(),
+            flats: factored.flats.iter().take(1).cloned().map(flat).collect(),
             dip: None,
             step,
             scales,

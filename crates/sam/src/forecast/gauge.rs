@@ -1,8 +1,8 @@
 //! Measuring the curvature along one direction, by a product or by a difference of gradients.
 
-use super::criteria::largest_ratio;
-use super::forecast::{Source, sizes};
-use crate::linalg::vector::{all_finite, dot, largest, minus, norm, scale, times};
+use super::noise::{MARGIN, Noise};
+use super::{Source, sizes};
+use crate::linalg::vector::{all_finite, dot, largest, largest_ratio, minus, scale};
 use crate::problem::evaluator::{Evaluator, Point};
 use crate::status::Halt;
 
@@ -150,13 +150,17 @@ impl<'a> Gauge<'a> {
     /// Judges the difference to the probe, which moved some variable by this share of its size.
     fn assess(&self, pair: &Pair, share: f64, scales: &[f64]) -> Fit {
         let (point, epsilon) = (self.point, self.evaluator.epsilon());
-        let (residual, length) = (point.residual(), norm(&times(&pair.step, scales)));
-        let span = norm(&times(&point.x, scales)) + residual;
+        let noise = Noise::at(point, scales, epsilon);
+        let (residual, length, span) = (
+            noise.residual(),
+            noise.length(&pair.step),
+            noise.span(&point.x),
+        );
         let slope = dot(&point.gradient, &pair.step);
         let misfit = (self.probe.value - point.value - slope - 0.5 * pair.curvature()).abs();
         let (slope, curvature) = (slope.abs(), pair.curvature().abs());
         let value_blur =
-            8.0 * epsilon * (span + length) * (residual + curvature.sqrt() + epsilon * span);
+            MARGIN * epsilon * (span + length) * (residual + curvature.sqrt() + epsilon * span);
 
         let shortfall = (SOUND_CHANGE * slope / curvature)
             .max(SOUND_CHANGE * epsilon * span / curvature.sqrt());
@@ -168,7 +172,7 @@ impl<'a> Gauge<'a> {
         let is_confirmed =
             unconfirmed <= 1.0 && misfit <= QUADRATIC * curvature && curvature <= 0.5 * slope;
         // Along a narrow valley, a slope that stands clear of rounding can lead far beyond x.
-        let is_sloping = slope > epsilon * length * residual && epsilon * length < residual;
+        let is_sloping = slope > noise.of_slope(&pair.step) && epsilon * length < residual;
         let is_long = (length > span && !is_sloping)
             || (share >= 1e-3 && slope >= point.value.abs())
             || (share >= 1.0 && slope == 0.0);

@@ -4,10 +4,11 @@
 //! then. A matrix from products with the axes would lose any curvature below ε times the largest.
 //! This way loses only what is below ε² times it, and does not depend on the variables' units.
 
-use super::forecast::{Flat, Forecast, Source, full_size};
 use super::gauge::{Gauge, Pair};
+use super::noise::{MARGIN, Noise};
+use super::{Flat, Forecast, Source, full_size};
 use crate::linalg::flatness;
-use crate::linalg::vector::{add_scaled, dot, largest, norm, times};
+use crate::linalg::vector::{add_scaled, dot, largest};
 use crate::problem::bounds::ActiveSet;
 use crate::status::Halt;
 
@@ -59,9 +60,9 @@ impl Basis {
             if pair.step[variable] == 0.0 {
                 break;
             }
-            let rounding = gauge.evaluator.epsilon() * norm(&times(&pair.step, scales));
-            let is_pure =
-                removed <= 0.1 * pair.curvature().abs() || removed.sqrt() <= 2.0 * rounding;
+            let rounding =
+                Noise::at(gauge.point, scales, gauge.evaluator.epsilon()).of_minimum(&pair.step);
+            let is_pure = removed <= 0.1 * pair.curvature().abs() || removed <= 4.0 * rounding;
             direction.clone_from(&pair.step);
             best = Some(pair);
             if is_pure {
@@ -74,28 +75,18 @@ impl Basis {
 
 pub(super) fn forecast(mut gauge: Gauge, active_set: &ActiveSet) -> Result<Option<Forecast>, Halt> {
     let (point, epsilon) = (gauge.point, gauge.evaluator.epsilon());
-    let (count, residual) = (point.x.len(), point.residual());
+    let count = point.x.len();
     let free = active_set.free(count);
-    let (mut basis, mut forecast) = (
-        Basis::default(),
-        Forecast {
-            source: gauge.source,
-            step: vec![0.0; count],
-            fall: 0.0,
-            bend: vec![0.0; count],
-            scales: vec![0.0; count],
-            flats: Vec::new(),
-            dip: None,
-        },
-    );
+    let (mut basis, mut forecast) = (Basis::default(), Forecast::empty(gauge.source, count));
     for &variable in &free {
         let Some(pair) = basis.measure(&mut gauge, variable, &forecast.scales)? else {
             return Ok(None);
         };
         let (slope, curvature) = (dot(&point.gradient, &pair.step), pair.curvature());
-        let length = norm(&times(&pair.step, &forecast.scales));
+        let known = forecast.noise(point, epsilon);
+        let (length, residual) = (known.length(&pair.step), known.residual());
         let noise = match gauge.source {
-            Source::Differences => 8.0 * epsilon * length * residual,
+            Source::Differences => MARGIN * known.of_slope(&pair.step),
             _ => 0.0,
         };
         if curvature.abs() > noise + (flatness(epsilon) * length).powi(2) {
@@ -104,9 +95,8 @@ pub(super) fn forecast(mut gauge: Gauge, active_set: &ActiveSet) -> Result<Optio
             add_scaled(&mut forecast.step, share, &pair.step);
             add_scaled(&mut forecast.bend, share, &pair.change);
             forecast.fall -= 0.5 * share * slope;
-            if curvature < 0.0 && slope != 0.0 {
-                let dip = forecast.dip.insert(vec![0.0; count]);
-                add_scaled(dip, -slope.signum() / (-curvature).sqrt(), &pair.step);
+            if curvature < 0.0 {
+                forecast.dip = Some(pair.step.clone());
             }
             // The diagonal of C is the sum of the squares of its Cholesky factor.
             for &index in &free {

@@ -1,9 +1,13 @@
 //! What a quadratic model of f expects from a point, within the bounds.
 
-use super::criteria::{NOISE_MARGIN, SLIGHT_FALL, largest_ratio};
-use super::gauge::Gauge;
-use super::{conjugate, krylov};
-use crate::linalg::vector::{add_scaled, all_finite, norm, or_one, scale, times};
+mod conjugate;
+mod gauge;
+mod krylov;
+pub(crate) mod noise;
+
+use self::gauge::Gauge;
+use self::noise::{MARGIN, Noise, SLIGHT_FALL};
+use crate::linalg::vector::{add_scaled, all_finite, largest_ratio, or_one, scale};
 use crate::problem::bounds::ActiveSet;
 use crate::problem::evaluator::{Evaluator, Point};
 use crate::status::Halt;
@@ -47,7 +51,7 @@ pub struct Forecast {
     pub scales: Vec<f64>,
     /// Directions in which the model can tell neither slope nor curvature from rounding.
     pub flats: Vec<Flat>,
-    /// A downhill direction along which the curvature is −1, if the model found one.
+    /// A direction of negative curvature, if the model found one.
     pub dip: Option<Vec<f64>>,
 }
 
@@ -63,7 +67,7 @@ pub struct Flat {
 
 impl Forecast {
     /// The forecast from the sharpest source that gives one, starting with `best`.
-    pub(super) fn at(
+    pub(crate) fn at(
         evaluator: &mut dyn Evaluator,
         method: &mut dyn Forecaster,
         best: Source,
@@ -87,10 +91,13 @@ impl Forecast {
                     let Some((forecast, is_finished)) = krylov::forecast(gauge, active_set)? else {
                         return Ok(None);
                     };
-                    if free > MOST_SPANNED
-                        || !forecast.needs_a_full_look(is_finished, point, epsilon)
-                    {
+                    if !forecast.may_end_the_run(point, epsilon) {
                         return Ok(Some(forecast));
+                    } else if free > MOST_SPANNED
+                        || (is_finished && !forecast.is_cancelling(point, epsilon))
+                    {
+                        let gauge = Gauge::new(evaluator, source, point, extents, probe);
+                        return krylov::look_for_a_valley(gauge, active_set, forecast).map(Some);
                     }
                 }
                 conjugate::forecast(
@@ -149,27 +156,69 @@ impl Forecast {
         }
     }
 
-    /// Whether a forecast by conjugate gradients could end the run, and may have missed a valley.
-    /// Large terms that cancel, and leave a misfit, are a sign of one.
-    fn needs_a_full_look(&self, is_finished: bool, point: &Point, epsilon: f64) -> bool {
-        let (value, rounding) = (point.value.abs(), self.rounding(&point.x, epsilon));
-        let is_cancelling = epsilon * value < rounding && rounding < SLIGHT_FALL * value;
-        self.fall <= SLIGHT_FALL * value + NOISE_MARGIN * rounding
-            && (is_cancelling || !is_finished)
+    fn may_end_the_run(&self, point: &Point, epsilon: f64) -> bool {
+        self.fall
+            <= SLIGHT_FALL * point.value.abs()
+                + MARGIN * self.noise(point, epsilon).of_fall(&point.x)
+    }
+
+    /// Whether large terms cancel and leave a misfit, which is a sign of a narrow valley.
+    fn is_cancelling(&self, point: &Point, epsilon: f64) -> bool {
+        let (value, rounding) = (
+            point.value.abs(),
+            self.noise(point, epsilon).of_minimum(&point.x),
+        );
+        epsilon * value < rounding && rounding < SLIGHT_FALL * value
     }
 
     fn is_usable(&self) -> bool {
         all_finite(&self.step) && all_finite(&self.scales) && self.fall >= 0.0
     }
 
-    /// ρ = Σ Cᵢᵢ (ε xᵢ)².
-    pub(super) fn rounding(&self, x: &[f64], epsilon: f64) -> f64 {
-        (epsilon * norm(&times(x, &self.scales))).powi(2)
+    pub(crate) fn noise(&self, point: &Point, epsilon: f64) -> Noise<'_> {
+        Noise::at(point, &self.scales, epsilon)
+    }
+
+    /// A model that promises nothing, and knows of no curvature.
+    pub(crate) fn empty(source: Source, count: usize) -> Self {
+        Self {
+            source,
+            step: vec![0.0; count],
+            fall: 0.0,
+            bend: vec![0.0; count],
+            scales: vec![0.0; count],
+            flats: Vec::new(),
+            dip: None,
+        }
+    }
+
+    /// A direction of clearly negative curvature, if a short search by this source finds one.
+    pub(crate) fn search_for_a_dip(
+        &self,
+        evaluator: &mut dyn Evaluator,
+        source: Source,
+        point: &Point,
+        extents: &[f64],
+        probe: &mut Point,
+    ) -> Result<Option<Vec<f64>>, Halt> {
+        let active_set = evaluator.bounds().active_set(&point.x, &point.gradient);
+        krylov::dip(
+            Gauge::new(evaluator, source, point, extents, probe),
+            &active_set,
+            &self.scales,
+            source > self.source,
+        )
+    }
+
+    /// Whether it has measured the curvature along every free direction, and found none flat.
+    pub(crate) fn is_complete(&self) -> bool {
+        self.flats.is_empty()
+            && self.scales.iter().filter(|&&it| it > 0.0).count() <= ALWAYS_SPANNED
     }
 }
 
 /// The size of each variable: its own, or failing that the largest that it has had, or 1.
-pub(super) fn sizes(x: &[f64], extents: &[f64]) -> Vec<f64> {
+pub(crate) fn sizes(x: &[f64], extents: &[f64]) -> Vec<f64> {
     let size = |(x, &extent): (&f64, &f64)| {
         if x.is_normal() {
             x.abs()
@@ -181,7 +230,7 @@ pub(super) fn sizes(x: &[f64], extents: &[f64]) -> Vec<f64> {
 }
 
 /// `direction`, stretched until it moves some variable by its whole size.
-pub(super) fn full_size(direction: &[f64], sizes: &[f64]) -> Vec<f64> {
+pub(crate) fn full_size(direction: &[f64], sizes: &[f64]) -> Vec<f64> {
     let mut stretched = direction.to_vec();
     scale(&mut stretched, largest_ratio(direction, sizes).recip());
     stretched

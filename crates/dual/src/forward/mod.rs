@@ -18,7 +18,7 @@ use std::cell::RefCell;
 use smallvec::SmallVec;
 
 use self::dual::Dual;
-use self::special::Wanted;
+use self::special::Query;
 use crate::trace::Real;
 
 thread_local! {
@@ -86,7 +86,7 @@ pub fn second_derivative<T: Real>(mut f: impl FnMut(Dual<Dual<T>>) -> Dual<Dual<
 pub fn gradient<T: Real>(mut f: impl FnMut(&[Dual<T>]) -> Dual<T>, x: &[T]) -> Vec<T> {
     let _claim = Claim::on::<T>(&mut || f(&moving_along(x, None)).moves());
     special::derivative(x, 1, |x, wanted| {
-        if let Wanted::Along(axis) = wanted {
+        if let Query::Along(axis) = wanted {
             return (f(&moving_along(x, axis)).value(), Default::default());
         }
         let mut value = T::zero();
@@ -117,8 +117,8 @@ pub fn hessian<T: Real>(mut f: impl FnMut(&[Dual<Dual<T>>]) -> Dual<Dual<T>>, x:
     let n = x.len();
     special::derivative(x, 2, |x, wanted| {
         let order = match wanted {
-            Wanted::Order(order) => order,
-            Wanted::Along(axis) => {
+            Query::Order(order) => order,
+            Query::Along(axis) => {
                 let y = f(&moving_along(&moving_along(x, None), axis));
                 return (y.value().value(), Default::default());
             }

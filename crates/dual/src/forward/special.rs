@@ -11,7 +11,7 @@ use crate::trace::limits::{Expansion, beside, plain};
 
 /// What a driver is to evaluate.
 #[derive(Clone, Copy)]
-pub(super) enum Wanted {
+pub(super) enum Query {
     /// The value, with this input moving.
     Along(Option<usize>),
     /// The derivatives up to this order.
@@ -19,16 +19,16 @@ pub(super) enum Wanted {
 }
 
 /// A value, with its gradient and its Hessian as far as they were wanted.
-pub(super) type Jet<T> = (T, [Vec<T>; 2]);
+pub(super) type TaylorTerms<T> = (T, [Vec<T>; 2]);
 
 /// The derivative of this order.
 #[inline]
 pub(super) fn derivative<T: Real>(
     x: &[T],
     order: usize,
-    mut jet: impl FnMut(&[T], Wanted) -> Jet<T>,
+    mut jet: impl FnMut(&[T], Query) -> TaylorTerms<T>,
 ) -> Vec<T> {
-    let (mut own, signs) = signs::watch::<T, _>(|| jet(x, Wanted::Order(order)));
+    let (mut own, signs) = signs::watch::<T, _>(|| jet(x, Query::Order(order)));
     if signs.call_for_care(order) {
         return mend(x, order, own, signs, &mut jet);
     }
@@ -39,14 +39,14 @@ pub(super) fn derivative<T: Real>(
 pub(super) fn mend<T: Real>(
     x: &[T],
     order: usize,
-    (value, orders): Jet<T>,
+    (value, orders): TaylorTerms<T>,
     signs: Signs,
-    jet: &mut dyn FnMut(&[T], Wanted) -> Jet<T>,
+    jet: &mut dyn FnMut(&[T], Query) -> TaylorTerms<T>,
 ) -> Vec<T> {
     let mut watched = |x: &[T], wanted| signs::watch::<T, _>(|| jet(x, wanted));
     let lead = |axis| Lead {
         moves: true,
-        tie_rate: watched(x, Wanted::Along(Some(axis))).1.rate,
+        tie_rate: watched(x, Query::Along(Some(axis))).1.rate,
         pure_rate: 0.0,
     };
     let mut leads: Vec<Lead> = (0..x.len()).map(lead).collect();
@@ -54,7 +54,7 @@ pub(super) fn mend<T: Real>(
         let mut x = x.to_vec();
         x[axis] += T::constant(step);
         without_a_trace(T::IS_TAPED, || {
-            watched(&x, Wanted::Along(Some(axis))).1.tally
+            watched(&x, Query::Along(Some(axis))).1.tally
         })
     };
     rate_by_exits(&plain(x), &mut leads, &mut ties_at);
@@ -66,7 +66,7 @@ pub(super) fn mend<T: Real>(
         path: 0,
     };
     own.take_limits((x, order), suspicion, &mut |x, order| {
-        let ((value, orders), signs) = watched(x, Wanted::Order(order));
+        let ((value, orders), signs) = watched(x, Query::Order(order));
         Expansion {
             values: vec![value],
             orders,
@@ -84,7 +84,7 @@ pub(super) fn mend<T: Real>(
         let mut values_at = |step| {
             attempt(|| {
                 Some(vec![T::peek(
-                    watched(&beside(x, step, &line), Wanted::Along(None)).0.0,
+                    watched(&beside(x, step, &line), Query::Along(None)).0.0,
                 )])
             })
         };

@@ -19,7 +19,7 @@ const ALWAYS_AFFORDABLE: f64 = 1e10;
 const MOST_SLOWER: f64 = 30.0;
 
 /// What a front leaves for its parent: rows over these variables.
-struct Remainder<'a> {
+struct LeftoverRows<'a> {
     variables: &'a [usize],
     rows: Vec<Vec<f64>>,
 }
@@ -65,7 +65,7 @@ impl Tree {
         // combination of columns that leaves only its pivot.
         let mut probes = [0, 1].map(|seed| scattered(seed).take(count).collect::<Vec<f64>>());
         let (mut factors, mut places) = (Factors::new(vec![1.0; count]), vec![0; count]);
-        let mut waiting: Vec<Vec<Remainder>> = self.0.iter().map(|_| Vec::new()).collect();
+        let mut waiting: Vec<Vec<LeftoverRows>> = self.0.iter().map(|_| Vec::new()).collect();
         for (index, node) in self.0.iter().enumerate() {
             let (variables, size) = (&node.variables, node.variables.len());
             super::admit(factors.lower.len() + size * size)?;
@@ -123,7 +123,7 @@ impl Tree {
                     .map(row)
                     .filter(|it| largest(it) > 0.1 * f64::EPSILON)
                     .collect();
-                waiting[parent].push(Remainder {
+                waiting[parent].push(LeftoverRows {
                     variables: &variables[node.own..],
                     rows,
                 });

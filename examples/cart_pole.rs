@@ -24,7 +24,7 @@ const INTERVALS: usize = 100;
 fn main() -> ExitCode {
     let Arguments { force, out } = Arguments::parse();
     common::run(|| {
-        let (problem, start) = swing_up(INTERVALS, force);
+        let (mut problem, start) = swing_up(INTERVALS, force);
         let solution = problem.minimize(&start)?;
         if !solution.converged() {
             return Err(format!("no swing was found with {force} N: {solution}").into());

@@ -9,8 +9,8 @@ pub(crate) fn without_a_function(error: dual::Error) -> sam::Error {
              ones with `iterate` or `fold_rows`"
         )),
         dual::Error::Impure => sam::Error::problem(
-            "a closure changed during the run, so some results were stale: copy what it reads from \
-             a lock, an atomic or a random generator before the run",
+            "a closure changed during the run, so some results were stale: keep numbers that change \
+             in a `Data`, and set it between runs",
         ),
         error => sam::Error::problem(error),
     }
@@ -24,5 +24,15 @@ pub(crate) fn of_a_matrix(error: dual::Error) -> sam::Error {
              limit a squared norm in place of a norm, or give a long sum a variable and an equality of its own"
         )),
         error => without_a_function(error),
+    }
+}
+
+/// The same for the error of a run on a function that the caller never saw.
+pub(crate) fn of_a_run(error: sam::Error) -> sam::Error {
+    match error {
+        sam::Error::Problem(cause) => cause
+            .downcast()
+            .map_or_else(sam::Error::Problem, |it| without_a_function(*it)),
+        error => error,
     }
 }

@@ -1,16 +1,15 @@
 //! Minimizing a closure under constraints that are closures too.
 
 use std::fmt;
-use std::ops::ControlFlow;
-use std::time::Duration;
+use std::sync::Arc;
 
 use dual::{Function, Var, VectorFunction};
-use sam::{ConstrainedProblem, ConstrainedSolution, Entries, InteriorPoint, Iterate};
+use sam::{ConstrainedProblem, ConstrainedSolution, Entries, InteriorPoint};
 
 use crate::Error;
 use crate::advice::{of_a_matrix, without_a_function};
 
-type Closure<'a, T> = Box<dyn Fn(&[Var]) -> T + Send + Sync + 'a>;
+type Closure<'a, T> = Arc<dyn Fn(&[Var]) -> T + Send + Sync + 'a>;
 
 /// An objective with bounds and constraints, for an [interior-point method](InteriorPoint) that gets
 /// their exact sparse derivatives.
@@ -32,9 +31,11 @@ pub struct Constrained<'a> {
     objective: Closure<'a, Var>,
     groups: Vec<Group<'a>>,
     method: InteriorPoint<'a>,
+    taped: Option<TapedProblem<'a>>,
 }
 
 /// The constraints of one call of `subject_to`.
+#[derive(Clone)]
 struct Group<'a> {
     closure: Closure<'a, Vec<Var>>,
     lower: Vec<f64>,
@@ -45,15 +46,17 @@ impl<'a> Constrained<'a> {
     /// The problem of minimizing `objective`, with no constraints yet.
     pub fn new(objective: impl Fn(&[Var]) -> Var + Send + Sync + 'a) -> Self {
         Self {
-            objective: Box::new(objective),
+            objective: Arc::new(objective),
             groups: Vec::new(),
             method: InteriorPoint::default(),
+            taped: None,
         }
     }
 
     /// Keeps each variable between its limits, as [`InteriorPoint::bounds`] does.
-    pub fn bounds(self, lower: &[f64], upper: &[f64]) -> Self {
-        self.with(|method| method.bounds(lower, upper))
+    pub fn bounds(mut self, lower: &[f64], upper: &[f64]) -> Self {
+        self.method = self.method.bounds(lower, upper);
+        self
     }
 
     /// Requires each number that `constraints` returns to be between its limits, which may be infinite.
@@ -65,91 +68,48 @@ impl<'a> Constrained<'a> {
         upper: &[f64],
     ) -> Self {
         self.groups.push(Group {
-            closure: Box::new(constraints),
+            closure: Arc::new(constraints),
             lower: lower.to_vec(),
             upper: upper.to_vec(),
         });
+        self.taped = None;
         self
     }
 
-    /// Sets how nearly a result must be feasible and optimal, as [`InteriorPoint::tolerance`] does.
-    pub fn tolerance(self, tolerance: f64) -> Self {
-        self.with(|method| method.tolerance(tolerance))
+    sam::run_settings! {
+        /// Sets how nearly a result must be feasible and optimal, as [`InteriorPoint::tolerance`] does.
+        method.settings: 'a, f64
     }
 
-    /// Limits the steps. The default is 3000.
-    pub fn max_iterations(self, iterations: u64) -> Self {
-        self.with(|method| method.max_iterations(iterations))
-    }
-
-    /// Limits how often the objective and the constraints are evaluated.
-    pub fn max_evaluations(self, evaluations: u64) -> Self {
-        self.with(|method| method.max_evaluations(evaluations))
-    }
-
-    /// Limits the time.
-    pub fn max_time(self, time: Duration) -> Self {
-        self.with(|method| method.max_time(time))
-    }
-
-    /// Calls `observer` at the start and after every step. `Break` stops the run.
-    pub fn observer(self, observer: impl FnMut(Iterate<'_>) -> ControlFlow<()> + 'a) -> Self {
-        self.with(|method| method.observer(observer))
-    }
-
-    fn with(self, setting: impl FnOnce(InteriorPoint<'a>) -> InteriorPoint<'a>) -> Self {
-        let method = setting(self.method);
-        Self { method, ..self }
+    /// Has the next solve begin with the multipliers and the barrier of an `earlier` one, as
+    /// [`InteriorPoint::warm_start`] does.
+    pub fn warm_start(&mut self, earlier: &ConstrainedSolution) -> &mut Self {
+        self.method.warm_start(earlier);
+        self
     }
 
     /// Runs from `start`, which need not be feasible.
     ///
+    /// The tapes, their patterns and the order for the factorizations are kept, so later solves have no
+    /// set-up. Whatever changes between them belongs in a [`Data`](dual::Data), or in new `bounds`.
+    ///
     /// # Errors
     /// Limits that are of the wrong length or leave no value, a setting out of range, a factorization
     /// that would not fit in memory, or what a closure ran into. A run that does not converge is no
-    /// error: see [`ConstrainedSolution::status`].
-    pub fn minimize(self, start: &[f64]) -> Result<ConstrainedSolution, Error> {
-        let (objective, groups) = (&self.objective, &self.groups);
-        let outputs = |x: &[Var]| {
-            let mut outputs = vec![objective(x)];
-            for (
-                call,
-                Group {
-                    closure,
-                    lower,
-                    upper,
-                },
-            ) in (1..).zip(groups)
-            {
-                let constraints = closure(x);
-                let [count, lower, upper] = [constraints.len(), lower.len(), upper.len()];
-                if [lower, upper] != [count; 2] {
-                    dual::fail(format!(
-                        "call {call} of `subject_to` has {count} constraints, but {lower} lower and {upper} upper limits"
-                    ));
-                }
-                outputs.extend(constraints);
-            }
-            outputs
-        };
-        let mut problem = TapedProblem {
-            outputs: VectorFunction::new(outputs),
-            lagrangian: Function::new_with_data(|x, weights| {
-                outputs(x)
-                    .into_iter()
-                    .zip(weights)
-                    .map(|(output, weight)| output * weight)
-                    .sum()
-            }),
-            has_values: false,
-        };
-        problem.outputs.expect(dual::Demand::FirstOrder);
-        let lower: Vec<f64> = groups.iter().flat_map(|it| it.lower.clone()).collect();
-        let upper: Vec<f64> = groups.iter().flat_map(|it| it.upper.clone()).collect();
-        Ok(self
-            .method
-            .constraint_limits(&lower, &upper)
-            .minimize(&mut problem, start)?)
+    /// error: see [`Solution::status`](sam::Solution::status).
+    pub fn minimize(&mut self, start: &[f64]) -> Result<ConstrainedSolution, Error> {
+        let kept = self.taped.take().and_then(TapedProblem::if_unchanged);
+        if kept.is_none() {
+            let lower: Vec<f64> = self.groups.iter().flat_map(|it| it.lower.clone()).collect();
+            let upper: Vec<f64> = self.groups.iter().flat_map(|it| it.upper.clone()).collect();
+            self.method = std::mem::take(&mut self.method).constraint_limits(&lower, &upper);
+        }
+        let mut problem =
+            kept.unwrap_or_else(|| TapedProblem::new(self.objective.clone(), self.groups.clone()));
+        let solution = self.method.minimize(&mut problem, start)?;
+        problem.last_point = solution.x().to_vec();
+        self.taped = Some(problem);
+        Ok(solution)
     }
 }
 
@@ -159,6 +119,46 @@ struct TapedProblem<'a> {
     /// The Lagrangian, whose data are the weight of each output.
     lagrangian: Function<'a>,
     has_values: bool,
+    /// Where the last solve ended.
+    last_point: Vec<f64>,
+}
+
+impl<'a> TapedProblem<'a> {
+    fn new(objective: Closure<'a, Var>, groups: Vec<Group<'a>>) -> Self {
+        let outputs = move |x: &[Var]| {
+            let mut outputs = vec![objective(x)];
+            for (call, group) in (1..).zip(&groups) {
+                let constraints = (group.closure)(x);
+                let [count, lower, upper] =
+                    [constraints.len(), group.lower.len(), group.upper.len()];
+                if [lower, upper] != [count; 2] {
+                    dual::fail(format!(
+                        "call {call} of `subject_to` has {count} constraints, but {lower} lower and {upper} upper limits"
+                    ));
+                }
+                outputs.extend(constraints);
+            }
+            outputs
+        };
+        let mut problem = Self {
+            outputs: VectorFunction::new(outputs.clone()),
+            lagrangian: Function::new_with_data(move |x, weights| {
+                (outputs(x).into_iter().zip(weights))
+                    .map(|(output, weight)| output * weight)
+                    .sum()
+            }),
+            has_values: false,
+            last_point: Vec::new(),
+        };
+        problem.outputs.expect(dual::Demand::FirstOrder);
+        problem
+    }
+
+    /// `None` if the closures read something other than a `Data` that has changed since the last solve.
+    fn if_unchanged(mut self) -> Option<Self> {
+        let is_confirmed = self.outputs.confirm(&self.last_point).is_ok();
+        (is_confirmed && !self.outputs.is_impure()).then_some(self)
+    }
 }
 
 impl ConstrainedProblem for TapedProblem<'_> {

@@ -1,7 +1,9 @@
 //! One error for programs that use several of the crates.
 
+use std::fmt;
+
 /// Anything that Curvet can report.
-#[derive(Debug, thiserror::Error)]
+#[derive(thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// A value or derivative could not be computed.
@@ -22,4 +24,38 @@ pub enum Error {
     /// A trainer's settings do not allow the run.
     #[error("{0}")]
     Training(String),
+}
+
+/// The message, since that is what `main` and `unwrap` print.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl From<Error> for dual::Error {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Derivative(own) => own,
+            other => Self::Other(other.into()),
+        }
+    }
+}
+
+impl From<Error> for nn::Error {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Network(own) => own,
+            other => Self::Other(other.into()),
+        }
+    }
+}
+
+impl From<Error> for sam::Error {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Optimizer(own) => own,
+            other => Self::Problem(other.into()),
+        }
+    }
 }

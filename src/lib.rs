@@ -16,6 +16,7 @@
 //! | minimize one | [`sam::minimize`], or [`sam::AutoSoap`] on changing batches |
 //! | minimize under constraints | [`Constrained`] |
 //! | fit a curve, with standard errors | [`fit`], or a [`Fitter`] for bounds, error bars and outliers |
+//! | name the parameters, or change the data between runs | [`Parameters`](trait@Parameters), [`dual::Data`] |
 //! | train a network, or a model of your own | [`Trainer`], with [`nn::Mlp`] or a function |
 //!
 //! | feature | adds |
@@ -27,7 +28,7 @@
 //! | `nalgebra` | `RealField` for [`dual::Var`] and [`dual::Dual`], and a [`dual::Array`] from a matrix |
 //! | `ndarray` | a [`dual::Array`] from a matrix |
 //! | `argmin` | `Function::into_argmin`, a problem for argmin's solvers |
-//! | `serde` | `Serialize` and `Deserialize` for [`nn::Mlp`] and [`sam::State`] |
+//! | `serde` | `Serialize` and `Deserialize` for [`nn::Mlp`] and [`sam::State`], and `Serialize` for results |
 //! | `mpi` | `sam::Distributed`, a problem summed over the ranks of a job |
 
 #[cfg(feature = "linalg")]
@@ -37,33 +38,42 @@ mod constrained;
 mod error;
 #[cfg(feature = "linalg")]
 mod fit;
+mod parameters;
 mod training;
 
 #[cfg(feature = "linalg")]
 pub use constrained::Constrained;
+pub use curvet_derive::Parameters;
 pub use error::Error;
 #[cfg(feature = "linalg")]
-pub use fit::{Fit, Fitter, Interval, RobustLoss, fit};
+pub use fit::{Fit, Fitter, Interval, PreparedFit, RobustLoss, fit};
+pub use parameters::{Parameters, Rebuild};
 pub use training::{Ending, FunctionTrainer, Progress, Trainer};
 pub use {dual, nn, sam};
 
 /// The names that most programs need.
 pub mod prelude {
-    pub use dual::{Array, Dual, Function, Real, Var, VectorFunction, check, select};
+    #[cfg(feature = "linalg")]
+    pub use dual::root;
+    pub use dual::{
+        Array, Data, Demand, Dual, Function, Real, ScalarPrimitive, Var, VectorFunction,
+        VectorPrimitive, check, forward, gradient_of, hessian_of, iterate, jacobian_of, logsumexp,
+        select, squared_norm,
+    };
     #[cfg(feature = "linalg")]
     pub use nn::ExtremeLearningMachine;
     pub use nn::{Activation, BatchLoss, Init, Loss, Mlp};
     pub use sam::{
         Adam, AutoSam, Bfgs, ConjugateGradient, Curvature, GradientDescent, Lanczos, Lbfgs,
-        LineSearch, Minimizer, Momentum, NewtonCg, Objective, Optimizer, Sam, Schedule, Status,
-        SteepestDescent, minimize,
+        LineSearch, Minimizer, Momentum, NewtonCg, Objective, Optimizer, Sam, Schedule, Solution,
+        Status, SteepestDescent, minimize,
     };
     #[cfg(feature = "linalg")]
     pub use sam::{AutoSoap, LevenbergMarquardt, Newton};
 
     #[cfg(feature = "linalg")]
-    pub use crate::{Constrained, Fitter, RobustLoss, fit};
-    pub use crate::{Trainer, dual, nn, sam};
+    pub use crate::{Constrained, Fit, Fitter, RobustLoss, fit};
+    pub use crate::{Parameters, Trainer, dual, nn, sam};
 }
 
 /// Compiles and runs the code in the manual.

@@ -8,6 +8,8 @@ pub mod plot;
 pub mod poses;
 pub mod regions;
 #[cfg(feature = "full")]
+pub mod steering;
+#[cfg(feature = "full")]
 pub mod swing;
 
 use rand::SeedableRng;

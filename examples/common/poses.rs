@@ -83,6 +83,18 @@ impl Graph {
         Self { truth, edges }
     }
 
+    /// Adds this share of the closures again, each of which takes two places at random for the same.
+    pub fn add_false_closures(&mut self, share: f64, seed: u64) {
+        let (poses, mut generator) = (self.truth.len() / 3, generator(!seed));
+        let closures = self.edges.len() + 1 - poses;
+        for _ in 0..(share * closures as f64).ceil() as usize {
+            let from = generator.random_range(0..poses - 1);
+            let to = generator.random_range(from + 1..poses);
+            let seen = NOISE.map(|it| it * normal(&mut generator));
+            self.edges.push(Edge { from, to, seen });
+        }
+    }
+
     /// The poses by dead reckoning.
     pub fn odometry(&self) -> Vec<f64> {
         let (mut poses, mut pose) = (vec![0.0; 3], [0.0_f64; 3]);
@@ -101,10 +113,10 @@ impl Graph {
 
     /// In standard deviations. The first three hold the first pose in place.
     pub fn residuals<T: Real>(&self, poses: &[T]) -> Vec<T> {
-        let weighed = |misses: [T; 3]| [0, 1, 2].map(|it| misses[it] / T::constant(NOISE[it]));
+        let weighed = |misses: [T; 3]| [0, 1, 2].map(|it| misses[it] / NOISE[it]);
         let of_edge = |&Edge { from, to, seen }: &Edge| {
             let expected = relative(&poses[3 * from..], &poses[3 * to..]);
-            let [ahead, left, turn] = [0, 1, 2].map(|it| expected[it] - T::constant(seen[it]));
+            let [ahead, left, turn] = [0, 1, 2].map(|it| expected[it] - seen[it]);
             weighed([ahead, left, turn.sin().atan2(turn.cos())])
         };
         let first = weighed([poses[0], poses[1], poses[2]]);

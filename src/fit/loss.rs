@@ -17,6 +17,7 @@ pub enum RobustLoss {
 }
 
 /// A loss at one residual.
+#[derive(Clone, Copy)]
 pub(super) struct Cost {
     pub value: f64,
     /// The loss's slope, divided by that of r².

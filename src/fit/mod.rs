@@ -5,18 +5,22 @@ mod loss;
 mod problem;
 mod quantile;
 mod result;
+mod settings;
+mod text;
+mod weights;
 
-use std::fmt;
 use std::ops::ControlFlow;
-use std::time::Duration;
 
-use dual::Var;
-use sam::{Bounds, Iterate, LevenbergMarquardt, Minimizer, Objective};
+use dual::{Function, Var};
+use sam::{Curvature, LevenbergMarquardt, Minimizer, RunSettings, Solution};
 
+use self::diagnosis::Travel;
 pub use self::loss::RobustLoss;
 use self::problem::Problem;
 pub use self::result::{Fit, Interval};
-use crate::Error;
+use self::settings::ParameterSettings;
+use self::weights::Weights;
+use crate::{Error, advice};
 
 /// Finds the parameters that minimize the sum of the squared `residuals`, by Levenberg-Marquardt.
 /// It is a [`Fitter`] at its defaults.
@@ -62,22 +66,13 @@ pub fn fit(
 #[derive(Debug, Default)]
 #[must_use]
 pub struct Fitter<'a> {
-    minimizer: Minimizer<'a>,
-    observer: Option<Observer<'a>>,
+    settings: RunSettings<'a>,
     bounds: Option<[Vec<f64>; 2]>,
     fixed: Vec<usize>,
     names: Option<Vec<String>>,
     errors: Option<Vec<f64>>,
     loss: Option<RobustLoss>,
-    has_budget: bool,
-}
-
-struct Observer<'a>(Box<dyn FnMut(Iterate<'_>) -> ControlFlow<()> + 'a>);
-
-impl fmt::Debug for Observer<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Observer").finish_non_exhaustive()
-    }
+    block_size: Option<usize>,
 }
 
 impl<'a> Fitter<'a> {
@@ -115,40 +110,19 @@ impl<'a> Fitter<'a> {
         self
     }
 
-    /// Sets the relative accuracy wanted in the parameters, as [`Minimizer::tolerance`] does.
-    pub fn tolerance(mut self, tolerance: f64) -> Self {
-        self.minimizer = self.minimizer.tolerance(tolerance);
+    /// Applies the [`loss`](Self::loss) to the length of each `size` residuals in a row, such as the
+    /// three of a pose or the two of a pixel, and not to each alone.
+    pub fn block_size(mut self, size: usize) -> Self {
+        self.block_size = Some(size);
         self
     }
 
-    /// Limits the steps.
-    pub fn max_iterations(self, iterations: u64) -> Self {
-        self.budget(|minimizer| minimizer.max_iterations(iterations))
+    sam::run_settings! {
+        /// Sets the relative accuracy wanted in the parameters, as [`Minimizer::tolerance`] does.
+        settings: 'a, f64
     }
 
-    /// Limits the evaluations of the residuals.
-    pub fn max_evaluations(self, evaluations: u64) -> Self {
-        self.budget(|minimizer| minimizer.max_evaluations(evaluations))
-    }
-
-    /// Limits the time of the search. The covariance then takes about one more step's worth.
-    pub fn max_time(self, time: Duration) -> Self {
-        self.budget(|minimizer| minimizer.max_time(time))
-    }
-
-    fn budget(mut self, limit: impl FnOnce(Minimizer<'a>) -> Minimizer<'a>) -> Self {
-        (self.minimizer, self.has_budget) = (limit(self.minimizer), true);
-        self
-    }
-
-    /// Calls `observer` at the start and after every step, with half the sum of squares as the value.
-    /// `Break` ends the fit with [`Error::NotConverged`], which holds the last point.
-    pub fn observer(mut self, observer: impl FnMut(Iterate<'_>) -> ControlFlow<()> + 'a) -> Self {
-        self.observer = Some(Observer(Box::new(observer)));
-        self
-    }
-
-    /// Fits the parameters, from `start`.
+    /// Fits the parameters, from `start`. An observer sees half the sum of squares as the value.
     ///
     /// # Errors
     /// As for [`fit`], or a setting that is out of range or of the wrong length.
@@ -157,119 +131,142 @@ impl<'a> Fitter<'a> {
         residuals: impl Fn(&[Var]) -> Vec<Var> + Send + Sync,
         start: &[f64],
     ) -> Result<Fit, Error> {
+        self.prepare(residuals).fit(start)
+    }
+
+    /// Keeps the tape of the residuals, and all that is worked out from it, for many fits of one model.
+    ///
+    /// ```
+    /// use curvet::prelude::*;
+    ///
+    /// let samples = Data::new(&[1.0, 3.0]);
+    /// let mut mean = Fitter::default().prepare(|b| samples.get().iter().map(|y| b[0] - y).collect());
+    /// assert!((mean.fit(&[0.0])?.parameters()[0] - 2.0).abs() < 1e-12);
+    /// samples.set(&[4.0, 8.0]);
+    /// assert!((mean.fit(&[0.0])?.parameters()[0] - 6.0).abs() < 1e-12);
+    /// # Ok::<(), curvet::Error>(())
+    /// ```
+    pub fn prepare(
+        mut self,
+        residuals: impl Fn(&[Var]) -> Vec<Var> + Send + Sync + 'a,
+    ) -> PreparedFit<'a> {
+        let weights = Weights::new(self.errors.take(), self.loss, self.block_size.unwrap_or(1));
+        PreparedFit {
+            problem: Problem::new(self.with_fixed_detached(residuals), weights),
+            fitter: self,
+        }
+    }
+
+    /// Finds the parameters at which `log_likelihood` is greatest, from `start`.
+    ///
+    /// Their covariance is the inverse of its exact Hessian there, with the sign changed, and intervals go
+    /// by the normal distribution. An observer sees minus the log likelihood as the value.
+    ///
+    /// ```
+    /// // The rate of a Poisson distribution.
+    /// let counts = [3.0, 5.0, 4.0, 4.0];
+    /// let rate = curvet::Fitter::default()
+    ///     .maximum_likelihood(|p| counts.iter().map(|k| k * p[0].ln() - p[0]).sum(), &[1.0])?;
+    /// assert!((rate.parameters()[0] - 4.0).abs() < 1e-9 && (rate.standard_error(0) - 1.0).abs() < 1e-9);
+    /// # Ok::<(), curvet::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// As for [`fit`](Self::fit), or a setting that applies only to residuals.
+    pub fn maximum_likelihood(
+        mut self,
+        log_likelihood: impl Fn(&[Var]) -> Var + Send + Sync,
+        start: &[f64],
+    ) -> Result<Fit, Error> {
+        let unfitting = [
+            ("measurement_errors", self.errors.is_some()),
+            ("loss", self.loss.is_some()),
+            ("block_size", self.block_size.is_some()),
+        ];
+        if let Some((name, _)) = unfitting.iter().find(|it| it.1) {
+            return Err(Error::Fitting(format!(
+                "`{name}` applies to residuals, and a likelihood has none: write it into the closure"
+            )));
+        }
         let parameters = self.parameters(start)?;
-        let held = parameters.clone();
-        let residuals = move |b: &[Var]| residuals(&held.detach_fixed(b));
-        let mut problem = Problem::new(residuals, self.errors, self.loss)?;
-        let (lower, upper) = (&parameters.lower, &parameters.upper);
-        let first: Vec<f64> = (0..start.len())
-            .map(|at| start[at].clamp(lower[at], upper[at]))
-            .collect();
-        problem.expect_within(Some([lower, upper]));
-        let unit = if first.iter().all(|it| it.is_finite()) {
-            problem.choose_unit(&first)?
+        let mut function = Function::new(self.with_fixed_detached(move |b| -log_likelihood(b)));
+        let (solution, travel) = self.search(&mut function, &parameters, start, 1.0)?;
+        function.expect_within(Some([&parameters.lower, &parameters.upper]));
+        let cause = if solution.converged() {
+            diagnosis::of_an_endless_rise(&solution, &mut function, &parameters, &travel)
         } else {
-            1.0
+            let has_budget = self.settings.has_budget();
+            Some(diagnosis::of_a_likelihood(
+                &solution,
+                &function,
+                &parameters,
+                &travel,
+                has_budget,
+            ))
         };
-        let (mut observer, mut travel) = (self.observer, diagnosis::Travel::from(start));
-        let minimizer = self.minimizer.bounds(lower, upper).observer(|iterate| {
+        if let Some(cause) = cause {
+            return Err(Error::NotConverged(Box::new(
+                solution.with_diagnosis(cause),
+            )));
+        }
+        Fit::of_a_likelihood(&solution, &mut function, parameters)
+    }
+
+    /// Minimizes a problem whose values are in units of the square of `unit`.
+    fn search<'s>(
+        &mut self,
+        problem: &mut impl Curvature<Scalar = f64>,
+        parameters: &ParameterSettings,
+        start: &'s [f64],
+        unit: f64,
+    ) -> Result<(Solution, Travel<'s>), Error> {
+        let (mut observer, mut travel) = (self.settings.observer.take(), Travel::from(start));
+        let settings = self.settings.observed_by(Some(Box::new(|iterate| {
             travel.note(iterate);
-            let Some(Observer(observer)) = &mut observer else {
+            let Some(observer) = &mut observer else {
                 return ControlFlow::Continue(());
             };
             let gradient: Vec<f64> = iterate.gradient.iter().map(|it| it * unit * unit).collect();
             let mut iterate = iterate;
             (iterate.value, iterate.gradient) = (iterate.value * unit * unit, &gradient);
             observer(iterate)
-        });
-        let solution = minimizer.minimize(&mut problem, start, LevenbergMarquardt::default())?;
+        })));
+        let minimizer =
+            Minimizer::with_settings(settings).bounds(&parameters.lower, &parameters.upper);
+        let solution = minimizer.minimize(problem, start, LevenbergMarquardt::default());
+        self.settings.observer = observer;
+        Ok((solution.map_err(advice::of_a_run)?, travel))
+    }
+}
+
+/// A model with its settings, from [`Fitter::prepare`]. Whatever changes between its fits belongs in a
+/// [`Data`](dual::Data).
+#[derive(Debug)]
+#[must_use]
+pub struct PreparedFit<'a> {
+    fitter: Fitter<'a>,
+    problem: Problem<'a>,
+}
+
+impl PreparedFit<'_> {
+    /// Fits the parameters from `start`, as [`Fitter::fit`] does.
+    pub fn fit(&mut self, start: &[f64]) -> Result<Fit, Error> {
+        let Self { fitter, problem } = self;
+        let parameters = fitter.parameters(start)?;
+        let unit = problem.begin(start, [&parameters.lower, &parameters.upper])?;
+        let (solution, travel) = fitter.search(problem, &parameters, start, unit)?;
         if !solution.converged() {
             let cause = diagnosis::of(
                 &solution,
-                &mut problem,
+                problem,
                 &parameters,
                 &travel,
-                self.has_budget,
+                fitter.settings.has_budget(),
             );
             return Err(Error::NotConverged(Box::new(
                 solution.with_diagnosis(cause),
             )));
         }
-        Fit::new(&solution, problem, parameters)
-    }
-
-    /// Checks the settings that are about the parameters against their start.
-    fn parameters(&self, start: &[f64]) -> Result<Parameters, Error> {
-        let count = start.len();
-        let numbered = || (0..count).map(|index| format!("b[{index}]")).collect();
-        let names: Vec<String> = self.names.clone().unwrap_or_else(numbered);
-        let refuse = |message: String| Err(Error::Fitting(message));
-        if names.len() != count {
-            let len = names.len();
-            return refuse(format!(
-                "there are {len} names, but the start has {count} entries"
-            ));
-        }
-        let mut seen = std::collections::HashSet::new();
-        if let Some(name) = names.iter().find(|name| !seen.insert(*name)) {
-            return refuse(format!("two parameters are named {name}"));
-        }
-        let open = || [f64::NEG_INFINITY, f64::INFINITY].map(|limit| vec![limit; count]);
-        let [mut lower, mut upper] = self.bounds.clone().unwrap_or_else(open);
-        Bounds::new(lower.clone(), upper.clone(), count, |index| {
-            names[index].clone()
-        })?;
-        for &index in &self.fixed {
-            let Some(&value) = start.get(index) else {
-                return refuse(format!(
-                    "parameter {index} is fixed, but the start has {count} entries"
-                ));
-            };
-            if !(value.is_finite() && (lower[index]..=upper[index]).contains(&value)) {
-                let name = &names[index];
-                let low = lower[index];
-                let high = upper[index];
-                return refuse(format!(
-                    "{name} is fixed at {value}, which is not between {low} and {high}"
-                ));
-            }
-            (lower[index], upper[index]) = (value, value);
-        }
-        Ok(Parameters {
-            names,
-            lower,
-            upper,
-        })
-    }
-}
-
-/// The name and the bounds of each parameter. A fixed one has equal bounds.
-#[derive(Clone, Debug, PartialEq)]
-struct Parameters {
-    names: Vec<String>,
-    lower: Vec<f64>,
-    upper: Vec<f64>,
-}
-
-impl Parameters {
-    fn is_fixed(&self, index: usize) -> bool {
-        self.lower[index] == self.upper[index]
-    }
-
-    fn fixed(&self) -> Vec<usize> {
-        (0..self.names.len())
-            .filter(|&index| self.is_fixed(index))
-            .collect()
-    }
-
-    /// The parameters with the fixed ones detached, so that they cannot make a slope NaN.
-    fn detach_fixed(&self, b: &[Var]) -> Vec<Var> {
-        let detached =
-            |(index, &b): (usize, &Var)| if self.is_fixed(index) { b.detach() } else { b };
-        b.iter().enumerate().map(detached).collect()
-    }
-
-    fn is_at_bound(&self, index: usize, value: f64) -> bool {
-        [self.lower[index], self.upper[index]].contains(&value)
+        Fit::of_residuals(&solution, problem, parameters)
     }
 }

@@ -1,14 +1,13 @@
 //! The parameters of a fit, and what can be said of their errors.
 
-use std::fmt;
 use std::sync::OnceLock;
 
-use dual::{Var, VectorFunction};
+use dual::{Function, Matrix, Var, VectorFunction};
 use sam::{Solution, Uncertainty};
 
-use super::Parameters;
 use super::problem::Problem;
 use super::quantile;
+use super::settings::{ParameterSettings, detached};
 use crate::Error;
 
 /// Their covariance takes 800 MB.
@@ -17,7 +16,7 @@ const MOST_COVARYING: usize = 10_000;
 /// The result of a [`fit`](crate::fit). It prints as a line for each parameter, or for the first 20
 /// of a large sparse fit.
 ///
-/// Its errors come from the model's Jacobian at the best point. They take no notice
+/// Its errors come from the model's Jacobian at the best point, or a likelihood's Hessian. They take no notice
 /// of bounds, so for a parameter [at one](Self::at_bounds) they say only how well the data alone
 /// would place it.
 ///
@@ -26,23 +25,34 @@ const MOST_COVARYING: usize = 10_000;
 #[derive(Clone, Debug, PartialEq)]
 pub struct Fit {
     parameters: Vec<f64>,
-    settings: Parameters,
-    standard_errors: Remembered,
-    covariance: Remembered,
+    settings: ParameterSettings,
+    standard_errors: Remembered<Vec<f64>>,
+    covariance: Remembered<Matrix>,
     sum_of_squares: f64,
     degrees_of_freedom: usize,
     /// `None` if the Jacobian is not finite.
     uncertainty: Option<Uncertainty>,
     /// The standard deviation of a residual as the optimizer saw it, after any known error.
     scatter: f64,
-    has_known_errors: bool,
+    source: ErrorSource,
+}
+
+/// Where the size of the errors comes from.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum ErrorSource {
+    Scatter,
+    KnownErrors,
+    /// If it `holds_bounds`, the parameters on a bound have been left out of the Hessian.
+    Likelihood {
+        holds_bounds: bool,
+    },
 }
 
 /// Numbers that follow from the rest of a fit, so it is no matter whether they are known yet.
 #[derive(Clone, Debug, Default)]
-struct Remembered(OnceLock<Vec<f64>>);
+struct Remembered<T>(OnceLock<T>);
 
-impl PartialEq for Remembered {
+impl<T> PartialEq for Remembered<T> {
     fn eq(&self, _: &Self) -> bool {
         true
     }
@@ -50,6 +60,7 @@ impl PartialEq for Remembered {
 
 /// An estimate, and the range that holds the true value with some probability.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[non_exhaustive]
 pub struct Interval {
     /// The best value.
@@ -76,47 +87,97 @@ impl Interval {
 }
 
 impl Fit {
-    pub(super) fn new(
+    pub(super) fn of_residuals(
         solution: &Solution,
-        mut problem: Problem,
-        settings: Parameters,
+        problem: &mut Problem,
+        settings: ParameterSettings,
     ) -> Result<Self, Error> {
-        let x = solution.x();
-        let has_known_errors = problem.has_known_errors();
-        let (residuals, unit) = (problem.residuals(x)?, problem.unit());
-        let uncertainty = problem.uncertainty(x, &settings.fixed())?;
-        let rank = uncertainty.as_ref().map_or(0, Uncertainty::rank);
-        let sum_of_squares = 2.0 * solution.value() * unit * unit;
+        let residuals = problem.residuals(solution.x())?;
+        let uncertainty = problem.uncertainty(solution.x(), &settings.fixed())?;
+        let (weights, rank) = (
+            &problem.weights,
+            uncertainty.as_ref().map_or(0, Uncertainty::rank),
+        );
         let degrees_of_freedom = residuals.len().saturating_sub(rank);
-        let scatter = match degrees_of_freedom {
-            _ if has_known_errors => unit.recip(),
-            0 => f64::INFINITY,
-            _ => problem.scatter(&residuals, rank),
+        let (source, scatter) = match degrees_of_freedom {
+            _ if weights.has_known_errors() => (ErrorSource::KnownErrors, weights.unit().recip()),
+            0 => (ErrorSource::Scatter, f64::INFINITY),
+            _ => (ErrorSource::Scatter, weights.scatter(&residuals, rank)),
         };
-        let fit = Self {
-            parameters: x.to_vec(),
+        let sum_of_squares = 2.0 * solution.value() * weights.unit() * weights.unit();
+        Self {
+            sum_of_squares,
+            degrees_of_freedom,
+            scatter,
+            ..Self::new(solution, settings, uncertainty, source)
+        }
+        .completed()
+    }
+
+    /// `function` is minus the log likelihood.
+    pub(super) fn of_a_likelihood(
+        solution: &Solution,
+        function: &mut Function,
+        settings: ParameterSettings,
+    ) -> Result<Self, Error> {
+        let (x, mut holds_bounds) = (solution.x(), false);
+        let mut uncertainty = Uncertainty::of_hessian(function, solution, &settings.fixed())?;
+        if uncertainty.is_none() {
+            // The likelihood need not be concave across a bound that holds its maximum.
+            let held = Vec::from_iter((0..x.len()).filter(|&at| settings.is_at_bound(at, x[at])));
+            (uncertainty, holds_bounds) =
+                (Uncertainty::of_hessian(function, solution, &held)?, true);
+        }
+        if uncertainty.is_none() {
+            let cause = "the likelihood does not curve down where the search ended, as at a pole where a \
+                width shrinks to nothing. Bound the parameters away from it";
+            return Err(Error::NotConverged(Box::new(
+                solution.clone().with_diagnosis(cause.into()),
+            )));
+        }
+        Self::new(
+            solution,
+            settings,
+            uncertainty,
+            ErrorSource::Likelihood { holds_bounds },
+        )
+        .completed()
+    }
+
+    fn new(
+        solution: &Solution,
+        settings: ParameterSettings,
+        uncertainty: Option<Uncertainty>,
+        source: ErrorSource,
+    ) -> Self {
+        Self {
+            parameters: solution.x().to_vec(),
             settings,
             standard_errors: Remembered::default(),
             covariance: Remembered::default(),
-            sum_of_squares,
-            degrees_of_freedom,
+            sum_of_squares: 2.0 * solution.value(),
+            degrees_of_freedom: 0,
             uncertainty,
-            scatter,
-            has_known_errors,
-        };
-        if !fit.is_lazy() {
-            let [errors, covariance] = fit.errors_and_covariance(&Vec::from_iter(0..x.len()))?;
-            fit.standard_errors.0.get_or_init(|| errors);
-            fit.covariance.0.get_or_init(|| covariance);
+            scatter: 1.0,
+            source,
         }
-        Ok(fit)
     }
 
-    fn is_lazy(&self) -> bool {
+    fn completed(self) -> Result<Self, Error> {
+        if !self.is_lazy() {
+            let (errors, covariance) =
+                self.errors_and_covariance(&Vec::from_iter(0..self.parameters.len()))?;
+            self.standard_errors.0.get_or_init(|| errors);
+            self.covariance.0.get_or_init(|| covariance);
+        }
+        Ok(self)
+    }
+
+    pub(super) fn is_lazy(&self) -> bool {
         (self.uncertainty.as_ref()).is_none_or(Uncertainty::is_sparse)
     }
 
-    fn errors_and_covariance(&self, indices: &[usize]) -> Result<[Vec<f64>; 2], Error> {
+    fn errors_and_covariance(&self, indices: &[usize]) -> Result<(Vec<f64>, Matrix), Error> {
         let count = indices.len();
         if count > MOST_COVARYING {
             return Err(Error::Fitting(format!(
@@ -144,15 +205,23 @@ impl Fit {
                 _ => f64::INFINITY,
             };
         }
-        Ok([errors, matrix])
+        Ok((errors, Matrix::new(count, count, matrix)))
     }
 
-    fn is_undetermined(&self, index: usize) -> bool {
-        !self.settings.is_fixed(index)
-            && !(self.uncertainty.as_ref()).is_some_and(|uncertainty| uncertainty.determines(index))
+    pub(super) fn is_fixed(&self, index: usize) -> bool {
+        self.settings.is_fixed(index)
     }
 
-    fn is_at_bound(&self, index: usize) -> bool {
+    pub(super) fn is_undetermined(&self, index: usize) -> bool {
+        let is_determined = (self.uncertainty.as_ref()).is_some_and(|it| it.determines(index));
+        !self.settings.is_fixed(index) && (!is_determined || self.is_held_at_bound(index))
+    }
+
+    fn is_held_at_bound(&self, index: usize) -> bool {
+        self.source == ErrorSource::Likelihood { holds_bounds: true } && self.is_at_bound(index)
+    }
+
+    pub(super) fn is_at_bound(&self, index: usize) -> bool {
         !self.settings.is_fixed(index) && self.settings.is_at_bound(index, self.parameters[index])
     }
 
@@ -202,7 +271,8 @@ impl Fit {
     pub fn standard_error(&self, index: usize) -> f64 {
         let own = || {
             self.errors_and_covariance(&[index])
-                .expect("one number fits in memory")[0][0]
+                .expect("one number fits in memory")
+                .0[0]
         };
         (self.standard_errors.0.get()).map_or_else(own, |errors| errors[index])
     }
@@ -211,7 +281,7 @@ impl Fit {
     ///
     /// # Errors
     /// [`Error::Fitting`] with more than 10,000 parameters.
-    pub fn covariance(&self) -> Result<&[f64], Error> {
+    pub fn covariance(&self) -> Result<&Matrix, Error> {
         if let Some(known) = self.covariance.0.get() {
             return Ok(known);
         }
@@ -223,7 +293,7 @@ impl Fit {
     ///
     /// # Errors
     /// [`Error::Fitting`] if there is no such parameter, or more than 10,000 are asked for.
-    pub fn covariance_of(&self, indices: &[usize]) -> Result<Vec<f64>, Error> {
+    pub fn covariance_of(&self, indices: &[usize]) -> Result<Matrix, Error> {
         let count = self.parameters.len();
         if let Some(index) = indices.iter().find(|&&index| index >= count) {
             return Err(Error::Fitting(format!(
@@ -231,7 +301,7 @@ impl Fit {
             )));
         }
         self.errors_and_covariance(indices)
-            .map(|[_, matrix]| matrix)
+            .map(|(_, matrix)| matrix)
     }
 
     /// The correlations of the parameters, row by row. They are NaN where a standard error is zero
@@ -239,23 +309,35 @@ impl Fit {
     ///
     /// # Errors
     /// [`Error::Fitting`] with more than 10,000 parameters.
-    pub fn correlations(&self) -> Result<Vec<f64>, Error> {
+    pub fn correlations(&self) -> Result<Matrix, Error> {
         let (covariance, errors) = (self.covariance()?, self.standard_errors());
         let count = errors.len();
         let correlation = |(index, entry): (usize, &f64)| {
             (entry / errors[index / count] / errors[index % count]).clamp(-1.0, 1.0)
         };
-        Ok(covariance.iter().enumerate().map(correlation).collect())
+        Ok(Matrix::new(
+            count,
+            count,
+            covariance.iter().enumerate().map(correlation).collect(),
+        ))
     }
 
     /// The sum of the squared residuals, each over its measurement error if it has one. Under a
-    /// [robust loss](crate::RobustLoss) it is the sum of their costs.
+    /// [robust loss](crate::RobustLoss) it is the sum of their costs, and for a likelihood minus
+    /// twice its logarithm.
     #[must_use]
     pub fn sum_of_squares(&self) -> f64 {
         self.sum_of_squares
     }
 
-    /// The number of residuals, less the number of independent parameters that are not fixed.
+    /// The greatest log likelihood, if that is what was fitted.
+    #[must_use]
+    pub fn log_likelihood(&self) -> Option<f64> {
+        matches!(self.source, ErrorSource::Likelihood { .. }).then_some(-0.5 * self.sum_of_squares)
+    }
+
+    /// The number of residuals, less the number of independent parameters that are not fixed. It is 0
+    /// for a likelihood, whose samples are not counted.
     #[must_use]
     pub fn degrees_of_freedom(&self) -> usize {
         self.degrees_of_freedom
@@ -280,7 +362,7 @@ impl Fit {
 
     /// For each parameter, the interval at a `level` such as 0.95, cut off at its bounds.
     ///
-    /// It uses Student's t, or the normal distribution if the measurement errors are known.
+    /// It uses Student's t, or the normal distribution for known errors or a likelihood.
     ///
     /// # Errors
     /// [`Error::Fitting`] unless the level is between 0 and 1.
@@ -320,7 +402,8 @@ impl Fit {
         let factor = self.quantile(level)?;
         let count = self.parameters.len();
         let mut band = Vec::new();
-        let mut function = VectorFunction::new(|b| predictions(&self.settings.detach_fixed(b)));
+        let fixed = self.settings.fixed();
+        let mut function = VectorFunction::new(|b| predictions(&detached(b, &fixed)));
         function.jacobian_rows(&self.parameters, &mut |estimates, rows| {
             for (index, &estimate) in estimates.iter().enumerate() {
                 let deviation = self.deviation(&rows[index * count..][..count]);
@@ -338,6 +421,9 @@ impl Fit {
             .as_ref()
             .map(|uncertainty| uncertainty.deviation(gradient))
         {
+            _ if (0..gradient.len()).any(|at| gradient[at] != 0.0 && self.is_held_at_bound(at)) => {
+                f64::INFINITY
+            }
             Some(0.0) => 0.0,
             Some(f64::INFINITY) | None => f64::INFINITY,
             Some(deviation) => self.scatter * deviation,
@@ -351,41 +437,7 @@ impl Fit {
                 "the confidence level is {level}, but it must be between 0 and 1, such as 0.95"
             )));
         }
-        let freedom = (!self.has_known_errors).then_some(self.degrees_of_freedom);
+        let freedom = (self.source == ErrorSource::Scatter).then_some(self.degrees_of_freedom);
         Ok(quantile::two_sided(level, freedom))
-    }
-}
-
-impl fmt::Display for Fit {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let count = self.parameters.len();
-        let shown = if self.is_lazy() && count > 200 {
-            20
-        } else {
-            count
-        };
-        for (index, name) in self.names().iter().enumerate().take(shown) {
-            write!(f, "{name} = {:.6e}", self.parameters[index])?;
-            if self.settings.is_fixed(index) {
-                writeln!(f, " (fixed)")?;
-                continue;
-            }
-            write!(f, " ± {:.1e}", self.standard_error(index))?;
-            if self.is_at_bound(index) {
-                write!(f, " (at a bound)")?;
-            }
-            if self.is_undetermined(index) {
-                write!(f, " (undetermined)")?;
-            }
-            writeln!(f)?;
-        }
-        if shown < count {
-            writeln!(f, "and {} more", count - shown)?;
-        }
-        write!(
-            f,
-            "sum of squares {:.6e} on {} degrees of freedom",
-            self.sum_of_squares, self.degrees_of_freedom
-        )
     }
 }

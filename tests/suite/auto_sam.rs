@@ -13,7 +13,7 @@ fn average_after<T: dual::Precision + sam::Scalar>(
 ) -> Outcome<Vec<f64>> {
     let (mut optimizer, mut w): (_, Vec<T>) = (
         AutoSam::default(),
-        start.iter().map(|&x| T::constant(x)).collect(),
+        start.iter().map(|&x| T::narrow(x)).collect(),
     );
     (0..steps).try_for_each(|_| optimizer.step(&mut f, &mut w).map(drop))?;
     Ok(optimizer.average().iter().map(|x| x.widen()).collect())

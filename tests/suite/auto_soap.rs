@@ -12,7 +12,7 @@ fn estimate_after<T: Precision + sam::Scalar>(
     mut f: Function<T>,
     start: &[f64],
 ) -> Outcome<Vec<f64>> {
-    let mut w: Vec<T> = start.iter().map(|&x| T::constant(x)).collect();
+    let mut w: Vec<T> = start.iter().map(|&x| T::narrow(x)).collect();
     let mut optimizer = AutoSoap::new(&[(1, w.len())]);
     (0..steps).try_for_each(|_| optimizer.step(&mut f, &mut w).map(drop))?;
     Ok(optimizer.estimate(&w).iter().map(|x| x.widen()).collect())

@@ -11,7 +11,7 @@ use common::generator;
 const INF: f64 = f64::INFINITY;
 
 #[track_caller]
-fn assert_reaches(problem: Constrained, start: &[f64], least: f64) {
+fn assert_reaches(mut problem: Constrained, start: &[f64], least: f64) {
     let solution = problem.minimize(start).unwrap();
     assert!(
         solution.converged() && (solution.value() - least).abs() <= 1e-7 * least.abs().max(1.0),
@@ -258,7 +258,7 @@ fn variables_far_from_their_starts() -> Outcome {
         0.36,
     );
     for start in [0.0, 1.0] {
-        let contradictory = Constrained::new(|x| 1e9 * x[0]).subject_to(
+        let mut contradictory = Constrained::new(|x| 1e9 * x[0]).subject_to(
             |x| vec![x[0]; 2],
             &[5e-9, -INF],
             &[INF, 1e-9],
@@ -327,7 +327,7 @@ fn a_budget_over_many_variables() {
 
 #[test]
 fn a_nan_is_traced_to_its_constraint_and_line() -> Outcome {
-    let problem = Constrained::new(|x| x[0] + x[1]).subject_to(
+    let mut problem = Constrained::new(|x| x[0] + x[1]).subject_to(
         |x| vec![x[0] - x[1], x[0].hypot(x[1])],
         &[-INF; 2],
         &[1.0; 2],
@@ -349,7 +349,7 @@ fn a_nan_is_traced_to_its_constraint_and_line() -> Outcome {
 #[test]
 #[ignore = "slow"]
 fn advice_on_a_dense_hessian_fits_the_caller() {
-    let ball = Constrained::new(|x| x[0]).subject_to(
+    let mut ball = Constrained::new(|x| x[0]).subject_to(
         |x| vec![dual::squared_norm(x).sqrt()],
         &[-INF],
         &[1.0],

@@ -159,10 +159,10 @@ fn redundant_constraints_do_no_harm() -> Outcome {
         &[1.0, 0.0],
     );
 
-    let pinched = bowl().subject_to(|x| vec![x[0] + x[1]; 2], &[1.0, -INF], &[INF, 1.0]);
+    let mut pinched = bowl().subject_to(|x| vec![x[0] + x[1]; 2], &[1.0, -INF], &[INF, 1.0]);
     assert_at(&pinched.minimize(&[5.0, 3.0])?, &[1.0, 0.0]);
 
-    let cornered =
+    let mut cornered =
         bowl()
             .bounds(&[0.5; 2], &[INF; 2])
             .subject_to(|x| vec![x[0] + x[1]], &[1.0], &[1.0]);
@@ -189,7 +189,7 @@ fn inconsistent_constraints_are_infeasible() -> Outcome {
             .subject_to(|x| vec![x[0] + x[1]], &[3.0], &[3.0]),
         bowl().subject_to(|_| vec![Var::constant(1.0)], &[2.0], &[4.0]),
     ];
-    for problem in problems {
+    for mut problem in problems {
         let solution = problem.minimize(&[0.3, 0.7])?;
         assert!(
             solution.status() == Status::Infeasible && solution.violation() >= 0.5,
@@ -252,7 +252,7 @@ fn endless_falls_are_unbounded() -> Outcome {
         Constrained::new(|x| x[1] * x[1] - x[0].ln()).bounds(&[0.0, -INF], &[INF; 2]),
         Constrained::new(|x| -x[1]).subject_to(|x| vec![x[0] * x[0] - x[1]], &[0.0], &[INF]),
     ];
-    for problem in problems {
+    for mut problem in problems {
         let solution = problem.minimize(&[1.0, 1.0])?;
         assert_eq!(solution.status(), Status::Unbounded, "{solution}");
     }
@@ -275,7 +275,7 @@ fn a_search_backs_away_from_nan_and_stays_within_the_bounds() -> Outcome {
         |x, gradient, _| gradient.copy_from_slice(&[1e9, 0.5 / x[1].sqrt()]),
         |_, _, _, hessian| hessian.push((1, 1, f64::NAN)),
     );
-    let method = InteriorPoint::default().bounds(&[1e6, 0.0], &[INF, 0.0]);
+    let mut method = InteriorPoint::default().bounds(&[1e6, 0.0], &[INF, 0.0]);
     assert_at(&method.minimize(&mut problem, &[-5.0, 3.0])?, &[1e6, 0.0]);
     assert!(!has_strayed.load(Ordering::Relaxed));
     Ok(())
@@ -345,7 +345,7 @@ fn budgets_and_the_observer_end_a_run() -> Outcome {
     );
     assert_eq!(seen[2], (2, solution.value(), solution.violation()));
 
-    let cost = |problem: Constrained| {
+    let cost = |mut problem: Constrained| {
         let solution = problem.minimize(&start).unwrap();
         assert_eq!(solution.status(), Status::OutOfBudget);
         (solution.iterations(), solution.evaluations())
@@ -359,7 +359,7 @@ fn budgets_and_the_observer_end_a_run() -> Outcome {
 #[test]
 fn bad_settings_are_refused() {
     let (start, sum) = ([0.0; 2], |x: &[Var]| vec![x[0] + x[1]]);
-    let twice = bowl()
+    let mut twice = bowl()
         .subject_to(sum, &[0.0], &[1.0])
         .subject_to(sum, &[0.0; 2], &[1.0; 2]);
     assert_fails(
@@ -410,7 +410,7 @@ fn factors_that_would_not_fit_are_refused() {
 
 #[test]
 fn a_pole_swings_up_within_its_force() -> Outcome {
-    let (problem, start) = swing::swing_up(60, 9.0);
+    let (mut problem, start) = swing::swing_up(60, 9.0);
     let solution = problem.minimize(&start)?;
     assert!(solution.converged(), "{solution}");
     let forces: Vec<f64> = solution
@@ -426,7 +426,7 @@ fn a_pole_swings_up_within_its_force() -> Outcome {
     let most = forces.iter().fold(0.0, |most, it| it.abs().max(most));
     assert!((8.999..=9.0).contains(&most));
 
-    let (problem, start) = swing::swing_up(60, 2.0);
+    let (mut problem, start) = swing::swing_up(60, 2.0);
     assert_eq!(problem.minimize(&start)?.status(), Status::Infeasible);
     Ok(())
 }

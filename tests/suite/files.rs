@@ -246,7 +246,7 @@ fn assert_resumes_exactly<T: Precision + sam::Scalar>() -> Outcome {
     let [middle, whole, resumed] =
         ["middle", "whole", "resumed"].map(|name| folder.path().join(name));
     let (inputs, labels) = regions::samples(53, 0.0, &mut generator(0));
-    let inputs: Vec<T> = inputs.into_iter().map(T::constant).collect();
+    let inputs: Vec<T> = inputs.into_iter().map(T::narrow).collect();
     for index in 0..every_optimizer::<T>(&[]).len() {
         let trainer = || -> Outcome<Trainer<T>> {
             let optimizer = every_optimizer(&regions::network(0)?.shapes())

@@ -33,10 +33,10 @@ fn by_loops<T: Real>(activation: Activation, mut weights: &[T], sample: &[f64]) 
                         .iter()
                         .zip(matrix.chunks(width))
                         .map(|(&x, row)| activate(x) * row[out])
-                        .sum()
+                        .sum::<T>()
             })
             .collect();
-        squares += matrix.iter().map(|&w| w * w).sum();
+        squares += matrix.iter().map(|&w| w * w).sum::<T>();
     }
     (units, squares)
 }

@@ -41,7 +41,7 @@ fn factorizations_are_right_or_refused() {
     let damped = minimize(&mut f, &start, LevenbergMarquardt::default());
     assert_ones_or_refusal(damped.map(|it| it.x().to_vec()));
     assert_ones_or_refusal(fit(residuals, &start).map(|it| it.parameters().to_vec()));
-    let constrained = Constrained::new(|x| x[0]).subject_to(residuals, &start, &start);
+    let mut constrained = Constrained::new(|x| x[0]).subject_to(residuals, &start, &start);
     assert_ones_or_refusal(constrained.minimize(&start).map(|it| it.x().to_vec()));
 
     assert_ones_or_refusal(VectorFunction::new(|guess| root(residuals, guess)).value(&start));

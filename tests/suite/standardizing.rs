@@ -11,8 +11,8 @@ fn assert_learns_prices<T: Precision + sam::Scalar + Target<T>>() -> Outcome {
     // An area, a year and a column that never changes; then a price and a tiny rate.
     let input = |it: &[f64]| [1500.0 + 400.0 * it[0], 1990.0 + 10.0 * it[1], 0.1];
     let target = |it: &[f64]| [3e5 + 5e4 * (it[0] + it[1].tanh()), 1e-6 * it[1]];
-    let inputs: Vec<T> = draws.chunks(2).flat_map(input).map(T::constant).collect();
-    let targets: Vec<T> = draws.chunks(2).flat_map(target).map(T::constant).collect();
+    let inputs: Vec<T> = draws.chunks(2).flat_map(input).map(T::narrow).collect();
+    let targets: Vec<T> = draws.chunks(2).flat_map(target).map(T::narrow).collect();
     let network = Mlp::new(&[3, 8, 2], Activation::Tanh)?.with_precision::<T>();
     let optimizer = AutoSoap::new(&network.shapes());
     let mut trainer = Trainer::new(
@@ -23,7 +23,7 @@ fn assert_learns_prices<T: Precision + sam::Scalar + Target<T>>() -> Outcome {
     trainer.run_epochs(&inputs, &targets, 100)?;
     let found = trainer
         .network()
-        .predict(&input(&[0.5, -1.0]).map(T::constant))?;
+        .predict(&input(&[0.5, -1.0]).map(T::narrow))?;
     for (found, expected) in found.into_iter().zip(target(&[0.5, -1.0])) {
         assert_close(&[found.widen()], &[expected], 0.02);
     }

@@ -35,7 +35,7 @@ const LAYERS: [(&str, &str, &str); 6] = [
     (
         "sam",
         "",
-        "error status clock processor matmul scalar linalg problem lanczos search forecast stop batch \
+        "error status settings clock processor matmul scalar linalg problem lanczos search forecast stop batch \
          constrained online distributed",
     ),
 ];

@@ -90,7 +90,7 @@ fn batch_loss<T: Precision>(network: Network) -> BatchLoss<T> {
 fn converted<T: Precision, U: Precision>(entries: &[T]) -> Vec<U> {
     entries
         .iter()
-        .map(|entry| U::constant(entry.widen()))
+        .map(|entry| U::narrow(entry.widen()))
         .collect()
 }
 

@@ -1,9 +1,10 @@
-//! One engine on one workload, as compare.py asks for it, or `costs`, `everyday`, `models`, `field` or `solvers`.
+//! One engine on one workload, as compare.py asks for it, or `costs`, `everyday`, `models`, `field`, `kept` or `solvers`.
 
 mod by_hand;
 mod costs;
 mod engines;
 mod everyday;
+mod kept;
 mod models;
 mod solvers;
 mod workloads;
@@ -51,9 +52,12 @@ fn main() -> std::io::Result<()> {
         return Ok(());
     }
     if let [command, folder] = &arguments[..]
-        && command == "solvers"
+        && ["solvers", "kept"].contains(&command.as_str())
     {
-        return solvers::save_all(Path::new(folder));
+        return match command.as_str() {
+            "solvers" => solvers::save_all(Path::new(folder)),
+            _ => kept::save_all(Path::new(folder)),
+        };
     }
     let [name, workload, folder] = &arguments[..] else {
         costs::print_all();

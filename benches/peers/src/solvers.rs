@@ -20,11 +20,11 @@ use serde_json::{Value, json};
 
 use crate::HEAP;
 
-fn generator(seed: u64) -> Xoshiro256PlusPlus {
+pub fn generator(seed: u64) -> Xoshiro256PlusPlus {
     Xoshiro256PlusPlus::seed_from_u64(!seed)
 }
 
-fn normal(generator: &mut Xoshiro256PlusPlus) -> f64 {
+pub fn normal(generator: &mut Xoshiro256PlusPlus) -> f64 {
     generator.sample(rand_distr::StandardNormal)
 }
 
@@ -56,7 +56,7 @@ fn least_squares(
     (solution.value(), solution.iterations())
 }
 
-fn constrained(problem: Constrained, start: &[f64]) -> (f64, u64) {
+fn constrained(mut problem: Constrained, start: &[f64]) -> (f64, u64) {
     let solution = problem.minimize(start).unwrap();
     assert!(solution.converged(), "{solution}");
     (solution.value(), solution.iterations())

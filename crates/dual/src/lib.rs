@@ -66,11 +66,14 @@ pub use function::{Demand, Planning, Precision, fail};
 #[doc(hidden)]
 pub use kernel::simd::require_factorizations;
 pub use math::Error;
+pub use math::matrix::Matrix;
 pub use op::custom::{ScalarPrimitive, VectorPrimitive};
 pub use trace::composite::{logsumexp, squared_norm};
-pub use trace::condition::{Condition, select};
+pub use trace::condition::{Condition, Selector, select};
+pub use trace::data::Data;
 pub use trace::loops::iterate;
 pub use trace::nested::{gradient_of, hessian_of, jacobian_of};
+pub use trace::real::Accepts;
 #[cfg(feature = "linalg")]
 pub use trace::root::root;
 pub use trace::{Array, Real, Var};

@@ -119,7 +119,7 @@ impl ExtremeLearningMachine {
             .iter_mut()
             .zip(solved)
         {
-            *weight = T::constant(value);
+            *weight = T::narrow(value);
         }
         if network.weights().iter().all(|weight| weight.is_finite()) {
             Ok(network)
@@ -227,9 +227,9 @@ fn scale_to_inputs<T: Precision>(layer: &Layer, random: &[T], inputs: &[T], weig
         let mut bias = BIAS * random[layer.bias.start + unit].widen();
         for (input, scale) in per_range.iter().enumerate() {
             let index = layer.matrix.start + input * layer.outputs + unit;
-            weights[index] = T::constant(gain * scale * random[index].widen());
+            weights[index] = T::narrow(gain * scale * random[index].widen());
             bias -= weights[index].widen() * means[(0, input)];
         }
-        weights[layer.bias.start + unit] = T::constant(bias);
+        weights[layer.bias.start + unit] = T::narrow(bias);
     }
 }

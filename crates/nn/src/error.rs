@@ -1,9 +1,10 @@
 //! What can go wrong with a network, its data or its file.
 
+use std::fmt;
 use std::path::PathBuf;
 
 /// Why a network could not be made, fed, saved or loaded. Nothing has changed.
-#[derive(Debug, thiserror::Error)]
+#[derive(thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// The layer sizes make no network, or the weights do not fit them.
@@ -45,6 +46,36 @@ pub enum Error {
     /// The tape refused the work.
     #[error(transparent)]
     Tape(#[from] dual::Error),
+    /// An error of another of Curvet's crates, which `?` has converted.
+    #[error(transparent)]
+    Other(Box<dyn std::error::Error + Send + Sync>),
+}
+
+/// The message, since that is what `main` and `unwrap` print.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl From<Error> for dual::Error {
+    fn from(error: Error) -> Self {
+        Self::Other(error.into())
+    }
+}
+
+#[cfg(feature = "sam")]
+impl From<Error> for sam::Error {
+    fn from(error: Error) -> Self {
+        Self::problem(error)
+    }
+}
+
+#[cfg(feature = "sam")]
+impl From<sam::Error> for Error {
+    fn from(error: sam::Error) -> Self {
+        Self::Other(error.into())
+    }
 }
 
 /// What was wrong with a saved network or checkpoint.

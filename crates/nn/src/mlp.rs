@@ -130,7 +130,7 @@ impl<T: Precision> Mlp<T> {
             };
             for (part, bound) in [(layer.matrix, matrix_bound), (layer.bias, bias_bound)] {
                 self.weights[part]
-                    .fill_with(|| T::constant(bound * (2.0 * generator.random::<f64>() - 1.0)));
+                    .fill_with(|| T::narrow(bound * (2.0 * generator.random::<f64>() - 1.0)));
             }
         }
         Ok(self)
@@ -169,7 +169,7 @@ impl<T: Precision> Mlp<T> {
     /// The same network with its weights converted to `U`.
     #[must_use]
     pub fn with_precision<U: Precision>(self) -> Mlp<U> {
-        let convert = |numbers: &Vec<T>| numbers.iter().map(|it| U::constant(it.widen())).collect();
+        let convert = |numbers: &Vec<T>| numbers.iter().map(|it| U::narrow(it.widen())).collect();
         Mlp {
             architecture: self.architecture,
             weights: convert(&self.weights),

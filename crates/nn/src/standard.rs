@@ -45,10 +45,10 @@ impl<T: Precision> Columns<T> {
         let squares = in_columns(&|sum, column, entry| {
             sum + (entry / sizes[column] - sums[column] / count).powi(2)
         });
-        let scale = |(square, size): (&f64, &f64)| T::constant(size * (square / count).sqrt());
+        let scale = |(square, size): (&f64, &f64)| T::narrow(size * (square / count).sqrt());
         Self {
             means: (sums.iter().zip(&sizes))
-                .map(|(sum, size)| T::constant(size * (sum / count)))
+                .map(|(sum, size)| T::narrow(size * (sum / count)))
                 .collect(),
             scales: (squares.iter().zip(&sizes).map(scale))
                 .map(|it| if it.is_normal() { it } else { T::one() })

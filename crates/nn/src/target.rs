@@ -57,7 +57,7 @@ impl<T: Precision> Kind<T> for usize {
     }
 
     fn as_datum(label: usize) -> T {
-        T::constant(label as f64)
+        T::narrow(label as f64)
     }
 
     fn summed_loss(logits: Array, labels: Array) -> Var {

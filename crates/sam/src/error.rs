@@ -1,7 +1,9 @@
 //! What can go wrong in an optimizer.
 
+use std::fmt;
+
 /// Why a step or a run failed. Weights and optimizer state are as they were before the call.
-#[derive(Debug, thiserror::Error)]
+#[derive(thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// A setting is outside its range.
@@ -80,7 +82,7 @@ pub enum Error {
         /// The most that are allowed.
         limit: usize,
     },
-    /// The bounds have the wrong length, or leave a variable no value.
+    /// The bounds or a warm start have the wrong length, or the bounds leave a variable no value.
     #[error("{0}")]
     Bounds(String),
     /// A saved state does not belong to this optimizer.
@@ -109,6 +111,13 @@ pub enum Error {
     /// The problem returned an error.
     #[error(transparent)]
     Problem(Box<dyn std::error::Error + Send + Sync>),
+}
+
+/// The message, since that is what `main` and `unwrap` print.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
 }
 
 impl Error {

@@ -42,6 +42,7 @@ mod problem;
 mod processor;
 mod scalar;
 mod search;
+mod settings;
 mod status;
 mod stop;
 
@@ -56,7 +57,7 @@ pub use batch::methods::newton::Newton;
 pub use batch::methods::newton_cg::NewtonCg;
 pub use batch::methods::steepest_descent::SteepestDescent;
 pub use batch::minimizer::{Minimizer, minimize};
-pub use batch::solution::{Iterate, Solution};
+pub use batch::solution::Solution;
 #[cfg(feature = "dense")]
 #[doc(hidden)]
 pub use batch::uncertainty::Uncertainty;
@@ -70,6 +71,9 @@ pub use constrained::{
 pub use distributed::Distributed;
 pub use error::Error;
 pub use lanczos::{Lanczos, Spectrum};
+#[cfg(feature = "dense")]
+#[doc(hidden)]
+pub use linalg::sparse::kept::KeptOrder;
 pub use online::Optimizer;
 pub use online::adam::Adam;
 pub use online::auto_sam::AutoSam;
@@ -85,4 +89,7 @@ pub use problem::entries::Entries;
 pub use problem::{Curvature, Objective, TakeRows, from_closures, from_gradient};
 pub use scalar::Scalar;
 pub use search::LineSearch;
+pub use settings::Iterate;
+#[doc(hidden)]
+pub use settings::RunSettings;
 pub use status::{Criterion, Status};

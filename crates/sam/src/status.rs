@@ -6,6 +6,7 @@ use crate::Error;
 
 /// Why a run stopped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[non_exhaustive]
 pub enum Status {
     /// The point is a local minimum, by one of the tests in [`Criterion`], or under constraints to the
@@ -50,6 +51,7 @@ impl fmt::Display for Status {
 /// ε is the precision of the format, and ρ = Σ Cᵢᵢ (ε xᵢ)² is what rounding x does to f at a minimum.
 /// A variable that its slope presses against a bound takes no part.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[non_exhaustive]
 pub enum Criterion {
     /// The gradient is exactly zero.

@@ -36,7 +36,7 @@ fn minmod_by_select(x: &[Var]) -> Var {
         select(
             (a * b).above(0.0),
             select(a.abs().below(b.abs()), a, b),
-            0.0.into(),
+            0.0,
         )
     })
 }

@@ -101,8 +101,7 @@ pub fn rows(row: &Row) {
 /// The logistic loss of a million samples of one feature, as a plain loop.
 pub fn plain_rows(row: &Row) {
     fn loss<T: Real>(w: &[T], samples: &[f64]) -> T {
-        let margin =
-            |row: &[f64]| constant::<T>(row[1].signum()) * (w[0] * constant(row[0]) + w[1]);
+        let margin = |row: &[f64]| constant::<T>(row[1].signum()) * (w[0] * row[0] + w[1]);
         samples.chunks(2).map(|row| margin(row).exp().ln_1p()).sum()
     }
     let samples = scattered(2_000_000, 0);

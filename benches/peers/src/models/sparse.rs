@@ -40,7 +40,7 @@ fn reprojection<T: Real>(camera: &[T], point: &[T], pixel: &[f64]) -> [T; 2] {
     let flat = [seen[0] / seen[2], seen[1] / seen[2]];
     let radius = flat[0] * flat[0] + flat[1] * flat[1];
     let zoom = camera[6] * (T::one() + radius * (camera[9] + radius * camera[10]));
-    [0, 1].map(|i| zoom * flat[i] + camera[7 + i] - constant(pixel[i]))
+    [0, 1].map(|i| zoom * flat[i] + camera[7 + i] - pixel[i])
 }
 
 /// GradBench's bundle adjustment, in which each sighting has a weight that is held near 1.

@@ -76,7 +76,7 @@ pub fn laplace(row: &Row) {
             .map(|&u| constant::<T>(0.5) * (u / spread).powi(2) + p[2]))
         .sum();
         for (at, (&feature, &count)) in features.iter().zip(counts).enumerate() {
-            let level = p[0] + p[1] * constant(feature) + u[at / COUNTS];
+            let level = p[0] + p[1] * feature + u[at / COUNTS];
             total += level.exp() - constant::<T>(count) * level;
         }
         total

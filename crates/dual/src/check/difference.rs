@@ -254,7 +254,7 @@ pub(super) fn slopes<T: Precision>(
     let widened = |entries: &[T]| entries.iter().map(|it| it.widen()).collect::<Vec<f64>>();
     let centers = widened(&f(x));
     let mut at = |step: f64| {
-        let moved = |(x, v): (&T, &T)| T::constant(x.widen() + step * v.widen());
+        let moved = |(x, v): (&T, &T)| T::narrow(x.widen() + step * v.widen());
         widened(&f(&x.iter().zip(v).map(moved).collect::<Vec<T>>()))
     };
     let format = [T::epsilon(), T::min_positive_value()].map_each(T::widen);

@@ -19,6 +19,7 @@ use smallvec::SmallVec;
 
 use self::dual::Dual;
 use self::special::Query;
+use crate::math::matrix::Matrix;
 use crate::trace::Real;
 
 thread_local! {
@@ -105,7 +106,10 @@ pub fn gradient<T: Real>(mut f: impl FnMut(&[Dual<T>]) -> Dual<T>, x: &[T]) -> V
 /// ```
 /// assert_eq!(dual::forward::hessian(|x| x[0] * x[1], &[2.0, 3.0]), [0.0, 1.0, 1.0, 0.0]);
 /// ```
-pub fn hessian<T: Real>(mut f: impl FnMut(&[Dual<Dual<T>>]) -> Dual<Dual<T>>, x: &[T]) -> Vec<T> {
+pub fn hessian<T: Real>(
+    mut f: impl FnMut(&[Dual<Dual<T>>]) -> Dual<Dual<T>>,
+    x: &[T],
+) -> Matrix<T> {
     let mut captures_a_tangent = || {
         let still = f(&moving_along(&moving_along(x, None), None));
         still.moves() || still.value().moves()
@@ -115,7 +119,7 @@ pub fn hessian<T: Real>(mut f: impl FnMut(&[Dual<Dual<T>>]) -> Dual<Dual<T>>, x:
         Claim::on::<Dual<T>>(&mut captures_a_tangent),
     );
     let n = x.len();
-    special::derivative(x, 2, |x, wanted| {
+    let entries = special::derivative(x, 2, |x, wanted| {
         let order = match wanted {
             Query::Order(order) => order,
             Query::Along(axis) => {
@@ -136,7 +140,8 @@ pub fn hessian<T: Real>(mut f: impl FnMut(&[Dual<Dual<T>>]) -> Dual<Dual<T>>, x:
             }
         }
         (value, [gradient, matrix])
-    })
+    });
+    Matrix::new(n, n, entries)
 }
 
 fn moving_along<T: Real>(x: &[T], axis: Option<usize>) -> Vec<Dual<T>> {

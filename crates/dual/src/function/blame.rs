@@ -106,7 +106,7 @@ impl<T: Precision> Inquiry<'_, T> {
             let is_bad = |slot: usize| {
                 layers
                     .tangent(slot)
-                    .is_some_and(|tangent| !T::constant(tangent).is_finite())
+                    .is_some_and(|tangent| !T::narrow(tangent).is_finite())
             };
             let mut is_at_fault = piece.results().any(is_bad);
             let mut steepness = f64::INFINITY;

@@ -7,6 +7,7 @@ use super::compiled::Goal;
 use super::engine::Engine;
 use crate::derive::{CurvatureMatrix, Request};
 use crate::math::Error;
+use crate::math::matrix::Matrix;
 use crate::trace::watch::Kinks;
 
 const MOST_ENTRIES: usize = 1 << 30;
@@ -24,13 +25,13 @@ enum Product {
 }
 
 impl<T: Precision> Engine<'_, T> {
-    pub fn hessian(&mut self, x: &[T]) -> Result<Vec<T>, Error> {
+    pub fn hessian(&mut self, x: &[T]) -> Result<Matrix<T>, Error> {
         self.tapes.mark_kinks(Kinks::Everywhere);
         self.matrix(Product::Hessian, x, x.len())
     }
 
     /// By rows or by columns, whichever there are fewer of.
-    pub fn jacobian(&mut self, x: &[T]) -> Result<Vec<T>, Error> {
+    pub fn jacobian(&mut self, x: &[T]) -> Result<Matrix<T>, Error> {
         self.go_to(x, Goal::Slopes)?;
         let rows = self.tapes.outputs().len();
         self.matrix(
@@ -87,7 +88,7 @@ impl<T: Precision> Engine<'_, T> {
         Ok(())
     }
 
-    fn matrix(&mut self, product: Product, x: &[T], rows: usize) -> Result<Vec<T>, Error> {
+    fn matrix(&mut self, product: Product, x: &[T], rows: usize) -> Result<Matrix<T>, Error> {
         let columns = x.len();
         if rows.saturating_mul(columns) > MOST_ENTRIES {
             return Err(Error::MatrixTooLarge { rows, columns });
@@ -117,7 +118,7 @@ impl<T: Precision> Engine<'_, T> {
                 matrix[line * line_step + index * entry_step] = entry;
             }
         }
-        Ok(matrix)
+        Ok(Matrix::new(rows, columns, matrix))
     }
 }
 

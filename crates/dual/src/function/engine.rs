@@ -21,7 +21,8 @@ pub(super) struct Engine<'a, T> {
     pub split: Option<Closure<'a>>,
     /// Only for a sum of squares: the residuals alone, which are recorded if their Jacobian is needed.
     pub residuals: Option<Box<Self>>,
-    /// `None` until a function that takes data is given some.
+    /// What it has copied from each `Data`, and then what it was given. `None` until a function that
+    /// takes data is given some.
     pub data: Option<Vec<T>>,
     pub surroundings: Surroundings<'a, T>,
     pub demand: Demand,
@@ -41,18 +42,19 @@ impl<'a, T: Precision> Engine<'a, T> {
     }
 
     pub fn with_precision<U: Precision>(&self) -> Engine<'a, U> {
+        let mut tapes = Tapes::new(self.tapes.closure.clone(), self.tapes.settings);
+        tapes.bindings = self.tapes.bindings.stale();
         Engine {
-            tapes: Tapes::new(self.tapes.closure.clone(), self.tapes.settings),
+            tapes,
             takes_data: self.takes_data,
             split: self.split.clone(),
             surroundings: Surroundings::default(),
             demand: self.demand,
             residuals: (self.residuals.as_ref()).map(|engine| Box::new(engine.with_precision())),
-            data: self.data.as_ref().map(|data| {
-                data.iter()
-                    .map(|datum| U::constant(datum.widen()))
-                    .collect()
-            }),
+            data: self
+                .data
+                .as_ref()
+                .map(|data| data.iter().map(|datum| U::narrow(datum.widen())).collect()),
         }
     }
 
@@ -63,25 +65,24 @@ impl<'a, T: Precision> Engine<'a, T> {
             ));
         }
         self.tapes.forget_data();
-        data.clone_into(self.data.get_or_insert_default());
+        let own = self.data.get_or_insert_default();
+        own.truncate(self.tapes.bindings.len());
+        own.extend_from_slice(data);
         Ok(())
     }
 
     /// Takes the settings and data of the engine that this one serves.
-    pub fn follow<U: Precision>(&mut self, settings: Settings, data: Option<&[U]>) {
-        self.tapes.settings = settings;
-        if let Some(data) = data.filter(|_| self.takes_data) {
-            self.tapes.forget_data();
-            let own = self.data.get_or_insert_default();
-            own.clear();
-            own.extend(data.iter().map(|datum| T::constant(datum.widen())));
+    pub fn follow<U: Precision>(&mut self, tapes: &Tapes<U>, data: Option<&[U]>) {
+        self.tapes.settings = tapes.settings;
+        if let Some(data) = data.filter(|data| self.takes_data || !data.is_empty()) {
+            self.follow_data(&tapes.bindings, data);
         }
     }
 
     #[cfg(feature = "sam")]
     pub fn residuals(&mut self) -> Option<&mut Self> {
         let residuals = self.residuals.as_deref_mut()?;
-        residuals.follow(self.tapes.settings, self.data.as_deref());
+        residuals.follow(&self.tapes, self.data.as_deref());
         residuals.tapes.purity.is_lost |= self.tapes.purity.is_lost;
         Some(residuals.begin(Question::Other))
     }
@@ -91,6 +92,9 @@ impl<'a, T: Precision> Engine<'a, T> {
     pub fn begin(&mut self, question: Question) -> &mut Self {
         if self.tapes.purity.is_lost {
             self.forget_helpers();
+        }
+        if self.tapes.bindings.have_changed() {
+            self.refresh();
         }
         self.tapes.purity.pending = Some(question).filter(|_| !self.tapes.settings.assumes_purity);
         self
@@ -103,7 +107,7 @@ impl<'a, T: Precision> Engine<'a, T> {
             return outcome;
         }
         if let Some(residuals) = &mut self.residuals {
-            residuals.follow(self.tapes.settings, self.data.as_deref());
+            residuals.follow(&self.tapes, self.data.as_deref());
             outcome = residuals.confirm(x);
         }
         self.surroundings
@@ -162,8 +166,19 @@ impl<'a, T: Precision> Engine<'a, T> {
     /// Goes to a point, with a goal of values or of slopes.
     #[inline]
     pub fn compute_values(&mut self, x: &[T], goal: Goal) -> Result<(), Error> {
-        let at = arguments(x, &self.data)?;
-        self.tapes.go_to(at, goal, None).map(drop)
+        self.find(x, goal, None).map(drop)
+    }
+
+    #[inline(always)]
+    fn find(&mut self, x: &[T], goal: Goal, vector: Option<&[T]>) -> Result<bool, Error> {
+        self.with_bindings(
+            #[inline(always)]
+            |engine| {
+                engine
+                    .tapes
+                    .go_to(arguments(x, &engine.data)?, goal, vector)
+            },
+        )
     }
 
     /// What a call for the outputs computes.
@@ -219,7 +234,6 @@ impl<'a, T: Precision> Engine<'a, T> {
         if !matches!(request, Request::Jvp(_)) {
             expect_length("out", out.len(), x.len())?;
         }
-        let at = arguments(x, &self.data)?;
         let goal = match request {
             Request::Vjp(None) if self.demand < Demand::SecondOrder => Goal::LoneGradient,
             _ => Goal::of(request),
@@ -230,7 +244,8 @@ impl<'a, T: Precision> Engine<'a, T> {
             Request::Vjp(None) => (goal, None),
             _ => (goal, Some(request.vector())),
         };
-        let is_run = self.tapes.go_to(at, first_goal, vector)? && first_goal == goal;
+        let is_run = self.find(x, first_goal, vector)? && first_goal == goal;
+        let at = arguments(x, &self.data)?;
         if let Request::Vjp(Some(u)) = request {
             expect_length("u", u.len(), self.tapes.outputs().len())?;
         }

@@ -70,7 +70,7 @@ pub(super) fn is_internal(location: &Location) -> bool {
 /// A direction in which no terms cancel.
 fn mixture<T: Precision>(len: usize) -> Vec<T> {
     (0..len)
-        .map(|index| T::constant(irregular(0, index)))
+        .map(|index| T::narrow(irregular(0, index)))
         .collect_vec()
 }
 
@@ -82,6 +82,7 @@ impl<T: Precision> Engine<'_, T> {
         highest_order: usize,
     ) -> Result<Option<NonFinite>, Error> {
         let mut traced = self.with_precision::<T>();
+        traced.refresh();
         traced.set_domain(self.surroundings.scout.domain.clone());
         traced.tapes.settings.keeps_locations = true;
         traced.tapes.settings.planning = super::Planning::Never;
@@ -90,7 +91,7 @@ impl<T: Precision> Engine<'_, T> {
         };
         let (trace, at, mut machine) = (
             traced.tapes.trace(),
-            arguments(x, &self.data)?,
+            arguments(x, &traced.data)?,
             Machine::default(),
         );
         let program = &trace.executable.program;

@@ -2,6 +2,7 @@
 
 #[cfg(feature = "argmin")]
 pub(crate) mod argmin;
+mod bindings;
 mod blame;
 mod branches;
 mod cache;
@@ -79,7 +80,11 @@ pub enum Demand {
 /// # Panics
 /// Outside a closure being recorded.
 pub fn fail(error: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> ! {
-    crate::trace::current::fail(crate::math::Error::Closure(error.into()))
+    crate::trace::current::fail(match error.into().downcast::<crate::Error>() {
+        Ok(shape) if matches!(*shape, crate::Error::Shape(_)) => *shape,
+        Ok(other) => crate::Error::Closure(other),
+        Err(other) => crate::Error::Closure(other),
+    })
 }
 
 /// The settings and housekeeping that both kinds of function have.
@@ -163,6 +168,14 @@ macro_rules! common_methods {
         /// [`Error::Impure`] if it does not, and some result since the last check may have been stale.
         pub fn confirm(&mut self, x: &[T]) -> Result<(), Error> {
             self.engine.confirm(x)
+        }
+
+        /// Whether the closure has been seen to change, so that it runs on every call. It serves
+        /// `curvet`'s solvers, and is not public API.
+        #[doc(hidden)]
+        #[must_use]
+        pub fn is_impure(&self) -> bool {
+            self.engine.tapes.purity.is_lost
         }
 
         /// How the function is being run, what slows it, and what to write instead.

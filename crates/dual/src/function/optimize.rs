@@ -11,6 +11,18 @@ use crate::derive::Request;
 use crate::ir::terms::{self, Piece};
 use crate::math::Error;
 
+impl From<Error> for sam::Error {
+    fn from(error: Error) -> Self {
+        Self::problem(error)
+    }
+}
+
+impl From<sam::Error> for Error {
+    fn from(error: sam::Error) -> Self {
+        Self::Other(error.into())
+    }
+}
+
 /// A [`Function`] that offers optimizers its Gauss-Newton matrix in place of its Hessian.
 #[derive(Debug)]
 pub struct GaussNewton<'f, 'a, T = f64>(&'f mut Function<'a, T>);

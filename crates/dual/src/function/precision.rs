@@ -1,18 +1,40 @@
 //! The two floating-point formats that functions run in.
 
+use std::fmt::{Debug, Display};
+use std::iter::{Product, Sum};
+
+use num_traits::{Float, FloatConst, FromPrimitive, NumAssign};
+
 use super::compiled::Goal;
 use super::engine::Engine;
 use super::purity::Question;
 use super::sparse::{Order, SparseMatrix};
 use crate::derive::Request;
 use crate::math::Error;
-use crate::trace::Real;
 use crate::trace::recorder::Recordable;
 
 /// A format that a [`Function`](crate::Function) can compute in: `f64` or `f32`. Sealed.
-pub trait Precision: Real + Recordable + Precompiled {
+pub trait Precision:
+    Float
+    + FloatConst
+    + FromPrimitive
+    + NumAssign
+    + Sum
+    + Product
+    + Default
+    + Debug
+    + Display
+    + Send
+    + Sync
+    + 'static
+    + Recordable
+    + Precompiled
+{
     /// The same number as an `f64`, exactly.
     fn widen(self) -> f64;
+
+    /// The nearest number to an `f64`.
+    fn narrow(value: f64) -> Self;
 }
 
 impl Precision for f64 {
@@ -20,12 +42,22 @@ impl Precision for f64 {
     fn widen(self) -> f64 {
         self
     }
+
+    #[inline(always)]
+    fn narrow(value: f64) -> Self {
+        value
+    }
 }
 
 impl Precision for f32 {
     #[inline(always)]
     fn widen(self) -> f64 {
         f64::from(self)
+    }
+
+    #[inline(always)]
+    fn narrow(value: f64) -> Self {
+        value as f32
     }
 }
 

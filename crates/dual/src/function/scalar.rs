@@ -11,6 +11,7 @@ use super::tapes::Boxed;
 use super::{Planning, Precision, common_methods, fail};
 use crate::derive::{CurvatureMatrix, Request};
 use crate::math::Error;
+use crate::math::matrix::Matrix;
 use crate::trace::composite::squared_norm;
 use crate::trace::current::with_recorder;
 use crate::trace::recorder::Recorder;
@@ -274,7 +275,7 @@ impl<'a, T: Precision> Function<'a, T> {
     ///
     /// # Errors
     /// [`Error::MatrixTooLarge`] beyond 32,768 inputs, or [`Error::OutOfMemory`].
-    pub fn hessian(&mut self, x: &[T]) -> Result<Vec<T>, Error> {
+    pub fn hessian(&mut self, x: &[T]) -> Result<Matrix<T>, Error> {
         self.engine.begin(Question::Matrix).hessian(x)
     }
 

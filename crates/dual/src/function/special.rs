@@ -213,7 +213,8 @@ impl<'a, T: Precision> Engine<'a, T> {
         let size = tape.rolled_operations.unwrap_or(tape.recorded().slots);
         settings.recording_limit =
             (settings.recording_limit).min(size.saturating_mul(1 << 12).max(1 << 28));
-        neighbour.follow(settings, self.data.as_deref());
+        neighbour.follow(&self.tapes, self.data.as_deref());
+        neighbour.tapes.settings = settings;
         neighbour.tapes.rerolls_online &= self.tapes.rerolls_online;
         neighbour.tapes.mark_kinks(self.tapes.kinks);
         neighbour.surroundings.scout.domain = self.surroundings.scout.domain.clone();
@@ -256,7 +257,7 @@ impl<'a, T: Precision> Engine<'a, T> {
         let answers = || verdicts.iter().map(|it| it.replacement(must_exist));
         self.surroundings.limits_taken += u64::from(answers().any(|it| it.is_some()));
         for (out, answer) in out.iter_mut().zip(answers()) {
-            *out = answer.map_or(*out, T::constant);
+            *out = answer.map_or(*out, T::narrow);
         }
         Ok(())
     }

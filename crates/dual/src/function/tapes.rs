@@ -3,6 +3,7 @@
 use std::hash::Hash;
 use std::sync::Arc;
 
+use super::bindings::Bindings;
 use super::branches::{BranchHistory, TAPES_KEPT, path_of};
 use super::cache::{Cache, Item};
 use super::compiled::Goal;
@@ -16,6 +17,7 @@ use crate::kernel::loops::same_bits;
 use crate::math::Error;
 use crate::op::Tally;
 use crate::trace::current::{record, with_recorder};
+use crate::trace::data::Data;
 use crate::trace::recorder::{Recorder, Spares, Trace};
 use crate::trace::watch::Kinks;
 use crate::trace::{Array, Var};
@@ -59,6 +61,7 @@ pub(super) struct Tapes<'a, T> {
     pub masked_answers: u64,
     pub branches: BranchHistory,
     pub purity: Purity,
+    pub bindings: Bindings,
     pub spares: Spares,
     /// Whether a recording may leave out the trips of very long loops. It stops once some call has
     /// needed them all.
@@ -83,6 +86,7 @@ impl<'a, T: Precision> Tapes<'a, T> {
             masked_answers: 0,
             branches: BranchHistory::default(),
             purity: Purity::default(),
+            bindings: Bindings::default(),
             spares: Spares::default(),
             rerolls_online: true,
             visit: 0,
@@ -317,6 +321,7 @@ impl<'a, T: Precision> Tapes<'a, T> {
     /// Runs the closure with a recorder current.
     pub(super) fn trace_closure(&self, recorder: &mut Recorder) -> Result<(), Error> {
         recorder.trace.kinks.marked = self.kinks;
+        recorder.data_places = self.bindings.places();
         let (inputs, data) = Array::arguments(recorder);
         record(recorder, || {
             let outputs = (self.closure)(inputs, data);
@@ -345,7 +350,18 @@ impl<'a, T: Precision> Tapes<'a, T> {
         }
         recorder.reuse(std::mem::take(&mut self.spares));
         let outcome = self.trace_closure(&mut recorder);
-        if recorder.rerolling.is_void {
+        self.bindings.missed = recorder
+            .data_places
+            .missed
+            .iter()
+            .filter_map(Data::of)
+            .collect();
+        if !self.bindings.missed.is_empty() {
+            self.recordings -= 1;
+            return Err(Error::Data(
+                "the closure has read a `Data` that it did not read before",
+            ));
+        } else if recorder.rerolling.is_void {
             drop(recorder);
             self.rerolls_online = false;
             return self.run_closure(at);

@@ -14,6 +14,7 @@ use super::{Planning, Precision, common_methods, fail};
 use crate::derive::Request;
 use crate::math::Error;
 use crate::math::error::expect_length;
+use crate::math::matrix::Matrix;
 use crate::trace::{Array, Var};
 
 /// A closure with several outputs, with its Jacobian J and the products J v and J' u.
@@ -127,7 +128,7 @@ impl<'a, T: Precision> VectorFunction<'a, T> {
     ///
     /// # Errors
     /// [`Error::MatrixTooLarge`] beyond 2^30 entries, or [`Error::OutOfMemory`].
-    pub fn jacobian(&mut self, x: &[T]) -> Result<Vec<T>, Error> {
+    pub fn jacobian(&mut self, x: &[T]) -> Result<Matrix<T>, Error> {
         self.engine.begin(Question::Matrix).jacobian(x)
     }
 

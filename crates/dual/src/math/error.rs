@@ -1,10 +1,13 @@
 //! What can go wrong while recording or differentiating.
 
+use std::fmt;
+use std::panic::Location;
+
 /// An error that a fallible closure returned.
 pub(crate) type Cause = Box<dyn std::error::Error + Send + Sync>;
 
 /// Why a value or derivative could not be computed. The function stays usable afterwards.
-#[derive(Debug, thiserror::Error)]
+#[derive(thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// A slice has the wrong number of entries.
@@ -18,7 +21,7 @@ pub enum Error {
         /// The length that the call needs.
         expected: usize,
     },
-    /// An array operation was given shapes or indices that do not fit.
+    /// An array operation was given shapes or indices that do not fit. The message ends with its line.
     #[error("{0}")]
     Shape(String),
     /// A class label is not a whole number below the number of classes.
@@ -65,8 +68,7 @@ pub enum Error {
     /// From now on it runs on every call, so the next results are right.
     #[error(
         "the closure reads something that has changed since it was recorded, so recent results may be \
-         stale: pass changing numbers as data, with `new_with_data` and `set_data`, or call `reset` \
-         after each change"
+         stale: keep changing numbers in a `Data`, or call `reset` after each change"
     )]
     Impure,
     /// The closure of an explicit loop or a root did different things with the same arguments.
@@ -134,6 +136,22 @@ pub enum Error {
     /// The closure returned an error.
     #[error("the closure failed: {0}")]
     Closure(#[source] Cause),
+    /// An error of another of Curvet's crates, which `?` has converted.
+    #[error(transparent)]
+    Other(Cause),
+}
+
+impl Error {
+    pub(crate) fn shape(message: &str, caller: &Location) -> Self {
+        Self::Shape(format!("{message}, at {caller}"))
+    }
+}
+
+/// The message, since that is what `main` and `unwrap` print.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
 }
 
 /// Checks the length of the argument called `name`.

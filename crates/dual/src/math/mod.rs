@@ -5,6 +5,7 @@ pub(crate) mod elementary;
 pub(crate) mod error;
 mod format;
 pub(crate) mod gamma;
+pub(crate) mod matrix;
 pub(crate) mod polynomial;
 pub(crate) mod sums;
 

@@ -1,6 +1,6 @@
 //! Tracing a closure into a program of its own, which captures what it reads from outside.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::panic::{AssertUnwindSafe, Location, catch_unwind};
 
 use super::current::{fail, failure_in, try_with_recorder, with_recorder};
 use super::recorder::{Mark, Recorder};
@@ -91,8 +91,12 @@ pub(super) fn captures<'a>(paths: impl Iterator<Item = &'a Extracted> + Clone) -
 }
 
 /// Ends the closure unless a body gave as many numbers as it must.
-pub(super) fn expect_width(found: usize, expected: usize, complaint: impl FnOnce() -> String) {
+pub(super) fn expect_width(
+    [found, expected]: [usize; 2],
+    caller: &Location,
+    complaint: impl FnOnce() -> String,
+) {
     if found != expected {
-        fail(Error::Shape(complaint()));
+        fail(Error::shape(&complaint(), caller));
     }
 }

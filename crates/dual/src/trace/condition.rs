@@ -2,6 +2,7 @@
 
 use std::ops::{BitAnd, BitOr, Not};
 
+use super::real::Accepts;
 use super::{Real, Var};
 use crate::op::Op;
 
@@ -14,6 +15,16 @@ pub struct Condition<T = Var>(T);
 impl<T: Real> Condition<T> {
     pub(crate) fn of(comparison: Op, a: T, b: T) -> Self {
         Self(T::apply_op(comparison, a, b))
+    }
+
+    pub(crate) fn choose(self, then: T, otherwise: T) -> T {
+        match T::as_literal(self.0) {
+            Some(0.0) => otherwise,
+            Some(_) => then,
+            None => {
+                T::apply_op(Op::Keep, then, self.0) + T::apply_op(Op::Keep, otherwise, (!self).0)
+            }
+        }
     }
 }
 
@@ -48,6 +59,7 @@ impl<T: Real> BitOr for Condition<T> {
 /// side reaches neither the value nor any derivative.
 ///
 /// With a [`Condition`], one recording serves both outcomes. A `bool` works too, like an `if`.
+/// Either side may be a plain `f64`.
 ///
 /// ```
 /// use dual::{Function, select};
@@ -58,14 +70,51 @@ impl<T: Real> BitOr for Condition<T> {
 /// # Ok::<(), dual::Error>(())
 /// ```
 #[must_use]
-pub fn select<T: Real>(condition: impl Into<Condition<T>>, then: T, otherwise: T) -> T {
-    let condition = condition.into();
-    match T::as_literal(condition.0) {
-        Some(0.0) => otherwise,
-        Some(_) => then,
-        None => {
-            T::apply_op(Op::Keep, then, condition.0)
-                + T::apply_op(Op::Keep, otherwise, (!condition).0)
-        }
+pub fn select<C: Selector<A, B>, A, B>(condition: C, then: A, otherwise: B) -> C::Number {
+    condition.select(then, otherwise)
+}
+
+/// What [`select`] can choose by, between arguments of these two types.
+pub trait Selector<A, B> {
+    /// The kind of number that it gives.
+    type Number;
+
+    #[doc(hidden)]
+    fn select(self, then: A, otherwise: B) -> Self::Number;
+}
+
+impl<T: Real + Accepts<A> + Accepts<B>, A, B> Selector<A, B> for Condition<T> {
+    type Number = T;
+
+    fn select(self, then: A, otherwise: B) -> T {
+        self.choose(T::accept(then), T::accept(otherwise))
     }
 }
+
+impl<T: Real> Selector<T, T> for bool {
+    type Number = T;
+
+    fn select(self, then: T, otherwise: T) -> T {
+        if self { then } else { otherwise }
+    }
+}
+
+/// A `bool` says nothing of the kind of number, so one of the arguments must.
+macro_rules! with_one_plain_argument {
+    ($then:ty, $otherwise:ty) => {
+        impl Selector<$then, $otherwise> for bool {
+            type Number = Var;
+
+            fn select(self, then: $then, otherwise: $otherwise) -> Var {
+                if self {
+                    Var::accept(then)
+                } else {
+                    Var::accept(otherwise)
+                }
+            }
+        }
+    };
+}
+
+with_one_plain_argument!(Var, f64);
+with_one_plain_argument!(f64, Var);

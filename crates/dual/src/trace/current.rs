@@ -102,7 +102,9 @@ pub(crate) fn with_recorder<R>(action: impl FnOnce(&mut Recorder) -> Result<R, E
         Some(outcome) => outcome.unwrap_or_else(|error| fail(error)),
         None if rayon_core::current_thread_index().is_some() => fail(Error::ForeignVariable),
         None => {
-            panic!("an `Array` can be used only inside the closure of a function, on its thread")
+            panic!(
+                "an `Array` or a `Data` can be used only inside the closure of a function, on its thread"
+            )
         }
     }
 }

@@ -1,7 +1,9 @@
 //! Loops whose closure is traced once for each path through it, and not once for each trip.
 
+use super::var::variables;
 use std::hash::{Hash, Hasher};
 use std::iter::repeat_n;
+use std::panic::Location;
 use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHasher};
@@ -25,16 +27,23 @@ use crate::list::MapEach;
 /// ```
 /// use dual::{Function, Var, iterate};
 ///
-/// let mut power = Function::new(|x| iterate(10, &[Var::constant(1.0)], |s| vec![s[0] * x[0]])[0]);
+/// let mut power = Function::new(|x| iterate(10, &[1.0], |s| vec![s[0] * x[0]])[0]);
 /// assert_eq!(power.gradient(&[2.0])?, [5120.0]);
 /// # Ok::<(), dual::Error>(())
 /// ```
 ///
 /// A state that changes length gives [`Error::Shape`](crate::Error::Shape).
 #[must_use]
-pub fn iterate(steps: usize, start: &[Var], step: impl Fn(&[Var]) -> Vec<Var>) -> Vec<Var> {
+#[track_caller]
+pub fn iterate<E: Into<Var> + Copy>(
+    steps: usize,
+    start: &[E],
+    step: impl Fn(&[Var]) -> Vec<Var>,
+) -> Vec<Var> {
     let closure = &|state: &[Var], _: &[Var]| (step(state), Vec::new());
-    Repetition::new(steps, None, start, closure).run().0
+    Repetition::new(steps, None, &variables(start), closure)
+        .run()
+        .0
 }
 
 /// Loops over the rows. Like that of [`iterate`], a closure is traced once for each path that it
@@ -56,6 +65,7 @@ impl Array {
     /// assert_eq!(f.gradient(&[1.0])?, [41.0]);
     /// # Ok::<(), dual::Error>(())
     /// ```
+    #[track_caller]
     pub fn map_rows(self, body: impl Fn(&[Var]) -> Vec<Var>) -> Self {
         let closure = &|_: &[Var], row: &[Var]| (Vec::new(), body(row));
         let (_, rows) = Repetition::new(self.rows(), Some(self), &[], closure).run();
@@ -76,20 +86,30 @@ impl Array {
 
     /// The last state, where `step` takes a state and a row to the next state.
     #[must_use]
-    pub fn fold_rows(self, start: &[Var], step: impl Fn(&[Var], &[Var]) -> Vec<Var>) -> Vec<Var> {
+    #[track_caller]
+    pub fn fold_rows<E: Into<Var> + Copy>(
+        self,
+        start: &[E],
+        step: impl Fn(&[Var], &[Var]) -> Vec<Var>,
+    ) -> Vec<Var> {
         let closure = &|state: &[Var], row: &[Var]| (step(state, row), Vec::new());
-        Repetition::new(self.rows(), Some(self), start, closure)
+        Repetition::new(self.rows(), Some(self), &variables(start), closure)
             .run()
             .0
     }
 
     /// Like [`fold_rows`](Self::fold_rows), but gives the state after each row, as a row.
-    pub fn scan_rows(self, start: &[Var], step: impl Fn(&[Var], &[Var]) -> Vec<Var>) -> Self {
+    #[track_caller]
+    pub fn scan_rows<E: Into<Var> + Copy>(
+        self,
+        start: &[E],
+        step: impl Fn(&[Var], &[Var]) -> Vec<Var>,
+    ) -> Self {
         let closure = &|state: &[Var], row: &[Var]| {
             let next = step(state, row);
             (next.clone(), next)
         };
-        let (_, rows) = Repetition::new(self.rows(), Some(self), start, closure).run();
+        let (_, rows) = Repetition::new(self.rows(), Some(self), &variables(start), closure).run();
         rows.unwrap_or_else(|| Self::new::<f64>(self.rows(), start.len(), &[]))
     }
 }
@@ -107,6 +127,7 @@ struct Repetition<'a> {
     closure: &'a TripClosure<'a>,
     /// How many results a trip gives, once one has.
     width: Option<usize>,
+    caller: &'static Location<'static>,
 }
 
 /// The paths that the trips take at the point of the recording.
@@ -118,6 +139,7 @@ struct TripPaths {
 }
 
 impl<'a> Repetition<'a> {
+    #[track_caller]
     fn new(
         trips: usize,
         rows: Option<Array>,
@@ -130,6 +152,7 @@ impl<'a> Repetition<'a> {
             start,
             closure,
             width: None,
+            caller: Location::caller(),
         }
     }
 
@@ -154,14 +177,14 @@ impl<'a> Repetition<'a> {
         let (next, results) = (self.closure)(state, row);
         let before = state.len();
         let after = next.len();
-        expect_width(after, before, || {
+        expect_width([after, before], self.caller, || {
             format!(
                 "step {trip} of a loop took a state of {before} numbers and gave one of {after}"
             )
         });
         let first = *self.width.get_or_insert(results.len());
         let own = results.len();
-        expect_width(own, first, || {
+        expect_width([own, first], self.caller, || {
             format!("row 0 of a loop gave {first} numbers, but row {trip} gave {own}")
         });
         (next, results)

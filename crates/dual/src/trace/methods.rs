@@ -1,6 +1,7 @@
 //! The methods of `Var` and `Dual`, inherent so that they need no import, and `Float` over them.
 
 // All that the macro needs where it is called.
+pub(crate) use std::cmp::Ordering;
 pub(crate) use std::num::FpCategory;
 
 pub(crate) use num_traits::{
@@ -83,7 +84,7 @@ macro_rules! inherent_conditions {
     ($($name:ident $relation:literal),*) => {$(
         #[doc = concat!("`self ", $relation, " other`, for [`select`](crate::select).")]
         pub fn $name(self, other: impl Into<Self>) -> Condition<Self> {
-            Real::$name(self, other.into())
+            Real::$name::<Self>(self, other.into())
         }
     )*};
 }
@@ -173,6 +174,38 @@ macro_rules! methods {
             pub fn copysign(self, sign: impl Into<Self>) -> Self {
                 let sign_of = |x: Self| 1.0 - 2.0 * Self::apply_op(Op::SignBit, x, x);
                 self * (sign_of(self) * sign_of(sign.into()))
+            }
+
+            /// The least remainder that is not negative.
+            #[must_use]
+            #[track_caller]
+            pub fn rem_euclid(self, divisor: impl Into<Self>) -> Self {
+                let divisor = divisor.into();
+                let remainder = self % divisor;
+                remainder.below(0.0).choose(remainder + divisor.abs(), remainder)
+            }
+
+            /// The whole quotient that goes with [`rem_euclid`](Self::rem_euclid).
+            #[must_use]
+            #[track_caller]
+            pub fn div_euclid(self, divisor: impl Into<Self>) -> Self {
+                let divisor = divisor.into();
+                let quotient = (self / divisor).trunc();
+                (self % divisor).below(0.0).choose(quotient - divisor.signum(), quotient)
+            }
+
+            /// The order of `f64::total_cmp`, for sorting, except that NaNs of one sign are equal.
+            #[must_use]
+            #[track_caller]
+            pub fn total_cmp(&self, other: &Self) -> Ordering {
+                let rank = |x: &Self| {
+                    let size = if x.is_nan() { 2 } else { 1 };
+                    if x.is_sign_negative() { -size } else { size }
+                };
+                match self.partial_cmp(other) {
+                    Some(order) if order.is_ne() || *self != 0.0 => order,
+                    _ => rank(self).cmp(&rank(other)),
+                }
             }
 
             /// The fractional part.

@@ -6,6 +6,7 @@ pub(crate) mod composite;
 pub(crate) mod condition;
 pub(crate) mod current;
 mod custom;
+pub(crate) mod data;
 pub(crate) mod limits;
 pub(crate) mod loops;
 pub(crate) mod methods;

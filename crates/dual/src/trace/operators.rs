@@ -141,6 +141,13 @@ macro_rules! operators {
             }
         }
 
+        impl<$($generics)*> $crate::trace::real::Accepts<f64> for $number {
+            #[inline]
+            fn accept(value: f64) -> Self {
+                Self::constant(value)
+            }
+        }
+
         impl<$($generics)*> From<f64> for $number {
             #[inline]
             fn from(value: f64) -> Self {

@@ -2,6 +2,7 @@
 
 use std::fmt::{Debug, Display};
 use std::iter::{Product, Sum};
+use std::ops::{Add, AddAssign, Div, DivAssign, Mul, MulAssign, Rem, RemAssign, Sub, SubAssign};
 
 use num_traits::{Float, FloatConst, FromPrimitive, NumAssign};
 
@@ -14,7 +15,7 @@ use crate::op::{Number, Op, Partial, Plain};
 
 /// How a number applies the table of primitives. Unnameable outside, which seals [`Real`].
 pub trait Primitives: Copy {
-    /// Whether this is `f64` or `f32`.
+    /// Whether this is `f64`.
     const IS_PLAIN: bool = false;
     /// Whether the innermost number is on a tape, so that a look at its value needs a guard.
     const IS_TAPED: bool = false;
@@ -70,17 +71,31 @@ impl<T: Real> Inspect for Lifted<T> {
     }
 }
 
-/// A number that Curvet can differentiate through: `f64`, `f32`, [`Var`](crate::Var), or a
-/// [`Dual`](crate::Dual) of any of these. Sealed.
+/// What can stand for a [`Real`] as an argument: one of its own kind, or a plain `f64`.
+pub trait Accepts<A> {
+    /// The argument as this kind of number.
+    fn accept(argument: A) -> Self;
+}
+
+impl<T: Primitives> Accepts<T> for T {
+    #[inline(always)]
+    fn accept(argument: T) -> T {
+        argument
+    }
+}
+
+/// A number that Curvet can differentiate through: `f64`, [`Var`](crate::Var), or a [`Dual`](crate::Dual)
+/// of any of these. Sealed.
 ///
-/// Code generic over `num_traits::Float` differentiates as it is. `Real` adds stable forms of
-/// functions that overflow or cancel when spelled out.
+/// Code generic over `num_traits::Float` differentiates as it is. `Real` adds a plain `f64` on the
+/// right of an operator or a comparison, and stable forms of functions that overflow or cancel when
+/// spelled out.
 ///
 /// ```
 /// use dual::{Dual, Real};
 ///
 /// fn log_loss<T: Real>(margin: T) -> T {
-///     (-margin).softplus()
+///     (margin * -1.0).softplus()
 /// }
 /// assert_eq!(log_loss(Dual::new(-800.0, 1.0)).tangent(), -1.0);
 /// ```
@@ -89,6 +104,19 @@ pub trait Real:
     + FloatConst
     + FromPrimitive
     + NumAssign
+    + Add<f64, Output = Self>
+    + Sub<f64, Output = Self>
+    + Mul<f64, Output = Self>
+    + Div<f64, Output = Self>
+    + Rem<f64, Output = Self>
+    + AddAssign<f64>
+    + SubAssign<f64>
+    + MulAssign<f64>
+    + DivAssign<f64>
+    + RemAssign<f64>
+    + PartialOrd<f64>
+    + Accepts<Self>
+    + Accepts<f64>
     + Sum
     + Product
     + Default
@@ -151,88 +179,95 @@ pub trait Real:
     }
 
     /// `self > other`, for [`select`](crate::select).
-    fn above(self, other: Self) -> Condition<Self> {
-        Condition::of(Op::Less, other, self)
+    fn above<A>(self, other: A) -> Condition<Self>
+    where
+        Self: Accepts<A>,
+    {
+        Condition::of(Op::Less, Self::accept(other), self)
     }
 
     /// `self < other`, for [`select`](crate::select).
-    fn below(self, other: Self) -> Condition<Self> {
-        Condition::of(Op::Less, self, other)
+    fn below<A>(self, other: A) -> Condition<Self>
+    where
+        Self: Accepts<A>,
+    {
+        Condition::of(Op::Less, self, Self::accept(other))
     }
 
     /// `self >= other`, for [`select`](crate::select).
-    fn at_least(self, other: Self) -> Condition<Self> {
-        Condition::of(Op::LessOrEqual, other, self)
+    fn at_least<A>(self, other: A) -> Condition<Self>
+    where
+        Self: Accepts<A>,
+    {
+        Condition::of(Op::LessOrEqual, Self::accept(other), self)
     }
 
     /// `self <= other`, for [`select`](crate::select).
-    fn at_most(self, other: Self) -> Condition<Self> {
-        Condition::of(Op::LessOrEqual, self, other)
+    fn at_most<A>(self, other: A) -> Condition<Self>
+    where
+        Self: Accepts<A>,
+    {
+        Condition::of(Op::LessOrEqual, self, Self::accept(other))
     }
 
     /// `self == other`, for [`select`](crate::select).
-    fn equals(self, other: Self) -> Condition<Self> {
-        Condition::of(Op::Equal, self, other)
+    fn equals<A>(self, other: A) -> Condition<Self>
+    where
+        Self: Accepts<A>,
+    {
+        Condition::of(Op::Equal, self, Self::accept(other))
     }
 }
 
-macro_rules! plain_float {
-    ($float:ty) => {
-        impl Real for $float {}
+impl Real for f64 {}
 
-        impl Primitives for $float {
-            const IS_PLAIN: bool = true;
+impl Primitives for f64 {
+    const IS_PLAIN: bool = true;
 
-            #[inline(always)]
-            fn from_literal(value: f64) -> Self {
-                value as $float
-            }
+    #[inline(always)]
+    fn from_literal(value: f64) -> Self {
+        value
+    }
 
-            #[inline(always)]
-            fn apply_op(op: Op, a: Self, b: Self) -> Self {
-                op.value::<Self, Library>([a, b, a, a])
-            }
+    #[inline(always)]
+    fn apply_op(op: Op, a: Self, b: Self) -> Self {
+        op.value::<Self, Library>([a, b, a, a])
+    }
 
-            #[inline(always)]
-            fn apply_fused(a: Self, b: Self, c: Self) -> Self {
-                a.mul_add(b, c)
-            }
+    #[inline(always)]
+    fn apply_fused(a: Self, b: Self, c: Self) -> Self {
+        a.mul_add(b, c)
+    }
 
-            #[inline(always)]
-            fn partial_of(op: Op, partial: Partial, a: Self, b: Self, y: Self) -> Self {
-                op.partial(
-                    partial,
-                    [<Plain<Self>>::new(a), Plain::new(b), Plain::new(y)],
-                )
-                .0
-            }
+    #[inline(always)]
+    fn partial_of(op: Op, partial: Partial, a: Self, b: Self, y: Self) -> Self {
+        op.partial(
+            partial,
+            [<Plain<Self>>::new(a), Plain::new(b), Plain::new(y)],
+        )
+        .0
+    }
 
-            fn apply_custom(primitive: &VectorPrimitive, x: &[Self]) -> Vec<Self> {
-                let x: Vec<f64> = x.iter().map(|&x| x.into()).collect();
-                let mut y = vec![0.0; primitive.outputs];
-                primitive
-                    .evaluate(Call::Value, [&x, &[], &[]], &mut y)
-                    .expect("every primitive has a value");
-                y.into_iter().map(Self::from_literal).collect()
-            }
+    fn apply_custom(primitive: &VectorPrimitive, x: &[Self]) -> Vec<Self> {
+        let mut y = vec![0.0; primitive.outputs];
+        primitive
+            .evaluate(Call::Value, [x, &[], &[]], &mut y)
+            .expect("every primitive has a value");
+        y
+    }
 
-            #[inline(always)]
-            fn peek(number: Self) -> f64 {
-                number.into()
-            }
+    #[inline(always)]
+    fn peek(number: Self) -> f64 {
+        number
+    }
 
-            #[inline(always)]
-            fn is_passive(_: Self) -> bool {
-                true
-            }
+    #[inline(always)]
+    fn is_passive(_: Self) -> bool {
+        true
+    }
 
-            #[inline(always)]
-            fn as_literal(number: Self) -> Option<f64> {
-                Some(number.into())
-            }
-        }
-    };
+    #[inline(always)]
+    fn as_literal(number: Self) -> Option<f64> {
+        Some(number)
+    }
 }
-
-plain_float!(f64);
-plain_float!(f32);

@@ -1,5 +1,7 @@
 //! Equations that are solved inside an objective.
 
+use super::var::variables;
+use std::panic::Location;
 use std::sync::Arc;
 
 use super::body::{captures, expect_pure, expect_width, trace};
@@ -22,7 +24,7 @@ use crate::list::CollectVec;
 /// ```
 /// use dual::{Function, Var, root};
 ///
-/// let mut f = Function::new(|p| root(|u| vec![u[0] * u[0] - p[0]], &[Var::constant(1.0)])[0]);
+/// let mut f = Function::new(|p| root(|u| vec![u[0] * u[0] - p[0]], &[1.0])[0]);
 /// assert!((f.gradient(&[4.0])?[0] - 0.25).abs() < 1e-15);
 /// assert!(f.value(&[-4.0]).is_err());
 /// # Ok::<(), dual::Error>(())
@@ -34,12 +36,14 @@ use crate::list::CollectVec;
 /// # Panics
 /// Outside the closure of a function.
 #[must_use]
-pub fn root(equations: impl Fn(&[Var]) -> Vec<Var>, guess: &[Var]) -> Vec<Var> {
-    solve(&equations, guess)
+#[track_caller]
+pub fn root<E: Into<Var> + Copy>(equations: impl Fn(&[Var]) -> Vec<Var>, guess: &[E]) -> Vec<Var> {
+    solve(&equations, &variables(guess))
 }
 
 type EquationsClosure<'a> = dyn Fn(&[Var]) -> Vec<Var> + 'a;
 
+#[track_caller]
 fn solve(equations: &EquationsClosure, guess: &[Var]) -> Vec<Var> {
     require_factorizations().unwrap_or_else(|error| fail(error));
     let (paths, root) = if is_single_precision() {
@@ -53,9 +57,10 @@ fn solve(equations: &EquationsClosure, guess: &[Var]) -> Vec<Var> {
 }
 
 /// Searches, and starts again with one more path whenever it gets to a point that none fits.
+#[track_caller]
 fn survey<T: Backend>(equations: &EquationsClosure, guess: &[Var]) -> (Vec<Extracted>, Arc<Root>) {
     let guess: Vec<T> = guess.iter().map(|it| T::narrowed(it.value)).collect_vec();
-    let mut paths = Vec::new();
+    let (mut paths, caller) = (Vec::new(), Location::caller());
     let mut points = vec![guess.clone()];
     loop {
         let point = points[points.len() - 1].iter().map(|&it| T::widened(it));
@@ -64,7 +69,7 @@ fn survey<T: Backend>(equations: &EquationsClosure, guess: &[Var]) -> (Vec<Extra
             trace(&[(&point, true)], |unknowns| {
                 let residuals = equations(&unknowns[0]);
                 let unknowns = guess.len();
-                expect_width(residuals.len(), unknowns, || {
+                expect_width([residuals.len(), unknowns], caller, || {
                     format!(
                         "`root` has {} equations for {unknowns} unknowns",
                         residuals.len()

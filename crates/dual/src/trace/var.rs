@@ -126,6 +126,11 @@ impl Var {
     }
 }
 
+/// Numbers that are variables already, or plain.
+pub(super) fn variables<E: Into<Var> + Copy>(numbers: &[E]) -> Vec<Var> {
+    numbers.iter().map(|&number| number.into()).collect()
+}
+
 super::methods::methods!([] Var);
 super::operators::operators!([] Var);
 #[cfg(feature = "nalgebra")]

@@ -276,7 +276,7 @@ fn empty_inputs_give_the_neutral_elements() -> Outcome {
             [
                 f.gradient(&[])?,
                 f.hessian_product(&[], &[])?,
-                f.hessian(&[])?
+                f.hessian(&[])?.into()
             ],
             [[0.0; 0]; 3]
         );

@@ -64,7 +64,7 @@ fn large_products_are_exact_in_every_layout() {
             (a.affine(b, Array::from(&bias)) + a.matmul(b)).to_vec()
         })
         .with_precision::<T>();
-        let narrowed = |entries: Vec<f64>| Vec::from_iter(entries.into_iter().map(T::constant));
+        let narrowed = |entries: Vec<f64>| Vec::from_iter(entries.into_iter().map(T::narrow));
         let both = |a, b| narrowed([stored(&a, is_turned[0]), stored(&b, is_turned[1])].concat());
         let value = 2.0 * &a * &b + DMatrix::from_element(rows, 1, 1.0) * &bias;
         let slopes = both(

@@ -10,10 +10,6 @@ const LIMIT: usize = 64 << 20;
 const POINTS: [[f64; 3]; 2] = [[0.7, -0.4, 0.9], [0.6, -0.3, 1.1]];
 const V: [f64; 3] = [1.0, 0.5, -2.0];
 
-fn k<T: Real>(value: f64) -> T {
-    T::constant(value)
-}
-
 fn sample(row: usize) -> f64 {
     (row * 7919 % 1009) as f64 / 1009.0 - 0.5
 }
@@ -43,9 +39,9 @@ fn assert_agrees(f: &mut Function, forward: impl Fn(&[Dual<Dual>]) -> Dual<Dual>
 }
 
 fn residual<T: Real>(x: &[T], row: usize) -> T {
-    let t = k::<T>(sample(row));
-    let wave = (1..6).fold(t, |u, _| (u * x[0] + x[1]).mul_add(k(0.5), t));
-    wave.tanh() * x[2] - k(sample(row + 1))
+    let t = T::constant(sample(row));
+    let wave = (1..6).fold(t, |u, _| (u * x[0] + x[1]).mul_add(T::constant(0.5), t));
+    wave.tanh() * x[2] - sample(row + 1)
 }
 
 fn rows<T: Real>(x: &[T]) -> T {
@@ -77,7 +73,7 @@ fn assert_rolls(
 #[test]
 fn rows_that_are_mostly_constants_roll_too() -> Outcome {
     fn weighted<T: Real>(x: &[T]) -> T {
-        let term = |row: usize| (x[0] * k(sample(row)) + x[1] * k(sample(row + 5))).sin();
+        let term = |row: usize| (x[0] * sample(row) + x[1] * sample(row + 5)).sin();
         (0..500_000).map(term).sum()
     }
     assert_rolls(weighted, weighted)
@@ -91,16 +87,16 @@ fn rows_take_the_memory_of_their_data() -> Outcome {
 #[test]
 fn a_sequence_ends_by_its_own_test_and_its_past_is_read() -> Outcome {
     fn swing<T: Real>(x: &[T]) -> T {
-        let (mut angle, mut speed, mut time) = (x[2], T::zero(), x[0] * k(0.0));
+        let (mut angle, mut speed, mut time) = (x[2], T::zero(), x[0] * 0.0);
         let mut seen = Vec::new();
         for step in 0.. {
             for _ in 0..8 {
-                speed -= k::<T>(1e-5) * (x[0] * angle.sin() - x[1] * speed);
-                angle += k::<T>(1e-5) * speed;
+                speed -= T::constant(1e-5) * (x[0] * angle.sin() - x[1] * speed);
+                angle += T::constant(1e-5) * speed;
             }
             seen.extend((step % 9973 == 5).then_some(angle));
             time += T::one();
-            if time > k(40_000.5) {
+            if time > T::constant(40_000.5) {
                 break;
             }
         }
@@ -112,10 +108,12 @@ fn a_sequence_ends_by_its_own_test_and_its_past_is_read() -> Outcome {
 #[test]
 fn wide_state_is_rolled_when_memory_is_short() -> Outcome {
     fn ring<T: Real>(x: &[T]) -> T {
-        let mut u: Vec<T> = (0..14).map(|i| x[2] * k(sample(i))).collect();
+        let mut u: Vec<T> = (0..14).map(|i| x[2] * sample(i)).collect();
         for _ in 0..12_000 {
             let pull = |i: usize| (0..6).fold(u[(i + 1) % 14], |p, _| p * x[0] + x[1]);
-            u = (0..14).map(|i| u[i] + k::<T>(1e-4) * pull(i)).collect();
+            u = (0..14)
+                .map(|i| u[i] + T::constant(1e-4) * pull(i))
+                .collect();
         }
         u.iter().map(|&u| u * u).sum()
     }
@@ -126,14 +124,18 @@ fn wide_state_is_rolled_when_memory_is_short() -> Outcome {
 fn loops_read_each_other_and_their_columns_change_late() -> Outcome {
     fn stages<T: Real>(x: &[T]) -> T {
         let first: Vec<T> = (0..60_000).map(|row| residual(x, row)).collect();
-        let mean = first.iter().map(|&r| r * k(1e-4)).sum::<T>();
+        let mean = first.iter().map(|&r| r * T::constant(1e-4)).sum::<T>();
         let term = |row: usize| {
             // Uniform, constant and a twin for a long time, and then not.
             let scale = if row < 50_000 { x[0] } else { x[1] };
-            let shift = if row == 55_000 { mean } else { k(sample(row)) };
+            let shift = if row == 55_000 {
+                mean
+            } else {
+                T::constant(sample(row))
+            };
             let other = first[if row < 45_000 { row } else { 7 }];
             let own = (first[row] - mean) * scale + shift;
-            (0..6).fold(own, |u, _| (u * k(0.5) + other).sin())
+            (0..6).fold(own, |u, _| (u * 0.5 + other).sin())
         };
         (0..60_000).map(term).sum()
     }
@@ -159,8 +161,8 @@ fn residuals_go_on_into_arrays() -> Outcome {
 #[test]
 fn a_branch_that_changes_late_is_noticed() -> Outcome {
     fn hinge<T: Real>(x: &[T]) -> T {
-        let term = |row: usize| match x[0] * k(row as f64) < k(100_000.25) {
-            true => (x[1] * k(sample(row)) + x[2]).exp(),
+        let term = |row: usize| match x[0] * T::constant(row as f64) < T::constant(100_000.25) {
+            true => (x[1] * sample(row) + x[2]).exp(),
             false => x[2] * x[2],
         };
         (0..150_000).map(term).sum()
@@ -249,8 +251,8 @@ fn a_fused_gradient_leaves_nothing_stale() -> Outcome {
     fn plain<T: Real>(x: &[T], samples: &[f64]) -> T {
         let losses = samples
             .chunks(2)
-            .map(|row| huber(x, &[k(row[0]), k(row[1])]));
-        losses.sum::<T>() / k(3000.0) + x[0] * x[1]
+            .map(|row| huber(x, &[T::constant(row[0]), T::constant(row[1])]));
+        losses.sum::<T>() / 3000.0 + x[0] * x[1]
     }
     let samples = scattered(6000, 0);
     let explicit = |x: &[Var]| {
@@ -258,7 +260,7 @@ fn a_fused_gradient_leaves_nothing_stale() -> Outcome {
         rows.map_rows(|row| vec![huber(x, row)]).mean() + x[0] * x[1]
     };
     fn smooth<T: Real>(x: &[T]) -> T {
-        (0..2000).map(|row| residual(x, row)).sum::<T>() * k(0.5) + x[2].exp()
+        (0..2000).map(|row| residual(x, row)).sum::<T>() * 0.5 + x[2].exp()
     }
     fn bent<T: Real>(x: &[T]) -> T {
         smooth(x).sin() * x[0]

@@ -227,8 +227,7 @@ fn structural_zeros_absorb_infinities_in_a_body() {
         point,
         1e-13,
     );
-    let fold =
-        |x: &[Var]| rows().fold_rows(&[0.0.into()], |sum, row| vec![sum[0] + term(x, row[0])]);
+    let fold = |x: &[Var]| rows().fold_rows(&[0.0], |sum, row| vec![sum[0] + term(x, row[0])]);
     assert_twins(&fold, &plain, point, 1e-13);
 
     let mut f = Function::new(|x| iterate(1, x, |s| vec![s[0].sqrt() * s[0].sqrt()])[0]);
@@ -325,7 +324,7 @@ fn empty_loops_are_no_special_case() -> Outcome {
         assert_eq!(none.map_rows(|row| row.to_vec()).rows(), 0);
         assert_eq!(none.scan_rows(x, |s, _| s.to_vec()).columns(), 1);
         assert_eq!(Array::column(x).map_rows(|_| Vec::new()).rows(), 1);
-        assert!(iterate(5, &[], |_| Vec::new()).is_empty());
+        assert!(iterate(5, &[0.0; 0], |_| Vec::new()).is_empty());
         let blank = Array::new::<f64>(3, 0, &[]).map_rows(|_| vec![x[0]]);
         none.fold_rows(x, |_, _| unreachable!())[0] + blank.sum()
     });

@@ -86,7 +86,7 @@ impl Spelling {
     fn around_a_loop(self, x: &[Var]) -> Var {
         let rate = x[0] - 2.0;
         let safe = self.argument(rate);
-        let total = x.iter().map(|&x| (safe * (x + 2.0)).sqrt()).sum();
+        let total = x.iter().map(|&x| (safe * (x + 2.0)).sqrt()).sum::<Var>();
         select(rate.above(0.0), total, rate * rate)
     }
 

@@ -9,6 +9,7 @@ mod awkward_points;
 mod awkward_programs;
 mod checker;
 mod custom_primitives;
+mod data;
 #[cfg(feature = "nalgebra")]
 mod decompositions;
 mod harmless_ties;

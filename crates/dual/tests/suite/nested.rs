@@ -205,7 +205,7 @@ fn branches_and_data_are_followed_on_replay() -> Outcome {
 fn a_long_loop_inside_is_differentiated_as_a_loop() -> Outcome {
     let steps = 600_000;
     let growth = |u: &[Var]| {
-        iterate(steps, &[1.0.into()], |s| {
+        iterate(steps, &[1.0], |s| {
             vec![s[0] + s[0] * u[0] * u[1] / steps as f64]
         })[0]
     };

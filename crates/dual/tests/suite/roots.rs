@@ -11,7 +11,7 @@ fn solved<T: Precision>(
     system: impl Fn(&[Var]) -> Vec<Var> + Sync,
     guess: &[f64],
 ) -> Result<Vec<f64>, Error> {
-    let guess: Vec<T> = guess.iter().map(|&it| T::constant(it)).collect();
+    let guess: Vec<T> = guess.iter().map(|&it| T::narrow(it)).collect();
     let solution = VectorFunction::new(|guess| root(&system, guess))
         .with_precision()
         .value(&guess)?;
@@ -38,13 +38,12 @@ fn a_root_has_the_derivatives_of_its_closed_form() {
 fn equations_may_branch_and_call_primitives() -> Outcome {
     let exp = ScalarPrimitive::new("exp", f64::exp, f64::exp).with_second_order(f64::exp);
     let ramp = |u: Var| if u > 0.0 { exp.apply(u) - 1.0 } else { 2.0 * u };
-    let inverse = |p: &[Var]| root(|u| vec![ramp(u[0]) - p[0]], &[(-1.0).into()]);
+    let inverse = |p: &[Var]| root(|u| vec![ramp(u[0]) - p[0]], &[-1.0]);
     let closed = |p: &[Var]| vec![if p[0] > 0.0 { p[0].ln_1p() } else { 0.5 * p[0] }];
     assert_twins(&inverse, &closed, &[&[-3.0], &[2.0], &[-0.5]], 1e-13);
 
-    let mut f = Function::new_with_data(|p, data| {
-        root(|u| vec![ramp(u[0]) - p[0] * data[0]], &[(-1.0).into()])[0]
-    });
+    let mut f =
+        Function::new_with_data(|p, data| root(|u| vec![ramp(u[0]) - p[0] * data[0]], &[-1.0])[0]);
     for scale in [1.0, -1.0, 3.0] {
         f.set_data(&[scale])?;
         assert_near(
@@ -271,7 +270,7 @@ fn a_search_that_fails_is_an_error() {
             );
         }
     }
-    let mut f = Function::new(|p| root(|u| vec![u[0] * u[0] - p[0]], &[1.0.into()])[0]);
+    let mut f = Function::new(|p| root(|u| vec![u[0] * u[0] - p[0]], &[1.0])[0]);
     assert_eq!(f.gradient(&[4.0]).unwrap(), [0.25]);
     assert!(
         f.gradient(&[-4.0])
@@ -288,6 +287,6 @@ fn the_equations_must_match_the_unknowns() {
         complaint(|x| root(|u| vec![u[0]], x)[0]),
         "`root` has 1 equations for 2 unknowns"
     );
-    let mut f = Function::new(|x| x[0] * root(|_| Vec::new(), &[]).len() as f64);
+    let mut f = Function::new(|x| x[0] * root(|_| Vec::new(), &[0.0; 0]).len() as f64);
     assert_eq!(f.gradient(&[1.0]).unwrap(), [0.0]);
 }

@@ -1,6 +1,6 @@
 //! What rounds as plain floats do, and what rounds less.
 
-use dual::{Array, Dual, Function, Planning, Precision, Real, Var, VectorFunction};
+use dual::{Array, Dual, Function, Planning, Precision, Var, VectorFunction};
 use num_traits::{Float, FromPrimitive, ToPrimitive};
 
 use crate::{Outcome, assert_close, scattered};
@@ -74,10 +74,10 @@ fn a_long_sum_in_each_row_loses_no_digits() {
 
 #[test]
 fn a_total_that_is_read_on_the_way_stays_a_plain_float() -> Outcome {
-    fn steps_to_one<T: Real>(step: T) -> T {
+    fn steps_to_one<T: Float>(step: T) -> T {
         let mut time = T::zero();
         while time < T::one() {
-            time += step;
+            time = time + step;
         }
         time
     }
@@ -101,7 +101,7 @@ fn a_long_sum_passes_on_infinities() -> Outcome {
 #[test]
 fn mul_add_rounds_once() -> Outcome {
     // What is left of a product once its rounded value is taken off.
-    fn remainders<T: Real>(x: &[T]) -> Vec<T> {
+    fn remainders<T: Float>(x: &[T]) -> Vec<T> {
         x.windows(2)
             .map(|w| w[0].mul_add(w[1], -(w[0] * w[1])))
             .collect()
@@ -178,7 +178,6 @@ fn conversions_agree_with_plain_floats() {
     }
     fn assert_agree<T: Precision>(x: T) {
         let expected = conversions(x);
-        assert_eq!(conversions(Dual::new(x, T::one())), expected);
         let f = Function::new(|x| {
             assert_eq!(conversions(x[0]), expected);
             x[0]
@@ -186,6 +185,7 @@ fn conversions_agree_with_plain_floats() {
         f.with_precision().value(&[x]).unwrap();
     }
     for x in [0.1, -7.5, 1e25, -1e25, 3e38, f64::INFINITY] {
+        assert_eq!(conversions(Dual::new(x, 1.0)), conversions(x));
         assert_agree(x);
         assert_agree(x as f32);
     }

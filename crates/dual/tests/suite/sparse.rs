@@ -50,7 +50,7 @@ fn patterns_hold_every_entry_and_no_more() -> Outcome {
         },
         &|x| {
             Array::column(x)
-                .scan_rows(&[0.5.into(); 2], |s, row| vec![row[0].sin(), s[0] * row[0]])
+                .scan_rows(&[0.5; 2], |s, row| vec![row[0].sin(), s[0] * row[0]])
                 .to_vec()
         },
         &|x| iterate(3, x, smoothed),

@@ -111,7 +111,7 @@ fn a_limit_in_any_spelling() {
                 (x * LN_2).exp_m1() / x
             }
         },
-        |x| select(x.equals(0.0), LN_2.into(), (x * LN_2).exp_m1() / x),
+        |x| select(x.equals(0.0), LN_2, (x * LN_2).exp_m1() / x),
         |x| {
             let x = Array::from(x);
             x.equals(0.0).select(LN_2, (x * LN_2).exp_m1() / x).sum()

@@ -193,15 +193,17 @@ fn faults(case: usize, units: &[f64], unit_of_f: f64) -> Result<Vec<String>, dua
             "inner forward gradient",
             inner(&|x| forward::gradient(|x| scaled(case, all, x), x))?,
         ),
-        ("Hessian", planned.hessian(&x)?),
+        ("Hessian", planned.hessian(&x)?.into()),
         (
             "forward Hessian",
-            forward::hessian(|x| scaled(case, all, x), &x),
+            forward::hessian(|x| scaled(case, all, x), &x).into(),
         ),
         ("inner Hessian", inner(&|x| hessian_of(f, x).to_vec())?),
         (
             "Hessian of an inner gradient",
-            dual::VectorFunction::new(|x| gradient_of(f, x)).jacobian(&x)?,
+            dual::VectorFunction::new(|x| gradient_of(f, x))
+                .jacobian(&x)?
+                .into(),
         ),
     ];
     let (expected, mut faults) = (expected(case), Vec::new());

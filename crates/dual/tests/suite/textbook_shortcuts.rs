@@ -16,7 +16,7 @@ pub fn assert_same(guarded: Spelling, smooth: Spelling, x: &[f64]) -> Outcome {
     let n = x.len();
     let expected = [
         Function::new(smooth).gradient(x)?,
-        Function::new(smooth).hessian(x)?,
+        Function::new(smooth).hessian(x)?.into(),
     ];
     let changes = (0..=n).flat_map(|at| [(at, 60), (at, -60)]);
     for (changed, power) in changes.chain([(0, 0)]) {
@@ -26,7 +26,7 @@ pub fn assert_same(guarded: Spelling, smooth: Spelling, x: &[f64]) -> Outcome {
         let x: Vec<f64> = (0..n).map(|at| x[at] * unit(at)).collect();
         let found = [
             (0, Function::new(f).gradient(&x)?),
-            (1, Function::new(f).hessian(&x)?),
+            (1, Function::new(f).hessian(&x)?.into()),
             (0, vec![Function::new(|x| gradient_of(f, x)[0]).value(&x)?]),
         ];
         for (order, found) in found {

@@ -21,7 +21,7 @@ pub fn answers<T: Precision>(
     let f = Function::composed(closure, loss).with_planning(planning);
     let vector = VectorFunction::new(closure).with_planning(planning);
     let (mut f, mut vector) = (f.with_precision::<T>(), vector.with_precision::<T>());
-    let narrowed = |x: &[f64]| x.iter().map(|&x| T::constant(x)).collect::<Vec<T>>();
+    let narrowed = |x: &[f64]| x.iter().map(|&x| T::narrow(x)).collect::<Vec<T>>();
     let mut answers = Vec::new();
     for point in points {
         let (x, v) = (narrowed(point), narrowed(&scattered(point.len(), 2)));

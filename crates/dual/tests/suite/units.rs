@@ -57,7 +57,7 @@ fn solved_in(
         };
         over(&root(shifted, &times(&guess, unknowns)), unknowns)
     });
-    Ok([f.value(&[0.0])?, f.jacobian(&[0.0])?].concat())
+    Ok([f.value(&[0.0])?, f.jacobian(&[0.0])?.into()].concat())
 }
 
 #[test]

@@ -1,11 +1,7 @@
 //! The settings of a run.
 
-use std::fmt;
-use std::ops::ControlFlow;
-use std::time::Duration;
-
 use super::methods::Method;
-use super::run::{Observer, Run};
+use super::run::Run;
 use crate::clock::Stopwatch;
 use crate::error::Range;
 use crate::linalg::vector::all_finite;
@@ -13,7 +9,7 @@ use crate::problem::bounds::Bounds;
 use crate::problem::evaluator::{Metered, Point};
 use crate::status::Halt;
 use crate::stop::History;
-use crate::{Error, Iterate, Objective, Scalar, Solution, Status};
+use crate::{Error, Objective, RunSettings, Scalar, Solution, Status};
 
 /// Runs `method` from `start`, at the default settings of a [`Minimizer`].
 ///
@@ -51,15 +47,11 @@ pub fn minimize<P: Objective + ?Sized>(
 /// assert_eq!((solution.status(), path.len()), (Status::OutOfBudget, 4));
 /// # Ok::<(), sam::Error>(())
 /// ```
-#[derive(Default)]
+#[derive(Debug, Default)]
 #[must_use]
 pub struct Minimizer<'a, T = f64> {
-    pub(crate) bounds: Option<[Vec<f64>; 2]>,
-    pub(crate) tolerance: Option<f64>,
-    pub(crate) max_iterations: Option<u64>,
-    pub(crate) max_evaluations: Option<u64>,
-    pub(crate) max_time: Option<Duration>,
-    pub(crate) observer: Option<Observer<'a, T>>,
+    bounds: Option<[Vec<f64>; 2]>,
+    settings: RunSettings<'a, T>,
 }
 
 impl<'a, T: Scalar> Minimizer<'a, T> {
@@ -85,49 +77,22 @@ impl<'a, T: Scalar> Minimizer<'a, T> {
         }
     }
 
-    /// Sets the relative accuracy wanted in x. The default is 4e-10 in `f64` and 7e-5 in `f32`, and
-    /// 0 asks for all that rounding allows. [`Criterion`](crate::Criterion) has the inequalities.
-    ///
-    /// Above the default, a step is also small if each entry is within the tolerance of the largest
-    /// that its variable has been, and it promises at most tolerance³ of the fall so far. That saves
-    /// the last steps to a zero of f, but after a wild start it can stop too soon.
-    pub fn tolerance(self, tolerance: f64) -> Self {
-        Self {
-            tolerance: Some(tolerance),
-            ..self
-        }
+    crate::run_settings! {
+        /// Sets the relative accuracy wanted in x. The default is 4e-10 in `f64` and 7e-5 in `f32`, and
+        /// 0 asks for all that rounding allows. [`Criterion`](crate::Criterion) has the inequalities.
+        ///
+        /// Above the default, a step is also small if each entry is within the tolerance of the largest
+        /// that its variable has been, and it promises at most tolerance³ of the fall so far. That saves
+        /// the last steps to a zero of f, but after a wild start it can stop too soon.
+        settings: 'a, T
     }
 
-    /// Limits the steps. The default is 10,000, and 10 more for each variable.
-    pub fn max_iterations(self, iterations: u64) -> Self {
+    /// It serves `curvet`'s fits, and is not public API.
+    #[doc(hidden)]
+    pub fn with_settings(settings: RunSettings<'a, T>) -> Self {
         Self {
-            max_iterations: Some(iterations),
-            ..self
-        }
-    }
-
-    /// Limits the values computed, with or without gradients. The start is always evaluated.
-    pub fn max_evaluations(self, evaluations: u64) -> Self {
-        Self {
-            max_evaluations: Some(evaluations),
-            ..self
-        }
-    }
-
-    /// Limits the time, which is checked before every call of the problem and within every
-    /// factorization. Where there is no clock, the run gives [`Error::NoClock`].
-    pub fn max_time(self, time: Duration) -> Self {
-        Self {
-            max_time: Some(time),
-            ..self
-        }
-    }
-
-    /// Calls `observer` at the start and after every step. `Break` stops the run.
-    pub fn observer(self, observer: impl FnMut(Iterate<'_, T>) -> ControlFlow<()> + 'a) -> Self {
-        Self {
-            observer: Some(Box::new(observer)),
-            ..self
+            bounds: None,
+            settings,
         }
     }
 
@@ -140,8 +105,10 @@ impl<'a, T: Scalar> Minimizer<'a, T> {
     ) -> Result<Solution<T>, Error> {
         let stopwatch = Stopwatch::start();
         let default_tolerance = History::default_tolerance(T::epsilon().widened());
-        let tolerance =
-            Range::NonNegative.check("tolerance", self.tolerance.unwrap_or(default_tolerance))?;
+        let tolerance = Range::NonNegative.check(
+            "tolerance",
+            self.settings.tolerance.unwrap_or(default_tolerance),
+        )?;
         let narrowed = |vector: Vec<f64>| vector.into_iter().map(T::narrowed).collect::<Vec<T>>();
         let limits = self.bounds.clone().map(|sides| sides.map(narrowed));
         let bounds = match self.bounds {
@@ -151,18 +118,18 @@ impl<'a, T: Scalar> Minimizer<'a, T> {
             None => Bounds::default(),
         };
         let (deadline, stepper) = (
-            stopwatch.deadline(self.max_time)?,
+            stopwatch.deadline(self.settings.max_time)?,
             method.stepper(start.len())?,
         );
         problem.expect_products(M::CALLS.is_some());
         problem.expect_within(limits.as_ref().map(|[lower, upper]| [&lower[..], upper]));
         let mut evaluator = Metered::new(problem, M::CALLS, bounds);
-        evaluator.most_evaluations = self.max_evaluations.unwrap_or(u64::MAX);
+        evaluator.most_evaluations = self.settings.max_evaluations.unwrap_or(u64::MAX);
         evaluator.deadline = deadline;
         let mut run = Run {
             evaluator,
             stepper,
-            observer: self.observer,
+            observer: self.settings.observer,
             point: Point {
                 x: widened(start),
                 value: f64::NAN,
@@ -170,6 +137,7 @@ impl<'a, T: Scalar> Minimizer<'a, T> {
             },
             iterations: 0,
             max_iterations: self
+                .settings
                 .max_iterations
                 .unwrap_or(10_000 + 10 * start.len() as u64),
         };
@@ -203,16 +171,4 @@ impl<'a, T: Scalar> Minimizer<'a, T> {
 
 fn widened<T: Scalar>(x: &[T]) -> Vec<f64> {
     x.iter().map(|x| x.widened()).collect()
-}
-
-impl<T> fmt::Debug for Minimizer<'_, T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Minimizer")
-            .field("bounds", &self.bounds)
-            .field("tolerance", &self.tolerance)
-            .field("max_iterations", &self.max_iterations)
-            .field("max_evaluations", &self.max_evaluations)
-            .field("max_time", &self.max_time)
-            .finish_non_exhaustive()
-    }
 }

@@ -1,17 +1,15 @@
 //! The loop that every batch method runs in.
 
 use std::convert::Infallible;
-use std::ops::ControlFlow;
 
 use super::methods::Stepper;
 use crate::linalg::vector::largest;
 use crate::problem::evaluator::{Evaluator, Metered, Point};
 use crate::scalar::Convert;
+use crate::settings::Observer;
 use crate::status::Halt;
 use crate::stop::{Examination, Finding, History};
 use crate::{Error, Iterate, Objective, Status};
-
-pub(crate) type Observer<'a, T> = Box<dyn FnMut(Iterate<'_, T>) -> ControlFlow<()> + 'a>;
 
 pub(super) struct Run<'a, 'o, P: Objective + ?Sized> {
     pub evaluator: Metered<'a, P>,

@@ -8,25 +8,26 @@ use crate::{Criterion, Scalar, Status};
 
 /// The last point of a run, why the run stopped there, and what it cost.
 #[derive(Clone, Debug)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[must_use = "a run can end without converging: check `converged`"]
 pub struct Solution<T = f64> {
-    pub(super) x: Vec<T>,
-    pub(super) value: T,
-    pub(super) gradient: Vec<T>,
-    pub(super) status: Status,
-    pub(super) criterion: Option<Criterion>,
+    pub(crate) x: Vec<T>,
+    pub(crate) value: T,
+    pub(crate) gradient: Vec<T>,
+    pub(crate) status: Status,
+    pub(crate) criterion: Option<Criterion>,
     /// What the problem knows of why its start is not finite.
-    pub(super) cause: Option<String>,
+    pub(crate) cause: Option<String>,
     /// What the caller of the run knows of why it failed.
-    pub(super) diagnosis: Option<String>,
-    pub(super) iterations: u64,
-    pub(super) evaluations: u64,
-    pub(super) products: u64,
-    pub(super) elapsed: Duration,
+    pub(crate) diagnosis: Option<String>,
+    pub(crate) iterations: u64,
+    pub(crate) evaluations: u64,
+    pub(crate) products: u64,
+    pub(crate) elapsed: Duration,
 }
 
 impl<T: Scalar> Solution<T> {
-    /// The point. Its value is never above the start's.
+    /// The point. Without constraints its value is never above the start's.
     #[must_use]
     pub fn x(&self) -> &[T] {
         &self.x
@@ -50,7 +51,7 @@ impl<T: Scalar> Solution<T> {
         self.status
     }
 
-    /// The test that ended the run, if it converged.
+    /// The test that ended the run, if it converged and had no constraints.
     #[must_use]
     pub fn criterion(&self) -> Option<Criterion> {
         self.criterion
@@ -86,10 +87,16 @@ impl<T: Scalar> Solution<T> {
         self.elapsed
     }
 
-    /// Replaces the status in the printed text.
+    /// Says why the run failed, in place of the status in the printed text. One that had converged has then stalled.
     #[doc(hidden)]
     pub fn with_diagnosis(self, diagnosis: String) -> Self {
         Self {
+            status: if self.converged() {
+                Status::Stalled
+            } else {
+                self.status
+            },
+            criterion: None,
             diagnosis: Some(diagnosis),
             ..self
         }
@@ -142,22 +149,4 @@ pub(crate) fn write_point<T: Scalar>(f: &mut fmt::Formatter<'_>, value: T, x: &[
         write!(f, ", and {} more", x.len() - SHOWN)?;
     }
     write!(f, "]")
-}
-
-/// What an observer sees: the start, and then the point after each step.
-#[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-pub struct Iterate<'a, T = f64> {
-    /// The number of steps taken.
-    pub iteration: u64,
-    /// The number of values computed.
-    pub evaluations: u64,
-    /// The point.
-    pub x: &'a [T],
-    /// f(x).
-    pub value: T,
-    /// The gradient at x.
-    pub gradient: &'a [T],
-    /// The furthest that any constraint is outside its limits, or 0 if there are none.
-    pub violation: T,
 }

@@ -14,7 +14,7 @@ use crate::problem::bounds::{ActiveSet, Bounds};
 use crate::problem::evaluator::{Calls, Evaluator, Metered, Point};
 use crate::processor::require_factorizations;
 use crate::status::Halt;
-use crate::{Curvature, Error};
+use crate::{Curvature, Error, Solution};
 
 /// A slope along a flat direction, below this fraction of the whole, is rounding.
 const UNMOVED: f64 = 1e-7;
@@ -71,6 +71,37 @@ impl Uncertainty {
         let found = Models::default().of_jacobian(evaluator, &point);
         let found = found.and_then(|model| match model {
             Some(Model::Root(root)) => Self::of_root(evaluator, &root, &active_set).map(Some),
+            Some(Model::Sparse(sparse)) => Self::of_sparse(evaluator, &sparse, &active_set),
+            _ => Ok(None),
+        });
+        match found {
+            Err(Halt::Failed(error)) => Err(error),
+            found => Ok(found.ok().flatten()),
+        }
+    }
+
+    /// The same from the problem's Hessian, in place of J'J. `None` if that curves clearly downward.
+    pub fn of_hessian<P: Curvature<Scalar = f64>>(
+        problem: &mut P,
+        solution: &Solution,
+        held: &[usize],
+    ) -> Result<Option<Self>, Error> {
+        require_factorizations()?;
+        let evaluator = &mut Metered::new(problem, Calls::OF_CURVATURE, Bounds::default());
+        let point = Point {
+            x: solution.x().to_vec(),
+            value: solution.value(),
+            gradient: solution.gradient().to_vec(),
+        };
+        let mut active_set = ActiveSet::default();
+        active_set.hold(held);
+        let found = Models::default().of_curvature(evaluator, &point, &active_set);
+        let found = found.and_then(|model| match model {
+            Some(Model::Symmetric { matrix, .. }) => {
+                let root = Root::of_symmetric(matrix, &mut || Ok(()))?;
+                root.map(|it| Self::of_root(evaluator, &it, &active_set))
+                    .transpose()
+            }
             Some(Model::Sparse(sparse)) => Self::of_sparse(evaluator, &sparse, &active_set),
             _ => Ok(None),
         });

@@ -33,7 +33,7 @@ pub(super) struct KktBlocks<'a> {
     pub extras: &'a [Extra],
 }
 
-#[derive(Default)]
+#[derive(Debug, Default)]
 pub(super) struct Kkt {
     /// The last matrix, with the tree for its pattern.
     known: Option<(Columns, Tree)>,
@@ -90,6 +90,14 @@ impl Kkt {
         let threshold = THRESHOLDS[usize::from(self.is_careful)];
         let outcome = tree.factor(lower, self.variables, threshold, clock)?;
         Ok(outcome.map(|factors| self.factors = Some(factors)))
+    }
+
+    /// Keeps only the order, for another run.
+    pub fn rested(self) -> Self {
+        Self {
+            known: self.known,
+            ..Self::default()
+        }
     }
 
     /// Makes later factorizations prefer stable pivots to sparse factors, and says whether that is

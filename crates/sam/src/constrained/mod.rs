@@ -2,7 +2,7 @@
 //!
 //! | file | job |
 //! |---|---|
-//! | [`units`], [`start`] | the size of each variable, and the first iterate |
+//! | [`units`], [`start`], [`warm`] | the size of each variable, and the first iterate |
 //! | [`scaling`] | the problem in units that suit the method, counted and cut off by the budget |
 //! | [`stage`] | what is being solved: the problem with slacks, or the search for a feasible point |
 //! | [`kkt`], [`inertia`] | Newton's equations, and the shifts that make their step lead downhill |
@@ -33,4 +33,5 @@ pub(crate) mod solution;
 mod stage;
 mod start;
 mod units;
+mod warm;
 mod watchdog;

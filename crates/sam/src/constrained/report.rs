@@ -6,9 +6,10 @@ use super::run::{ConstrainedRun, failure};
 use super::scaling::Values;
 use super::solution::ConstrainedSolution;
 use super::start::BadStart;
+use super::warm::FirstScales;
 use crate::linalg::vector::add_scaled;
 use crate::status::Halt;
-use crate::{Error, Iterate, Status};
+use crate::{Error, Iterate, Solution, Status};
 
 impl ConstrainedRun<'_, '_> {
     /// The largest violation of a constraint, in its own units.
@@ -52,27 +53,33 @@ impl ConstrainedRun<'_, '_> {
     fn solution(&self, status: Status, x: Vec<f64>, values: &Values) -> ConstrainedSolution {
         let problem = &self.tools.problem;
         ConstrainedSolution {
-            value: values.given.0,
             constraints: values.given.1.clone(),
             multipliers: vec![0.0; problem.limits.len()],
             bound_multipliers: vec![0.0; x.len()],
             violation: self.violation(values),
-            x,
-            status,
-            cause: None,
-            iterations: self.iterations,
-            evaluations: problem.evaluations,
-            elapsed: Default::default(),
+            scales: None,
+            shared: Solution {
+                value: values.given.0,
+                gradient: vec![f64::NAN; x.len()],
+                x,
+                status,
+                criterion: None,
+                cause: None,
+                diagnosis: None,
+                iterations: self.iterations,
+                evaluations: problem.evaluations,
+                products: 0,
+                elapsed: Default::default(),
+            },
         }
     }
 
     pub fn refusal(&mut self, start: BadStart) -> ConstrainedSolution {
         let origin = self.tools.problem.explain_non_finite(&start.x);
         let cause = Some(start.fault() + &origin.map_or(String::new(), |it| format!(": {it}")));
-        ConstrainedSolution {
-            cause,
-            ..self.solution(Status::NonFiniteStart, start.x, &start.values)
-        }
+        let mut solution = self.solution(Status::NonFiniteStart, start.x, &start.values);
+        solution.shared.cause = cause;
+        solution
     }
 
     pub fn finish(&mut self, status: Status, main: &Phase) -> Result<ConstrainedSolution, Error> {
@@ -83,8 +90,11 @@ impl ConstrainedRun<'_, '_> {
         );
         let problem = &mut self.tools.problem;
         let [of_constraints, mut of_bounds] = main.multipliers();
+        solution.shared.gradient = problem.given_slopes(&main.state.slopes.gradient);
+        solution.scales = Some(FirstScales::of(problem, main.barrier, self.iterations));
         if !main.stage.fixed.is_empty() {
             let mut slopes = problem.all_slopes(main.x()).map_err(failure)?;
+            solution.shared.gradient = problem.given_slopes(&slopes.gradient);
             add_scaled(
                 &mut slopes.gradient,
                 1.0,

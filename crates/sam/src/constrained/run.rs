@@ -7,9 +7,9 @@ use super::phase::{Phase, PhaseState, Tools};
 use super::scaling::Scaled;
 use super::solution::ConstrainedSolution;
 use super::stage::HORIZON;
-use crate::batch::run::Observer;
 use crate::linalg::sparse::Columns;
 use crate::linalg::vector::largest;
+use crate::settings::Observer;
 use crate::status::Halt;
 use crate::{Error, Status};
 
@@ -27,17 +27,17 @@ const MOST_RELAXATION: f64 = 1e-8;
 
 pub(super) struct ConstrainedRun<'p, 'o> {
     pub tools: Tools<'p>,
-    pub observer: Option<Observer<'o, f64>>,
+    pub observer: Option<&'p mut Observer<'o, f64>>,
     pub tolerance: f64,
     pub iterations: u64,
     pub max_iterations: u64,
 }
 
 impl<'p> Tools<'p> {
-    pub fn new(problem: Scaled<'p>) -> Self {
+    pub fn new(problem: Scaled<'p>, kkt: Kkt) -> Self {
         Self {
             problem,
-            kkt: Kkt::default(),
+            kkt,
             hessian: Columns::new(0),
         }
     }
@@ -52,7 +52,16 @@ pub(super) fn failure(halt: Halt) -> Error {
 }
 
 impl<'p> ConstrainedRun<'p, '_> {
-    pub fn solve(&mut self, start: &[f64]) -> Result<ConstrainedSolution, Error> {
+    pub fn solve(
+        &mut self,
+        start: &[f64],
+        earlier: Option<&ConstrainedSolution>,
+    ) -> Result<ConstrainedSolution, Error> {
+        if let Some(earlier) = earlier
+            && let Some(solution) = self.solve_warm(start, earlier)?
+        {
+            return Ok(solution);
+        }
         let (mut x, mut restarts, mut has_failed) = (start.to_vec(), 0, false);
         loop {
             let mut main = match self.tools.begin(&x).map_err(failure)? {
@@ -91,11 +100,13 @@ impl<'p> ConstrainedRun<'p, '_> {
     }
 
     /// Steps until something halts the run, or if it `may_restart`, until it needs other units.
-    fn descend(&mut self, main: &mut Phase, may_restart: bool) -> Result<(), Halt> {
+    pub fn descend(&mut self, main: &mut Phase, may_restart: bool) -> Result<(), Halt> {
         if self.iterations == 0 {
             self.report(main)?;
         }
-        main.estimate_multipliers(&mut self.tools)?;
+        if largest(&main.state.y) == 0.0 {
+            main.estimate_multipliers(&mut self.tools)?;
+        }
         let (mut ending, mut renewals) = (Endgame::from(main), 0);
         loop {
             let headway = ending.note(&self.conditions(main, self.tolerance));

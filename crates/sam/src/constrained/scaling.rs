@@ -5,7 +5,7 @@ use std::time::Instant;
 use super::problem::ConstrainedProblem;
 use super::units::Survey;
 use crate::linalg::sparse::Columns;
-use crate::linalg::vector::{all_finite, largest, or_one, scale, times};
+use crate::linalg::vector::{all_finite, largest, or_one, times};
 use crate::problem::entries::expect_within;
 use crate::status::Halt;
 use crate::{Entries, Status};
@@ -53,6 +53,8 @@ pub(super) struct Scaled<'a> {
     /// What f and each constraint are multiplied by.
     pub weight: f64,
     pub factors: Vec<f64>,
+    /// The weight before f shrank, if it has.
+    pub first_weight: f64,
     pub evaluations: u64,
     pub most_evaluations: u64,
     pub deadline: Option<Instant>,
@@ -70,6 +72,7 @@ impl<'a> Scaled<'a> {
             problem,
             units: vec![1.0; bounds.len()],
             weight: 1.0,
+            first_weight: 1.0,
             factors: vec![1.0; limits.len()],
             given_bounds: bounds.clone(),
             bounds,
@@ -103,28 +106,42 @@ impl<'a> Scaled<'a> {
     }
 
     pub fn forget_scales(&mut self) {
-        self.weight = 1.0;
-        self.units.fill(1.0);
-        self.factors.fill(1.0);
-        self.bounds.clone_from(&self.given_bounds);
-        self.limits.clone_from(&self.given_limits);
+        self.set_scales(
+            vec![1.0; self.units.len()],
+            1.0,
+            vec![1.0; self.factors.len()],
+        );
+    }
+
+    pub fn set_scales(&mut self, units: Vec<f64>, weight: f64, factors: Vec<f64>) {
+        let bounds = self.given_bounds.iter().zip(&units);
+        self.bounds = bounds
+            .map(|(bounds, unit)| bounds.map(|it| it / unit))
+            .collect();
+        let limits = self.given_limits.iter().zip(&factors);
+        self.limits = limits
+            .map(|(limits, factor)| limits.map(|it| it * factor))
+            .collect();
+        (self.units, self.factors) = (units, factors);
+        (self.weight, self.first_weight) = (weight, weight);
     }
 
     /// Takes these units for the variables, and chooses the functions' factors to suit.
     pub fn choose_scales(&mut self, units: Vec<f64>, survey: &Survey) {
         let curvature = largest(&times(&times(&survey.curvatures, &units), &units));
         let steepness = largest(&times(&survey.slopes.gradient, &units)).max(1e-6 * curvature);
-        self.weight = factor_for(steepness, curvature.max(survey.value.abs()));
+        let weight = factor_for(steepness, curvature.max(survey.value.abs()));
         let mut steepness = vec![0.0_f64; self.limits.len()];
         for (row, at, slope) in survey.slopes.jacobian.entries() {
             steepness[row] = (slope * units[at]).abs().max(steepness[row]);
         }
-        for (row, &distance) in survey.distances.iter().enumerate() {
-            self.factors[row] = factor_for(steepness[row], distance.abs());
-            scale(&mut self.limits[row], self.factors[row]);
-        }
-        (self.bounds.iter_mut().zip(&units)).for_each(|(bounds, unit)| scale(bounds, unit.recip()));
-        self.units = units;
+        let rows = steepness.iter().zip(&survey.distances);
+        self.set_scales(
+            units,
+            weight,
+            rows.map(|(&slope, it)| factor_for(slope, it.abs()))
+                .collect(),
+        );
     }
 
     pub fn scale_values(&self, values: &mut Values) {

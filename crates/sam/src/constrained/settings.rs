@@ -1,15 +1,13 @@
 //! The settings of a run under constraints.
 
-use std::ops::ControlFlow;
-use std::time::Duration;
-
+use super::kkt::Kkt;
 use super::phase::Tools;
 use super::run::ConstrainedRun;
 use super::scaling::{Intervals, Scaled};
 use crate::clock::Stopwatch;
 use crate::error::Range;
 use crate::processor::require_factorizations;
-use crate::{Bounds, ConstrainedProblem, ConstrainedSolution, Error, Iterate, Minimizer};
+use crate::{Bounds, ConstrainedProblem, ConstrainedSolution, Error, RunSettings};
 
 /// Minimizes under bounds, equalities and inequalities, by a primal-dual interior-point method with a
 /// filter line search (Wächter and Biegler, 2006). It needs sparse first and second derivatives.
@@ -27,7 +25,7 @@ use crate::{Bounds, ConstrainedProblem, ConstrainedSolution, Error, Iterate, Min
 ///     },
 ///     |_x, _weight, y, hessian| hessian.extend([(0, 0, 2.0 * y[0]), (1, 1, 2.0 * y[0])]),
 /// );
-/// let on_circle = sam::InteriorPoint::default().constraint_limits(&[1.0], &[1.0]);
+/// let mut on_circle = sam::InteriorPoint::default().constraint_limits(&[1.0], &[1.0]);
 /// let solution = on_circle.minimize(&mut problem, &[-1.0, 0.0])?;
 /// assert!(solution.converged() && (solution.value() + 2.0_f64.sqrt()).abs() < 1e-8);
 /// # Ok::<(), sam::Error>(())
@@ -35,8 +33,14 @@ use crate::{Bounds, ConstrainedProblem, ConstrainedSolution, Error, Iterate, Min
 #[derive(Debug, Default)]
 #[must_use]
 pub struct InteriorPoint<'a> {
-    settings: Minimizer<'a>,
+    /// It is set by `curvet`, and is not public API.
+    #[doc(hidden)]
+    pub settings: RunSettings<'a>,
+    bounds: Option<[Vec<f64>; 2]>,
     limits: [Vec<f64>; 2],
+    earlier: Option<ConstrainedSolution>,
+    /// What the last run found of the pattern of its matrix.
+    kkt: Kkt,
 }
 
 impl<'a> InteriorPoint<'a> {
@@ -45,7 +49,7 @@ impl<'a> InteriorPoint<'a> {
     /// The problem is never evaluated outside them, nor on one unless they are equal. So the start is
     /// moved a little way in, and an active bound is met only to within the tolerance.
     pub fn bounds(mut self, lower: &[f64], upper: &[f64]) -> Self {
-        self.settings.bounds = Some([lower.to_vec(), upper.to_vec()]);
+        self.bounds = Some([lower.to_vec(), upper.to_vec()]);
         self
     }
 
@@ -55,62 +59,48 @@ impl<'a> InteriorPoint<'a> {
         self
     }
 
-    /// Sets the tolerance t, which is 1e-8 by default. In a result that has converged:
+    crate::run_settings! {
+        /// Sets the tolerance t, which is 1e-8 by default. In a result that has converged:
+        ///
+        /// - no constraint is outside its limits by more than t times its own terms, |c| + Σ |xᵢ ∂c/∂xᵢ|;
+        /// - a quadratic model within the constraints promises a fall of at most t |f|, or t times the
+        ///   variation of f if an offset makes that smaller. Where f heads for zero, the model's step is
+        ///   within t of each variable instead.
+        ///
+        /// Each allows for rounding, and none depends on units. A run takes up to three more steps to reach
+        /// t / 1000. A variable that heads for zero has no size, and counts as there within 1e-13 of the one
+        /// that the problem's start suggests.
+        settings: 'a, f64
+    }
+
+    /// Has the next run begin with the multipliers, the barrier and the units of an `earlier` one, which
+    /// saves steps if the problem has changed little. The start is still the one that the run is given.
     ///
-    /// - no constraint is outside its limits by more than t times its own terms, |c| + Σ |xᵢ ∂c/∂xᵢ|;
-    /// - a quadratic model within the constraints promises a fall of at most t |f|, or t times the
-    ///   variation of f if an offset makes that smaller. Where f heads for zero, the model's step is
-    ///   within t of each variable instead.
-    ///
-    /// Each allows for rounding, and none depends on units. A run takes up to three more steps to reach
-    /// t / 1000. A variable that heads for zero has no size, and counts as there within 1e-13 of the one
-    /// that the problem's start suggests.
-    pub fn tolerance(mut self, tolerance: f64) -> Self {
-        self.settings.tolerance = Some(tolerance);
+    /// If the earlier run did not converge, or this one then fails, it begins afresh.
+    pub fn warm_start(&mut self, earlier: &ConstrainedSolution) -> &mut Self {
+        self.earlier = Some(earlier.clone());
         self
     }
 
-    /// Limits the steps. The default is 3000.
-    pub fn max_iterations(mut self, iterations: u64) -> Self {
-        self.settings.max_iterations = Some(iterations);
-        self
-    }
-
-    /// Limits how often f and c are computed. The start is always evaluated.
-    pub fn max_evaluations(mut self, evaluations: u64) -> Self {
-        self.settings.max_evaluations = Some(evaluations);
-        self
-    }
-
-    /// Limits the time, which is checked before every evaluation and within every factorization.
-    pub fn max_time(mut self, time: Duration) -> Self {
-        self.settings.max_time = Some(time);
-        self
-    }
-
-    /// Calls `observer` at the start and after every step. `Break` stops the run.
-    pub fn observer(mut self, observer: impl FnMut(Iterate<'_>) -> ControlFlow<()> + 'a) -> Self {
-        self.settings.observer = Some(Box::new(observer));
-        self
-    }
-
-    /// Runs from `start`, which need not be feasible.
+    /// Runs from `start`, which need not be feasible. The order for the factorizations is kept for the
+    /// next run.
     ///
     /// # Errors
     /// The problem's own error, a setting out of range, [`Error::Bounds`] or [`Error::TooMuchFill`]. A
     /// run that does not converge is no error: see [`ConstrainedSolution::status`].
     pub fn minimize(
-        self,
+        &mut self,
         problem: &mut dyn ConstrainedProblem,
         start: &[f64],
     ) -> Result<ConstrainedSolution, Error> {
+        let earlier = self.earlier.take();
         require_factorizations()?;
         let stopwatch = Stopwatch::start();
         let tolerance =
             Range::Positive.check("tolerance", self.settings.tolerance.unwrap_or(1e-8))?;
         let open = || [f64::NEG_INFINITY, f64::INFINITY].map(|limit| vec![limit; start.len()]);
         let bounds = checked(
-            self.settings.bounds.unwrap_or_else(open),
+            self.bounds.clone().unwrap_or_else(open),
             start.len(),
             |it| format!("x[{it}]"),
         )?;
@@ -120,7 +110,21 @@ impl<'a> InteriorPoint<'a> {
                 "the constraints have {lower} lower limits, but {upper} upper ones"
             )));
         }
-        let limits = checked(self.limits, lower, |index| format!("constraint {index}"))?;
+        let limits = checked(self.limits.clone(), lower, |index| {
+            format!("constraint {index}")
+        })?;
+        let shape = |it: &ConstrainedSolution| [it.x().len(), it.constraints().len()];
+        if let Some([variables, constraints]) = earlier
+            .as_ref()
+            .map(shape)
+            .filter(|&it| it != [start.len(), lower])
+        {
+            return Err(Error::Bounds(format!(
+                "`warm_start` was given a solution with {variables} variables and {constraints} constraints, \
+                 but the problem has {} and {lower}",
+                start.len()
+            )));
+        }
         let deadline = stopwatch.deadline(self.settings.max_time)?;
         let [lower, upper] =
             [0, 1].map(|side| bounds.iter().map(|it| it[side]).collect::<Vec<_>>());
@@ -129,22 +133,26 @@ impl<'a> InteriorPoint<'a> {
         scaled.most_evaluations = self.settings.max_evaluations.unwrap_or(u64::MAX);
         scaled.deadline = deadline;
         let mut run = ConstrainedRun {
-            tools: Tools::new(scaled),
-            observer: self.settings.observer,
+            tools: Tools::new(scaled, std::mem::take(&mut self.kkt)),
+            observer: self.settings.observer.as_mut(),
             tolerance,
             iterations: 0,
             max_iterations: self.settings.max_iterations.unwrap_or(3000),
         };
-        let solution = run.solve(start);
-        drop(run);
+        let solution = run.solve(start, earlier.as_ref());
+        self.kkt = run.tools.kkt.rested();
         problem.expect_within(None);
-        let solution = solution?;
+        let mut solution = solution?;
+        if let Some((own, first)) = solution
+            .scales
+            .as_mut()
+            .zip(earlier.and_then(|it| it.scales))
+        {
+            own.patience = first.patience;
+        }
         problem.confirm(solution.x())?;
-        let elapsed = stopwatch.elapsed();
-        Ok(ConstrainedSolution {
-            elapsed,
-            ..solution
-        })
+        solution.shared.elapsed = stopwatch.elapsed();
+        Ok(solution)
     }
 }
 

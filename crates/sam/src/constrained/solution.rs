@@ -1,43 +1,39 @@
 //! What a run under constraints reports.
 
 use std::fmt;
-use std::time::Duration;
+use std::ops::Deref;
 
-use crate::Status;
+use super::warm::FirstScales;
+use crate::Solution;
 use crate::batch::solution::write_point;
 use crate::clock::write_elapsed;
 
-/// The last point of a run under constraints, why the run stopped there, and what it cost.
+/// The [`Solution`] of a run under constraints, whose methods it has too, with the constraints' values
+/// and the multipliers.
 #[derive(Clone, Debug)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[must_use = "a run can end without converging: check `converged`"]
 pub struct ConstrainedSolution {
-    pub(super) x: Vec<f64>,
-    pub(super) value: f64,
+    #[cfg_attr(feature = "serde", serde(flatten))]
+    pub(super) shared: Solution,
     pub(super) constraints: Vec<f64>,
     pub(super) multipliers: Vec<f64>,
     pub(super) bound_multipliers: Vec<f64>,
     pub(super) violation: f64,
-    pub(super) status: Status,
-    /// What made the start unusable.
-    pub(super) cause: Option<String>,
-    pub(super) iterations: u64,
-    pub(super) evaluations: u64,
-    pub(super) elapsed: Duration,
+    /// What a warm start needs besides. `None` if the run never began.
+    #[cfg_attr(feature = "serde", serde(skip))]
+    pub(super) scales: Option<FirstScales>,
+}
+
+impl Deref for ConstrainedSolution {
+    type Target = Solution;
+
+    fn deref(&self) -> &Solution {
+        &self.shared
+    }
 }
 
 impl ConstrainedSolution {
-    /// The point. It is always within the bounds.
-    #[must_use]
-    pub fn x(&self) -> &[f64] {
-        &self.x
-    }
-
-    /// f(x).
-    #[must_use]
-    pub fn value(&self) -> f64 {
-        self.value
-    }
-
     /// c(x), in the order that the constraints were given.
     #[must_use]
     pub fn constraints(&self) -> &[f64] {
@@ -61,36 +57,6 @@ impl ConstrainedSolution {
     #[must_use]
     pub fn violation(&self) -> f64 {
         self.violation
-    }
-
-    /// Why the run stopped.
-    #[must_use]
-    pub fn status(&self) -> Status {
-        self.status
-    }
-
-    /// Whether the status is [`Status::Converged`].
-    #[must_use]
-    pub fn converged(&self) -> bool {
-        self.status == Status::Converged
-    }
-
-    /// The number of steps taken.
-    #[must_use]
-    pub fn iterations(&self) -> u64 {
-        self.iterations
-    }
-
-    /// How often f and c were computed.
-    #[must_use]
-    pub fn evaluations(&self) -> u64 {
-        self.evaluations
-    }
-
-    /// How long the run took, or zero on a platform with no clock.
-    #[must_use]
-    pub fn elapsed(&self) -> Duration {
-        self.elapsed
     }
 }
 

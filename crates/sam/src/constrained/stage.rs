@@ -21,7 +21,7 @@ pub(super) struct PrimalPoint {
 }
 
 /// A slack or elastic variable, which adds `sign` times its value to a row.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub(super) struct Extra {
     pub row: usize,
     pub sign: f64,
@@ -95,9 +95,9 @@ pub(super) fn pushed_inside(value: f64, [low, high]: [f64; 2], unit: f64) -> f64
 }
 
 impl Stage {
-    /// The problem itself, and its point with these x and values.
-    pub fn of(problem: &Scaled, mut point: PrimalPoint) -> (Self, PrimalPoint) {
-        let variables = point.v.len();
+    /// The problem itself, with a slack for each inequality.
+    pub fn of(problem: &Scaled) -> Self {
+        let variables = problem.bounds.len();
         let mut stage = Self {
             variables,
             fixed: (0..variables).filter(|&it| problem.is_fixed(it)).collect(),
@@ -118,12 +118,11 @@ impl Stage {
                     [f64::NEG_INFINITY, f64::INFINITY] => [-HORIZON, HORIZON],
                     limits => limits,
                 };
-                stage.enclose(point.v.len(), limits);
+                stage.enclose(variables + stage.extras.len(), limits);
                 stage.extras.push(Extra { row, sign: -1.0 });
-                (point.v).push(pushed_inside(point.values.constraints[row], limits, 1.0));
             }
         }
-        (stage, point)
+        stage
     }
 
     pub fn enclose(&mut self, variable: usize, [low, high]: [f64; 2]) {

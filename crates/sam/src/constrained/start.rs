@@ -2,7 +2,7 @@
 
 use super::phase::{FIRST_BARRIER, Phase, PhaseState, Tools};
 use super::scaling::{Slopes, Values};
-use super::stage::{PrimalPoint, Stage, pushed_inside};
+use super::stage::{Extra, PrimalPoint, Stage, pushed_inside};
 use super::units::Survey;
 use crate::linalg::sparse::Columns;
 use crate::linalg::vector::all_finite;
@@ -144,12 +144,12 @@ impl Tools<'_> {
         problem.scale_slopes(&mut slopes);
         (self.hessian)
             .update(|row, at, it| it * problem.units[row] * problem.units[at] * problem.weight);
-        let v = x
-            .iter()
-            .zip(&problem.units)
-            .map(|(x, unit)| x / unit)
-            .collect();
-        let (stage, point) = Stage::of(problem, PrimalPoint { v, values });
+        let stage = Stage::of(problem);
+        let slack =
+            |it: &Extra| pushed_inside(values.constraints[it.row], problem.limits[it.row], 1.0);
+        let own = x.iter().zip(&problem.units).map(|(x, unit)| x / unit);
+        let v = own.chain(stage.extras.iter().map(slack)).collect();
+        let point = PrimalPoint { v, values };
         // A wall that stands for no limit at all would swamp the rest.
         let first = |gap: f64| (1e10 * FIRST_BARRIER / gap).min(1.0);
         let z = stage

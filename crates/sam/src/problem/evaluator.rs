@@ -39,6 +39,7 @@ pub type TakeRow<'a> =
 pub struct Given {
     pub matrix: Columns,
     pub residuals: Option<Vec<f64>>,
+    pub kept: Option<crate::KeptOrder>,
 }
 
 pub trait Evaluator {
@@ -326,6 +327,7 @@ impl<P: Objective + ?Sized> Evaluator for Metered<'_, P> {
             .map(|&(row, column, it)| (row, column, it.widened()));
         Ok(Some(Given {
             matrix: Columns::of_entries(shape, widened),
+            kept: self.problem.kept_order(),
             residuals: is_jacobian.then(|| residuals.iter().map(|it| it.widened()).collect()),
         }))
     }

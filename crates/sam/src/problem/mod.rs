@@ -77,6 +77,13 @@ pub trait Objective {
         Ok(wish)
     }
 
+    /// Where to keep the order of a sparse factorization for later runs. It is not public API.
+    #[cfg(feature = "dense")]
+    #[doc(hidden)]
+    fn kept_order(&self) -> Option<crate::KeptOrder> {
+        None
+    }
+
     /// This problem again, if it is also a [`Curvature`]: return `Some(self)`.
     ///
     /// Methods that need only gradients then use its products to decide when to stop, which is

@@ -56,7 +56,7 @@ impl Model for Gmm {
         let (logs, lower) = rest.split_at(k * d);
         let diagonals: Vec<T> = logs.iter().map(|q| q.exp()).collect();
         let offsets: Vec<T> = (0..k)
-            .map(|c| logits[c] + logs[c * d..][..d].iter().copied().sum())
+            .map(|c| logits[c] + logs[c * d..][..d].iter().copied().sum::<T>())
             .collect();
         let (mut centred, mut image) = (vec![T::zero(); d], vec![T::zero(); d]);
         let mut scores = vec![T::zero(); k];
@@ -75,7 +75,7 @@ impl Model for Gmm {
                     }
                     entries = later;
                 }
-                scores[c] = offsets[c] - num::<T>(0.5) * image.iter().map(|&y| y * y).sum();
+                scores[c] = offsets[c] - num::<T>(0.5) * image.iter().map(|&y| y * y).sum::<T>();
             }
             total += log_sum_exp(&scores);
         }
@@ -163,12 +163,12 @@ impl Model for Lstm {
             for i in 0..b {
                 signal[i] = signal[i] * ends[b + i] + ends[2 * b + i];
             }
-            let normaliser = (signal.iter().map(|y| y.exp()).sum::<T>() + num(2.0)).ln();
+            let normaliser = (signal.iter().map(|y| y.exp()).sum::<T>() + 2.0).ln();
             for i in 0..b {
                 total += num::<T>(next[i]) * (signal[i] - normaliser);
             }
         }
-        vec![-total / num((self.bits.len() - b) as f64)]
+        vec![-total / num::<T>((self.bits.len() - b) as f64)]
     }
 }
 
@@ -227,7 +227,7 @@ impl Model for Kmeans {
     fn outputs<T: Real>(&self, x: &[T]) -> Vec<T> {
         let nearest = |point: &[f64]| {
             let distance = |centre: &[T]| {
-                let gaps = centre.iter().zip(point).map(|(&c, &p)| c - num(p));
+                let gaps = centre.iter().zip(point).map(|(&c, &p)| c - p);
                 gaps.map(|gap| gap * gap).sum::<T>()
             };
             x.chunks(self.d).map(distance).fold(T::infinity(), T::min)

@@ -198,7 +198,7 @@ impl<'d> DraftLoop<'d> {
             let flags = [&seeded[..], &wanted, &kept];
             let body = extended(body, direction, flags, draft.care, spare)?;
             spare = spare.less(body.bytes())?;
-            Ok(body)
+            Ok::<_, Error>(body)
         })?;
 
         let mut run = if is_forward {

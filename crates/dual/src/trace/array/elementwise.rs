@@ -65,6 +65,7 @@ impl Array {
     }
 
     /// x held between two bounds. NaN stays NaN, and crossed bounds give `high`.
+    #[track_caller]
     pub fn clamp(self, low: impl Into<Self>, high: impl Into<Self>) -> Self {
         self.binary(Op::AtLeast, low.into())
             .binary(Op::AtMost, high.into())
@@ -72,6 +73,7 @@ impl Array {
 
     /// With `self` as a mask: `then` where it is not zero and `otherwise` elsewhere. An infinity
     /// or NaN on the losing side reaches neither the value nor any derivative.
+    #[track_caller]
     pub fn select(self, then: impl Into<Self>, otherwise: impl Into<Self>) -> Self {
         let unset = self.equals(0.0);
         then.into().binary(Op::Keep, 1.0 - unset) + otherwise.into().binary(Op::Keep, unset)
@@ -113,18 +115,18 @@ impl Array {
     #[track_caller]
     pub(super) fn binary(self, op: Op, other: Self) -> Self {
         let common = |a: usize, b: usize| match (a, b) {
-            (1, size) | (size, 1) => size,
-            _ if a == b => a,
-            _ => misfit(format!(
+            (1, size) | (size, 1) => Some(size),
+            _ => (a == b).then_some(a),
+        };
+        let Some(shape) =
+            common(self.rows(), other.rows()).zip(common(self.columns(), other.columns()))
+        else {
+            misfit(format!(
                 "a {} array and a {} array do not broadcast to one shape",
                 self.shape(),
                 other.shape()
-            )),
+            ))
         };
-        let shape = (
-            common(self.rows(), other.rows()),
-            common(self.columns(), other.columns()),
-        );
         let is_zero = |it: Self| {
             let is_lone = it.len() == 1 && it.table.is_none();
             is_lone && with_recorder(|recorder| Ok(recorder.is_literal_zero(it.grid.start)))

@@ -12,6 +12,7 @@ where
     C: nalgebra::Dim,
     S: nalgebra::RawStorage<E, R, C>,
 {
+    #[track_caller]
     fn from(matrix: &nalgebra::Matrix<E, R, C, S>) -> Self {
         let (rows, columns) = matrix.shape();
         let entry = |index| matrix[(index / columns, index % columns)];
@@ -26,6 +27,7 @@ where
 /// The entries are `Var`s, or `f64`s for a constant matrix.
 #[cfg(feature = "ndarray")]
 impl<E: Into<Var> + Copy> From<&ndarray::ArrayRef2<E>> for Array {
+    #[track_caller]
     fn from(matrix: &ndarray::ArrayRef2<E>) -> Self {
         let by_rows = matrix.as_standard_layout();
         let entries = by_rows.as_slice().expect("a standard layout is a slice");

@@ -121,6 +121,7 @@ impl Array {
     }
 
     /// A column of the entries on the diagonal of a square matrix. It costs nothing on replay.
+    #[track_caller]
     pub fn diagonal(self) -> Self {
         Self {
             grid: self.square("diagonal").grid.diagonal(),
@@ -128,6 +129,7 @@ impl Array {
         }
     }
 
+    #[track_caller]
     fn square(self, method: &str) -> Self {
         if self.rows() != self.columns() {
             misfit(format!(
@@ -172,6 +174,7 @@ impl Array {
 
     /// Compares the neighbours in a sorted column. The rules take tied values to stay together, so a
     /// point where they could part is thin, and its derivatives are limits.
+    #[track_caller]
     fn watch_for_ties(self, noise: Self) {
         if self.active && self.rows() > 1 {
             let [lower, lower_noise] = [self, noise].map(|it| it.slice(..self.rows() - 1, ..));

@@ -8,6 +8,7 @@ mod linalg;
 mod rearrange;
 mod reduce;
 
+use std::ops::Range;
 use std::panic::Location;
 use std::sync::Arc;
 
@@ -55,12 +56,14 @@ pub struct Array {
 
 /// Ends the closure with a shape error.
 #[cold]
+#[track_caller]
 fn misfit(message: String) -> ! {
-    fail(Error::Shape(message))
+    fail(Error::shape(&message, Location::caller()))
 }
 
 impl Array {
     /// A matrix from its entries, row by row. They are `Var`s, or `f64`s for a constant matrix.
+    #[track_caller]
     pub fn new<E: Into<Var> + Copy>(rows: usize, columns: usize, entries: &[E]) -> Self {
         Self::row(entries).reshape(rows, columns)
     }
@@ -129,6 +132,7 @@ impl Array {
 
     /// One entry.
     #[must_use]
+    #[track_caller]
     pub fn get(self, row: usize, column: usize) -> Var {
         if row >= self.rows() || column >= self.columns() {
             misfit(format!(
@@ -161,11 +165,17 @@ impl Array {
     /// A function's inputs and data, each as a row.
     pub(crate) fn arguments(recorder: &Recorder) -> (Self, Self) {
         let inputs = recorder.program().inputs().len();
-        let data = recorder.program().data();
+        let declared = recorder.data_places.len()..recorder.program().data().len();
         (
             Self::over(recorder, Grid::dense(0, 1, inputs), true),
-            Self::over(recorder, Grid::dense(data.start, 1, data.len()), false),
+            Self::of_data(recorder, declared),
         )
+    }
+
+    /// A part of the recording's data, as a row.
+    pub(super) fn of_data(recorder: &Recorder, span: Range<usize>) -> Self {
+        let start = recorder.program().data().start + span.start;
+        Self::over(recorder, Grid::dense(start, 1, span.len()), false)
     }
 
     pub(crate) fn apply_custom(self, primitive: &VectorPrimitive) -> Self {

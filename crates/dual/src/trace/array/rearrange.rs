@@ -17,6 +17,7 @@ impl Array {
     }
 
     /// The same entries, row by row, in another shape.
+    #[track_caller]
     pub fn reshape(self, rows: usize, columns: usize) -> Self {
         if rows.checked_mul(columns) != Some(self.len()) {
             misfit(format!(
@@ -32,6 +33,7 @@ impl Array {
     }
 
     /// The entries in a range of rows and a range of columns, as in `a.slice(.., 1..3)`.
+    #[track_caller]
     pub fn slice(self, rows: impl RangeBounds<usize>, columns: impl RangeBounds<usize>) -> Self {
         let rows = self.resolve(&rows, self.rows(), "rows");
         let columns = self.resolve(&columns, self.columns(), "columns");
@@ -52,6 +54,7 @@ impl Array {
     }
 
     /// A row of the entries at these row-major positions, which may repeat.
+    #[track_caller]
     pub fn gather(self, positions: &[usize]) -> Self {
         self.reshape(self.len(), 1)
             .gather_rows(positions)
@@ -59,6 +62,7 @@ impl Array {
     }
 
     /// The rows with these indices, which may repeat.
+    #[track_caller]
     pub fn gather_rows(self, rows: &[usize]) -> Self {
         if let Some(row) = rows.iter().find(|&&row| row >= self.rows()) {
             misfit(format!(
@@ -71,6 +75,7 @@ impl Array {
     }
 
     /// The rows of all the parts, one part below another. They need equally many columns.
+    #[track_caller]
     pub fn concat_rows(parts: &[Self]) -> Self {
         let columns = parts.first().map_or(0, |part| part.columns());
         if let Some(part) = parts.iter().find(|part| part.columns() != columns) {
@@ -84,6 +89,7 @@ impl Array {
     }
 
     /// The columns of all the parts, side by side. They need equally many rows.
+    #[track_caller]
     pub fn concat_columns(parts: &[Self]) -> Self {
         if let Some(part) = parts.iter().find(|part| part.rows() != parts[0].rows()) {
             misfit(format!(
@@ -127,6 +133,7 @@ impl Array {
         })
     }
 
+    #[track_caller]
     fn resolve(self, bounds: &impl RangeBounds<usize>, size: usize, axis: &str) -> Range<usize> {
         let start = match bounds.start_bound() {
             Bound::Included(&start) => start,

@@ -10,11 +10,13 @@ use crate::trace::Var;
 /// `column_` reduction gives a row, so that either broadcasts against the array that it came from.
 impl Array {
     /// The matrix product. Use [`transpose`](Self::transpose) on either side at no cost.
+    #[track_caller]
     pub fn matmul(self, other: Self) -> Self {
         self.product_with(other, None)
     }
 
     /// `self.matmul(weights) + bias` as one step, with an entry of `bias` for each column.
+    #[track_caller]
     pub fn affine(self, weights: Self, bias: Self) -> Self {
         if bias.len() != weights.columns() {
             misfit(format!(
@@ -51,6 +53,7 @@ impl Array {
     /// The sum of the products of corresponding entries of two vectors, or of two matrices of one
     /// shape.
     #[must_use]
+    #[track_caller]
     pub fn dot(self, other: Self) -> Var {
         (self * self.shaped_like(other)).sum()
     }
@@ -63,6 +66,7 @@ impl Array {
 
     /// The sum of the squared differences from `targets`, which pair up as in [`dot`](Self::dot).
     #[must_use]
+    #[track_caller]
     pub fn squared_error(self, targets: Self) -> Var {
         (self - self.shaped_like(targets)).squared_norm()
     }
@@ -141,6 +145,7 @@ impl Array {
     ///
     /// `labels` holds a class index for each row. Pass them as a function's data, and one recording
     /// serves every batch. An index out of range gives [`Error::Label`](crate::Error::Label).
+    #[track_caller]
     pub fn softmax_cross_entropy(self, labels: Self) -> Self {
         if labels.len() != self.rows() || self.columns() == 0 {
             misfit(format!(
@@ -156,6 +161,7 @@ impl Array {
         }
     }
 
+    #[track_caller]
     fn flat(self) -> Self {
         self.reshape(1, self.len())
     }
@@ -169,6 +175,7 @@ impl Array {
     }
 
     /// `other` in this array's shape. Nothing broadcasts, so a row and a column can't make a table.
+    #[track_caller]
     fn shaped_like(self, other: Self) -> Self {
         let is_vector = |array: Self| array.rows() == 1 || array.columns() == 1;
         let comparable = self.rows() == other.rows() || (is_vector(self) && is_vector(other));
@@ -186,6 +193,7 @@ impl Array {
         }
     }
 
+    #[track_caller]
     fn product_with(self, other: Self, bias: Option<Self>) -> Self {
         if self.columns() != other.rows() {
             misfit(format!(
@@ -214,6 +222,7 @@ impl Array {
     }
 
     /// Combines the halves of each row until one column is left.
+    #[track_caller]
     fn halving(mut self, op: Op, empty: f64) -> Self {
         if self.columns() == 0 {
             return Self::filled(self.rows(), empty);
@@ -305,6 +314,7 @@ struct Logits {
 }
 
 impl Logits {
+    #[track_caller]
     fn new(logits: Array, labels: Option<Array>) -> Self {
         let logits = logits.dense().placed();
         let (rest, classes) = logits.rest_and_classes(labels.map(Array::placed));

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Weak};
 
 use super::Var;
+use super::data::DataPlaces;
 use super::sums::LongSums;
 use super::tables::{Table, Tables};
 use super::tag::Tag;
@@ -140,6 +141,7 @@ pub(crate) struct Recorder {
     /// The ids of the recordings that this one may capture from, if it is the body of a loop.
     enclosing: Vec<u32>,
     pub tables: Tables,
+    pub data_places: DataPlaces,
     pub trace: Trace,
     pub machine: AnyMachine,
     /// The first error. It outlives the unwinding that reports it, which a closure might catch.
@@ -183,6 +185,7 @@ impl Recorder {
             id: fresh_id(|_| false),
             enclosing: Vec::new(),
             tables: Tables::default(),
+            data_places: DataPlaces::default(),
             arrays: program.arguments.clone(),
             trace: Trace {
                 executable: Executable::new(Recording::new(program, "trace")),

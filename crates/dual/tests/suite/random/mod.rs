@@ -128,12 +128,8 @@ impl Case {
 
     /// All the answers of a planned tape, which is compiled at once.
     fn bits<T: Precision>(&self) -> Vec<u64> {
-        let narrowed = |entries: &[f64]| {
-            entries
-                .iter()
-                .map(|&it| T::constant(it))
-                .collect::<Vec<T>>()
-        };
+        let narrowed =
+            |entries: &[f64]| entries.iter().map(|&it| T::narrow(it)).collect::<Vec<T>>();
         let (mut f, x, v) = (
             self.function::<T>(Planning::Eager),
             narrowed(&self.points[0]),
@@ -177,7 +173,7 @@ impl Case {
         let narrowed = |entries: &[f64]| {
             entries
                 .iter()
-                .map(|&entry| T::constant(entry))
+                .map(|&entry| T::narrow(entry))
                 .collect::<Vec<T>>()
         };
         let along_u = |entries: Vec<T>| {

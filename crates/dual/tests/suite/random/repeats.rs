@@ -45,8 +45,8 @@ struct Case {
 }
 
 /// What keeps a sum over so many trips small.
-fn share<T: Real>(of_one: f64, trips: usize) -> T {
-    T::constant(of_one / trips.div_ceil(700) as f64)
+fn share(of_one: f64, trips: usize) -> f64 {
+    of_one / trips.div_ceil(700) as f64
 }
 
 fn sample(trip: usize, column: usize) -> f64 {
@@ -220,12 +220,8 @@ impl Case {
 
     /// f, u·g and u·Hv of each way to write it, at its second point.
     fn answers<T: Precision>(&self, [x, elsewhere, data, u, v]: &[Vec<f64>; 5]) -> [[f64; 3]; 2] {
-        let narrowed = |entries: &[f64]| {
-            entries
-                .iter()
-                .map(|&it| T::constant(it))
-                .collect::<Vec<T>>()
-        };
+        let narrowed =
+            |entries: &[f64]| entries.iter().map(|&it| T::narrow(it)).collect::<Vec<T>>();
         let along_u =
             |entries: Vec<T>| dot(u, &entries.iter().map(|it| it.widen()).collect::<Vec<_>>());
         let functions = [

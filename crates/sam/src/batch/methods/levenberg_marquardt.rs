@@ -1,7 +1,7 @@
 //! Levenberg-Marquardt as a trust-region method (Moré, 1978).
 
 use super::{ActiveSet, Calls, Evaluator, Halt, Point, Start, Stepper};
-use crate::batch::model::{Model, Models, Remainder, Subspace};
+use crate::batch::model::{Anderson, Model, Models, Remainder, Subspace};
 use crate::forecast::{Forecast, Forecaster};
 use crate::linalg::vector::{dot, norm, scale, times};
 use crate::processor::require_factorizations;
@@ -34,6 +34,7 @@ impl Start for LevenbergMarquardt {
             model: None,
             is_spent: false,
             remainder: Remainder::new(variables),
+            anderson: Anderson::default(),
         }))
     }
 }
@@ -44,6 +45,9 @@ const MOST_REFUSALS: u32 = 60;
 const CORRECTED_REFUSALS: u32 = 2;
 /// An effect that shrinks by this factor in one step has collapsed.
 const COLLAPSE: f64 = 1e-6;
+/// Steps that gain less than this share of f are accelerated, and stretched by at most this factor.
+const SLIGHT_GAIN: f64 = 0.05;
+const MOST_STRETCH: f64 = 64.0;
 /// How often a step is solved again with more variables on their bounds.
 const MOST_PINNINGS: u32 = 6;
 
@@ -61,6 +65,7 @@ struct Region {
     /// more than another step, and may end the run.
     is_spent: bool,
     remainder: Option<Remainder>,
+    anderson: Anderson,
 }
 
 impl Region {
@@ -94,6 +99,35 @@ impl Region {
         if has_collapsed && has_lasted && steepness > 0.0 {
             self.radius = self.radius.map(|radius| radius.min(10.0 * steepness));
         }
+    }
+
+    /// Replaces `next`, at the end of the model's `step`, by a lower point if one is found.
+    fn accelerate(
+        &mut self,
+        evaluator: &mut dyn Evaluator,
+        steps: &Steps,
+        step: &[f64],
+        next: &mut Point,
+    ) -> Result<(), Halt> {
+        let (x, mut trial) = (&steps.point.x, next.clone());
+        let mut tries = |length: f64, direction: &[f64]| {
+            let is_lower = evaluator.place(&mut trial.x, x, length, direction)
+                && evaluator.venture(&mut trial)?
+                && evaluator.rise(next, &trial) < 0.0;
+            if is_lower {
+                std::mem::swap(next, &mut trial);
+            }
+            Ok::<_, Halt>(is_lower)
+        };
+        let mixture = self.anderson.step(x, step, &steps.scales);
+        if !mixture.map_or(Ok(false), |it| tries(1.0, &it))? {
+            // The steps may be leading away from a saddle, and so be growing.
+            let mut length = 2.0;
+            while length <= MOST_STRETCH && tries(length, step)? {
+                length *= 2.0;
+            }
+        }
+        Ok(())
     }
 
     /// Shrinks the region until the model's best step in it lowers f, or `refusals` have not.
@@ -156,6 +190,14 @@ impl Region {
             }
             if agreement > 1e-4 {
                 self.radius = Some(radius);
+                // The model's error is the rate at which its own steps converge.
+                let is_slow = (agreement - 1.0).abs() > 0.05 && -rise < SLIGHT_GAIN * point.value;
+                if self.remainder.is_none() && is_slow && !matches!(model, Model::Symmetric { .. })
+                {
+                    self.accelerate(evaluator, &steps, &step, next)?;
+                } else {
+                    self.anderson.forget();
+                }
                 return Ok(true);
             }
             // No shorter step could be told from the rounding of x.

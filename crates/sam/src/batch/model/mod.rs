@@ -1,5 +1,6 @@
 //! A quadratic model of f, and its best step within a radius.
 
+mod anderson;
 mod damping;
 mod remainder;
 mod root;
@@ -9,6 +10,7 @@ use std::sync::Arc;
 
 use faer::Mat;
 
+pub(super) use self::anderson::Anderson;
 pub(super) use self::damping::Subspace;
 pub(super) use self::remainder::Remainder;
 pub(super) use self::root::Root;

@@ -4,10 +4,11 @@ use faer::{Mat, MatRef};
 
 use super::product;
 use crate::forecast::{Flat, Forecast, Source};
+use crate::linalg::dense::Clock;
 use crate::linalg::echelon::Echelon;
 use crate::linalg::flatness;
 use crate::linalg::triangle::Triangle;
-use crate::linalg::vector::dot;
+use crate::linalg::vector::{add_scaled, dot, or_one, scale};
 use crate::problem::bounds::ActiveSet;
 use crate::problem::evaluator::Evaluator;
 use crate::status::Halt;
@@ -35,6 +36,34 @@ impl Root {
         let triangle = triangle.map_or_else(|| Triangle::new(x.len()), Ok)?;
         let factor = triangle.finish(&mut || evaluator.check_clock())?;
         Ok(factor.is_all_finite().then_some(Self { factor }))
+    }
+
+    /// A root of a semidefinite matrix, with no residuals, by Cholesky's method with pivoting. `None` if
+    /// the matrix has a clearly negative eigenvalue.
+    pub fn of_symmetric(mut matrix: Mat<f64>, clock: &mut Clock) -> Result<Option<Self>, Halt> {
+        /// What is left of a diagonal entry is nothing within the first share of it, and negative past the second.
+        const LEFT: [f64; 2] = [1e-13, -1e-6];
+        let count = matrix.nrows();
+        let sizes: Vec<f64> = (0..count)
+            .map(|at| or_one(matrix[(at, at)].abs()))
+            .collect();
+        let mut triangle = Triangle::new(count)?;
+        loop {
+            let share = |at: usize| matrix[(at, at)] / sizes[at];
+            let pivot = (0..count).max_by(|&a, &b| share(a).total_cmp(&share(b)));
+            let Some(pivot) = pivot.filter(|&at| share(at) > LEFT[0]) else {
+                let is_semidefinite = (0..count).all(|at| share(at) >= LEFT[1]);
+                let factor = triangle.finish(clock)?;
+                return Ok(is_semidefinite.then_some(Self { factor }));
+            };
+            let mut row = matrix.col_as_slice(pivot).to_vec();
+            scale(&mut row, matrix[(pivot, pivot)].sqrt().recip());
+            for at in (0..count).filter(|&at| row[at] != 0.0) {
+                add_scaled(matrix.col_as_slice_mut(at), -row[at], &row);
+            }
+            (0..count).for_each(|at| (matrix[(at, pivot)], matrix[(pivot, at)]) = (0.0, 0.0));
+            triangle.push(row.into_iter().chain([0.0]), clock)?;
+        }
     }
 
     pub fn triangle(&self) -> MatRef<'_, f64> {

@@ -6,6 +6,7 @@
 pub(crate) mod factors;
 mod front;
 pub(crate) mod frontal;
+pub(crate) mod kept;
 mod order;
 mod qr;
 

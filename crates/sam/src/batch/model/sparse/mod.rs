@@ -4,13 +4,11 @@ mod gram;
 mod system;
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 
 pub(in crate::batch) use self::system::{Factored, System};
-use crate::Error;
 use crate::forecast::{Flat, Forecast, Source};
 use crate::linalg::sparse::Columns;
-use crate::linalg::sparse::frontal::Tree;
+use crate::linalg::sparse::kept::{KeptOrder, Order};
 use crate::linalg::vector::{all_finite, dot, largest, norm, or_one, scattered, times};
 use crate::problem::bounds::ActiveSet;
 use crate::problem::evaluator::{Evaluator, Given, Point};
@@ -34,41 +32,11 @@ pub(in crate::batch) struct Sparse {
     pub effects: Vec<f64>,
 }
 
-/// What the factors of all matrices with one pattern share.
-#[derive(Debug)]
-struct Order {
-    /// The matrix's pattern, with no values.
-    pattern: Columns,
-    tree: Tree,
-    /// Whether J has been tested for a direction so faint that J'J loses it, and has shown one.
-    is_tested: AtomicBool,
-    needs_qr: AtomicBool,
-}
-
-impl Order {
-    /// `known` again, unless the pattern has changed.
-    fn of(lower: &Columns, known: Option<Arc<Self>>) -> Result<Arc<Self>, Error> {
-        if let Some(known) = known.filter(|it| it.pattern.has_pattern_of(lower)) {
-            return Ok(known);
-        }
-        let pattern = Columns {
-            values: Vec::new(),
-            ..lower.clone()
-        };
-        Ok(Arc::new(Self {
-            pattern,
-            tree: Tree::of(lower)?,
-            is_tested: AtomicBool::new(false),
-            needs_qr: AtomicBool::new(false),
-        }))
-    }
-}
-
 /// What a run has learned of whether its problem is sparse.
 #[derive(Default)]
 pub(in crate::batch) struct Sparsity {
     is_sparse: Option<bool>,
-    order: Option<Arc<Order>>,
+    order: KeptOrder,
 }
 
 /// Whether most of a few columns of C are mostly zeros. It spares a dense problem the search for a pattern.
@@ -116,7 +84,11 @@ impl Sparsity {
             None
         };
         self.is_sparse = Some(given.is_some());
-        let Some(Given { matrix, residuals }) = given.filter(|it| all_finite(&it.matrix.values))
+        let Some(Given {
+            matrix,
+            residuals,
+            kept,
+        }) = given.filter(|it| all_finite(&it.matrix.values))
         else {
             return Ok(None);
         };
@@ -138,10 +110,7 @@ impl Sparsity {
                 (lower, point.gradient.clone(), None)
             }
         };
-        let order = self
-            .order
-            .insert(Order::of(&lower, self.order.clone())?)
-            .clone();
+        let order = kept.as_ref().unwrap_or(&self.order).of(&lower)?;
         Ok(Some(Arc::new(Sparse {
             lower,
             order,

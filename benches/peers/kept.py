@@ -55,14 +55,15 @@ def warm_ipopt(solves: list[dict[str, Any]], barrier: float) -> tuple[float, flo
 
 def main() -> None:
     rows = json.loads((pathlib.Path(sys.argv[1]) / "kept.json").read_text())
-    control = rows["control"]
-    (kept, fresh), (kept_steps, fresh_steps) = control["seconds"], control["steps"]
-    peer, peer_steps = min(warm_ipopt(control["solves"], barrier) for barrier in [1e-3, 1e-5, 1e-7, 1e-9])
+    rounds = rows["control"]
+    kept, fresh = np.min([it["seconds"] for it in rounds], axis=0)
+    kept_steps, fresh_steps = rounds[0]["steps"]
+    peer, peer_steps = min(warm_ipopt(it["solves"], barrier) for it in rounds for barrier in [1e-3, 1e-5, 1e-7, 1e-9])
     print("\n| problem | kept, ms | steps | fresh, ms | steps | kept over fresh | warm IPOPT, ms | steps |")
     print("|---|--:|--:|--:|--:|--:|--:|--:|")
     ours = f"{1e3 * kept:.2f} | {kept_steps:.1f} | {1e3 * fresh:.2f} | {fresh_steps:.1f} | {kept / fresh:.2f}"
     print(f"| predictive control | {ours} | {1e3 * peer:.2f} | {peer_steps:.1f} |")
-    kept, fresh = rows["peaks"]
+    kept, fresh = np.min(rows["peaks"], axis=0)
     print(f"| a peak | {1e3 * kept:.3f} | | {1e3 * fresh:.3f} | | {kept / fresh:.2f} | | |")
 
 

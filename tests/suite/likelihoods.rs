@@ -140,7 +140,8 @@ fn a_likelihood_with_no_maximum_is_an_error() {
 #[test]
 fn a_likelihood_that_rises_for_ever_is_no_fit() {
     let sign = |is_one: bool| if is_one { -1.0 } else { 1.0 };
-    let fit = |term: &(dyn Fn(&[Var], [f64; 2], f64) -> Var + Sync)| {
+    type Term<'a> = &'a (dyn Fn(&[Var], [f64; 2], f64) -> Var + Sync);
+    let fit = |term: Term| {
         let sum = |b: &[Var]| {
             samples()
                 .map(|(x, draw)| -term(b, x, draw).softplus())

@@ -13,6 +13,8 @@ use crate::solvers::{generator, normal};
 
 const HORIZON: usize = 33;
 const SOLVES: u32 = 100;
+/// Each time is that of the best of so many rounds.
+const ROUNDS: u32 = 3;
 
 fn timed<R>(seconds: &mut f64, work: impl FnOnce() -> R) -> R {
     let began = Instant::now();
@@ -22,9 +24,9 @@ fn timed<R>(seconds: &mut f64, work: impl FnOnce() -> R) -> R {
 }
 
 /// Both start from the rest of the last plan, and take turns.
-fn control() -> Value {
-    let (now, mut state) = (Data::new(&steering::START), steering::START);
-    let mut kept = steering::plan(HORIZON, &now);
+fn control(kept: &mut Constrained, now: &Data) -> Value {
+    let mut state = steering::START;
+    now.set(&state);
     let first = steering::coasting(HORIZON, state);
     let mut last = kept.minimize(&first).unwrap();
     let mut solves = vec![json!({"state": state, "start": first, "value": last.value()})];
@@ -37,7 +39,7 @@ fn control() -> Value {
             kept.warm_start(&last).minimize(&start).unwrap()
         });
         let fresh = timed(&mut seconds[1], || {
-            steering::plan(HORIZON, &now).minimize(&start).unwrap()
+            steering::plan(HORIZON, now).minimize(&start).unwrap()
         });
         for (steps, solution) in steps.iter_mut().zip([&last, &fresh]) {
             assert!(solution.converged(), "{solution}");
@@ -49,7 +51,7 @@ fn control() -> Value {
 }
 
 /// A peak on a floor, from 50 new samples each time.
-fn peaks() -> [f64; 2] {
+fn peaks() -> Vec<[f64; 2]> {
     fn peak<T: Real>(b: &[T], t: u8) -> T {
         b[0] * (-((b[1] - f64::from(t)) / b[2]).powi(2)).exp() + b[3]
     }
@@ -61,8 +63,12 @@ fn peaks() -> [f64; 2] {
             .map(|(y, t)| peak(b, t) - y)
             .collect()
     };
-    let (mut kept, mut seconds) = (Fitter::default().prepare(residuals), [0.0; 2]);
-    for _ in 0..SOLVES {
+    let (mut kept, mut rounds) = (
+        Fitter::default().prepare(residuals),
+        vec![[0.0; 2]; ROUNDS as usize],
+    );
+    for turn in 0..ROUNDS * SOLVES {
+        let seconds = &mut rounds[(turn / SOLVES) as usize];
         let sample = |t| peak(&[2.0, 25.0, 5.0, 0.5], t) + 0.05 * normal(&mut generator);
         let samples: Vec<f64> = (0..50).map(sample).collect();
         seen.set(&samples);
@@ -78,10 +84,13 @@ fn peaks() -> [f64; 2] {
         let fresh = timed(&mut seconds[1], || fit(plain, &start).unwrap());
         assert!((again.sum_of_squares() / fresh.sum_of_squares() - 1.0).abs() < 1e-9);
     }
-    seconds
+    rounds
 }
 
 pub fn save_all(folder: &Path) -> std::io::Result<()> {
-    let rows = json!({"control": control(), "peaks": peaks()});
+    let now = Data::default();
+    let mut kept = steering::plan(HORIZON, &now);
+    let rounds: Vec<Value> = (0..ROUNDS).map(|_| control(&mut kept, &now)).collect();
+    let rows = json!({"control": rounds, "peaks": peaks()});
     std::fs::write(folder.join("kept.json"), rows.to_string())
 }

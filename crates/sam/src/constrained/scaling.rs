@@ -59,6 +59,8 @@ pub(super) struct Scaled<'a> {
     pub most_evaluations: u64,
     pub deadline: Option<Instant>,
     entries: Entries,
+    /// With its point and weights. A step from a point that has been examined asks for the same.
+    last_hessian: Option<(Vec<f64>, Columns)>,
 }
 
 impl<'a> Scaled<'a> {
@@ -82,6 +84,7 @@ impl<'a> Scaled<'a> {
             most_evaluations: u64::MAX,
             deadline: None,
             entries: Vec::new(),
+            last_hessian: None,
         }
     }
 
@@ -226,11 +229,18 @@ impl<'a> Scaled<'a> {
     pub fn hessian(&mut self, x: &[f64], weight: f64, y: &[f64]) -> Result<Columns, Halt> {
         let (x, weight) = (&self.given(x), weight * self.weight);
         let multipliers = times(y, &self.factors);
-        self.entries.clear();
-        (self.problem).hessian_into(x, weight, &multipliers, &mut self.entries)?;
-        expect_within("Hessian", &self.entries, [x.len(); 2])?;
-        let lower = self.entries.iter().copied().filter(|it| it.0 >= it.1);
-        let mut hessian = Columns::of_entries([x.len(); 2], lower);
+        let question = [x, &[weight][..], &multipliers].concat();
+        let mut hessian = match self.last_hessian.take() {
+            Some((last, hessian)) if last == question => hessian,
+            _ => {
+                self.entries.clear();
+                (self.problem).hessian_into(x, weight, &multipliers, &mut self.entries)?;
+                expect_within("Hessian", &self.entries, [x.len(); 2])?;
+                let lower = self.entries.iter().copied().filter(|it| it.0 >= it.1);
+                Columns::of_entries([x.len(); 2], lower)
+            }
+        };
+        self.last_hessian = Some((question, hessian.clone()));
         hessian.update(|row, column, entry| {
             let counts = entry.is_finite() && !self.is_fixed(row) && !self.is_fixed(column);
             if counts {

@@ -87,7 +87,7 @@ impl<'a> InteriorPoint<'a> {
     ///
     /// # Errors
     /// The problem's own error, a setting out of range, [`Error::Bounds`] or [`Error::TooMuchFill`]. A
-    /// run that does not converge is no error: see [`ConstrainedSolution::status`].
+    /// run that does not converge is no error: see [`Solution::status`](crate::Solution::status).
     pub fn minimize(
         &mut self,
         problem: &mut dyn ConstrainedProblem,

@@ -176,7 +176,7 @@ impl fmt::Display for SpeedReport {
         if self.is_impure {
             f.write_str(
                 "\nThe closure reads something that changes between calls, such as a lock, an atomic \
-                 or a random number. Pass such numbers as data, with `new_with_data` and `set_data`.",
+                 or a random number. Keep such numbers in a `Data`.",
             )?;
         }
         for &(location, count) in self.branches.iter().take(SHOWN) {

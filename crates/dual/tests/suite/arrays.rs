@@ -258,10 +258,8 @@ fn labels_are_data_and_are_checked() -> Outcome {
 #[test]
 fn shapes_that_do_not_fit_are_named() {
     let message = |misuse: fn(Array) -> Array| {
-        Function::new(|x| misuse(Array::new(2, 3, x)).sum())
-            .value(&[0.0; 6])
-            .unwrap_err()
-            .to_string()
+        let mut f = Function::new(|x| misuse(Array::new(2, 3, x)).sum());
+        crate::twins::without_its_line(f.value(&[0.0; 6]).unwrap_err())
     };
     assert_eq!(
         message(|a| a.matmul(a)),

@@ -93,8 +93,9 @@ fn a_wrong_number_of_arguments_is_named() {
     let error = Function::new(|x| polar().apply(x)[0])
         .value(&[1.0])
         .unwrap_err();
-    assert_eq!(
-        error.to_string(),
-        "the primitive `polar` takes 2 inputs but was given 1"
+    let expected = format!(
+        "the primitive `polar` takes 2 inputs but was given 1, at {}:",
+        file!()
     );
+    assert!(error.to_string().starts_with(&expected), "{error}");
 }

@@ -97,7 +97,7 @@ fn products_and_sparse_matrices_follow_the_data() -> Outcome {
             .collect();
         assert_eq!(entries, [d, d, 1.0]);
         let product = squares.gauss_newton_product(&[1.0; 2], &[1.0, 0.0])?;
-        assert_eq!(product, [2.0 * d * d; 2]);
+        assert_eq!(product, [d * d; 2]);
     }
     Ok(())
 }

@@ -67,7 +67,7 @@ fn a_late_change_is_an_error_once_and_then_right() -> Outcome {
             Err(error) => break error,
         }
     };
-    assert!(matches!(error, Error::Impure) && error.to_string().contains("set_data"));
+    assert!(matches!(error, Error::Impure) && error.to_string().contains("`Data`"));
     for new in 2..5 {
         weight.store(new, Relaxed);
         assert_eq!(f.gradient(&[1.0])?, [2.0 * new as f64]);

@@ -92,7 +92,18 @@ pub fn assert_twins(closure: &Closure, twin: &Closure, points: &[&[f64]], tolera
 /// The message of the error that a closure gives.
 pub fn complaint(closure: impl Fn(&[Var]) -> Var + Send + Sync) -> String {
     let error = Function::new(closure).gradient(&[1.0, 2.0]).unwrap_err();
-    error.to_string()
+    without_its_line(error)
+}
+
+/// The message, less the line that a shape error ends with, which must be a test's.
+pub fn without_its_line(error: dual::Error) -> String {
+    let message = error.to_string();
+    if !matches!(error, dual::Error::Shape(_)) {
+        return message;
+    }
+    let (fault, line) = message.rsplit_once(", at ").unwrap();
+    assert!(line.contains("suite"), "{message}");
+    fault.into()
 }
 
 /// Square matrices of plain variables, row by row, with textbook algorithms.

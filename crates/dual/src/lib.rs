@@ -73,7 +73,7 @@ pub use trace::condition::{Condition, Selector, select};
 pub use trace::data::Data;
 pub use trace::loops::iterate;
 pub use trace::nested::{gradient_of, hessian_of, jacobian_of};
-pub use trace::real::Accepts;
+pub use trace::real::{Accepts, IntoReal};
 #[cfg(feature = "linalg")]
 pub use trace::root::root;
 pub use trace::{Array, Real, Var};

@@ -11,7 +11,7 @@ use crate::math::Error;
 use crate::op::custom::{Call, VectorPrimitive};
 
 /// The call that carries `derivative` between one operand of a call and its result, with its
-/// operands. Users give no closure past second order.
+/// operands.
 pub(crate) fn rule<P: Clone>(
     primitive: &VectorPrimitive,
     (call, operands): (Call, &[P]),
@@ -19,25 +19,25 @@ pub(crate) fn rule<P: Clone>(
     direction: Direction,
     derivative: P,
 ) -> Result<(Call, SmallVec<[P; 3]>), Error> {
-    use Call::{Along, Jvp, Second, Value, Vjp};
-    /// The index that stands for the incoming derivative, after those of the operands.
-    const D: usize = 3;
-    let (call, chosen): (Call, &[usize]) = match (call, side, direction) {
-        (Value, _, Direction::Forward)
-        | (Jvp, 1, Direction::Forward)
-        | (Vjp, 1, Direction::Reverse) => (Jvp, &[0, D]),
-        (Value, _, Direction::Reverse)
-        | (Jvp, 1, Direction::Reverse)
-        | (Vjp, 1, Direction::Forward) => (Vjp, &[0, D]),
-        (Vjp, 0, _) | (Second, 2, _) => (Second, &[0, 1, D]),
-        (Jvp, 0, Direction::Reverse) | (Along, 2, Direction::Reverse) => (Second, &[0, D, 1]),
-        (Second, 1, Direction::Forward) | (Along, 1, Direction::Reverse) => (Second, &[0, D, 2]),
-        (Jvp, 0, Direction::Forward) | (Along, 2, Direction::Forward) => (Along, &[0, 1, D]),
-        (Second, 1, Direction::Reverse) | (Along, 1, Direction::Forward) => (Along, &[0, 2, D]),
-        _ => return Err(primitive.missing()),
-    };
-    let operand = |&index: &usize| operands.get(index).unwrap_or(&derivative).clone();
-    Ok((call, chosen.iter().map(operand).collect()))
+    // Derivatives are symmetric in their vectors, so only the weights u have a place of their own.
+    let mut operands: SmallVec<[P; 3]> = operands.into();
+    let is_weighed = call == Call::Back;
+    let is_transposed = direction == Direction::Reverse && (!is_weighed || side == 1);
+    if side > 0 {
+        operands.remove(side);
+    }
+    operands.insert(if is_weighed && side != 1 { 2 } else { 1 }, derivative);
+    if operands.len() > primitive.highest_order() + 1 {
+        return Err(primitive.missing());
+    }
+    Ok((
+        if is_weighed != is_transposed {
+            Call::Back
+        } else {
+            Call::Along
+        },
+        operands,
+    ))
 }
 
 /// Adds the calls that carry shadows through one.

@@ -10,7 +10,7 @@ use crate::op::custom::{Call, VectorPrimitive};
 /// Arguments of up to this many entries need no allocation.
 pub(crate) type Argument = SmallVec<[f64; 32]>;
 
-/// Calls a closure with up to three operands, and passes each slot of `out` its result.
+/// Calls a closure, and passes each slot of `out` its result.
 pub(crate) fn call(
     primitive: &VectorPrimitive,
     call: Call,
@@ -18,17 +18,10 @@ pub(crate) fn call(
     out: Range<usize>,
     mut receive: impl FnMut(usize, f64),
 ) -> Result<(), Error> {
-    let mut arguments: [Argument; 3] = Default::default();
-    arguments
-        .iter_mut()
-        .zip(operands)
-        .for_each(|(argument, operand)| *argument = operand);
+    let arguments: SmallVec<[Argument; 3]> = operands.collect();
+    let arguments: SmallVec<[&[f64]; 3]> = arguments.iter().map(|it| &it[..]).collect();
     let mut results: Argument = smallvec![0.0; out.len()];
-    primitive.evaluate(
-        call,
-        arguments.each_ref().map(|entries| &entries[..]),
-        &mut results,
-    )?;
+    primitive.evaluate(call, &arguments, &mut results)?;
     out.zip(&results)
         .for_each(|(slot, &result)| receive(slot, result));
     Ok(())

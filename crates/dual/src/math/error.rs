@@ -102,7 +102,7 @@ pub enum Error {
     /// A user-defined primitive lacks a derivative that the request needs.
     #[error(
         "the primitive `{name}` lacks a derivative of the order needed: supply the second with \
-         `with_second_order`; higher orders are not supported"
+         `with_second_order`; higher orders are not supported, or for a built-in one those past the sixth"
     )]
     #[non_exhaustive]
     MissingDerivative {

@@ -8,7 +8,7 @@ use smallvec::{SmallVec, smallvec};
 const ASYMPTOTIC_FROM: f64 = 12.0;
 
 /// The Bernoulli numbers B2, B4, ..., B14.
-const BERNOULLI: [f64; 7] = [
+pub(super) const BERNOULLI: [f64; 7] = [
     1.0 / 6.0,
     -1.0 / 30.0,
     1.0 / 42.0,

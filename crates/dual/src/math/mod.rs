@@ -3,8 +3,11 @@
 pub(crate) mod arithmetic;
 pub(crate) mod elementary;
 pub(crate) mod error;
+pub(crate) mod families;
 mod format;
 pub(crate) mod gamma;
+mod hyperdual;
+pub(crate) mod incomplete;
 pub(crate) mod matrix;
 pub(crate) mod polynomial;
 pub(crate) mod sums;

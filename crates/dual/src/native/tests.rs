@@ -33,10 +33,17 @@ fn all_formulas() -> impl Iterator<Item = Formula> {
         Partial::Ab,
         Partial::Bb,
     ];
-    // An awkward order of a polygamma function would take for ever.
+    // An awkward order of a derivative would take for ever.
+    let families = [
+        Op::Polygamma,
+        Op::LnNormalCdf,
+        Op::Exprel,
+        Op::Sinc,
+        Op::BesselI0e,
+    ];
     Op::ALL
         .iter()
-        .filter(|&&op| op != Op::Polygamma)
+        .filter(move |op| !families.contains(op))
         .flat_map(move |&op| {
             let own = partials
                 .into_iter()

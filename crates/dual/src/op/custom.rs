@@ -3,26 +3,28 @@
 use std::fmt;
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 use crate::math::Error;
+use crate::math::incomplete::HIGHEST_ORDER;
 
 type ScalarClosure = Arc<dyn Fn(f64) -> f64 + Send + Sync>;
 type ValueClosure = Arc<dyn Fn(&[f64], &mut [f64]) + Send + Sync>;
 type ProductClosure = Arc<dyn Fn(&[f64], &[f64], &mut [f64]) + Send + Sync>;
 type SecondOrderClosure = Arc<dyn Fn(&[f64], &[f64], &[f64], &mut [f64]) + Send + Sync>;
 
-/// Which of a primitive's closures to call.
+/// The derivative of a scalar function at a point, along each of some vectors in turn.
+type AlongClosure = Arc<dyn Fn(&[f64], &[&[f64]]) -> f64 + Send + Sync>;
+
+/// What to compute of a primitive. The order of a derivative is one less than its number of operands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Call {
     /// f(x).
     Value,
-    /// J(x) v.
-    Jvp,
-    /// J(x)' u.
-    Vjp,
-    /// The Hessian of u·f at x, times v.
-    Second,
-    /// The second derivative of each output along v and w. It takes a [`Second`](Self::Second) for each.
+    /// From x, v, w and so on, the derivative of f along each in turn: J v at first order.
     Along,
+    /// From x, u, v and so on, the gradient of the derivative of u·f along all but u: J' u at first order.
+    Back,
 }
 
 /// A function of one number, defined by closures for its value and derivatives.
@@ -101,6 +103,8 @@ pub struct VectorPrimitive {
     /// J v and J' u. Only the derivative of a primitive with no second order lacks them.
     first_order: Option<(ProductClosure, ProductClosure)>,
     second_order: Option<SecondOrderClosure>,
+    /// A built-in primitive has this in place of both, up to the order beside it.
+    any_order: Option<(AlongClosure, usize)>,
 }
 
 impl VectorPrimitive {
@@ -121,6 +125,7 @@ impl VectorPrimitive {
             value: Arc::new(value),
             first_order: Some((Arc::new(jacobian_product), Arc::new(transposed_product))),
             second_order: None,
+            any_order: None,
         }
     }
 
@@ -134,19 +139,54 @@ impl VectorPrimitive {
         self
     }
 
-    /// Writes one of the user's products to `out`, which holds zeros. Spare operands are ignored.
+    /// A built-in function with one result.
+    pub(crate) fn smooth(name: &str, inputs: usize, along: AlongClosure) -> Self {
+        Self::up_to(HIGHEST_ORDER, name.into(), inputs, along)
+    }
+
+    fn up_to(order: usize, name: Arc<str>, inputs: usize, along: AlongClosure) -> Self {
+        Self {
+            name,
+            inputs,
+            outputs: 1,
+            any_order: Some((along.clone(), order)),
+            value: Arc::new(move |x, y| y[0] = along(x, &[])),
+            first_order: None,
+            second_order: None,
+        }
+    }
+
+    /// A user's primitive may turn out to have less.
+    pub(crate) fn highest_order(&self) -> usize {
+        self.any_order.as_ref().map_or(2, |it| it.1)
+    }
+
+    /// Writes the result of a call to `out`, which holds zeros.
     pub(crate) fn evaluate(
         &self,
         call: Call,
-        [x, p, q]: [&[f64]; 3],
+        operands: &[&[f64]],
         out: &mut [f64],
     ) -> Result<(), Error> {
-        match call {
-            Call::Value => (self.value)(x, out),
-            Call::Jvp => self.first_order()?.0(x, p, out),
-            Call::Vjp => self.first_order()?.1(x, p, out),
-            Call::Second => self.second_order()?(x, p, q, out),
-            Call::Along => add_second_derivatives(self.second_order()?, [x, p, q], out),
+        match (call, &self.any_order, operands) {
+            (Call::Value, _, &[x]) => (self.value)(x, out),
+            (Call::Along, Some((along, _)), [x, vectors @ ..]) => out[0] = along(x, vectors),
+            (Call::Back, Some((along, _)), [x, u, vectors @ ..]) => {
+                for (axis, slope) in out.iter_mut().enumerate() {
+                    let unit: SmallVec<[f64; 4]> =
+                        (0..x.len()).map(|at| f64::from(at == axis)).collect();
+                    let all: SmallVec<[&[f64]; 4]> =
+                        vectors.iter().copied().chain([&unit[..]]).collect();
+                    *slope = u[0] * along(x, &all);
+                }
+            }
+            (Call::Along, _, &[x, v]) => self.first_order()?.0(x, v, out),
+            (Call::Back, _, &[x, u]) => self.first_order()?.1(x, u, out),
+            (Call::Along, _, &[x, v, w]) => {
+                add_second_derivatives(self.second_order()?, [x, v, w], out)
+            }
+            (Call::Back, _, &[x, u, v]) => self.second_order()?(x, u, v, out),
+            _ => return Err(self.missing()),
         }
         Ok(())
     }
@@ -177,6 +217,22 @@ impl VectorPrimitive {
     /// The primitive (x, v) -> J(x) v, which is what a dual number's tangent goes through.
     pub(crate) fn tangent_map(&self) -> Result<Self, Error> {
         let (n, m) = (self.inputs, self.outputs);
+        if let Some((along, order @ 1..)) = self.any_order.clone() {
+            let along = Arc::new(move |point: &[f64], steps: &[&[f64]]| {
+                // The product rule: each step moves x, and one at most moves v.
+                let term = |moving: Option<usize>| {
+                    let part =
+                        |at: usize| &steps[at][if moving == Some(at) { n..2 * n } else { 0..n }];
+                    let own = moving.is_none().then_some(&point[n..]);
+                    along(
+                        &point[..n],
+                        &Vec::from_iter((0..steps.len()).map(part).chain(own)),
+                    )
+                };
+                term(None) + (0..steps.len()).map(|at| term(Some(at))).sum::<f64>()
+            });
+            return Ok(Self::up_to(order - 1, self.name.clone(), 2 * n, along));
+        }
         let (forward, backward) = self.first_order()?.clone();
         let first_order = self.second_order.clone().map(|second| {
             let forward = forward.clone();
@@ -202,6 +258,7 @@ impl VectorPrimitive {
             value: Arc::new(move |point, out| forward(&point[..n], &point[n..], out)),
             first_order,
             second_order: None,
+            any_order: None,
         })
     }
 }

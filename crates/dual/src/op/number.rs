@@ -107,6 +107,7 @@ impl<N: Number> Expr<N> {
             tanh Tanh, sigmoid Sigmoid, round Round, signum Signum, sign Sign, fold Fold, decay Decay,
             floor Floor, finite_or_zero FiniteOrZero;
         binary: pow Pow, pow_fixed PowFixed, hypot Hypot, cosine Cosine, polygamma Polygamma,
+            ln_normal_cdf LnNormalCdf, exprel Exprel, sinc Sinc, bessel_i0e BesselI0e,
             gap Gap, fade Fade, within Within, step Step, share Share, less Less, keep Keep,
             at_most LessOrEqual, min Min
     }

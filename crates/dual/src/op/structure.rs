@@ -75,7 +75,7 @@ impl Op {
             }
             (Op::Carry, Partial::A) => Some(Absorber::Absence),
             (Op::Mul | Op::Fade | Op::Carry, _)
-            | (Op::Div, Partial::B)
+            | (Op::Div | Op::XLnY, Partial::B)
             | (Op::PowFixed | Op::Pow, Partial::A) => Some(Absorber::FixedZero),
             _ => None,
         }
@@ -141,7 +141,7 @@ impl Op {
     #[inline(always)]
     pub(crate) fn growth(self) -> Growth {
         match self {
-            Op::Exp | Op::Exp2 | Op::ExpM1 | Op::Sinh | Op::Cosh => Growth::Always,
+            Op::Exp | Op::Exp2 | Op::ExpM1 | Op::Exprel | Op::Sinh | Op::Cosh => Growth::Always,
             Op::Pow | Op::PowFixed => Growth::IfSteep,
             _ => Growth::Never,
         }

@@ -12,6 +12,7 @@ use super::number::{Expr, Number};
 use super::values::{cosine, gap, is_absent, logistic, softplus_excess, step};
 use crate::math::Format;
 use crate::math::elementary::Elementary;
+use crate::math::families::{bessel_i0e, exprel, ln_normal_cdf, sinc};
 use crate::math::gamma::polygamma;
 
 /// A derivative of a primitive with respect to its operands, which are a, b, c and d.
@@ -284,7 +285,34 @@ let half_b = k(0.5) * b;
             Aa: k(-2.0) * da.fade(a),
         }
         LnGamma(a) { value: k(libm::lgamma(T::widened(a))), A: a.polygamma(k(0.0)), Aa: a.polygamma(k(1.0)) }
-        // Of the whole order b.
+        XLnY(a, b) {
+            value: if a == k(0.0) && !b.is_nan() { a } else { a * M::ln(b) },
+            A: b.ln(),
+            B: a.fade((b + k(0.0)).within(b).recip()),
+            Ab: (b + k(0.0)).within(b).recip(),
+            Bb: { let recip = (b + k(0.0)).within(b).recip(); -a.fade(recip).fade(recip) },
+        }
+        // Derivatives of the whole order b.
+        LnNormalCdf(a, b) {
+            value: k(ln_normal_cdf(T::widened(b) as u32, T::widened(a))),
+            A: a.ln_normal_cdf(b + k(1.0)),
+            Aa: a.ln_normal_cdf(b + k(2.0)),
+        }
+        Exprel(a, b) {
+            value: k(exprel(T::widened(b) as u32, T::widened(a))),
+            A: a.exprel(b + k(1.0)),
+            Aa: a.exprel(b + k(2.0)),
+        }
+        Sinc(a, b) {
+            value: k(sinc(T::widened(b) as u32, T::widened(a))),
+            A: a.sinc(b + k(1.0)),
+            Aa: a.sinc(b + k(2.0)),
+        }
+        BesselI0e(a, b) {
+            value: k(bessel_i0e(T::widened(b) as u32, T::widened(a))),
+            A: a.bessel_i0e(b + k(1.0)),
+            Aa: a.bessel_i0e(b + k(2.0)),
+        }
         Polygamma(a, b) {
             value: k(polygamma(T::widened(b) as u32, T::widened(a))),
             A: a.polygamma(b + k(1.0)),

@@ -188,6 +188,7 @@ fn toward_pure_numbers(term: &Instruction, side: usize, point: [f64; 3], rate: f
     let own = match op {
         Exp | Exp2 | ExpM1 | Ln1p | Sigmoid | Softplus | Erf | Erfc | Sin | Cos | Tan => 1.0,
         Asin | Atan | Sinh | Cosh | Tanh | Asinh | Atanh => 1.0,
+        LnNormalCdf | Exprel | Sinc | BesselI0e if side == 0 => 1.0,
         Pow if side == 1 => 1.0,
         // A 0 / 0 may stand in the way.
         _ if rate == 0.0 || !point[2].is_finite() => 0.0,

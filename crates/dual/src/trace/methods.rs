@@ -56,6 +56,46 @@ macro_rules! with_unary_functions {
 }
 pub(crate) use with_unary_functions;
 
+/// Calls `$then!` with the special functions: those that the table has at every order, and those of
+/// several arguments.
+macro_rules! with_special_functions {
+    ($then:ident) => {
+        $then!([
+            ln_normal_cdf LnNormalCdf "ln Φ(x), the logarithm of the standard normal distribution function, accurate in both tails.",
+            digamma Polygamma "The derivative of ln Γ(x).",
+            exprel Exprel "(e^x - 1) / x, which is 1 at 0.",
+            sinc Sinc "sin x / x, which is 1 at 0.",
+            bessel_i0e BesselI0e "e^-|x| I₀(x), the scaled modified Bessel function of order 0."
+        ] [
+            gamma_p(shape) GammaP "P(shape, x), the share of a gamma distribution below x. NaN unless x ≥ 0 and 0 < shape ≤ 1e10.",
+            gamma_q(shape) GammaQ "1 - [`gamma_p`](Self::gamma_p), accurate for large x.",
+            beta_inc(a, b) Beta "I_x(a, b), the share of a beta distribution below x. NaN unless 0 ≤ x ≤ 1, and 0 < a, b ≤ 1e10."
+        ]);
+    };
+}
+pub(crate) use with_special_functions;
+
+macro_rules! inherent_special {
+    ([$($name:ident $op:ident $doc:literal),*] [$($shaped:ident($($shape:ident),*) $kind:ident $shaped_doc:literal),*]) => {
+        $(
+            #[doc = $doc]
+            #[must_use]
+            #[track_caller]
+            pub fn $name(self) -> Self {
+                Real::$name(self)
+            }
+        )*
+        $(
+            #[doc = $shaped_doc]
+            #[must_use]
+            #[track_caller]
+            pub fn $shaped(self $(, $shape: impl Into<Self>)*) -> Self {
+                Real::$shaped(self $(, Into::<Self>::into($shape))*)
+            }
+        )*
+    };
+}
+
 macro_rules! inherent_unary {
     ($([$($name:ident $op:ident $doc:literal),*])*) => {$($(
         #[doc = $doc]
@@ -126,7 +166,9 @@ macro_rules! methods {
 
         impl<$($generics)*> $number {
             with_unary_functions!(inherent_unary!());
+            with_special_functions!(inherent_special);
             inherent_binary!(
+                x_ln_y XLnY "x ln y, which is 0 where x is, whatever y.",
                 max Max "The larger, ignoring a NaN. A tie splits the slope in half.",
                 min Min "The smaller, ignoring a NaN. A tie splits the slope in half.",
                 hypot Hypot "√(x² + other²), without overflow.",
@@ -383,6 +425,6 @@ macro_rules! methods {
 }
 
 pub(crate) use {
-    constants, forward, forward_unary, inherent_binary, inherent_conditions, inherent_unary,
-    mathematical_constants, methods,
+    constants, forward, forward_unary, inherent_binary, inherent_conditions, inherent_special,
+    inherent_unary, mathematical_constants, methods,
 };

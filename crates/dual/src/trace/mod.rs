@@ -7,6 +7,7 @@ pub(crate) mod condition;
 pub(crate) mod current;
 mod custom;
 pub(crate) mod data;
+mod incomplete;
 pub(crate) mod limits;
 pub(crate) mod loops;
 pub(crate) mod methods;

@@ -162,8 +162,8 @@ macro_rules! real_field {
                     (self * sign, sign)
                 };
                 to_polar(self) -> (Self, Self) = (self.abs(), self.argument());
-                sinc(self) -> Self = over_x(self, Self::sin, -1.0);
-                sinhc(self) -> Self = over_x(self, Self::sinh, 1.0);
+                sinc(self) -> Self = Self::sinc(self);
+                sinhc(self) -> Self = sinh_over_x(self);
             }
         }
 
@@ -190,11 +190,10 @@ macro_rules! real_field {
 
 pub(crate) use {constants, define, inherent, real_field, superset_of};
 
-/// sin x / x for `sign` -1, or sinh x / x for 1. Near zero the quotient's derivatives cancel, so
-/// the series takes over.
-pub(crate) fn over_x<T: Real>(x: T, numerator: fn(T) -> T, sign: f64) -> T {
+/// Near zero the quotient's derivatives cancel, so the series takes over.
+pub(crate) fn sinh_over_x<T: Real>(x: T) -> T {
     let series = (1..=7).rev().fold(T::one(), |sum, k| {
-        T::one() + sum * x * x * T::constant(sign / f64::from(2 * k * (2 * k + 1)))
+        T::one() + sum * x * x / f64::from(2 * k * (2 * k + 1))
     });
-    select(x.abs().below(T::constant(0.5)), series, numerator(x) / x)
+    select(x.abs().below(0.5), series, x.sinh() / x)
 }

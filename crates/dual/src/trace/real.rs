@@ -7,8 +7,11 @@ use std::ops::{Add, AddAssign, Div, DivAssign, Mul, MulAssign, Rem, RemAssign, S
 use num_traits::{Float, FloatConst, FromPrimitive, NumAssign};
 
 use super::condition::Condition;
+use super::incomplete;
+use super::methods::with_special_functions;
 use crate::list::MapEach;
 use crate::math::elementary::Library;
+use crate::math::incomplete::Incomplete;
 use crate::op::custom::{Call, VectorPrimitive};
 use crate::op::structure::{Inspect, Quality};
 use crate::op::{Number, Op, Partial, Plain};
@@ -81,6 +84,40 @@ impl<T: Primitives> Accepts<T> for T {
     #[inline(always)]
     fn accept(argument: T) -> T {
         argument
+    }
+}
+
+macro_rules! special_functions {
+    ([$($name:ident $op:ident $doc:literal),*] [$($shaped:ident($($shape:ident),*) $kind:ident $shaped_doc:literal),*]) => {
+        $(
+            #[doc = $doc]
+            #[must_use]
+            #[track_caller]
+            fn $name(self) -> Self {
+                let x = if Op::$op == Op::BesselI0e { self.abs() } else { self };
+                Self::apply_op(Op::$op, x, Self::zero())
+            }
+        )*
+        $(
+            #[doc = $shaped_doc]
+            #[must_use]
+            #[track_caller]
+            fn $shaped(self $(, $shape: impl IntoReal<Self>)*) -> Self {
+                incomplete::apply(Incomplete::$kind, &[self $(, $shape.into_real())*])
+            }
+        )*
+    };
+}
+
+/// An argument that a [`Real`] [accepts](Accepts).
+pub trait IntoReal<T> {
+    /// The argument as that kind of number.
+    fn into_real(self) -> T;
+}
+
+impl<A, T: Accepts<A>> IntoReal<T> for A {
+    fn into_real(self) -> T {
+        T::accept(self)
     }
 }
 
@@ -178,6 +215,15 @@ pub trait Real:
         Self::apply_op(Op::LnGamma, self, self)
     }
 
+    with_special_functions!(special_functions);
+
+    /// x ln y, which is 0 where x is, whatever y.
+    #[must_use]
+    #[track_caller]
+    fn x_ln_y(self, y: impl IntoReal<Self>) -> Self {
+        Self::apply_op(Op::XLnY, self, y.into_real())
+    }
+
     /// `self > other`, for [`select`](crate::select).
     fn above<A>(self, other: A) -> Condition<Self>
     where
@@ -251,7 +297,7 @@ impl Primitives for f64 {
     fn apply_custom(primitive: &VectorPrimitive, x: &[Self]) -> Vec<Self> {
         let mut y = vec![0.0; primitive.outputs];
         primitive
-            .evaluate(Call::Value, [x, &[], &[]], &mut y)
+            .evaluate(Call::Value, &[x], &mut y)
             .expect("every primitive has a value");
         y
     }

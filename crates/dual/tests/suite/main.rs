@@ -39,6 +39,7 @@ mod resources;
 mod roots;
 mod rounding;
 mod sparse;
+mod special_functions;
 mod special_points;
 mod spellings;
 mod tails;

@@ -11,7 +11,7 @@ use crate::op::{Against, Number, Op, Partial};
 use crate::trace::Var;
 use crate::trace::composite::{Factor, UNROLLED_POWER, unrolled_power};
 use crate::trace::current::with_recorder;
-use crate::trace::methods::with_unary_functions;
+use crate::trace::methods::{with_special_functions, with_unary_functions};
 
 macro_rules! unary {
     ($([$($name:ident $op:ident $doc:literal),*])*) => {$($(
@@ -21,6 +21,29 @@ macro_rules! unary {
             self.unary(Op::$op)
         }
     )*)*};
+}
+
+macro_rules! special {
+    ([$($name:ident $op:ident $doc:literal),*] [$($shaped:ident($($shape:ident),*) $kind:ident $shaped_doc:literal),*]) => {
+        $(
+            #[doc = $doc]
+            #[track_caller]
+            pub fn $name(self) -> Self {
+                let x = if Op::$op == Op::BesselI0e { self.abs() } else { self };
+                x.binary(Op::$op, 0.0.into())
+            }
+        )*
+        $(
+            #[doc = $shaped_doc]
+            #[track_caller]
+            pub fn $shaped(self $(, $shape: impl Into<Self>)*) -> Self {
+                Self::entry_by_entry(&[self $(, $shape.into())*], &|row| {
+                    let &[x $(, $shape)*] = row else { unreachable!("a row has each argument") };
+                    x.$shaped($($shape),*)
+                })
+            }
+        )*
+    };
 }
 
 macro_rules! binary {
@@ -37,8 +60,10 @@ macro_rules! binary {
 /// Elementwise functions.
 impl Array {
     with_unary_functions!(unary!());
+    with_special_functions!(special);
 
     binary! {
+        x_ln_y |a, b| a.binary(Op::XLnY, b), "x ln y, which is 0 where x is, whatever y.";
         max |a, b| a.binary(Op::Max, b), "The larger, ignoring a NaN. A tie splits the slope in half.";
         min |a, b| a.binary(Op::Min, b), "The smaller, ignoring a NaN. A tie splits the slope in half.";
         hypot |a, b| a.binary(Op::Hypot, b), "√(x² + other²), without overflow.";
@@ -113,20 +138,45 @@ impl Array {
     }
 
     #[track_caller]
-    pub(super) fn binary(self, op: Op, other: Self) -> Self {
+    fn common_shape(arrays: &[Self]) -> (usize, usize) {
         let common = |a: usize, b: usize| match (a, b) {
             (1, size) | (size, 1) => Some(size),
             _ => (a == b).then_some(a),
         };
-        let Some(shape) =
-            common(self.rows(), other.rows()).zip(common(self.columns(), other.columns()))
-        else {
-            misfit(format!(
-                "a {} array and a {} array do not broadcast to one shape",
-                self.shape(),
-                other.shape()
-            ))
+        let mut shape = (1, 1);
+        for array in arrays {
+            let Some(wider) = common(shape.0, array.rows()).zip(common(shape.1, array.columns()))
+            else {
+                misfit(format!(
+                    "a {} x {} array and a {} array do not broadcast to one shape",
+                    shape.0,
+                    shape.1,
+                    array.shape()
+                ))
+            };
+            shape = wider;
+        }
+        shape
+    }
+
+    /// A function that is not in the table, of one entry of each of these.
+    #[track_caller]
+    fn entry_by_entry(arguments: &[Self], function: &dyn Fn(&[Var]) -> Var) -> Self {
+        let (rows, columns) = Self::common_shape(arguments);
+        let column = |argument: &Self| {
+            let argument = argument.placed();
+            let grid = argument.grid.broadcast(rows, columns);
+            Self { grid, ..argument }.reshape(rows * columns, 1)
         };
+        let table = Self::concat_columns(&Vec::from_iter(arguments.iter().map(column)));
+        table
+            .map_rows(|row| vec![function(row)])
+            .reshape(rows, columns)
+    }
+
+    #[track_caller]
+    pub(super) fn binary(self, op: Op, other: Self) -> Self {
+        let shape = Self::common_shape(&[self, other]);
         let is_zero = |it: Self| {
             let is_lone = it.len() == 1 && it.table.is_none();
             is_lone && with_recorder(|recorder| Ok(recorder.is_literal_zero(it.grid.start)))

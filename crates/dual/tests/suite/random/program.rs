@@ -66,6 +66,11 @@ macro_rules! elementwise {
                 )
                     .1
             }
+            55 => $a.ln_normal_cdf() * $b.sinc(),
+            56 => unit().exprel() + positive().digamma() + positive().bessel_i0e(),
+            57 => $b.x_ln_y(positive()),
+            58 => positive().gamma_q($c(1.5) + $b.tanh()),
+            59 => ($c(0.5) + $c(0.5) * unit()).beta_inc($c(1.5) + $b.tanh(), $c(2.0)),
             // The losing side is NaN.
             _ => {
                 (
@@ -77,7 +82,7 @@ macro_rules! elementwise {
         }
     }};
 }
-const ELEMENTWISE: u32 = 56;
+const ELEMENTWISE: u32 = 61;
 
 /// Lane i of an earlier result is its entry `(start + i * stride) % len`.
 #[derive(Clone, Copy, Debug)]

@@ -112,3 +112,4 @@ macro_rules! run_settings {
         }
     };
 }
+pub(crate) use run_settings;

@@ -77,7 +77,7 @@ impl<'a, T: Scalar> Minimizer<'a, T> {
         }
     }
 
-    crate::run_settings! {
+    crate::settings::run_settings! {
         /// Sets the relative accuracy wanted in x. The default is 4e-10 in `f64` and 7e-5 in `f32`, and
         /// 0 asks for all that rounding allows. [`Criterion`](crate::Criterion) has the inequalities.
         ///

@@ -59,7 +59,7 @@ impl<'a> InteriorPoint<'a> {
         self
     }
 
-    crate::run_settings! {
+    crate::settings::run_settings! {
         /// Sets the tolerance t, which is 1e-8 by default. In a result that has converged:
         ///
         /// - no constraint is outside its limits by more than t times its own terms, |c| + Σ |xᵢ ∂c/∂xᵢ|;

@@ -165,7 +165,7 @@ impl ConstrainedProblem for TapedProblem<'_> {
     fn values_into(&mut self, x: &[f64], constraints: &mut [f64]) -> Result<f64, sam::Error> {
         let outputs = match self.outputs.value(x) {
             // A step too far may leave the region where equations have a root.
-            Err(dual::Error::NoRoot { .. }) if self.has_values => return Ok(f64::NAN),
+            Err(error) if error.is_unsolved() && self.has_values => return Ok(f64::NAN),
             outputs => outputs.map_err(without_a_function)?,
         };
         self.has_values = true;

@@ -53,13 +53,13 @@ pub use {dual, nn, sam};
 
 /// The names that most programs need.
 pub mod prelude {
-    #[cfg(feature = "linalg")]
-    pub use dual::root;
     pub use dual::{
         Array, Data, Demand, Dual, Function, Real, ScalarPrimitive, Var, VectorFunction,
-        VectorPrimitive, check, forward, gradient_of, hessian_of, iterate, jacobian_of, logsumexp,
-        select, squared_norm,
+        VectorPrimitive, check, forward, gradient_of, hessian_of, interpolate, iterate,
+        iterate_while, jacobian_of, logsumexp, select, squared_norm,
     };
+    #[cfg(feature = "linalg")]
+    pub use dual::{Ode, OdeMethod, root, solve_linear};
     #[cfg(feature = "linalg")]
     pub use nn::ExtremeLearningMachine;
     pub use nn::{Activation, BatchLoss, Init, Loss, Mlp};

@@ -14,7 +14,7 @@ const LAYERS: [(&str, &str, &str); 6] = [
     (
         "dual",
         "interpret",
-        "memory lazy ties frame threads scalars block_kernels products whole map loops root executable \
+        "memory lazy ties trajectories frame threads scalars block_kernels products whole map loops root executable \
          machine routine stream",
     ),
     (
@@ -25,7 +25,7 @@ const LAYERS: [(&str, &str, &str); 6] = [
     (
         "dual",
         "interpret/loops",
-        "operands rows parallel kernel compiled run",
+        "operands rows parallel kernel compiled run while_loop",
     ),
     (
         "dual",

@@ -16,7 +16,7 @@
 //! | feature | adds |
 //! |---|---|
 //! | `native` (default) | machine code for the bodies of loops, on x86-64 with AVX2 |
-//! | `linalg` | factorizations and solves on [`Array`], and `root` |
+//! | `linalg` | factorizations and solves on [`Array`], `solve_linear`, `root` and `Ode` |
 //! | `sam` | the optimizers' traits for [`Function`] |
 //! | `proptest` | strategies and a one-line property test, in [`check`] |
 //! | `nalgebra` | `RealField` for [`Var`] and [`Dual`], and an [`Array`] from a matrix |
@@ -71,8 +71,13 @@ pub use op::custom::{ScalarPrimitive, VectorPrimitive};
 pub use trace::composite::{logsumexp, squared_norm};
 pub use trace::condition::{Condition, Selector, select};
 pub use trace::data::Data;
-pub use trace::loops::iterate;
+pub use trace::interpolate::interpolate;
+#[cfg(feature = "linalg")]
+pub use trace::linear::solve_linear;
+pub use trace::loops::{iterate, iterate_while};
 pub use trace::nested::{gradient_of, hessian_of, jacobian_of};
+#[cfg(feature = "linalg")]
+pub use trace::ode::{Ode, OdeMethod};
 pub use trace::real::{Accepts, IntoReal};
 #[cfg(feature = "linalg")]
 pub use trace::root::root;

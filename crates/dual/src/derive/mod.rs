@@ -10,7 +10,7 @@
 //! G v is the same with the model's slopes held still. Each result is an ordinary program, so the
 //! transforms compose to any order.
 //!
-//! [`chain`] is the chain rule. [`map`], [`block`] with [`links`], [`matmul`] and [`call`] carry it
+//! [`chain`] is the chain rule. [`map`], [`block`] with [`links`], [`matmul`], [`lookup`] and [`call`] carry it
 //! through each kind of step, and [`masks`] takes out the terms that are absent at a point.
 //! [`gates`] does that for a `select` in a program, for all points at once.
 //! [`draft`] writes derivatives as recordings, which is how [`whole`] gets those of loops and
@@ -22,6 +22,7 @@ pub(crate) mod chain;
 pub(crate) mod draft;
 mod gates;
 mod links;
+mod lookup;
 mod map;
 pub(crate) mod masks;
 mod matmul;
@@ -240,7 +241,8 @@ fn push_linear(
         Kind::Call(primitive, kind) => {
             call::carry(step, primitive, *kind, direction, shadows, steps)?
         }
-        Kind::Linalg(_) | Kind::Loop(_) | Kind::Root(_) => {
+        Kind::Lookup(it) => lookup::carry(step, *it, direction, shadows, steps),
+        Kind::Linalg(_) | Kind::Solve(..) | Kind::Loop(_) | Kind::While(_) | Kind::Root(_) => {
             whole::carry(step, direction, shadows, program)?
         }
         Kind::Map(_) | Kind::RowMaximum(_) | Kind::Zero => {}

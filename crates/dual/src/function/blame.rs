@@ -34,6 +34,8 @@ impl Culprit {
                 let name = match &step.kind {
                     Kind::Call(primitive, _) => &primitive.name,
                     Kind::Linalg(it) => it.name(),
+                    Kind::Solve(..) => "solve_linear",
+                    Kind::Lookup(_) => "table",
                     Kind::Root(_) => "root",
                     _ => "loop",
                 };

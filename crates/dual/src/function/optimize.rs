@@ -56,11 +56,11 @@ impl<'a, T: Precision> Function<'a, T> {
         Ok(value)
     }
 
-    /// A step too far may leave the region where equations have a root, and NaN makes an optimizer
+    /// A step too far may leave the region where equations have a solution, and NaN makes an optimizer
     /// back off. If no point has had one, the cause is worth more.
     fn failed_trial(&self, error: Error) -> Result<T, sam::Error> {
         match error {
-            Error::NoRoot { .. } if self.engine.tapes.has_succeeded => Ok(T::nan()),
+            _ if error.is_unsolved() && self.engine.tapes.has_succeeded => Ok(T::nan()),
             _ => Err(sam::Error::problem(error)),
         }
     }

@@ -59,6 +59,10 @@ fn operations(program: &Program) -> [usize; 3] {
                 in_vectors = in_vectors.saturating_sub(own);
                 in_loops = in_loops.saturating_add(own);
             }
+            Kind::While(it) => {
+                in_vectors = in_vectors.saturating_sub(it.terms());
+                in_loops = in_loops.saturating_add(it.terms());
+            }
             _ => {}
         }
     }

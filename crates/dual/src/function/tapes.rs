@@ -320,7 +320,11 @@ impl<'a, T: Precision> Tapes<'a, T> {
 
     /// Runs the closure with a recorder current.
     pub(super) fn trace_closure(&self, recorder: &mut Recorder) -> Result<(), Error> {
-        recorder.trace.kinks.marked = self.kinks;
+        // Markers that came later would move the ends of basic blocks, and with them the order of sums.
+        recorder.trace.kinks.marked = match self.settings.planning {
+            Planning::Never => Kinks::Everywhere,
+            _ => self.kinks,
+        };
         recorder.data_places = self.bindings.places();
         let (inputs, data) = Array::arguments(recorder);
         record(recorder, || {

@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::block_kernels::BlockKernels;
 use super::frame::{Frame, Halt, Needs};
+use super::loops::while_loop::{self, CompiledWhile};
 use super::loops::{self, CompiledLoop, LoopBody, LoopSignature};
 use super::map::{CompiledMap, MapSignature, stride, totals};
 use super::products::{ProductShape, SmallProduct};
@@ -14,9 +15,7 @@ use crate::ir::loops::{Bodies, Loop};
 use crate::ir::recipe::Memo;
 use crate::ir::{Kind, Program, Recording, Step, View};
 use crate::kernel::Element;
-use crate::list::CollectVec;
-#[cfg(feature = "linalg")]
-use crate::list::MapEach;
+use crate::list::{CollectVec, MapEach};
 use crate::optimize::slp::vectorize;
 use crate::optimize::{fuse, optional, slice};
 
@@ -55,6 +54,7 @@ enum Action {
     Map(Arc<CompiledMap>),
     Product(Arc<SmallProduct>),
     Loop(SharedLoop),
+    While(Box<CompiledWhile<Executable>>),
     /// The residuals and the Jacobian of a root.
     #[cfg(feature = "linalg")]
     Root([SharedLoop; 2]),
@@ -174,11 +174,15 @@ impl Runnable<'_> {
                 (Action::Loop(compiled), Kind::Loop(it)) => {
                     frame.within(step, || loops::run(frame, step, it, compiled))?
                 }
+                (Action::While(compiled), Kind::While(it)) => {
+                    frame.within(step, || while_loop::run(frame, step, it, compiled))?
+                }
                 #[cfg(feature = "linalg")]
-                (Action::Root([residuals, jacobian]), _) => frame.within(step, || {
-                    super::root::run(frame, step, [residuals, jacobian])
-                })?,
-                (Action::WithNext | Action::WithPrevious | Action::Loop(_), _) => {}
+                (Action::Root([residuals, jacobian]), Kind::Root(root)) => frame
+                    .within(step, || {
+                        super::root::run(frame, step, &root.system, [residuals, jacobian])
+                    })?,
+                _ => {}
             }
         }
         Ok(())
@@ -231,6 +235,9 @@ impl Actions {
                 _ => Action::Direct,
             },
             Kind::Loop(it) => Action::Loop(self.compile_loop(it, shared)),
+            Kind::While(it) => Action::While(Box::new(
+                (it.passes()).map_each(|pass| Some(self.compile_loop(pass?, shared))),
+            )),
             #[cfg(feature = "linalg")]
             Kind::Root(root) => {
                 Action::Root([&root.residuals, &root.jacobian].map_each(|bodies| {

@@ -4,6 +4,7 @@ use std::cell::Cell;
 
 use super::memory::Memory;
 use super::ties::TieLog;
+use super::trajectories::Trajectories;
 use crate::ir::{Program, Step};
 use crate::kernel::Cells;
 use crate::math::{Error, Format};
@@ -122,6 +123,7 @@ pub(super) struct Workspace<T> {
     pub numbers: Memory<T>,
     pub totals: Vec<f64>,
     pub room: Room,
+    pub trajectories: Trajectories<T>,
 }
 
 impl<T> Default for Workspace<T> {
@@ -130,6 +132,7 @@ impl<T> Default for Workspace<T> {
             numbers: Memory::default(),
             totals: Vec::new(),
             room: Room::default(),
+            trajectories: Trajectories::default(),
         }
     }
 }

@@ -61,7 +61,7 @@ impl<T: Backend> Machine<T> {
     pub(crate) fn bytes(&self) -> usize {
         self.memory.bytes()
             + self.scratch.bytes()
-            + self.workspace.as_ref().map_or(0, |it| it.numbers.bytes())
+            + (self.workspace.as_ref()).map_or(0, |it| it.numbers.bytes() + it.trajectories.bytes())
             + size_of_val(&self.totals[..])
     }
 
@@ -103,6 +103,9 @@ impl<T: Backend> Machine<T> {
     #[inline]
     pub(crate) fn set_inputs(&mut self, program: &Program, x: &[T]) {
         self.tally = Tally::default();
+        if let Some(workspace) = &mut self.workspace {
+            workspace.trajectories.clear();
+        }
         self.write(program.inputs().start, x);
     }
 

@@ -10,6 +10,8 @@ mod lazy;
 
 mod ties;
 
+mod trajectories;
+
 mod frame;
 
 mod threads;

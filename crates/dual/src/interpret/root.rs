@@ -5,6 +5,7 @@ use std::cell::Cell;
 use super::frame::{Frame, Halt};
 use super::loops::{CompiledLoop, LoopBody};
 use crate::ir::Step;
+use crate::ir::linalg::LinearSystem;
 use crate::kernel::Element;
 use crate::kernel::newton::{self, Wanted};
 use crate::list::{CollectVec, MapEach};
@@ -16,6 +17,7 @@ use crate::op::Tally;
 pub(super) fn run<T: Element, B: LoopBody>(
     frame: &Frame<T>,
     step: &Step,
+    system: &LinearSystem,
     [residuals, jacobian]: [&CompiledLoop<B>; 2],
 ) -> Result<(), Halt> {
     let [guess, active, passive] =
@@ -36,7 +38,7 @@ pub(super) fn run<T: Element, B: LoopBody>(
         ..*frame
     });
     let guess = guess.iter().map(|it| T::widened(it.get())).collect_vec();
-    let solution = newton::solve::<T, Halt>(guess, &mut |wanted, u, out| match wanted {
+    let solution = newton::solve::<T, Halt>(guess, system, &mut |wanted, u, out| match wanted {
         Wanted::Residuals => evaluate(&searching, residuals, u, out),
         Wanted::Jacobian => evaluate(&trusting, jacobian, u, out),
     })?;

@@ -54,6 +54,21 @@ pub(super) fn run<T: Element>(frame: &Frame<T>, step: &Step) -> Result<(), Error
         }
         #[cfg(feature = "linalg")]
         Kind::Linalg(it) => crate::kernel::linalg::run(memory, step, it),
+        #[cfg(feature = "linalg")]
+        Kind::Solve(system, is_transposed) => {
+            let operands = [input(0), input(1), output(0)];
+            crate::kernel::linalg::solve_system(system, *is_transposed, operands)?;
+        }
+        Kind::Lookup(it) => {
+            for index in (0..step.outputs.len()).filter(|&it| step.outputs[it].write == Write::Set)
+            {
+                output(index).iter().for_each(|it| it.set(T::neg_zero()));
+            }
+            let value = |slot: usize| T::widened(memory[slot].get());
+            it.visit(step, value, |_, from, to| {
+                accumulate(&memory[to], memory[from].get())
+            });
+        }
         Kind::Zero => (0..step.outputs.len()).for_each(|index| fill(output(index), T::zero())),
         _ => unreachable!("the rest are interpreted"),
     }

@@ -97,6 +97,14 @@ impl Fingerprint {
                     }
                 }
             }
+            Kind::While(it) => {
+                self.rest.write_usize(it.greatest_count);
+                self.add_bodies(&it.primal.bodies);
+            }
+            Kind::Solve(system, is_transposed) => {
+                (&system.pattern, is_transposed).hash(&mut self.rest);
+            }
+            Kind::Lookup(it) => it.hash(&mut self.rest),
             Kind::Root(root) => self.add_bodies(&root.residuals),
             Kind::RowMaximum(_) | Kind::Zero => {}
         }

@@ -1,6 +1,9 @@
 //! Steps of linear algebra.
 
-use super::Grid;
+use std::any::Any;
+use std::sync::{Arc, OnceLock};
+
+use super::{Grid, Sparsity};
 use crate::list::CollectVec;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -98,5 +101,26 @@ impl Linalg {
             Operation::Take(_) => "triangle",
             Operation::Ties => "ties",
         }
+    }
+}
+
+/// A square matrix with a fixed pattern. A step that solves with it takes its entries and a right side.
+#[derive(Debug)]
+pub(crate) struct LinearSystem {
+    /// By columns, which is the order of the entries.
+    pub pattern: Arc<Sparsity>,
+    /// What the kernel keeps between solves, so that a derivative uses the factors of the value.
+    pub solver: OnceLock<Box<dyn Any + Send + Sync>>,
+}
+
+impl LinearSystem {
+    pub fn new(pattern: Arc<Sparsity>) -> Arc<Self> {
+        let solver = OnceLock::new();
+        Arc::new(Self { pattern, solver })
+    }
+
+    /// One owner's share of the memory of the pattern.
+    pub fn bytes(self: &Arc<Self>) -> usize {
+        self.pattern.bytes().div_ceil(Arc::strong_count(self))
     }
 }

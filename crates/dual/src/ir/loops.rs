@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use rustc_hash::FxHashMap;
 
+use super::linalg::LinearSystem;
 use super::view::shared_bytes;
 use super::{Kind, Program, Recording, Step, View, terms};
 use crate::list::{CollectVec, MapEach};
@@ -46,6 +47,7 @@ pub(crate) struct Bodies {
     pub terms: usize,
     pub can_fail: bool,
     pub has_effects: bool,
+    pub has_guards: bool,
     /// Whether a trip has a choice to make, if only in a loop of its own.
     pub has_choices: bool,
     own_bytes: usize,
@@ -59,6 +61,8 @@ pub(crate) struct Root {
     /// The residuals and their Jacobian: one program each, with the unknowns in place of the guess.
     pub residuals: Arc<Bodies>,
     pub jacobian: Arc<Bodies>,
+    /// The pattern of the entries that `jacobian` gives.
+    pub system: Arc<LinearSystem>,
 }
 
 impl Bodies {
@@ -69,6 +73,7 @@ impl Bodies {
             terms: sizes.map(|(a, b)| a.saturating_add(b)).max().unwrap_or(0),
             can_fail: steps().any(|step| step.can_fail()),
             has_effects: steps().any(|step| step.has_effects()),
+            has_guards: steps().any(|step| step.has_guards()),
             has_choices: programs.len() > 1 || steps().any(|step| step.has_choices()),
             own_bytes: programs.iter().map(Self::bytes_for).sum(),
             derived: Mutex::default(),
@@ -79,7 +84,7 @@ impl Bodies {
     /// The memory of one, with its plan. The plan shares the loops and roots within it.
     pub fn bytes_for(program: &Recording) -> usize {
         let inner = |step: &Step| match step.kind {
-            Kind::Loop(_) | Kind::Root(_) => step.bytes(),
+            Kind::Loop(_) | Kind::While(_) | Kind::Root(_) => step.bytes(),
             _ => 0,
         };
         let shared: usize = program.steps.iter().map(inner).sum();

@@ -16,6 +16,7 @@ mod grid;
 pub(crate) mod instruction;
 #[cfg_attr(not(feature = "linalg"), allow(dead_code))]
 pub(crate) mod linalg;
+pub(crate) mod lookup;
 pub(crate) mod loops;
 pub(crate) mod packed;
 mod print;
@@ -23,10 +24,12 @@ mod program;
 pub(crate) mod recipe;
 mod recording;
 mod slots;
+mod sparsity;
 mod step;
 pub(crate) mod terms;
 mod verify;
 mod view;
+pub(crate) mod while_loop;
 
 pub(crate) use allowance::Allowance;
 pub(crate) use grid::Grid;
@@ -35,6 +38,7 @@ pub(crate) use program::{LINE, MOVABLE, aligned};
 pub(crate) use recording::RecordedSteps;
 pub use recording::Recording;
 pub(crate) use slots::{Slots, merged};
+pub(crate) use sparsity::Sparsity;
 pub(crate) use step::{Input, Kind, Output, Step, Write};
 pub(crate) use view::{Pattern, Run, View};
 

@@ -115,6 +115,13 @@ impl Display for Step {
             Kind::Linalg(it) => it.name().into(),
             Kind::Loop(it) if it.is_reversed => format!("{} trips backward", it.trips),
             Kind::Loop(it) => format!("{} trips", it.trips),
+            Kind::While(it) if it.is_primal() => format!("at most {} trips", it.greatest_count),
+            Kind::While(it) if it.backward.is_some() => "the same trips backward".into(),
+            Kind::While(_) => "the same trips".into(),
+            Kind::Solve(_, false) => "solve_linear".into(),
+            Kind::Solve(_, true) => "solve_linear'".into(),
+            Kind::Lookup(it) if it.is_transposed => "scatter".into(),
+            Kind::Lookup(_) => "lookup".into(),
             Kind::Root(_) => "root".into(),
             Kind::Zero => "zero".into(),
         };
@@ -131,6 +138,10 @@ impl Display for Step {
         )?;
         let bodies = match &self.kind {
             Kind::Loop(it) => &it.bodies.programs[..],
+            Kind::While(it) => {
+                let last = it.backward.as_ref().map_or(it.onward(), |it| &it.0);
+                &last.bodies.programs
+            }
             Kind::Root(root) => &root.residuals.programs,
             _ => &[],
         };

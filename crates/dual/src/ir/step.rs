@@ -4,8 +4,10 @@ use std::sync::Arc;
 
 use super::block::BasicBlock;
 use super::body::Body;
-use super::linalg::{Linalg, Operation};
+use super::linalg::{Linalg, LinearSystem, Operation};
+use super::lookup::Lookup;
 use super::loops::{Loop, Root};
+use super::while_loop::While;
 use super::{Grid, Pattern, View};
 use crate::list::{CollectVec, MapEach};
 use crate::op::Op;
@@ -38,7 +40,12 @@ pub(crate) enum Kind {
     /// A user's closure.
     Call(Arc<VectorPrimitive>, Call),
     Linalg(Arc<Linalg>),
+    /// Solves with a matrix, or if the flag is set with its transpose.
+    #[cfg_attr(not(feature = "linalg"), allow(dead_code))]
+    Solve(Arc<LinearSystem>, bool),
+    Lookup(Lookup),
     Loop(Arc<Loop>),
+    While(Arc<While>),
     #[cfg_attr(not(feature = "linalg"), allow(dead_code))]
     Root(Arc<Root>),
     Zero,
@@ -143,6 +150,7 @@ impl Step {
         match &self.kind {
             Kind::Call(..) | Kind::Root(_) => true,
             Kind::Loop(it) => it.bodies.can_fail,
+            Kind::While(it) => it.primal.bodies.can_fail,
             Kind::RowMaximum(_) => self.inputs.len() > 1,
             _ => false,
         }
@@ -155,13 +163,26 @@ impl Step {
             Kind::Map(body) => !body.checks.is_empty(),
             Kind::Call(_, call) => *call == Call::Value,
             Kind::Loop(it) => it.chooses && it.bodies.has_effects,
+            Kind::While(it) => it.is_primal() && it.primal.bodies.has_effects,
             _ => self.can_fail(),
+        }
+    }
+
+    /// Whether a step of a recording holds for only one path.
+    pub fn has_guards(&self) -> bool {
+        match &self.kind {
+            Kind::Scalars(block) => (block.instructions().iter()).any(|at| at.expected().is_some()),
+            Kind::Loop(it) => it.bodies.has_guards,
+            Kind::While(it) => it.primal.bodies.has_guards,
+            Kind::Root(root) => root.residuals.has_guards,
+            _ => false,
         }
     }
 
     pub fn has_choices(&self) -> bool {
         match &self.kind {
             Kind::Loop(it) => it.bodies.has_choices,
+            Kind::While(it) => it.primal.bodies.has_choices,
             Kind::Root(root) => root.residuals.has_choices,
             _ => false,
         }
@@ -219,7 +240,11 @@ impl Step {
         let own = match &self.kind {
             Kind::Scalars(block) => block.bytes(),
             Kind::Loop(it) => it.bytes(),
-            Kind::Root(root) => root.residuals.bytes() + root.jacobian.bytes(),
+            Kind::While(it) => it.bytes(),
+            Kind::Solve(system, _) => system.bytes(),
+            Kind::Root(root) => {
+                root.residuals.bytes() + root.jacobian.bytes() + root.system.bytes()
+            }
             _ => 0,
         };
         let operands = self.views().map(|view| size_of::<Input>() + view.bytes());

@@ -161,10 +161,8 @@ fn unroll<'a>(recorded: RecordedSteps, step: &'a Step, visitor: &mut dyn Visitor
                 }
             }
         }
-        Kind::Call(..) | Kind::Linalg(_) | Kind::Loop(_) | Kind::Root(_) => {
-            visitor.visit(Piece::Whole(step))
-        }
         Kind::Scalars(_) | Kind::RowMaximum(_) | Kind::Zero => {}
+        _ => visitor.visit(Piece::Whole(step)),
     }
 }
 
@@ -183,6 +181,7 @@ pub(crate) fn count(program: &Program) -> (usize, usize) {
                 scalars,
                 others.saturating_add(it.trips.saturating_mul(it.bodies.terms)),
             ),
+            Kind::While(it) => (scalars, others.saturating_add(it.terms())),
             _ => (scalars, others),
         },
     )

@@ -181,6 +181,10 @@ fn verify_shape(step: &Step) -> Validity {
             Err("needs dense views".into())
         }
         Kind::Loop(it) => verify_loop(step, it),
+        Kind::While(it) => require(
+            (step.outputs.iter().map(|it| it.view.lanes)).eq(it.output_lengths()),
+            || "has outputs that do not fit its bodies".into(),
+        ),
         _ => Ok(()),
     }
 }

@@ -73,7 +73,7 @@ pub enum Error {
     Impure,
     /// The closure of an explicit loop or a root did different things with the same arguments.
     #[error(
-        "the body of `iterate`, `map_rows`, `fold_rows`, `scan_rows` or `root` differs from one call \
+        "the body of an explicit loop, such as `iterate` or `map_rows`, of `Ode` or of `root` differs from one call \
          to the next, as if it counted its trips or drew random numbers: pass such numbers in the \
          rows or the state"
     )]
@@ -127,6 +127,35 @@ pub enum Error {
         /// The largest size of a residual where the search ended.
         residual: f64,
     },
+    /// The condition of [`iterate_while`](crate::iterate_while) still held after its greatest count.
+    #[error(
+        "`iterate_while` had not ended after its greatest count of {trips} trips, at {location}"
+    )]
+    #[non_exhaustive]
+    EndlessLoop {
+        /// The greatest count.
+        trips: usize,
+        /// The call.
+        location: &'static Location<'static>,
+    },
+    /// The solution of a differential equation could not be followed to its last time.
+    #[error("the differential equation could not be solved past the time {time}: {reason}")]
+    #[non_exhaustive]
+    Integration {
+        /// How far it had got.
+        time: f64,
+        /// What stopped it.
+        reason: &'static str,
+    },
+    /// The matrix of `solve_linear` is singular, or rounding its entries could make it so.
+    #[error(
+        "the matrix of `solve_linear` is singular to rounding, so no digit of a solution is known: \
+         look for a missing boundary condition or an equation that repeats others, at {0}"
+    )]
+    Singular(&'static Location<'static>),
+    /// The closure of `solve_linear` is not linear in its argument.
+    #[error("the closure of `solve_linear` is not linear in its argument: use `root`, at {0}")]
+    NotLinear(&'static Location<'static>),
     /// The processor has AVX2 but not FMA, and the kernels of the factorizations need both or neither.
     #[error(
         "matrices cannot be factorized on a processor with AVX2 but no FMA: in a virtual machine, \
@@ -142,6 +171,19 @@ pub enum Error {
 }
 
 impl Error {
+    /// Whether something that the closure solves has no solution at this point, though it may at
+    /// others. An optimizer backs off from such a point.
+    #[must_use]
+    pub fn is_unsolved(&self) -> bool {
+        matches!(
+            self,
+            Self::NoRoot { .. }
+                | Self::EndlessLoop { .. }
+                | Self::Integration { .. }
+                | Self::Singular(_)
+        )
+    }
+
     pub(crate) fn shape(message: &str, caller: &Location) -> Self {
         Self::Shape(format!("{message}, at {caller}"))
     }

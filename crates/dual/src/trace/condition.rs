@@ -17,6 +17,11 @@ impl<T: Real> Condition<T> {
         Self(T::apply_op(comparison, a, b))
     }
 
+    /// 1 where it holds, and otherwise 0.
+    pub(crate) fn number(self) -> T {
+        self.0
+    }
+
     pub(crate) fn choose(self, then: T, otherwise: T) -> T {
         match T::as_literal(self.0) {
             Some(0.0) => otherwise,

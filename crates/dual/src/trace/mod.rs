@@ -8,12 +8,18 @@ pub(crate) mod current;
 mod custom;
 pub(crate) mod data;
 mod incomplete;
+mod inner;
+pub(crate) mod interpolate;
 pub(crate) mod limits;
+#[cfg(feature = "linalg")]
+pub(crate) mod linear;
 pub(crate) mod loops;
 pub(crate) mod methods;
 #[cfg(feature = "nalgebra")]
 pub(crate) mod nalgebra;
 pub(crate) mod nested;
+#[cfg(feature = "linalg")]
+pub(crate) mod ode;
 mod operations;
 pub(crate) mod operators;
 pub(crate) mod real;

@@ -4,12 +4,10 @@ use std::sync::Arc;
 
 use super::body::{tentatively, without_a_trace};
 use super::current::{is_single_precision, with_recorder};
+use super::inner::InnerPath;
 use super::limits::{Expansion, beside, plain};
-use super::real::Primitives;
-use super::recorder::Mark;
 use super::watch::inner;
 use super::{Array, Var};
-use crate::derive::draft::{Care, Jacobian};
 use crate::interpret::{Backend, Executable};
 use crate::ir::Recording;
 use crate::list::CollectVec;
@@ -57,19 +55,19 @@ type InnerClosure<'a> = dyn Fn(&[Var]) -> Vec<Var> + 'a;
 
 /// The number of outputs, and the entries of the Jacobian row by row.
 fn derivatives(f: &InnerClosure, at: &[Var]) -> (usize, Vec<Var>) {
-    let path = InnerPath::of(f, at);
+    let (path, is_nested) = watched_path(f, at);
     let tally = path.tally();
-    if tally.branches == 0 && !(tally.kinks > 0 && path.is_nested) {
-        return (path.outputs.len(), path.jacobian());
+    if tally.branches == 0 && !(tally.kinks > 0 && is_nested) {
+        return (path.outputs.len(), path.dense_jacobian());
     }
     let suspicion = match is_single_precision() {
-        true => path.suspicion::<f32>(f, at),
-        false => path.suspicion::<f64>(f, at),
+        true => path.suspicion::<f32>(f, at, is_nested),
+        false => path.suspicion::<f64>(f, at, is_nested),
     };
     let mut own = path.expansion();
     if let Some(suspicion) = suspicion {
         own.take_limits((at, 1), suspicion, &mut |x, _| {
-            InnerPath::of(f, x).expansion()
+            watched_path(f, x).0.expansion()
         });
     }
     // The guards of a neighbour end this recording where harmless ties start to matter.
@@ -83,80 +81,40 @@ fn derivatives(f: &InnerClosure, at: &[Var]) -> (usize, Vec<Var>) {
     (own.values.len(), std::mem::take(&mut own.orders[0]))
 }
 
-/// What a closure has recorded from its own copies of some inputs.
-struct InnerPath {
-    marks: [Mark; 2],
-    inputs: usize,
-    outputs: Vec<Var>,
-    slots: Vec<usize>,
-    /// Whether it takes an inner derivative of its own.
-    is_nested: bool,
+/// A path whose ties are guarded, and whether it takes an inner derivative of its own.
+fn watched_path(f: &InnerClosure, at: &[Var]) -> (InnerPath, bool) {
+    let count = || with_recorder(|recorder| Ok(recorder.trace.kinks.inner_derivatives));
+    let before = count();
+    let path = InnerPath::of(&mut |inputs| inner(|| f(inputs)), at);
+    (path, count() - before > 1)
 }
 
 impl InnerPath {
-    fn of(f: &InnerClosure, at: &[Var]) -> Self {
-        let count = || with_recorder(|recorder| Ok(recorder.trace.kinks.inner_derivatives));
-        let (first, inputs) = with_recorder(|recorder| recorder.variables(at));
-        let (before, outputs) = inner(|| (count(), f(&inputs)));
-        let is_nested = count() != before;
-        with_recorder(|recorder| {
-            let slots = recorder.operands(&outputs)?.into_iter();
-            Ok(Self {
-                slots: slots.map(|(slot, _)| slot as usize).collect_vec(),
-                marks: [first, recorder.mark()?],
-                inputs: at.len(),
-                outputs,
-                is_nested,
-            })
-        })
-    }
-
     fn tally(&self) -> Tally {
         self.marks[1].tally.since(self.marks[0].tally)
     }
 
     fn expansion(self) -> Expansion<Var> {
         Expansion {
-            orders: [self.jacobian(), Vec::new()],
+            orders: [self.dense_jacobian(), Vec::new()],
             tally: self.tally(),
             path: (self.marks[1].branches - self.marks[0].branches) as u64,
             values: self.outputs,
         }
     }
 
-    fn inputs(&self) -> std::ops::Range<usize> {
-        self.marks[0].slots..self.marks[0].slots + self.inputs
-    }
-
-    /// Records the Jacobian: in plain arithmetic under a guard that it is finite, and otherwise
-    /// with masks.
-    fn jacobian(&self) -> Vec<Var> {
-        let record = |care| {
-            with_recorder(|recorder| {
-                let segment = recorder.segment(self.marks);
-                let draft = recorder.draft(care)?;
-                let plan = Jacobian::new(segment, self.inputs(), &self.slots, recorder.left()?)?;
-                let entries = plan.entries(&draft)?;
-                recorder.adopt(draft)?;
-                let var = |(slot, active)| recorder.var_at(slot as usize, active);
-                Ok(entries
-                    .into_iter()
-                    .map(|it| it.map_or(Var::constant(0.0), var))
-                    .collect_vec())
-            })
-        };
-        let plain: Vec<Var> = record(Care::Plain);
-        let recorded = plain
-            .iter()
-            .filter(|entry| Var::as_literal(**entry).is_none());
-        if recorded.sum::<Var>().detach().is_finite() {
-            return plain;
+    /// Records the Jacobian, and gives all its entries row by row.
+    fn dense_jacobian(&self) -> Vec<Var> {
+        /// An entry is held four times: as an operand, as a variable, in a list and as a value.
+        const BYTES_AN_ENTRY: usize = 40;
+        let columns = self.inputs().len();
+        let len = columns.saturating_mul(self.outputs.len());
+        with_recorder(|recorder| recorder.require(len.saturating_mul(BYTES_AN_ENTRY)));
+        let ((pattern, entries), mut all) = (self.jacobian(), vec![Var::constant(0.0); len]);
+        for ((column, row), entry) in pattern.entries().zip(entries) {
+            all[row * columns + column] = entry;
         }
-        with_recorder(|recorder| {
-            recorder.rewind(self.marks[1]);
-            Ok(())
-        });
-        record(Care::Masked)
+        all
     }
 
     /// The path as a program of its inputs alone. Nothing may have been recorded since.
@@ -173,13 +131,18 @@ impl InnerPath {
         })
     }
 
-    fn suspicion<T: Backend>(&self, f: &InnerClosure, at: &[Var]) -> Option<Suspicion> {
+    fn suspicion<T: Backend>(
+        &self,
+        f: &InnerClosure,
+        at: &[Var],
+        is_nested: bool,
+    ) -> Option<Suspicion> {
         let x: Vec<T> = at.iter().map(|it| T::narrowed(it.value)).collect_vec();
         let mut path_at = |x: &[f64]| {
             let x = x.iter().map(|&x| Var::constant(x)).collect_vec();
-            without_a_trace(true, || Self::of(f, &x).executable())
+            without_a_trace(true, || watched_path(f, &x).0.executable())
         };
         let (scout, path) = (&mut Scout::default(), &self.executable());
-        suspicion(scout, path, [&x, &[]], self.is_nested, &mut path_at)
+        suspicion(scout, path, [&x, &[]], is_nested, &mut path_at)
     }
 }

@@ -19,7 +19,7 @@ use crate::list::CollectVec;
 /// Where `equations` are all zero, found from `guess` by a safeguarded Newton method.
 ///
 /// The solution is differentiated implicitly, to any order, by whatever the closure captures. The
-/// guess only chooses among solutions. The closure may branch, and its Jacobian is stored dense.
+/// guess only chooses among solutions. The closure may branch, and its Jacobian is as sparse as it makes it.
 ///
 /// ```
 /// use dual::{Function, Var, root};

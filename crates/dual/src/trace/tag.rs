@@ -8,7 +8,7 @@ use crate::ir::Slot;
 ///
 /// In this order, one subtraction and one comparison check the recording and the slot, and catch a
 /// long sum. What is left is an operand as a [`Word`](crate::ir::packed::Word) has it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Tag(u64);
 
 impl Tag {

@@ -20,6 +20,7 @@ mod laws;
 #[cfg(all(feature = "nalgebra", feature = "ndarray"))]
 mod libraries;
 mod linear_algebra;
+mod linear_systems;
 mod long_loops;
 mod loops;
 mod losing_sides;
@@ -30,6 +31,7 @@ mod memory_limit;
 mod modes;
 mod nested;
 mod no_harm;
+mod odes;
 mod plans;
 mod primitives;
 mod purity;
@@ -42,11 +44,13 @@ mod sparse;
 mod special_functions;
 mod special_points;
 mod spellings;
+mod tables;
 mod tails;
 mod textbook_shortcuts;
 mod threads;
 mod twins;
 mod units;
+mod while_loops;
 
 type Outcome = Result<(), Box<dyn std::error::Error>>;
 

@@ -1,12 +1,13 @@
 //! A whole Jacobian, from as few sweeps as its pattern allows.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::{Draft, Segment, Sweep};
 use crate::derive::Direction;
 use crate::derive::sparsity::{Colouring, dependence};
-use crate::ir::Allowance;
 use crate::ir::instruction::Operand;
+use crate::ir::{Allowance, Sparsity};
 use crate::list::CollectVec;
 use crate::math::Error;
 
@@ -24,10 +25,6 @@ impl<'s> Jacobian<'s> {
         outputs: &'s [usize],
         allowance: Allowance,
     ) -> Result<Self, Error> {
-        /// An entry is held four times: as an operand, as a variable, in a list and as a value.
-        const BYTES_AN_ENTRY: usize = 40;
-        let entries = inputs.len().saturating_mul(outputs.len());
-        allowance.less(entries.saturating_mul(BYTES_AN_ENTRY))?;
         let rows = dependence(&segment, inputs.clone(), outputs, allowance)?;
         Ok(Self {
             colouring: Colouring::of_jacobian(&rows),
@@ -37,11 +34,14 @@ impl<'s> Jacobian<'s> {
         })
     }
 
-    /// The entries that are not always zero, in a dense matrix with a row for each output.
+    /// The entries that are not always zero, by columns.
+    pub fn pattern(&self) -> &Arc<Sparsity> {
+        &self.colouring.pattern
+    }
+
+    /// Each entry of the pattern, unless it turns out to have no term.
     pub fn entries(&self, draft: &Draft) -> Result<Vec<Option<Operand>>, Error> {
-        let pattern = &self.colouring.pattern;
-        let columns = self.inputs.len();
-        let mut found = vec![None; pattern.indices.len()];
+        let mut found = vec![None; self.pattern().indices.len()];
         for direction in [Direction::Forward, Direction::Reverse] {
             let [from, to] = direction.ends(&self.inputs[..], self.outputs);
             let products = self.colouring.products.iter();
@@ -63,10 +63,6 @@ impl<'s> Jacobian<'s> {
                 }
             }
         }
-        let mut entries = vec![None; self.outputs.len() * columns];
-        for ((column, row), entry) in pattern.entries().zip(found) {
-            entries[row * columns + column] = entry;
-        }
-        Ok(entries)
+        Ok(found)
     }
 }

@@ -1,11 +1,15 @@
 //! The rules of linear algebra. Each is written in steps that have rules, so any order follows.
 
+use std::sync::Arc;
+
 use super::DraftMatrix;
 use super::rules::RuleContext;
 use crate::derive::Direction;
 use crate::ir::linalg::MatrixPart::{Half, Lower, Upper};
-use crate::ir::linalg::Operation;
+use crate::ir::linalg::{LinearSystem, Operation};
+use crate::ir::{Slot, View};
 use crate::list::{CollectVec, MapEach};
+use crate::op::Op;
 
 pub(super) fn carry(mut context: RuleContext, operation: Operation) {
     let (a, y) = (context.inputs[0], context.outputs[0]);
@@ -62,6 +66,44 @@ pub(super) fn carry(mut context: RuleContext, operation: Operation) {
         Operation::Singular => through_singular(context),
         Operation::Take(part) => context.linear(0, |da| da.take(part), |dy| dy.take(part)),
         Operation::Ties => {}
+    }
+}
+
+/// As for a dense matrix, with each product taken over the entries of the pattern.
+pub(super) fn through_solve(
+    mut context: RuleContext,
+    system: &Arc<LinearSystem>,
+    is_transposed: bool,
+) {
+    let (a, b, y) = (context.inputs[0], context.inputs[1], context.outputs[0]);
+    let draft = a.draft;
+    // The entry of a vector at the row, or the column, of each entry of the matrix.
+    let spread = |vector: DraftMatrix, is_by_row: bool| {
+        let slot = |(column, row)| {
+            let index = if is_by_row == is_transposed {
+                column
+            } else {
+                row
+            };
+            (vector.grid.start + index) as Slot
+        };
+        View::of_slots(system.pattern.entries().map(slot).collect_vec())
+    };
+    let read = |vector, is_by_row| spread(vector, is_by_row).read(vector.active);
+    if context.direction == Direction::Forward {
+        let through_a = context.derivatives.get(a).map(|da| {
+            let terms = draft.map(Op::Mul, vec![da.input(), read(y, false)]);
+            -terms.summed(y.grid.len(), |sums| spread(sums, true))
+        });
+        if let Some(right) = sum_of(context.derivatives.get(b), through_a) {
+            context.give(y, || a.solve_sparse(system, is_transposed, right));
+        }
+    } else if let Some(dy) = context.derivatives.get(y) {
+        let db = a.solve_sparse(system, !is_transposed, dy);
+        context.give(b, || db);
+        context.give(a, || {
+            draft.map(Op::Mul, vec![read(-db, true), read(y, false)])
+        });
     }
 }
 

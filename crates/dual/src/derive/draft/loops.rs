@@ -24,7 +24,7 @@ pub(crate) const MOST_KEPT: usize = 1 << 19;
 const FEWEST_TRIPS_IN_CHUNKS: usize = 16;
 
 /// A matrix for each input, or each output, of a loop that has one.
-type OptionalMatrices<'d> = Vec<Option<DraftMatrix<'d>>>;
+pub(super) type OptionalMatrices<'d> = Vec<Option<DraftMatrix<'d>>>;
 
 /// A loop that makes no choices, with its inputs as dense rows.
 #[derive(Clone)]
@@ -134,11 +134,34 @@ pub(super) fn carry(context: RuleContext, it: &Loop) -> Result<(), Error> {
 }
 
 /// The flags, with those of the state set too. Its derivative always travels with it.
-fn with_state(roles: &[Role], flags: impl Iterator<Item = bool>) -> Vec<bool> {
+pub(super) fn with_state(roles: &[Role], flags: impl Iterator<Item = bool>) -> Vec<bool> {
     let pairs = roles.iter().zip(flags);
     pairs
         .map(|(role, flag)| flag || role.is_state())
         .collect_vec()
+}
+
+/// The bodies of a loop with derivatives carried through them, and the roles of their results.
+pub(super) fn derived_bodies(
+    draft: &Draft,
+    it: &Loop,
+    direction: Direction,
+    [seeded, wanted]: [&[bool]; 2],
+) -> Result<(Arc<Bodies>, Vec<Role>), Error> {
+    let is_forward = direction == Direction::Forward;
+    let kept: Vec<bool> = (it.outputs.iter().map(|it| is_forward && it.is_state())).collect_vec();
+    let key = [&[is_forward, draft.care == Care::Plain], seeded, wanted].concat();
+    let mut spare = draft.spare()?;
+    let bodies = it.bodies.derived(key, |body| {
+        let body = extended(body, direction, [seeded, wanted, &kept], draft.care, spare)?;
+        spare = spare.less(body.bytes())?;
+        Ok::<_, Error>(body)
+    })?;
+    let to = direction.ends(&it.inputs, &it.outputs)[1];
+    Ok((
+        bodies,
+        [chosen(&it.outputs, &kept), chosen(to, wanted)].concat(),
+    ))
 }
 
 impl<'d> DraftLoop<'d> {
@@ -183,25 +206,8 @@ impl<'d> DraftLoop<'d> {
         let [from, to] = direction.ends(&it.inputs, &it.outputs);
         let seeded = with_state(from, seeds.iter().map(Option::is_some));
         let wanted = with_state(to, wanted.iter().copied());
-        let is_forward = direction == Direction::Forward;
-        let kept: Vec<bool> =
-            (it.outputs.iter().map(|it| is_forward && it.is_state())).collect_vec();
-
-        let key = [
-            &[is_forward, draft.care == Care::Plain],
-            &seeded[..],
-            &wanted,
-        ]
-        .concat();
-        let mut spare = draft.spare()?;
-        let bodies = it.bodies.derived(key, |body| {
-            let flags = [&seeded[..], &wanted, &kept];
-            let body = extended(body, direction, flags, draft.care, spare)?;
-            spare = spare.less(body.bytes())?;
-            Ok::<_, Error>(body)
-        })?;
-
-        let mut run = if is_forward {
+        let (bodies, outputs) = derived_bodies(draft, it, direction, [&seeded, &wanted])?;
+        let mut run = if direction == Direction::Forward {
             self.clone()
         } else {
             self.backward()?
@@ -216,9 +222,8 @@ impl<'d> DraftLoop<'d> {
                 .push(seed.shaped(Grid::dense(0, 1, seed.grid.len())));
             run.it.inputs.push(from[index].clone());
         }
-        run.it.bodies = bodies;
-        run.it.outputs = [chosen(&it.outputs, &kept), chosen(to, &wanted)].concat();
-        let first = kept.iter().filter(|&&flag| flag).count();
+        let first = outputs.len() - wanted.iter().filter(|&&flag| flag).count();
+        (run.it.bodies, run.it.outputs) = (bodies, outputs);
         let mut derivatives = run.emit().into_iter().skip(first);
         Ok((wanted.iter().map(|&flag| flag.then(|| derivatives.next())?)).collect_vec())
     }

@@ -4,7 +4,7 @@ use std::ops::{Add, Div, Mul, Neg, Sub};
 use std::sync::Arc;
 
 use super::{Care, Draft};
-use crate::ir::linalg::{Linalg, MatrixPart, Operation};
+use crate::ir::linalg::{Linalg, LinearSystem, MatrixPart, Operation};
 use crate::ir::{Grid, Input, Kind, Step, View, Write};
 use crate::list::{CollectVec, MapEach};
 use crate::op::Op;
@@ -125,6 +125,25 @@ impl<'d> DraftMatrix<'d> {
 
     pub(super) fn solve(self, part: MatrixPart, right: Self) -> Self {
         self.apply(Operation::Solve(part), &[right])
+    }
+
+    /// The solution for a dense row, where this row has the entries of the system.
+    pub(super) fn solve_sparse(
+        self,
+        system: &Arc<LinearSystem>,
+        is_transposed: bool,
+        right: Self,
+    ) -> Self {
+        let kind = Kind::Solve(system.clone(), is_transposed);
+        (self.draft).whole(kind, &[self, right], [(1, right.grid.len())])[0]
+    }
+
+    /// A row of `len` sums. `places` gives the slot in it that each entry is added to.
+    pub(super) fn summed(self, len: usize, places: impl FnOnce(Self) -> View) -> Self {
+        let sums = self.with(self.draft.array(1, len));
+        let out = places(sums).written(Write::Set);
+        (self.draft).push(Step::operation(Op::Copy, vec![self.input()], out));
+        sums
     }
 
     pub(super) fn take(self, part: MatrixPart) -> Self {

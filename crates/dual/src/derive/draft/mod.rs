@@ -21,6 +21,7 @@ mod prune;
 pub(crate) mod root;
 pub(crate) mod rules;
 mod sweep;
+mod while_loop;
 
 use std::cell::RefCell;
 use std::ops::Range;

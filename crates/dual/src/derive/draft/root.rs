@@ -5,7 +5,7 @@ use super::prune::pruned;
 use super::rules::RuleContext;
 use super::{Care, Draft, Jacobian, Segment};
 use crate::derive::Direction;
-use crate::ir::linalg::MatrixPart;
+use crate::ir::linalg::LinearSystem;
 use crate::ir::loops::{Bodies, Loop, Role, Root};
 use crate::ir::{Allowance, Grid, Kind, Program, Recording};
 use crate::list::{CollectVec, MapEach};
@@ -47,6 +47,7 @@ pub(crate) fn search(paths: Vec<Recording>, allowance: Allowance) -> Result<Root
         .view;
     Ok(Root {
         jacobian: Bodies::new(vec![pruned(draft.finish(vec![entries])?)]),
+        system: LinearSystem::new(plan.pattern().clone()),
         residuals: Bodies::new(vec![residuals]),
     })
 }
@@ -65,13 +66,12 @@ pub(super) fn carry(mut context: RuleContext, root: &Root) -> Result<(), Error> 
         let inputs = vec![solution, shared, context.inputs[2]];
         DraftLoop::new(Loop::once(bodies.clone(), false), inputs)
     });
-    let unknowns = solution.grid.len();
-    let jacobian = jacobian.emit()[0].shaped(Grid::dense(0, unknowns, unknowns));
+    let jacobian = jacobian.emit()[0];
     let term = match context.direction {
         Direction::Forward => residuals.forward(&[None, Some(derivative), None], &[true])?[0]
-            .map(|change| -jacobian.solve(MatrixPart::Whole, change.t()).t()),
+            .map(|change| -jacobian.solve_sparse(&root.system, false, change)),
         Direction::Reverse => {
-            let weights = -jacobian.t().solve(MatrixPart::Whole, derivative.t());
+            let weights = -jacobian.solve_sparse(&root.system, true, derivative);
             residuals.reverse(&[Some(weights.present())], &[false, true, false])?[1]
         }
     };

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use super::{Draft, DraftMatrix, linalg, loops};
+use super::{Draft, DraftMatrix, linalg, loops, while_loop};
 use crate::derive::{Direction, call};
+use crate::ir::lookup::Lookup;
 use crate::ir::{Grid, Kind, Step};
 use crate::list::CollectVec;
 use crate::math::Error;
@@ -79,7 +80,12 @@ pub(crate) fn carry<'d>(
         Kind::Matmul(_) => through_product(context),
         Kind::Call(primitive, call) => through_call(context, primitive, *call)?,
         Kind::Linalg(it) => linalg::carry(context, it.operation),
+        Kind::Solve(system, is_transposed) => {
+            linalg::through_solve(context, system, *is_transposed)
+        }
+        Kind::Lookup(it) => through_lookup(context, *it),
         Kind::Loop(it) => loops::carry(context, it)?,
+        Kind::While(it) => while_loop::carry(context, it)?,
         #[cfg(feature = "linalg")]
         Kind::Root(root) => super::root::carry(context, root)?,
         _ => {}
@@ -95,6 +101,22 @@ fn through_product(mut context: RuleContext) {
         // The bias is the product of a column of ones and its row.
         let ones = out.one().with(out.one().grid.broadcast(out.grid.rows, 1));
         context.linear(2, |row| ones.matmul(row), |dy| ones.t().matmul(dy));
+    }
+}
+
+fn through_lookup(context: RuleContext, it: Lookup) {
+    let (direction, key) = (context.direction, &context.inputs[..2]);
+    for (&input, &output) in context.inputs[2..].iter().zip(&context.outputs) {
+        let [from, to] = direction.ends(input, output);
+        if context.derivatives.wants(to)
+            && let Some(derivative) = context.derivatives.get(from)
+        {
+            let kind = Kind::Lookup(direction.ends(it, it.transposed())[0]);
+            let shape = [(1, to.grid.len())];
+            // It only copies, so what is absent stays so.
+            let term = to.draft.whole(kind, &[key[0], key[1], derivative], shape)[0];
+            context.derivatives.add(to, term);
+        }
     }
 }
 

@@ -75,6 +75,8 @@ pub(crate) struct Sweep<'d> {
     direction: Direction,
     /// Each slot's derivative: the sum of its terms so far.
     derivatives: Vec<Option<(Operand, Gate)>>,
+    /// The seeds of slots below the segment.
+    outside: FxHashMap<usize, Operand>,
     gates: Gates<DraftNumber<'d>>,
     /// Whether each slot's derivative leads to one that was asked for.
     is_wanted: Vec<bool>,
@@ -98,6 +100,7 @@ impl<'d> Sweep<'d> {
             grown: FxHashMap::default(),
             derivatives: vec![None; segment.slots.len()],
             is_wanted: segment.reached(wanted, direction.opposite()),
+            outside: FxHashMap::default(),
             gates: Gates::new(),
             slopes: FxHashMap::default(),
             map_slopes: FxHashMap::default(),
@@ -189,9 +192,10 @@ impl<'d> Sweep<'d> {
     }
 
     fn gated(&self, slot: usize) -> Option<Gated<DraftNumber<'d>>> {
-        let (derivative, gate) = (*self
-            .derivatives
-            .get(slot.wrapping_sub(self.segment.slots.start))?)?;
+        let (derivative, gate) = match slot.checked_sub(self.segment.slots.start) {
+            Some(place) => (*self.derivatives.get(place)?)?,
+            None => (*self.outside.get(&slot)?, Gate::OPEN),
+        };
         Some((DraftNumber::of(self.draft, derivative), gate))
     }
 
@@ -202,6 +206,12 @@ impl<'d> Sweep<'d> {
     /// Adds a term to the derivative of a slot.
     pub fn seed(&mut self, slot: usize, term: Operand) {
         self.add(slot, (DraftNumber::of(self.draft, term), Gate::OPEN));
+    }
+
+    /// Gives a tangent to a slot that the segment captures.
+    #[cfg(feature = "linalg")]
+    pub fn seed_capture(&mut self, slot: usize, tangent: Operand) {
+        self.outside.insert(slot, tangent);
     }
 
     fn add(&mut self, slot: usize, term: Gated<DraftNumber<'d>>) {

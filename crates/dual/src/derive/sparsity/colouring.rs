@@ -5,8 +5,8 @@
 
 use std::sync::Arc;
 
-use super::Sparsity;
 use crate::derive::Direction;
+use crate::ir::Sparsity;
 use crate::list::{CollectVec, MapEach, sort_by_key};
 
 /// A pattern, and the products that give its entries.

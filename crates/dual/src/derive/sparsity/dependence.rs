@@ -2,13 +2,12 @@
 
 use std::ops::Range;
 
-use super::Sparsity;
 use super::sets::{EMPTY, Set, Sets};
 use crate::derive::Direction;
 use crate::derive::draft::{Care, Draft, Segment, Sweep};
 use crate::ir::loops::{Loop, Role};
 use crate::ir::terms::{self, Piece};
-use crate::ir::{Allowance, Grid, Input, Kind, RecordedSteps, Recording, Step};
+use crate::ir::{Allowance, Grid, Input, Kind, RecordedSteps, Recording, Sparsity, Step};
 use crate::list::{CollectVec, MapEach};
 use crate::math::Error;
 

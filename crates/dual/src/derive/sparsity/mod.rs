@@ -5,9 +5,7 @@
 
 mod colouring;
 mod dependence;
-mod pattern;
 mod sets;
 
 pub(crate) use colouring::{Colouring, Pick};
 pub(crate) use dependence::{dependence, second_dependence};
-pub(crate) use pattern::Sparsity;

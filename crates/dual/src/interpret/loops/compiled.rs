@@ -149,7 +149,7 @@ impl<B: LoopBody> CompiledLoop<B> {
     }
 
     #[inline(always)]
-    fn own_totals(&self) -> usize {
+    pub(super) fn own_totals(&self) -> usize {
         self.first_totals[self.first_totals.len() - 1]
     }
 

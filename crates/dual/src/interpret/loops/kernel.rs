@@ -113,6 +113,7 @@ impl<T: Element> LoopOperands<'_, T> {
             numbers,
             totals,
             room,
+            ..
         } = workspace;
         let choices = self.choices().map_or(&[][..], |all| &all[rows.clone()]);
         let spoiled = || (it.states().map(|(_, output)| self.output(output))).chain([choices]);

@@ -13,5 +13,7 @@ mod compiled;
 
 mod run;
 
+pub(super) mod while_loop;
+
 pub(super) use compiled::{CompiledLoop, LoopBody, LoopSignature};
 pub(super) use run::{chosen_body, run};

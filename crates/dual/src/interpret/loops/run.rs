@@ -76,6 +76,37 @@ pub(in crate::interpret) fn chosen_body<T: Format>(choice: T, bodies: usize) -> 
     (T::widened(choice) as usize).min(bodies - 1)
 }
 
+/// Runs the first of `count` bodies whose guards pass, starting at `last`, and returns its number.
+/// If none does and the run is trusted, it is `last`.
+#[inline(always)]
+pub(super) fn choose<T: Element>(
+    frame: &Frame<T>,
+    (mut last, count): (usize, usize),
+    mut attempt: impl FnMut(&Frame<T>, usize, bool) -> Result<(), Halt>,
+) -> Result<usize, Halt> {
+    let tally = frame.tally.get();
+    // A log must hear only of the body that is chosen.
+    let trying = &Frame {
+        log: None,
+        ..*frame
+    };
+    let mut has_passed = false;
+    for body in (last..count).chain(0..last) {
+        match attempt(trying, body, true) {
+            Err(Halt::Guard) => frame.tally.set(tally),
+            outcome if frame.log.is_none() => return outcome.map(|()| body),
+            _ => {
+                (last, has_passed) = (body, true);
+                break;
+            }
+        }
+    }
+    if frame.is_guarded && !has_passed {
+        return Err(Halt::Guard);
+    }
+    attempt(frame, last, false).map(|()| last)
+}
+
 impl<T: Element, B: LoopBody> RunningLoop<'_, T, B> {
     /// Runs the trips with these rows at once if it can, and says whether it did.
     fn run_batch(&self, rows: Range<usize>) -> bool {
@@ -144,34 +175,15 @@ impl<T: Element, B: LoopBody> RunningLoop<'_, T, B> {
     fn choose(&self, row: usize, choice: &Cell<T>) -> Result<usize, Halt> {
         let frame = self.operands.frame;
         let count = self.compiled.bodies.len();
-        let mut last = chosen_body(choice.get(), count);
-        if self.operands.it.chooses && !frame.holds_choices {
-            let tally = frame.tally.get();
-            // A log must hear only of the body that is chosen.
-            let trying = &Frame {
-                log: None,
-                ..*frame
-            };
-            let mut has_passed = false;
-            for body in (last..count).chain(0..last) {
-                match self.attempt(trying, body, row, true) {
-                    Err(Halt::Guard) => frame.tally.set(tally),
-                    outcome if frame.log.is_none() => {
-                        choice.set(T::narrowed(body as f64));
-                        return outcome.map(|()| body);
-                    }
-                    _ => {
-                        (last, has_passed) = (body, true);
-                        break;
-                    }
-                }
-            }
-            if frame.is_guarded && !has_passed {
-                return Err(Halt::Guard);
-            }
-            choice.set(T::narrowed(last as f64));
+        let last = chosen_body(choice.get(), count);
+        if !self.operands.it.chooses || frame.holds_choices {
+            return self.attempt(frame, last, row, false).map(|()| last);
         }
-        self.attempt(frame, last, row, false).map(|()| last)
+        let body = choose(frame, (last, count), |frame, body, is_guarded| {
+            self.attempt(frame, body, row, is_guarded)
+        })?;
+        choice.set(T::narrowed(body as f64));
+        Ok(body)
     }
 
     #[inline(always)]

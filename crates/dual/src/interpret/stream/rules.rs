@@ -20,17 +20,22 @@ const MOST_RULES: usize = 256;
 /// The rules that have been needed, and memory to run them in.
 #[derive(Default)]
 pub(super) struct Rules {
-    /// The rules made so far. Each holds its step's kind, so that nothing else gets the addresses
-    /// in its key.
-    known: FxHashMap<RuleKey, (Kind, Executable<Recording>)>,
-    machine: Machine<f64>,
+    pub known: KnownRules,
+    pub double: Machine<f64>,
+    /// For a loop in single precision, which must take the trips that its value took.
+    pub single: Machine<f32>,
 }
+
+/// The rules made so far. Each holds its step's kind, so that nothing else gets the addresses in its key.
+#[derive(Default)]
+pub(super) struct KnownRules(FxHashMap<RuleKey, (Kind, Executable<Recording>)>);
 
 #[derive(PartialEq, Eq, Hash)]
 enum Identity {
     Call([usize; 2], Call),
     Linalg(Arc<Linalg>),
-    Root(usize),
+    /// The address of what the step shares, and whether it is a transposed solve.
+    Shared(usize, bool),
 }
 
 pub(super) type Flags = SmallVec<[bool; 16]>;
@@ -53,7 +58,11 @@ impl RuleKey {
             identity: match &step.kind {
                 Kind::Call(primitive, call) => Identity::Call(primitive.identity(), *call),
                 Kind::Linalg(it) => Identity::Linalg(it.clone()),
-                Kind::Root(root) => Identity::Root(Arc::as_ptr(root).addr()),
+                Kind::Solve(it, is_transposed) => {
+                    Identity::Shared(Arc::as_ptr(it).addr(), *is_transposed)
+                }
+                Kind::While(it) => Identity::Shared(Arc::as_ptr(it).addr(), false),
+                Kind::Root(it) => Identity::Shared(Arc::as_ptr(it).addr(), false),
                 _ => unreachable!("other steps come in terms or in trips"),
             },
             active: step.inputs.iter().map(|input| input.active).collect(),
@@ -76,28 +85,28 @@ impl RuleKey {
 
 impl Rules {
     pub fn bytes(&self) -> usize {
-        self.machine.bytes()
+        self.double.bytes() + self.single.bytes()
     }
+}
 
-    /// The rule of a step, and a machine that holds its constants.
-    pub fn load(
+impl KnownRules {
+    pub fn get(
         &mut self,
         key: RuleKey,
         step: &Step,
         care: Care,
-    ) -> Result<(&Executable<Recording>, &mut Machine<f64>), Error> {
+    ) -> Result<&Executable<Recording>, Error> {
         use std::collections::hash_map::Entry;
-        if self.known.len() >= MOST_RULES {
-            self.known.clear();
+        if self.0.len() >= MOST_RULES {
+            self.0.clear();
         }
-        let (_, rule) = match self.known.entry(key) {
+        let (_, rule) = match self.0.entry(key) {
             Entry::Occupied(entry) => entry.into_mut(),
             Entry::Vacant(entry) => {
                 let rule = Executable::new(entry.key().draft(step, care)?);
                 entry.insert((step.kind.clone(), rule))
             }
         };
-        self.machine.load(&rule.program);
-        Ok((rule, &mut self.machine))
+        Ok(rule)
     }
 }

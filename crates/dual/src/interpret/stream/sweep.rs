@@ -9,11 +9,13 @@ use crate::derive::Direction;
 use crate::derive::draft::Care;
 use crate::derive::masks::Masks;
 use crate::interpret::machine::Backend;
+use crate::ir::instruction::Instruction;
 use crate::ir::terms::{self, Piece};
-use crate::ir::{Kind, RecordedSteps, Step, View};
+use crate::ir::{Kind, RecordedSteps, Slot, Step, View};
 use crate::kernel::Cells;
 use crate::list::MapEach;
 use crate::math::Error;
+use crate::op::Op;
 
 /// One request under way.
 pub(super) struct StreamSweep<'a, 'r, T, N> {
@@ -108,6 +110,18 @@ impl<T: Backend, N: Streamed> StreamSweep<'_, '_, T, N> {
                         through_term(rule, &at);
                     }
                     Piece::Term(at) => through_term(rule, &self.masks.prune(at)),
+                    Piece::Whole(
+                        step @ Step {
+                            kind: Kind::Lookup(it),
+                            ..
+                        },
+                    ) => {
+                        let value = |slot: usize| T::widened(self.values[slot]);
+                        it.visit(step, value, |input, from, to| {
+                            let operand = (from as Slot, step.inputs[input].active);
+                            through_term(rule, &Instruction::new(Op::Copy, to as Slot, [operand]));
+                        });
+                    }
                     Piece::Whole(step) if outcome.is_ok() => outcome = self.through(step, pass),
                     Piece::Whole(_) => {}
                 }),

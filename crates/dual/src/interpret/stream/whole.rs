@@ -1,13 +1,14 @@
-//! Streaming derivatives through a user's closure, a factorization or a root, by running its rule.
+//! Streaming derivatives through a step that comes whole, by running its rule.
 
 use smallvec::SmallVec;
 
 use super::layers::{Layer, Streamed, receive};
 use super::rules::{Flags, RuleKey};
 use super::sweep::{StreamSweep, SweepMode};
+use crate::interpret::executable::Executable;
 use crate::interpret::frame::Halt;
-use crate::interpret::machine::{Backend, Extent};
-use crate::ir::{Step, View};
+use crate::interpret::machine::{Backend, Extent, Machine};
+use crate::ir::{Kind, Recording, Step, View};
 use crate::math::Error;
 
 /// A view in one layer, and whether a derivative flows through it.
@@ -52,15 +53,29 @@ impl<T: Backend, N: Streamed> StreamSweep<'_, '_, T, N> {
         });
         let key = RuleKey::new(step, direction, seeded, moving);
         let rules = &mut **self.rules.borrow_mut();
-        let (rule, machine) = rules.load(key, step, N::CARE)?;
+        let rule = rules.known.get(key, step, N::CARE)?;
+        if size_of::<T>() == size_of::<f32>() && matches!(step.kind, Kind::While(_)) {
+            self.run_rule(rule, &mut rules.single, [&arguments, &targets])
+        } else {
+            self.run_rule(rule, &mut rules.double, [&arguments, &targets])
+        }
+    }
+
+    fn run_rule<U: Backend>(
+        &self,
+        rule: &Executable<Recording>,
+        machine: &mut Machine<U>,
+        [arguments, targets]: [&[LayerView]; 2],
+    ) -> Result<(), Error> {
+        machine.load(&rule.program);
         for (&(layer, view, _), span) in arguments.iter().zip(&rule.program.arguments) {
             for (entry, slot) in machine.memory[span.clone()].iter_mut().zip(view.span()) {
-                *entry = match layer {
+                *entry = U::narrowed(match layer {
                     Layer::Value => T::widened(self.values[slot]),
                     _ => {
                         (self.layers[layer as usize][slot].get().get()).map_or(-0.0, |it| it + 0.0)
                     }
-                };
+                });
             }
         }
         (machine.run(rule, Extent::Trusted)).map_err(Halt::into_error)?;
@@ -70,7 +85,7 @@ impl<T: Backend, N: Streamed> StreamSweep<'_, '_, T, N> {
                 .iter()
                 .zip(result.slots());
             for (sum, slot) in pairs.filter(|&(_, slot)| slot != nothing) {
-                receive(sum, N::constant(machine.memory[slot]));
+                receive(sum, N::constant(U::widened(machine.memory[slot])));
             }
         }
         Ok(())

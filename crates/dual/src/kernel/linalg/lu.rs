@@ -3,7 +3,8 @@
 use faer::dyn_stack::{MemBuffer, MemStack};
 use faer::linalg::lu::partial_pivoting::factor::{lu_in_place, lu_in_place_scratch};
 use faer::linalg::triangular_solve::{
-    solve_unit_lower_triangular_in_place, solve_upper_triangular_in_place,
+    solve_lower_triangular_in_place, solve_unit_lower_triangular_in_place,
+    solve_unit_upper_triangular_in_place, solve_upper_triangular_in_place,
 };
 use faer::{Mat, MatRef, Par};
 
@@ -75,6 +76,20 @@ impl Lu {
         solve_upper_triangular_in_place(self.factors.as_ref(), x.as_mut(), Par::Seq);
         scale_rows(&mut x, &self.column_powers);
         x
+    }
+
+    /// X in A' X = `right`.
+    pub fn solve_transposed(&self, right: MatRef<f64>) -> Mat<f64> {
+        let mut x = right.to_owned();
+        scale_rows(&mut x, &self.column_powers);
+        solve_lower_triangular_in_place(self.factors.transpose(), x.as_mut(), Par::Seq);
+        solve_unit_upper_triangular_in_place(self.factors.transpose(), x.as_mut(), Par::Seq);
+        scale_rows(&mut x, &self.row_powers);
+        let mut unpermuted = x.clone();
+        for (index, &row) in self.rows.iter().enumerate() {
+            unpermuted.row_mut(row).copy_from(x.row(index));
+        }
+        unpermuted
     }
 
     /// Whether rounding each entry by `epsilon` could make a pivot zero, so that no digit of a solution is known.

@@ -3,7 +3,10 @@
 mod adjugate;
 mod exponential;
 mod lu;
+mod scaling;
+mod sparse;
 mod spectral;
+mod system;
 
 use faer::dyn_stack::{MemBuffer, MemStack};
 use faer::linalg::cholesky::llt::factor::{cholesky_in_place, cholesky_in_place_scratch};
@@ -13,7 +16,10 @@ use faer::linalg::triangular_solve::{
 };
 use faer::{Accum, Mat, MatRef, Par};
 
-pub(super) use self::lu::Lu;
+use self::lu::Lu;
+pub(super) use self::sparse::{Factors, Orderings};
+pub(super) use self::system::orderings_of;
+pub(crate) use self::system::solve_system;
 use super::Cells;
 use crate::ir::linalg::{Linalg, MatrixPart, Operation};
 use crate::ir::{Grid, Input, Step};
@@ -115,7 +121,7 @@ fn cholesky(mut a: Mat<f64>) -> Option<Mat<f64>> {
 }
 
 /// faer's operator would ask the global setting for threads, which a program may have disabled.
-pub(super) fn product(a: MatRef<f64>, b: MatRef<f64>) -> Mat<f64> {
+fn product(a: MatRef<f64>, b: MatRef<f64>) -> Mat<f64> {
     let mut out = Mat::zeros(a.nrows(), b.ncols());
     matmul(out.as_mut(), Accum::Replace, a, b, 1.0, Par::Seq);
     out

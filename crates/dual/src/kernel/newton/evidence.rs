@@ -19,7 +19,7 @@ impl<E: From<Error>> Search<'_, E> {
             return Ok(false);
         }
         for equation in 0..at.u.len() {
-            let is_flat = self.epsilon * model.sensitivity(equation) < self.least_normal;
+            let is_flat = self.epsilon * model.sensitivities[equation] < self.least_normal;
             if is_flat && !self.rises_as_a_power(at, model, equation)? {
                 return Ok(false);
             }

@@ -8,6 +8,8 @@ mod evidence;
 mod model;
 
 use self::model::Linearization;
+use super::linalg::{Orderings, orderings_of};
+use crate::ir::linalg::LinearSystem;
 use crate::math::{Error, Format};
 
 /// Steps that do not shrink the residuals by [`CONTRACTION`]. Those that do are as many as the format
@@ -23,7 +25,7 @@ const BOLD_STEPS: usize = 40;
 
 pub(crate) enum Wanted {
     Residuals,
-    /// Row by row, at the point of the last residuals.
+    /// The entries of its pattern, at the point of the last residuals.
     Jacobian,
 }
 
@@ -32,6 +34,7 @@ type Equations<'a, E> = dyn FnMut(Wanted, &[f64], &mut [f64]) -> Result<(), E> +
 /// Starts from `guess`, and tries only numbers of the format `T`.
 pub(crate) fn solve<T: Format, E: From<Error>>(
     guess: Vec<f64>,
+    system: &LinearSystem,
     equations: &mut Equations<E>,
 ) -> Result<Vec<f64>, E> {
     let mut search = Search {
@@ -41,7 +44,7 @@ pub(crate) fn solve<T: Format, E: From<Error>>(
         least_normal: T::widened(T::min_positive_value()),
         held_terms: None,
     };
-    search.run(guess)
+    search.run(guess, orderings_of(system))
 }
 
 struct Search<'a, E> {
@@ -111,13 +114,13 @@ impl<E: From<Error>> Search<'_, E> {
         Ok(at)
     }
 
-    fn run(&mut self, guess: Vec<f64>) -> Result<Vec<f64>, E> {
+    fn run(&mut self, guess: Vec<f64>, orderings: &Orderings) -> Result<Vec<f64>, E> {
         let mut at = self.start(guess)?;
         let (mut nudges, mut steps, mut weak_steps) = (0, 0, 0);
         while steps < MOST_STEPS && weak_steps < MOST_WEAK_STEPS && at.is_finite() {
-            let mut jacobian = vec![0.0; at.u.len().pow(2)];
+            let mut jacobian = vec![0.0; orderings.pattern.indices.len()];
             (self.equations)(Wanted::Jacobian, &at.u, &mut jacobian)?;
-            let model = Linearization::new(&at, jacobian);
+            let model = Linearization::new(&at, orderings, jacobian)?;
             if self.holds_to_rounding(&at, &model)? {
                 return Ok(self.polished(at, &model));
             }
@@ -225,7 +228,7 @@ impl<E: From<Error>> Search<'_, E> {
     fn damped_step(&mut self, at: &Iterate, model: &Linearization) -> Result<Outcome, E> {
         let before = measure(&at.residuals, &model.terms);
         for step in model.damped_corrections(&at.residuals) {
-            let next = self.along(at, 1.0, &step)?;
+            let next = self.along(at, 1.0, &step?)?;
             if measure(&next.residuals, &model.terms) < 0.999 * before {
                 return Ok(Outcome::Moved(next));
             }

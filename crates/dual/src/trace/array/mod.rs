@@ -211,7 +211,6 @@ impl Array {
     }
 
     /// This array as a constant, for a step that takes no derivative from it.
-    #[cfg(feature = "linalg")]
     pub(super) fn passive(self) -> Self {
         Self {
             active: false,

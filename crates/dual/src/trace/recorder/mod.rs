@@ -7,6 +7,7 @@ use std::sync::{Arc, Weak};
 
 use super::Var;
 use super::data::DataPlaces;
+use super::interpolate::SharedRows;
 use super::sums::LongSums;
 use super::tables::{Table, Tables};
 use super::tag::Tag;
@@ -141,6 +142,7 @@ pub(crate) struct Recorder {
     /// The ids of the recordings that this one may capture from, if it is the body of a loop.
     enclosing: Vec<u32>,
     pub tables: Tables,
+    pub(super) shared_rows: SharedRows,
     pub data_places: DataPlaces,
     pub trace: Trace,
     pub machine: AnyMachine,
@@ -185,6 +187,7 @@ impl Recorder {
             id: fresh_id(|_| false),
             enclosing: Vec::new(),
             tables: Tables::default(),
+            shared_rows: SharedRows::default(),
             data_places: DataPlaces::default(),
             arrays: program.arguments.clone(),
             trace: Trace {
@@ -245,7 +248,7 @@ impl Recorder {
     }
 
     /// Counts memory that the recording keeps.
-    fn spend(&mut self, bytes: usize) -> Result<(), Error> {
+    pub fn spend(&mut self, bytes: usize) -> Result<(), Error> {
         const STRIDE: usize = 1 << 22;
         let left = self.left()?.less(bytes)?;
         let before = self.bytes_used;

@@ -24,6 +24,7 @@ pub(crate) struct Mark {
     array_constants: usize,
     arrays: usize,
     tables: usize,
+    shared_rows: usize,
     bytes_used: usize,
     pub tally: Tally,
     id: u32,
@@ -43,6 +44,7 @@ impl Recorder {
             array_constants: self.program().array_constants.len(),
             arrays: self.arrays.len(),
             tables: self.tables.own.len(),
+            shared_rows: self.shared_rows.len(),
             bytes_used: self.bytes_used,
             tally: self.tally(),
             id: self.id,
@@ -65,6 +67,7 @@ impl Recorder {
         self.recent_constants = RecentConstants::NONE;
         self.arrays.truncate(mark.arrays);
         self.tables.rewind(mark.tables, mark.slots);
+        self.shared_rows.truncate(mark.shared_rows);
         self.sums.rewind(mark.slots);
         self.enclosing.truncate(mark.depth);
         if let Some(locations) = &mut self.trace.locations {

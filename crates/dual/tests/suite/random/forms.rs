@@ -1,11 +1,15 @@
-//! Random nests of loops, factorizations, inner derivatives and roots.
+//! Random nests of loops, factorizations, tables, inner derivatives, roots and differential equations.
 //!
 //! Each has a twin in scalar operations alone: loops are unrolled, matrices go by the textbook,
-//! derivatives are differences, and a root is a fixed point that is iterated to.
+//! tables are searched, derivatives are differences, a root is a fixed point that is iterated to, and a
+//! differential equation takes a few classical Runge-Kutta steps.
 
 use std::sync::Mutex;
 
-use dual::{Array, Planning, Var, gradient_of, hessian_of, iterate, jacobian_of, root, select};
+use dual::{
+    Array, Ode, OdeMethod, Planning, Var, gradient_of, hessian_of, interpolate, iterate,
+    iterate_while, jacobian_of, root, select, solve_linear,
+};
 use rand::RngExt;
 use rand::rngs::Xoshiro256PlusPlus;
 
@@ -19,6 +23,7 @@ enum Form {
     Matrix(u32),
     Branch(f64),
     Select(f64),
+    Table,
     Chain(Box<[Form; 2]>),
     Around(Nest, Box<Form>),
 }
@@ -33,6 +38,9 @@ enum Nest {
     Jacobian,
     Hessian,
     Root,
+    While,
+    Linear,
+    Ode(OdeMethod),
 }
 
 type Pair = [Var; 2];
@@ -72,15 +80,24 @@ impl Form {
             (Nest::Jacobian, 12),
             (Nest::Hessian, 144),
             (Nest::Root, 12),
+            (Nest::While, 4),
+            (Nest::Linear, 3),
+            (
+                Nest::Ode(
+                    [OdeMethod::Automatic, OdeMethod::Implicit][generator.random_range(0..2)],
+                ),
+                150,
+            ),
         ];
         let (nest, factor) = nests[generator.random_range(0..nests.len())];
-        match generator.random_range(0..if depth == 0 { 6 } else { 24 }) {
+        match generator.random_range(0..if depth == 0 { 7 } else { 27 }) {
             0 => Self::Scalars(generator.random_range(0..4)),
             1 => Self::Arrays(generator.random_range(0..4)),
             2 | 3 => Self::Matrix(generator.random_range(0..10)),
             4 => Self::Branch(generator.random_range(-0.5..0.5)),
             5 => Self::Select(generator.random_range(-0.5..0.5)),
-            9.. if factor <= cost => Self::Around(
+            6 => Self::Table,
+            10.. if factor <= cost => Self::Around(
                 nest,
                 Box::new(Self::random(generator, depth - 1, cost / factor)),
             ),
@@ -122,6 +139,27 @@ impl Form {
                     b * p.cos(),
                 ]
             }
+            Self::Table => {
+                let (knots, values) = ([-0.6, 0.1, 0.5], [p, p * q, 0.3.into()]);
+                knots.iter().for_each(|knot| note(a - knot));
+                let index = (0.9 * b.sin() + 1.0).floor();
+                note(b.sin());
+                if twin.is_none() {
+                    let row = Array::column(&values).row_at(index).sum();
+                    return [
+                        interpolate(a, &knots, &values),
+                        b * (row * b.sin().powi(3)).cos(),
+                    ];
+                }
+                let high = if a < knots[1] { 1 } else { 2 };
+                let share =
+                    ((a - knots[high - 1]) / (knots[high] - knots[high - 1])).clamp(0.0, 1.0);
+                let row = if index == 0.0 { values[0] } else { values[1] };
+                [
+                    values[high - 1] + share * (values[high] - values[high - 1]),
+                    b * (row * b.sin().powi(3)).cos(),
+                ]
+            }
             Self::Chain(ref forms) => forms[1].run(forms[0].run(x, captured, twin), x, twin),
             Self::Around(nest, ref body) => {
                 nest.run(&|u, with| body.run(u, with, twin), x, captured, twin)
@@ -149,6 +187,19 @@ impl Nest {
             let image = vector(&[0.25 * u[0], 0.25 * u[1]]);
             vec![b + 0.25 * image[0].sin(), p + 0.25 * image[1].sin()]
         };
+        // The third entry counts to a limit that is never near a whole number.
+        let (limit, counted) = (
+            2.5 + 0.4 * a.sin() - 2.0 * (p + 1.0).floor().clamp(0.0, 1.0),
+            [a, b, 0.0.into()],
+        );
+        let count = |s: &[Var]| [vector(s), vec![s[2] + 1.0]].concat();
+        let matrix = || {
+            let [c, d] = body(x, captured);
+            [3.0 + c.sin(), d.sin(), q.sin(), (-2.5).into()]
+        };
+        let rates =
+            |time: Var, y: &[Var]| Vec::from_iter(vector(y).iter().map(|it| (it + time).sin()));
+        let times = [0.02 * p.sin(), 0.1 + 0.02 * b.sin()];
         let Some(log) = twin else {
             return mixed(&match self {
                 Self::MapRows => table().map_rows(vector).to_vec(),
@@ -163,6 +214,18 @@ impl Nest {
                         |u: &[Var]| shifted(u).iter().zip(u).map(|(it, u)| it - u).collect();
                     root(misses, &[b, p])
                 }
+                Self::While => iterate_while(9, &counted, |s| s[2].below(limit), count),
+                Self::Linear => {
+                    let m = matrix();
+                    solve_linear(
+                        |u| vec![m[0] * u[0] + m[1] * u[1], m[2] * u[0] + m[3] * u[1]],
+                        &x,
+                    )
+                }
+                Self::Ode(method) => Ode::default()
+                    .method(method)
+                    .solve(rates, &x, &times)
+                    .to_vec(),
             });
         };
         let gradient = |u: &[Var]| differences(&|u| vec![scalar(u)], u, log);
@@ -188,8 +251,52 @@ impl Nest {
                     (0..2).any(|i| (nearer[i] - near[i]).abs() > 1e-10);
                 nearer
             }
+            Self::While => {
+                log.lock().unwrap().branches.push(p > 0.0);
+                log.lock().unwrap().is_spoilt |= p.abs() < 1e-3;
+                let mut state = counted.to_vec();
+                while state[2] < limit {
+                    state = count(&state);
+                }
+                state
+            }
+            Self::Linear => {
+                let inverse = plain::inverse(&matrix());
+                vec![
+                    inverse[0] * a + inverse[1] * b,
+                    inverse[2] * a + inverse[3] * b,
+                ]
+            }
+            Self::Ode(_) => [x.to_vec(), runge_kutta(&rates, &x, times, log)].concat(),
         })
     }
+}
+
+/// The state at the second time. Rates that change their path on the way spoil it.
+fn runge_kutta(
+    rates: &dyn Fn(Var, &[Var]) -> Vec<Var>,
+    start: &[Var],
+    [from, to]: Pair,
+    log: &Mutex<Log>,
+) -> Vec<Var> {
+    const STEPS: u32 = 4;
+    let (h, mut y, mut path) = ((to - from) / f64::from(STEPS), start.to_vec(), None);
+    for step in 0..STEPS {
+        let (mut slopes, mut next) = (vec![Var::constant(0.0); y.len()], y.clone());
+        for (node, weight) in [(0.0, 1.0), (0.5, 2.0), (0.5, 2.0), (1.0, 1.0)] {
+            let point =
+                Vec::from_iter(y.iter().zip(&slopes).map(|(y, slope)| y + node * h * slope));
+            let first = log.lock().unwrap().branches.len();
+            slopes = rates(from + (f64::from(step) + node) * h, &point);
+            let mut log = log.lock().unwrap();
+            let own = log.branches[first..].to_vec();
+            log.is_spoilt |= *path.get_or_insert(own.clone()) != own;
+            (next.iter_mut().zip(&slopes))
+                .for_each(|(next, slope)| *next += weight / 6.0 * h * slope);
+        }
+        y = next;
+    }
+    y
 }
 
 /// A Jacobian by central differences of sixth order, row by row.

@@ -1,22 +1,19 @@
-//! Loops whose closure is traced once for each path through it, and not once for each trip.
+//! Loops with a count that is known when they are recorded.
 
-use super::var::variables;
-use std::hash::{Hash, Hasher};
 use std::iter::repeat_n;
 use std::panic::Location;
 use std::sync::Arc;
 
-use rustc_hash::{FxHashMap, FxHasher};
-
-use super::body::{captures, expect_pure, expect_width, tentatively, trace};
-use super::current::{fail, is_single_precision, try_with_recorder, with_recorder};
-use super::{Array, Var};
-use crate::interpret::routine::Routine;
-use crate::interpret::{Backend, Executable, Extent, Halt};
+use super::paths::{KnownPaths, can_roll};
+use crate::interpret::Backend;
 use crate::ir::extract::Extracted;
 use crate::ir::loops::{Bodies, Loop, Role};
 use crate::ir::{Kind, Step};
 use crate::list::MapEach;
+use crate::trace::body::{captures, expect_pure, expect_width, tentatively, trace};
+use crate::trace::current::{is_single_precision, with_recorder};
+use crate::trace::var::variables;
+use crate::trace::{Array, Var};
 
 /// The state after `steps` applications of `step` to `start`.
 ///
@@ -109,16 +106,24 @@ impl Array {
             let next = step(state, row);
             (next.clone(), next)
         };
-        let (_, rows) = Repetition::new(self.rows(), Some(self), &variables(start), closure).run();
-        rows.unwrap_or_else(|| Self::new::<f64>(self.rows(), start.len(), &[]))
+        scan(self, &variables(start), start.len(), closure)
     }
 }
 
 /// A loop's body, which takes a state and a row to the next state and a row of results.
 type TripClosure<'a> = dyn Fn(&[Var], &[Var]) -> (Vec<Var>, Vec<Var>) + 'a;
 
-/// A trip tries this many of the paths that others took before it is traced.
-const RECENT_PATHS: usize = 16;
+/// A row of `width` results for each row, from a closure that also carries a state.
+#[track_caller]
+pub(in crate::trace) fn scan(
+    rows: Array,
+    start: &[Var],
+    width: usize,
+    closure: &TripClosure,
+) -> Array {
+    let (_, results) = Repetition::new(rows.rows(), Some(rows), start, closure).run();
+    results.unwrap_or_else(|| Array::new::<f64>(rows.rows(), width, &[]))
+}
 
 struct Repetition<'a> {
     trips: usize,
@@ -131,7 +136,6 @@ struct Repetition<'a> {
 }
 
 /// The paths that the trips take at the point of the recording.
-#[derive(Default)]
 struct TripPaths {
     paths: Vec<Extracted>,
     /// The path of each trip in turn, and how many in a row took it.
@@ -158,9 +162,7 @@ impl<'a> Repetition<'a> {
 
     /// The last state, and the rows of results if there are any.
     fn run(mut self) -> (Vec<Var>, Option<Array>) {
-        // Whoever asks where a NaN came from needs every operation on the tape.
-        let is_rolled = try_with_recorder(|recorder| recorder.trace.locations.is_none());
-        if is_rolled != Some(true) || self.trips == 0 {
+        if !can_roll() || self.trips == 0 {
             return self.unrolled();
         }
         self.rows = self.rows.map(Array::dense);
@@ -237,11 +239,7 @@ impl<'a> Repetition<'a> {
 
     /// Runs the trips on the paths that are known, and traces those that fit none.
     fn survey<T: Backend>(&mut self) -> TripPaths {
-        let mut survey = TripPaths::default();
-        let mut routines = Vec::<Routine<T>>::new();
-        let mut recent = Vec::new();
-        let mut by_signature = FxHashMap::default();
-        let mut bytes = 0;
+        let (mut known, mut runs) = (KnownPaths::<T>::new(), Vec::<(u32, u32)>::new());
         let mut state: Vec<f64> = (self
             .start
             .iter()
@@ -253,64 +251,36 @@ impl<'a> Repetition<'a> {
             for rows in self.rows.iter() {
                 rows.read_row::<T>(trip, &mut row);
             }
-            let passes = |routine: &mut Routine<T>, extent| {
-                let arguments = [(has_state, &state), (has_rows, &row)].into_iter();
-                for (index, (_, values)) in arguments.filter(|it| it.0).enumerate() {
-                    routine.set(index, values.iter().map(|&value| T::narrowed(value)));
+            let first = (trip == 0).then(|| self.trace_path(trip, &state, &row));
+            if let Some(first) = &first {
+                if self.trips > 1 {
+                    expect_pure(first, || self.trace_path(trip, &state, &row));
                 }
-                match routine.run(extent) {
-                    Err(Halt::Error(error)) => fail(*error),
-                    outcome => outcome.is_ok(),
+                if !first.program.steps.iter().any(Step::has_guards) {
+                    known.paths.push(first.clone());
+                    break;
                 }
-            };
-            let mut fits = |&path: &usize| passes(&mut routines[path], Extent::Guarded);
-            let path = match recent.iter().position(&mut fits) {
-                Some(place) => recent.remove(place),
-                None => {
-                    let new = self.trace_path(trip, &state, &row);
-                    if trip == 0 && self.trips > 1 {
-                        expect_pure(&new, || self.trace_path(trip, &state, &row));
-                    }
-                    if trip == 0 && !new.program.steps.iter().any(Step::has_effects) {
-                        survey.paths.push(new);
-                        break;
-                    }
-                    let signature = signature(&new);
-                    by_signature
-                        .get(&signature)
-                        .copied()
-                        .filter(fits)
-                        .unwrap_or_else(|| {
-                            bytes += Bodies::bytes_for(&new.program);
-                            with_recorder(|recorder| recorder.require(bytes));
-                            routines.push(routine_for(&new));
-                            survey.paths.push(new);
-                            let path = routines.len() - 1;
-                            passes(&mut routines[path], Extent::Trusted);
-                            by_signature.insert(signature, path);
-                            path
-                        })
-                }
-            };
-            recent.truncate(RECENT_PATHS - 1);
-            recent.insert(0, path);
-            match survey.runs.last_mut() {
+            }
+            let arguments = &[&state[..], &row][usize::from(!has_state)..1 + usize::from(has_rows)];
+            let path = known.run(arguments, || {
+                first.unwrap_or_else(|| self.trace_path(trip, &state, &row))
+            });
+            match runs.last_mut() {
                 Some((last, len)) if *last as usize == path && *len < u32::MAX => *len += 1,
                 _ => {
-                    survey.runs.push((path as u32, 1));
-                    if survey.runs.len().is_power_of_two() {
-                        let growth = 3 * size_of_val(&survey.runs[..]);
-                        with_recorder(|recorder| recorder.require(bytes + growth));
+                    runs.push((path as u32, 1));
+                    if runs.len().is_power_of_two() {
+                        let growth = 3 * size_of_val(&runs[..]);
+                        with_recorder(|recorder| recorder.require(known.bytes + growth));
                     }
                 }
             }
             if has_state {
-                for (to, it) in state.iter_mut().zip(routines[path].result(0)) {
-                    *to = T::widened(it);
-                }
+                (state.iter_mut().zip(known.state_after(path))).for_each(|(to, it)| *to = it);
             }
         }
-        survey
+        let paths = known.paths;
+        TripPaths { paths, runs }
     }
 
     fn record(self, survey: TripPaths) -> (Vec<Var>, Option<Array>) {
@@ -360,34 +330,4 @@ impl<'a> Repetition<'a> {
             has_results.then(|| outputs[usize::from(has_state)].reshape(self.trips, width)),
         )
     }
-}
-
-/// A path that is ready to run, with what it captures.
-fn routine_for<T: Backend>(path: &Extracted) -> Routine<T> {
-    let mut routine = Routine::new(Executable::planned(&path.program));
-    let first = path.program.arguments.len() - path.captures.len();
-    with_recorder(|recorder| {
-        for (index, slots) in (first..).zip(&path.captures) {
-            routine.set(index, recorder.values(slots).map(T::narrowed));
-        }
-        Ok(routine)
-    })
-}
-
-/// A hash that is equal for traces of one path. It only suggests a path, whose guards then decide.
-fn signature(path: &Extracted) -> u64 {
-    let mut hasher = FxHasher::default();
-    let program = &path.program;
-    (&path.captures, program.slots).hash(&mut hasher);
-    for it in program.scalar_constants.iter() {
-        it.1.to_bits().hash(&mut hasher);
-    }
-    for step in &program.steps {
-        if let Kind::Scalars(block) = &step.kind {
-            for at in block.instructions().iter() {
-                at.expected().hash(&mut hasher);
-            }
-        }
-    }
-    hasher.finish()
 }

@@ -1,6 +1,6 @@
 //! A pattern as compressed lines, which may be rows or columns.
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Sparsity {
     /// Where each line starts among the indices, and then where the last ends.
     pub starts: Vec<usize>,

@@ -1,4 +1,4 @@
-//! Fits the rates and the start of a predator-prey system to noisy counts, and plots the fit.
+//! Fits the rate constants of Robertson's stiff reactions to noisy concentrations, and plots the fit.
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -8,7 +8,7 @@ use common::plot;
 use curvet::prelude::*;
 use plotters::prelude::*;
 
-/// Fits the rates and the start of a predator-prey system to noisy counts, and plots the fit.
+/// Fits the rate constants of Robertson's stiff reactions to noisy concentrations, and plots the fit.
 #[derive(Parser)]
 struct Arguments {
     /// The folder for the picture
@@ -16,87 +16,69 @@ struct Arguments {
     out: PathBuf,
 }
 
-const DURATION: f64 = 15.0;
-const COUNTS: usize = 40;
-const STEPS_AN_INTERVAL: usize = 100;
-
-/// One step of the classical Runge-Kutta method.
-fn advance(p: &[Var], state: &[Var], time: Var) -> Vec<Var> {
-    let rates = |[prey, hunters]: [Var; 2]| {
-        [
-            prey * (p[0] - p[1] * hunters),
-            hunters * (p[3] * prey - p[2]),
-        ]
-    };
-    let ahead = |rates: [Var; 2], share: f64| [0, 1].map(|i| state[i] + share * time * rates[i]);
-    let first = rates([state[0], state[1]]);
-    let second = rates(ahead(first, 0.5));
-    let third = rates(ahead(second, 0.5));
-    let fourth = rates(ahead(third, 1.0));
-    let sum = |i: usize| first[i] + 2.0 * (second[i] + third[i]) + fourth[i];
-    ahead([0, 1].map(sum), 1.0 / 6.0).to_vec()
+/// The powers of ten of some times, evenly from -4 to 6.
+fn decades(count: u32) -> Vec<f64> {
+    (0..count)
+        .map(|index| 10.0 * f64::from(index) / f64::from(count - 1) - 4.0)
+        .collect()
 }
 
-/// Both populations at the end of each of some equal intervals. Only one step is ever recorded.
-fn populations(p: &[Var], intervals: usize) -> Array {
-    let lengths = Array::column(&vec![DURATION / intervals as f64; intervals]);
-    lengths.scan_rows(&p[4..], |state, length| {
-        let time = length[0] / STEPS_AN_INTERVAL as f64;
-        dual::iterate(STEPS_AN_INTERVAL, state, |state| advance(p, state, time))
-    })
+/// The common logarithms of the three concentrations at each time, starting from pure A.
+fn logarithms(k: &[Var], decades: &[f64]) -> Array {
+    let rates = |_time: Var, y: &[Var]| {
+        let (made, paired, undone) = (k[0] * y[0], k[1] * y[1] * y[1], k[2] * y[1] * y[2]);
+        vec![undone - made, made - paired - undone, paired]
+    };
+    let times = Vec::from_iter(
+        [0.0]
+            .into_iter()
+            .chain(decades.iter().map(|&it| 10.0_f64.powf(it))),
+    );
+    Ode::default()
+        .solve(rates, &[1.0, 0.0, 0.0], &times)
+        .slice(1.., ..)
+        .log10()
 }
 
 fn main() -> ExitCode {
     let Arguments { out } = Arguments::parse();
-    let (truth, mut generator) = ([1.1, 0.4, 0.9, 0.25, 8.0, 1.5], common::generator(0));
-    let simulate =
-        |p: &[f64], intervals| VectorFunction::new(|p| populations(p, intervals).to_vec()).value(p);
+    let (truth, mut generator) = ([0.04, 3e7, 1e4], common::generator(0));
+    let (sampled, drawn) = (decades(21), decades(201));
+    let simulate = |k: &[f64], decades: &[f64]| {
+        VectorFunction::new(|k| logarithms(k, decades).to_vec()).value(k)
+    };
     common::run(|| {
-        let mut counts = simulate(&truth, COUNTS)?;
-        (counts.iter_mut())
-            .for_each(|count| *count *= (0.1 * common::normal(&mut generator)).exp());
+        let mut seen = simulate(&truth, &sampled)?;
+        seen.iter_mut()
+            .for_each(|it| *it += 0.05 * common::normal(&mut generator));
+        let misses =
+            |k: &[Var]| (logarithms(k, &sampled) - Array::new(sampled.len(), 3, &seen)).to_vec();
         let fitted = Fitter::default()
-            .names(&[
-                "births",
-                "predation",
-                "deaths",
-                "feeding",
-                "prey",
-                "hunters",
-            ])
-            .bounds(&[0.01; 6], &[f64::INFINITY; 6])
-            .fit(
-                |p| {
-                    (populations(p, COUNTS) / Array::new(COUNTS, 2, &counts))
-                        .ln()
-                        .to_vec()
-                },
-                &[1.0, 0.3, 1.0, 0.3, counts[0], counts[1]],
-            )?;
-        println!("{fitted}\nthe counts came from {truth:?}");
+            .names(&["A -> B", "2 B -> B + C", "B + C -> A + C"])
+            .bounds(&[0.0; 3], &[f64::INFINITY; 3])
+            .fit(misses, &[1.0, 1e6, 1e3])?;
+        println!("{fitted}\nthe samples came from {truth:?}");
 
-        let curves = simulate(fitted.parameters(), 300)?;
+        let curves = simulate(fitted.parameters(), &drawn)?;
         plot::picture(&out.join("ode_fit.svg"), (1, 1), (720, 420), |panels| {
-            let title = "Prey (blue) and hunters (orange): counts, and the fitted system";
-            let mut chart = plot::axes(
-                &panels[0],
-                title,
-                ("time", 0.0..DURATION),
-                ("population", 0.0..12.0),
-            )?;
-            for (species, color) in plot::COLORS.into_iter().enumerate().take(2) {
-                let points = |table: &[f64]| -> Vec<(f64, f64)> {
-                    let interval = 2.0 * DURATION / table.len() as f64;
-                    let rows = (1..).zip(table.chunks(2));
-                    rows.map(|(index, row)| (f64::from(index) * interval, row[species]))
+            let title = "A (blue), B (orange) and C (green): samples, and the fitted reactions";
+            let time = ("log10 of the time", -4.0..6.0);
+            let concentration = ("log10 of the concentration", -9.0..0.5);
+            let mut chart = plot::axes(&panels[0], title, time, concentration)?;
+            for (species, color) in plot::COLORS.into_iter().enumerate().take(3) {
+                let points = |decades: &[f64], table: &[f64]| -> Vec<(f64, f64)> {
+                    decades
+                        .iter()
+                        .zip(table.chunks(3))
+                        .map(|(&time, row)| (time, row[species]))
                         .collect()
                 };
-                chart.draw_series(LineSeries::new(points(&curves), color.stroke_width(2)))?;
-                chart.draw_series(
-                    points(&counts)
-                        .into_iter()
-                        .map(|it| Circle::new(it, 3, color.filled())),
-                )?;
+                chart.draw_series(LineSeries::new(
+                    points(&drawn, &curves),
+                    color.stroke_width(2),
+                ))?;
+                let marks = points(&sampled, &seen).into_iter();
+                chart.draw_series(marks.map(|it| Circle::new(it, 3, color.filled())))?;
             }
             Ok(())
         })

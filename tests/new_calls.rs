@@ -168,3 +168,73 @@ fn a_report_names_the_branch_that_keeps_changing() -> Outcome {
     assert!(report.contains(&format!("{}:{line}", file!())), "{report}");
     Ok(())
 }
+
+#[test]
+fn a_loop_until_a_condition() -> Outcome {
+    let mut power = Function::new(|x| {
+        dual::iterate_while(50, &[1.0], |s| s[0].below(100.0), |s| vec![s[0] * x[0]])[0]
+    });
+    assert_eq!(
+        [power.gradient(&[3.0])?, power.gradient(&[5.0])?],
+        [[405.0], [75.0]]
+    );
+    assert_eq!(power.recordings(), 1);
+    assert!(
+        power.value(&[1.0]).is_err(),
+        "the loop did not end within its 50 trips"
+    );
+    Ok(())
+}
+
+#[test]
+fn differential_equations() -> Outcome {
+    // Robertson's stiff kinetics. The answers are from SciPy's LSODA at a tolerance of 1e-12.
+    let mut f = Function::new(|q| {
+        let k = [0.04 * q[0].exp(), 3e7 * q[1].exp(), 1e4 * q[2].exp()];
+        let rates = |_time: Var, y: &[Var]| {
+            let (a, b, c) = (k[0] * y[0], k[1] * y[1] * y[1], k[2] * y[1] * y[2]);
+            vec![c - a, a - b - c, b]
+        };
+        // A row for each time. The first time is the start.
+        let states = dual::Ode::default().solve(rates, &[1.0, 0.0, 0.0], &[0.0, 40.0, 4e4]);
+        states.get(1, 0) + states.get(2, 1).ln()
+    });
+    near(&[f.value(&[0.0; 3])?], &[-14.918751475], 1e-5);
+    near(
+        &f.gradient(&[0.0; 3])?,
+        &[-0.85112329, -0.90786262, 0.81572868],
+        1e-4,
+    );
+    let recordings = f.recordings();
+    f.gradient(&[0.3, -0.2, 0.1])?;
+    assert_eq!(f.recordings(), recordings);
+    Ok(())
+}
+
+#[test]
+fn a_linear_system_from_a_closure() -> Outcome {
+    const N: usize = 20_000;
+    let mut mean = Function::new(|k| {
+        let ring = |u: &[Var]| {
+            Vec::from_iter(
+                (0..N).map(|i| (2.0 + k[0]) * u[i] - u[(i + 1) % N] - u[(i + N - 1) % N]),
+            )
+        };
+        dual::solve_linear(ring, &vec![1.0; N]).iter().sum::<Var>() / N as f64
+    });
+    near(&mean.gradient(&[0.5])?, &[-4.0], 1e-10);
+    near(&mean.hessian(&[0.5])?, &[16.0], 1e-10);
+    Ok(())
+}
+
+#[test]
+fn tables_are_read_with_no_new_recording() -> Outcome {
+    let mut f = Function::new(|x| {
+        let squares = Array::column(&[0.0, 1.0, 4.0, 9.0]);
+        dual::interpolate(x[0], &[0.0, 1.0, 3.0], &x[1..]) + squares.row_at(x[0].floor()).sum()
+    });
+    assert_eq!(f.gradient(&[0.25, 1.0, 3.0, 9.0])?, [2.0, 0.75, 0.25, 0.0]);
+    assert_eq!(f.value(&[2.5, 1.0, 3.0, 9.0])?, 7.5 + 4.0);
+    assert_eq!(f.recordings(), 1);
+    Ok(())
+}

@@ -3,6 +3,8 @@
 pub mod bowl;
 pub mod bundle;
 #[cfg(feature = "full")]
+pub mod conduction;
+#[cfg(feature = "full")]
 pub mod digits;
 pub mod plot;
 pub mod poses;

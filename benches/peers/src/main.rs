@@ -1,4 +1,5 @@
-//! One engine on one workload, as compare.py asks for it, or `costs`, `everyday`, `models`, `field`, `kept` or `solvers`.
+//! One engine on one workload, as compare.py asks for it, or `costs`, `everyday`, `models`, `field`, `kept`,
+//! `simulations` or `solvers`.
 
 mod by_hand;
 mod costs;
@@ -6,6 +7,7 @@ mod engines;
 mod everyday;
 mod kept;
 mod models;
+mod simulations;
 mod solvers;
 mod workloads;
 
@@ -52,10 +54,11 @@ fn main() -> std::io::Result<()> {
         return Ok(());
     }
     if let [command, folder] = &arguments[..]
-        && ["solvers", "kept"].contains(&command.as_str())
+        && ["solvers", "kept", "simulations"].contains(&command.as_str())
     {
         return match command.as_str() {
             "solvers" => solvers::save_all(Path::new(folder)),
+            "simulations" => simulations::save_all(Path::new(folder)),
             _ => kept::save_all(Path::new(folder)),
         };
     }

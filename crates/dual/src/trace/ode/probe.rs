@@ -74,6 +74,7 @@ impl InnerPath {
         captured.sort_unstable();
         captured.dedup();
         let values = with_recorder(|recorder| {
+            captured.retain(|&slot| !recorder.is_constant(slot));
             Ok(captured
                 .iter()
                 .map(|&it| recorder.var_at(it, false))

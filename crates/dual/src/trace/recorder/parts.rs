@@ -205,6 +205,17 @@ impl Recorder {
         (program.steps.into_iter()).try_for_each(|step| self.push(step))
     }
 
+    /// Whether a slot holds a lone constant, which a list of variables may have among its entries.
+    #[cfg(feature = "linalg")]
+    pub fn is_constant(&self, slot: usize) -> bool {
+        let is_fixed = slot.wrapping_sub(self.program().one as usize) < 2;
+        is_fixed
+            || (self
+                .scalar_constants
+                .binary_search_by_key(&slot, |it| it.0 as usize))
+            .is_ok()
+    }
+
     pub fn values<'a>(&'a self, slots: &'a [Slot]) -> impl Iterator<Item = f64> + 'a {
         (slots.iter()).map(|&slot| self.var_at(slot as usize, false).value)
     }

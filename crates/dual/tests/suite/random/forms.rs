@@ -89,7 +89,9 @@ impl Form {
                 150,
             ),
         ];
-        let (nest, factor) = nests[generator.random_range(0..nests.len())];
+        // An equation is slow to check, so it is drawn seldom.
+        let count = nests.len() - usize::from(generator.random_range(0..6) > 0);
+        let (nest, factor) = nests[generator.random_range(0..count)];
         match generator.random_range(0..if depth == 0 { 7 } else { 27 }) {
             0 => Self::Scalars(generator.random_range(0..4)),
             1 => Self::Arrays(generator.random_range(0..4)),

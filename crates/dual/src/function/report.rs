@@ -197,7 +197,7 @@ impl fmt::Display for SpeedReport {
         }
         if !self.branches.is_empty() {
             f.write_str(
-                "\nOne tape serves both outcomes if it is written with `select`, `max`, `min` or \
+                "\nOne tape serves all outcomes if it is written with `select`, `iterate_while`, `interpolate`, `max`, `min` or \
                  `clamp`, or inside `map_rows` or `iterate`.",
             )?;
         }

@@ -53,7 +53,16 @@ fn source(n: usize, x: &[Var]) -> Vec<Var> {
 #[test]
 fn each_factorization_agrees_with_elimination_in_every_mode() {
     let zero = Var::constant(0.0);
-    for (n, kind) in [(3, 0), (30, 0), (30, 1), (30, 2), (30, 3), (30, 4), (26, 5)] {
+    for (n, kind) in [
+        (3, 0),
+        (30, 0),
+        (30, 1),
+        (30, 2),
+        (30, 3),
+        (30, 4),
+        (26, 5),
+        (36, 6),
+    ] {
         let solution = |is_twin: bool, x: &[Var]| {
             let apply = |u: &[Var]| match kind {
                 0 => ring(u, [x[0], x[1], x[2]]),
@@ -65,6 +74,12 @@ fn each_factorization_agrees_with_elimination_in_every_mode() {
                 4 => Vec::from_iter(
                     (0..n).map(|at| 3.0 * x[0] * u[(at + 1) % n] - u[(at + 7) % n] / x[2] + x[1]),
                 ),
+                6 => Vec::from_iter((0..n).map(|at| {
+                    x[0] * u[at]
+                        + (0..n)
+                            .map(|it| (x[1] * (at * it) as f64).sin() / 40.0 * u[it])
+                            .sum::<Var>()
+                })),
                 _ => (Array::new(n, n, &scattered(n * n, 1)).matmul(Array::column(u)) * x[1]
                     + 9.0 * x[0] * Array::column(u))
                 .to_vec(),

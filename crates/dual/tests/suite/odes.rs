@@ -139,6 +139,20 @@ fn units_change_no_bit() -> Outcome {
     Ok(())
 }
 
+/// The slope is a difference of SciPy's LSODA at a tolerance of 3e-13.
+#[test]
+fn a_derivative_survives_sudden_transitions() -> Outcome {
+    let mut f = Function::new(|p| {
+        let van_der_pol = |_: Var, y: &[Var]| vec![y[1], p[0] * (1.0 - y[0] * y[0]) * y[1] - y[0]];
+        Ode::default()
+            .solve(van_der_pol, &[2.0, 0.0], &[0.0, 2000.0])
+            .get(1, 0)
+    });
+    assert_digits(&[f.value(&[1e3])?], &[1.706167732], 1e-7);
+    assert_digits(&f.gradient(&[1e3])?, &[1.784794e-3], 2e-5);
+    Ok(())
+}
+
 /// The state never moves, so its own error would allow any step.
 #[test]
 fn derivatives_are_resolved_at_a_state_of_rest() -> Outcome {

@@ -11,6 +11,8 @@ use crate::ir::{Allowance, Sparsity};
 use crate::list::CollectVec;
 use crate::math::Error;
 
+const MANY_ROWS: usize = 32;
+
 pub(crate) struct Jacobian<'s> {
     segment: Segment<'s>,
     inputs: Vec<usize>,
@@ -26,8 +28,13 @@ impl<'s> Jacobian<'s> {
         allowance: Allowance,
     ) -> Result<Self, Error> {
         let rows = dependence(&segment, inputs.clone(), outputs, allowance)?;
+        let mut colouring = Colouring::of_jacobian(&rows);
+        // A reverse sweep visits only its own row's terms, where a tangent passes down every long sum.
+        if outputs.len() >= MANY_ROWS && outputs.len() <= 2 * colouring.products.len() {
+            colouring = Colouring::of_rows(&rows);
+        }
         Ok(Self {
-            colouring: Colouring::of_jacobian(&rows),
+            colouring,
             inputs: inputs.collect_vec(),
             segment,
             outputs,

@@ -17,6 +17,8 @@ use crate::list::{CollectVec, MapEach};
 use crate::math::Error;
 use crate::op::Op;
 
+const PAGE: usize = 256;
+
 /// Some steps of a recording, and the slots that they fill. Lower slots count as constants.
 #[derive(Clone)]
 pub(crate) struct Segment<'s> {
@@ -75,6 +77,8 @@ pub(crate) struct Sweep<'d> {
     direction: Direction,
     /// Each slot's derivative: the sum of its terms so far.
     derivatives: Vec<Option<(Operand, Gate)>>,
+    /// Whether any slot of each page has a derivative, so that a sweep can pass over the rest.
+    pages: Vec<bool>,
     /// The seeds of slots below the segment.
     outside: FxHashMap<usize, Operand>,
     gates: Gates<DraftNumber<'d>>,
@@ -100,6 +104,7 @@ impl<'d> Sweep<'d> {
             grown: FxHashMap::default(),
             derivatives: vec![None; segment.slots.len()],
             is_wanted: segment.reached(wanted, direction.opposite()),
+            pages: vec![false; segment.slots.len().div_ceil(PAGE)],
             outside: FxHashMap::default(),
             gates: Gates::new(),
             slopes: FxHashMap::default(),
@@ -184,7 +189,21 @@ impl<'d> Sweep<'d> {
 
     /// Starts again, with no seeds.
     pub fn clear(&mut self) {
-        self.derivatives.fill(None);
+        for (page, is_used) in self.derivatives.chunks_mut(PAGE).zip(&mut self.pages) {
+            if std::mem::take(is_used) {
+                page.fill(None);
+            }
+        }
+    }
+
+    /// Whether no adjoint has reached a step's results.
+    fn is_unreached(&self, step: &Step) -> bool {
+        let is_clear = |view: &View| {
+            let first = view.start.saturating_sub(self.segment.slots.start);
+            let pages = self.pages.iter().take((first + view.extent).div_ceil(PAGE));
+            pages.skip(first / PAGE).all(|is_used| !is_used)
+        };
+        self.direction == Direction::Reverse && step.outputs.iter().all(|it| is_clear(&it.view))
     }
 
     pub fn derivative(&self, slot: usize) -> Option<Operand> {
@@ -223,6 +242,7 @@ impl<'d> Sweep<'d> {
         let place = slot.wrapping_sub(self.segment.slots.start);
         if let Some(derivative) = self.derivatives.get_mut(place) {
             *derivative = Some(sum);
+            self.pages[place / PAGE] = true;
         }
     }
 
@@ -270,6 +290,7 @@ impl<'d> Sweep<'d> {
         let (draft, direction) = (self.draft, self.direction);
         for step in direction.along(self.segment.steps.as_slice()) {
             match &step.kind {
+                _ if self.is_unreached(step) => continue,
                 Kind::Scalars(block) => (direction.along(block.instructions()))
                     .for_each(|at| self.through_instruction(at)),
                 Kind::Map(body) => self.through_map(step, body),

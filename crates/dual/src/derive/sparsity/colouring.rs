@@ -36,8 +36,16 @@ const NO_COLOUR: u32 = u32::MAX;
 
 impl Colouring {
     pub fn of_jacobian(rows: &Sparsity) -> Self {
+        Self::with_long_rows(rows, &long_rows(rows))
+    }
+
+    /// With reverse products alone.
+    pub fn of_rows(rows: &Sparsity) -> Self {
+        Self::with_long_rows(rows, &vec![true; rows.lines()])
+    }
+
+    fn with_long_rows(rows: &Sparsity, is_long: &[bool]) -> Self {
         let pattern = rows.transposed();
-        let is_long = long_rows(rows);
         let forward = colours(&pattern, |_| true, |row| !is_long[row]);
         let reverse = colours(rows, |row| is_long[row], |_| true);
         let sides = [(Direction::Forward, forward), (Direction::Reverse, reverse)];

@@ -1,5 +1,5 @@
 //! The factors of a square matrix with a fixed pattern: dense if it is small or full, Cholesky's if
-//! it is symmetric and definite, and otherwise a sparse LU.
+//! some units make it symmetric and definite, and otherwise a sparse LU.
 
 use std::sync::{Arc, OnceLock};
 
@@ -68,26 +68,43 @@ impl Orderings {
         self.pattern.entries().zip(entries).map(entry).collect_vec()
     }
 
-    /// The scales that give a diagonal near 1, if the matrix is symmetric to rounding and that has one sign.
+    /// Scales that make the matrix symmetric to rounding, with a diagonal near 1, if there are any.
     fn symmetric_scales(&self, entries: &[f64]) -> Option<[Vec<f64>; 2]> {
+        let (pattern, n) = (&self.pattern, self.pattern.lines());
         let mirror = |(column, row)| self.place(column, row);
-        let mirrors = (self.mirrors).get_or_init(|| self.pattern.entries().map(mirror).collect());
-        let is_near =
-            |(entry, &other): (&f64, &usize)| (entry - entries[other]).abs() <= 1e-14 * entry.abs();
-        entries
-            .iter()
-            .zip(mirrors.as_ref()?)
-            .all(is_near)
-            .then_some(())?;
-        let sign = entries[self.place(0, 0)?].signum();
-        let scale = |index| {
-            let pivot = sign * entries[self.place(index, index)?];
+        let mirrors = (self.mirrors).get_or_init(|| pattern.entries().map(mirror).collect());
+        let (mirrors, mut weights, mut pending) = (mirrors.as_ref()?, vec![0.0; n], Vec::new());
+        // The weight of a row follows from that of any neighbour, and must agree with all the others.
+        for first in 0..n {
+            if weights[first] == 0.0 {
+                weights[first] = entries[self.place(first, first)?].signum();
+                pending.push(first);
+            }
+            while let Some(column) = pending.pop() {
+                for (&row, place) in pattern.line(column).iter().zip(pattern.starts[column]..) {
+                    let (own, wanted) = (entries[place], weights[column] * entries[mirrors[place]]);
+                    if weights[row] == 0.0 && own != 0.0 {
+                        weights[row] =
+                            Some(wanted / own).filter(|it| (1e-100..1e100).contains(&it.abs()))?;
+                        pending.push(row);
+                    }
+                    ((weights[row] * own - wanted).abs() <= 1e-13 * wanted.abs()).then_some(())?;
+                }
+            }
+        }
+        let scale = |index: usize| {
+            let pivot = weights[index] * entries[self.place(index, index)?];
             (pivot > 0.0).then(|| power_of_two(pivot.sqrt().recip()))
         };
-        let columns: Vec<f64> = (0..self.pattern.lines())
-            .map(scale)
-            .collect::<Option<_>>()?;
-        Some([columns.iter().map(|it| sign * it).collect_vec(), columns])
+        let columns: Vec<f64> = (0..n).map(scale).collect::<Option<_>>()?;
+        Some([
+            columns
+                .iter()
+                .zip(weights)
+                .map(|(it, weight)| weight * it)
+                .collect_vec(),
+            columns,
+        ])
     }
 
     /// The error for factors that the system has no memory for. faer does not say how much they needed.

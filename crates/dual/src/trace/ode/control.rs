@@ -95,6 +95,7 @@ pub(super) struct Controller<'a> {
     pub tolerance: f64,
     pub absolute_tolerance: f64,
     pub longest: Var,
+    pub first_time: Var,
     /// From the first time to the last: its length and its sign.
     pub span: Var,
     pub direction: Var,
@@ -245,14 +246,19 @@ impl Controller<'_> {
         length: Var,
     ) -> Vec<EntryChange> {
         let n = at.y.len();
+        // In a sudden transition the probe is huge, since it moves the moment. Its errors stay when it has shrunk again.
+        let pace = (1e3 * length / (at.time.detach() - self.first_time).abs())
+            .min(1.0)
+            .max(1e-4);
+        let of_probe = (LOOSER * self.tolerance * pace).max(16.0 * Var::epsilon());
         let parts = [
-            (&at.y, &step.next[..], &step.error[..], self.tolerance),
             (
-                &at.probe,
-                &tangents[..n],
-                &tangents[n..],
-                LOOSER * self.tolerance,
+                &at.y,
+                &step.next[..],
+                &step.error[..],
+                self.tolerance.into(),
             ),
+            (&at.probe, &tangents[..n], &tangents[n..], of_probe),
         ];
         let (mut changes, mut allowances) = (Vec::new(), Vec::<Var>::new());
         let rounding = 64.0 * Var::epsilon() * length;

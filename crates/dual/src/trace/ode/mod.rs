@@ -214,6 +214,7 @@ impl Ode {
                 .max(4.0 * Var::epsilon().value),
             absolute_tolerance: self.absolute_tolerance.unwrap_or(0.0),
             longest: self.max_step_size.map_or(span.abs() / 32.0, Var::constant),
+            first_time: moments[0],
             span: span.abs(),
             direction,
             times_move: !times.iter().all(|&it| Var::is_passive(it)),

@@ -9,6 +9,7 @@ use std::time::Instant;
 
 use clap::Parser;
 use common::Outcome;
+use common::optimizer::{AnyOptimizer, Choice};
 use curvet::prelude::*;
 use flate2::read::MultiGzDecoder;
 
@@ -27,12 +28,9 @@ struct Arguments {
     /// Seeds the first weights and the shuffling
     #[arg(long, default_value_t = 0)]
     seed: u64,
-    /// Uses Adam with cosine decay from this rate, in place of AutoSam
-    #[arg(long, value_name = "RATE")]
-    adam: Option<f64>,
-    /// Uses AutoSoap in place of AutoSam
-    #[arg(long, conflicts_with = "adam")]
-    soap: bool,
+    /// `auto-soap`, or `adam:RATE` for Adam with cosine decay. A checkpoint of AutoSam goes on with that
+    #[arg(long, default_value = "auto-soap")]
+    optimizer: Choice,
     /// The widths of the hidden layers, as in 512,512
     #[arg(long, value_delimiter = ',', default_value = "256")]
     hidden: Vec<usize>,
@@ -96,8 +94,7 @@ fn main() -> ExitCode {
         folder,
         epochs,
         seed,
-        adam,
-        soap,
+        optimizer,
         hidden,
         relu,
         batch,
@@ -114,10 +111,11 @@ fn main() -> ExitCode {
         let network = Mlp::new(&[&[PIXELS], &hidden[..], &[10]].concat(), activation)?
             .initialized(init, seed)?
             .with_precision();
-        let optimizer: Box<dyn Optimizer<Scalar = f32> + Send> = match adam {
-            Some(rate) => Box::new(Adam::new(Schedule::cosine(rate, steps))),
-            None if soap => Box::new(AutoSoap::new(&network.shapes())),
-            None => Box::new(AutoSam::default()),
+        let existing = checkpoint.as_ref().filter(|path| path.exists());
+        let saved = existing.map(curvet::saved_optimizer).transpose()?;
+        let optimizer: AnyOptimizer<f32> = match saved.as_deref() {
+            Some("auto_sam") => Box::new(AutoSam::default()),
+            _ => optimizer.optimizer(&network.shapes(), steps),
         };
         let began = Instant::now();
         let mut trainer = Trainer::new(network, Loss::cross_entropy(), optimizer)?
@@ -130,7 +128,7 @@ fn main() -> ExitCode {
             });
         if let Some(path) = checkpoint {
             // More epochs give Adam another schedule.
-            if path.try_exists()?
+            if saved.is_some()
                 && let Err(difference) = trainer.resume(&path)
             {
                 trainer.resume_with_new_settings(&path)?;

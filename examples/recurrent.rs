@@ -3,16 +3,72 @@
 use std::ops::ControlFlow;
 use std::process::ExitCode;
 
+use clap::Parser;
+use common::optimizer::Choice;
 use common::{Generator, generator, normal};
 use curvet::prelude::*;
 use rand::RngExt;
 
+/// Trains a recurrent network to add the two marked numbers of a sequence.
+#[derive(Parser)]
+struct Arguments {
+    /// `auto-soap`, or `adam:RATE` for Adam with cosine decay
+    #[arg(long, default_value = "auto-soap")]
+    optimizer: Choice,
+}
+
 const LENGTH: usize = 12;
 const UNITS: usize = 16;
-/// The cell sees a number, its mark and the state, and the readout the last state. Both have a bias row.
-const SHAPES: [(usize, usize); 2] = [(2 + UNITS + 1, UNITS), (UNITS + 1, 1)];
-const CELL_LEN: usize = SHAPES[0].0 * SHAPES[0].1;
-const INPUTS: usize = 2 * LENGTH;
+const EPOCHS: u64 = 32;
+const SAMPLES: usize = 4000;
+
+#[derive(Parameters)]
+struct Layer<T, const N: usize> {
+    /// A row for each input.
+    matrix: Vec<[T; N]>,
+    bias: [T; N],
+}
+
+#[derive(Parameters)]
+struct Recurrent<T> {
+    /// It sees a number, its mark and the state.
+    cell: Layer<T, UNITS>,
+    readout: Layer<T, 1>,
+}
+
+impl<const N: usize> Layer<f64, N> {
+    fn random(inputs: usize, generator: &mut Generator) -> Self {
+        let row = |_| std::array::from_fn(|_| 0.2 * normal(generator));
+        Self {
+            matrix: (0..inputs).map(row).collect(),
+            bias: [0.0; N],
+        }
+    }
+}
+
+impl<const N: usize> Layer<Var, N> {
+    fn apply(&self, inputs: Array) -> Array {
+        inputs.affine(
+            Array::new(self.matrix.len(), N, self.matrix.as_flattened()),
+            Array::row(&self.bias),
+        )
+    }
+}
+
+impl Recurrent<Var> {
+    fn sums(&self, sequences: Array) -> Array {
+        let rest = Array::new(
+            sequences.rows(),
+            UNITS,
+            &vec![0.0; sequences.rows() * UNITS],
+        );
+        let next = |state, time: usize| {
+            let seen = Array::concat_columns(&[sequences.slice(.., 2 * time..2 * time + 2), state]);
+            self.cell.apply(seen).tanh()
+        };
+        self.readout.apply((0..LENGTH).fold(rest, next))
+    }
+}
 
 /// Each sequence has a mark in each half.
 fn sequences(count: usize, generator: &mut Generator) -> (Vec<f64>, Vec<f64>) {
@@ -31,47 +87,25 @@ fn sequences(count: usize, generator: &mut Generator) -> (Vec<f64>, Vec<f64>) {
     (inputs, sums)
 }
 
-fn samples(data: Array) -> Array {
-    data.reshape(data.len() / (INPUTS + 1), INPUTS + 1)
-}
-
-fn predictions(weights: Array, samples: Array) -> Array {
-    let cell = weights.slice(.., ..CELL_LEN).reshape(SHAPES[0].0, UNITS);
-    let readout = weights.slice(.., CELL_LEN..).reshape(UNITS + 1, 1);
-    let (of_input, of_state, bias) = (
-        cell.slice(..2, ..),
-        cell.slice(2..2 + UNITS, ..),
-        cell.slice(2 + UNITS.., ..),
-    );
-    let drive = |time: usize| {
-        samples
-            .slice(.., 2 * time..2 * time + 2)
-            .affine(of_input, bias)
-    };
-    let state = (1..LENGTH).fold(drive(0).tanh(), |state, time| {
-        (drive(time) + state.matmul(of_state)).tanh()
-    });
-    state.affine(readout.slice(..UNITS, ..), readout.slice(UNITS.., ..))
-}
-
 fn main() -> ExitCode {
+    let Arguments { optimizer } = Arguments::parse();
     common::run(|| {
         let mut generator = generator(0);
         let (train, test) = (
-            sequences(4000, &mut generator),
+            sequences(SAMPLES, &mut generator),
             sequences(1000, &mut generator),
         );
-        let loss = Function::composed_over_arrays(
-            |weights, data| vec![predictions(weights, samples(data))],
-            |outputs, data| {
-                outputs[0].squared_error(samples(data).slice(.., INPUTS..))
-                    / outputs[0].rows() as f64
-            },
-        );
-        let start: Vec<f64> = (0..CELL_LEN + UNITS + 1)
-            .map(|_| 0.2 * normal(&mut generator))
-            .collect();
-        let mut trainer = Trainer::for_function(loss, &start, (INPUTS, 1), AutoSoap::new(&SHAPES))?
+        let start = Recurrent {
+            cell: Layer::random(2 + UNITS, &mut generator),
+            readout: Layer::random(UNITS, &mut generator),
+        };
+        let model = Predictor::new(
+            (2 * LENGTH, 1),
+            Loss::squared_error(),
+            |weights, inputs, _| start.with(weights).sums(inputs),
+        )?;
+        let optimizer = optimizer.optimizer(&start.shapes(), EPOCHS * SAMPLES.div_ceil(32) as u64);
+        let mut trainer = Trainer::for_model(model, &start.to_vec(), optimizer)?
             .held_out(&test.0, &test.1)
             .report_every(500)
             .patience(3)
@@ -79,8 +113,8 @@ fn main() -> ExitCode {
                 println!("{progress}");
                 ControlFlow::Continue(())
             });
-        let ending = trainer.run_epochs(&train.0, &train.1, 32)?;
-        let guess = test.1.iter().map(|sum| sum * sum).sum::<f64>() / test.1.len() as f64;
+        let ending = trainer.run_epochs(&train.0, &train.1, EPOCHS)?;
+        let guess = test.1.iter().map(|sum| 0.5 * sum * sum).sum::<f64>() / test.1.len() as f64;
         println!("{ending:?}. Always saying 0 would have a loss of {guess:.4}.");
         Ok(())
     })

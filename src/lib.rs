@@ -47,8 +47,12 @@ pub use curvet_derive::Parameters;
 pub use error::Error;
 #[cfg(feature = "linalg")]
 pub use fit::{Fit, Fitter, Interval, PreparedFit, RobustLoss, fit};
-pub use parameters::{Parameters, Rebuild};
-pub use training::{Ending, FunctionTrainer, Progress, Trainer};
+pub use parameters::{Layout, Parameters, Rebuild};
+#[cfg(feature = "safetensors")]
+pub use training::saved_optimizer;
+pub use training::{
+    Batch, Ending, FunctionModel, Model, NetworkModel, Noise, Predictor, Progress, Trainer,
+};
 pub use {dual, nn, sam};
 
 /// The names that most programs need.
@@ -73,7 +77,7 @@ pub mod prelude {
 
     #[cfg(feature = "linalg")]
     pub use crate::{Constrained, Fit, Fitter, RobustLoss, fit};
-    pub use crate::{Parameters, Trainer, dual, nn, sam};
+    pub use crate::{Parameters, Predictor, Trainer, dual, nn, sam};
 }
 
 /// Compiles and runs the code in the manual.

@@ -45,6 +45,20 @@ pub trait Parameters {
     #[doc(hidden)]
     fn visit(&self, prefix: &dyn Fn() -> String, visit: &mut Visitor<Self::Number>);
 
+    #[doc(hidden)]
+    fn lay_out(&self, layout: &mut Layout);
+
+    /// The rows and columns of the matrices that the numbers make up, which is what `AutoSoap` needs.
+    ///
+    /// A list of lists is a matrix, and a list is a row. That joins the rows before it if it is as long, as
+    /// a bias after its matrix is. Single numbers that are neighbours make one row.
+    #[must_use]
+    fn shapes(&self) -> Vec<(usize, usize)> {
+        let mut layout = Layout::default();
+        self.lay_out(&mut layout);
+        layout.shapes
+    }
+
     /// The numbers, in the order of the fields.
     #[must_use]
     fn to_vec(&self) -> Vec<Self::Number> {
@@ -101,6 +115,47 @@ pub trait Parameters {
     {
         self.try_with(numbers)
             .unwrap_or_else(|error| dual::fail(error))
+    }
+}
+
+/// The shapes of a struct's numbers so far. Only the derived code uses it.
+#[doc(hidden)]
+#[derive(Debug, Default)]
+pub struct Layout {
+    shapes: Vec<(usize, usize)>,
+    /// What the last shape can take more of.
+    open_to: Option<Part>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Part {
+    Loose,
+    Row(usize),
+}
+
+impl Layout {
+    fn add(&mut self, part: Part) {
+        let is_open = self.open_to.replace(part) == Some(part);
+        match (self.shapes.last_mut().filter(|_| is_open), part) {
+            (Some((_, columns)), Part::Loose) => *columns += 1,
+            (Some((rows, _)), Part::Row(_)) => *rows += 1,
+            (None, Part::Loose) => self.shapes.push((1, 1)),
+            (None, Part::Row(len)) => self.shapes.push((1, len)),
+        }
+    }
+
+    pub fn loose(&mut self) {
+        self.add(Part::Loose);
+    }
+
+    pub fn row(&mut self, len: usize) {
+        if len > 0 {
+            self.add(Part::Row(len));
+        }
+    }
+
+    pub fn start_matrix(&mut self) {
+        self.open_to = None;
     }
 }
 

@@ -118,3 +118,43 @@ fn a_tape_that_cannot_be_allocated_is_an_error() -> Outcome {
     }
     Ok(())
 }
+
+#[test]
+fn a_network_that_cannot_be_allocated_or_trained_is_an_error() -> Outcome {
+    let refusal = Mlp::new(&[3000, 3000], Activation::Tanh).unwrap_err();
+    assert!(
+        refusal.to_string().contains("not enough memory"),
+        "{refusal}"
+    );
+    let network = Mlp::new(&[1000, 1000], Activation::Tanh)?;
+    let optimizer = AutoSoap::new(&network.shapes());
+    let refusal = Trainer::new(network, Loss::cross_entropy(), optimizer)?
+        .run_epochs(&[0.5; 1000], &[0], 1)
+        .unwrap_err();
+    assert!(
+        refusal.to_string().contains("not enough memory"),
+        "{refusal}"
+    );
+    Ok(())
+}
+
+#[cfg(feature = "safetensors")]
+#[test]
+fn a_large_foreign_file_is_refused_by_its_header() -> std::io::Result<()> {
+    let header = br#"{"w":{"dtype":"F16","shape":[536870912],"data_offsets":[0,1073741824]}}"#;
+    let (file, start) = (
+        tempfile::NamedTempFile::new()?,
+        [&(header.len() as u64).to_le_bytes(), &header[..]].concat(),
+    );
+    std::fs::write(&file, &start)?;
+    file.as_file().set_len(start.len() as u64 + (1 << 30))?;
+    for refusal in [
+        Mlp::<f64>::load(&file),
+        Mlp::load_pytorch(&file, Activation::Tanh),
+    ]
+    .map(Result::unwrap_err)
+    {
+        assert!(refusal.to_string().contains("is foreign"), "{refusal}");
+    }
+    Ok(())
+}

@@ -6,6 +6,8 @@ pub mod bundle;
 pub mod conduction;
 #[cfg(feature = "full")]
 pub mod digits;
+#[cfg(feature = "full")]
+pub mod optimizer;
 pub mod plot;
 pub mod poses;
 pub mod regions;

@@ -59,12 +59,23 @@ impl Definition {
     pub fn instance(
         self,
         seed: u64,
+        batch: impl FnMut(&mut Generator) -> Vec<f64> + 'static,
+        scoring: (Vec<f64>, Cost),
+    ) -> Outcome<Box<dyn Instance>> {
+        self.scaled_instance(1.0, seed, batch, scoring)
+    }
+
+    /// With first weights of `scale` times their usual size.
+    pub fn scaled_instance(
+        self,
+        scale: f64,
+        seed: u64,
         mut batch: impl FnMut(&mut Generator) -> Vec<f64> + 'static,
         (held_out, excess): (Vec<f64>, Cost),
     ) -> Outcome<Box<dyn Instance>> {
         let (mut generator, mut start) = (generator(seed), Vec::new());
         for &(rows, columns) in self.shapes {
-            let spread = (2.0 / (rows + columns) as f64).sqrt();
+            let spread = scale * (2.0 / (rows + columns) as f64).sqrt();
             start.extend((0..rows * columns).map(|_| spread * normal(&mut generator)));
         }
         let mut scorer = self.function(excess);

@@ -1,7 +1,9 @@
 //! AutoSoap and AutoSam, untuned, against baselines whose rate is tuned for each task.
 
 mod custom;
+mod hard;
 mod models;
+mod structured;
 mod tasks;
 mod unseen;
 
@@ -240,9 +242,11 @@ fn main() -> ExitCode {
         alone,
     } = Arguments::parse();
     common::run(|| {
-        let sets: [(&str, &[Task]); 3] = [
+        let sets: [(&str, &[Task]); 5] = [
             ("both methods were tuned on", &TASKS),
             ("AutoSoap was tuned on", &models::TASKS),
+            ("changes to AutoSoap were watched on", &structured::TASKS),
+            ("were written for AutoSoap's weak points", &hard::TASKS),
             ("were held out", &unseen::TASKS),
         ];
         let known: Vec<&str> = sets

@@ -1,6 +1,7 @@
 //! A trainer's weights, optimizer state and position in one file.
 
-use std::path::{Path, PathBuf};
+use std::collections::BTreeMap;
+use std::path::Path;
 
 use dual::Precision;
 use nn::FileFault;
@@ -10,27 +11,35 @@ use sam::{Scalar, State};
 use super::{Model, Position, Trainer};
 use crate::Error;
 
-const FORMAT: Format = Format {
+pub(super) const FORMAT: Format = Format {
     name: "checkpoint",
     version: 2,
 };
 const NUMBER_PREFIX: &str = "optimizer.number.";
 const VECTOR_PREFIX: &str = "optimizer.vector.";
+const MODEL_PREFIX: &str = "model.number.";
 
-impl<T: Precision + Scalar, Y: Copy, M: Model<T, Y>> Trainer<'_, T, Y, M> {
-    /// [Saves](Self::save) to `path` at every report, and at the end of every run, even by an error.
-    pub fn checkpoint(self, path: impl Into<PathBuf>) -> Self {
-        Self {
-            checkpoint: Some(path.into()),
-            ..self
-        }
-    }
+/// The method of the optimizer that saved a checkpoint, such as `auto_soap`, `auto_sam` or `adam`.
+///
+/// # Errors
+/// [`nn::Error::File`] unless the file is a checkpoint.
+pub fn saved_optimizer(path: impl AsRef<Path>) -> Result<String, Error> {
+    Ok(archive::at(path.as_ref(), || {
+        let texts = archive::texts_of(FORMAT, path.as_ref())?;
+        (Archive::<f64> {
+            texts,
+            ..Archive::default()
+        })
+        .text("optimizer.method")
+    })?)
+}
 
-    pub(super) fn try_checkpoint(&self) -> Result<(), nn::Error> {
-        (self.checkpoint.iter())
-            .try_for_each(|path| archive::at(path, || Ok(archive::check_writable(path)?)))
-    }
+/// What tells one checkpoint from another. The first version has no checksum.
+pub(super) fn identity_of(texts: &BTreeMap<String, String>) -> String {
+    (texts.get(archive::CHECKSUM_KEY).cloned()).unwrap_or_else(|| format!("{texts:?}"))
+}
 
+impl<M: Model> Trainer<'_, M> {
     /// Saves the weights, the optimizer's state, the loop's position and the settings, with a checksum.
     /// The file is replaced in one step, so an interrupted save leaves the old one whole. A symbolic
     /// link is written through.
@@ -40,11 +49,18 @@ impl<T: Precision + Scalar, Y: Copy, M: Model<T, Y>> Trainer<'_, T, Y, M> {
     pub fn save(&self, path: impl AsRef<Path>) -> Result<(), Error> {
         let mut archive = Archive::default();
         let position = &self.position;
-        let state = self.optimizer.state();
+        let (state, model) = (self.optimizer.state(), self.model.state());
         for (key, value) in self.model.identity().into_iter().chain(self.settings()) {
             archive.set_text(key, value);
         }
-        self.model.put(&mut archive);
+        archive.set_text("model", &model.method);
+        for (name, number) in model.numbers {
+            archive.set_text(&format!("{MODEL_PREFIX}{name}"), number);
+        }
+        if let Some(origin) = &self.saving.origin {
+            archive.set_text("origin", origin);
+            archive.set_text("streamed", position.streamed);
+        }
         archive.set_text("steps", position.steps);
         archive.set_text("epochs", position.epochs);
         archive.set_text("rows", position.rows);
@@ -68,19 +84,28 @@ impl<T: Precision + Scalar, Y: Copy, M: Model<T, Y>> Trainer<'_, T, Y, M> {
             archive.set_text("best_loss", loss);
             vectors.push(("best_weights".into(), weights.clone()));
         }
+        if let Some((name, _)) = vectors
+            .iter()
+            .find(|(name, _)| model.vectors.contains_key(name))
+        {
+            return Err(Error::Training(format!(
+                "the model's state has a vector `{name}`, which is the trainer's own name"
+            )));
+        }
+        vectors.extend(model.vectors);
         archive.tensors.extend(
             vectors
                 .into_iter()
                 .map(|(name, vector)| (name, (vec![vector.len()], vector))),
         );
-        Ok(archive::at(path.as_ref(), || {
-            archive.save(FORMAT, path.as_ref())
-        })?)
+        let path = path.as_ref();
+        self.saving
+            .own(path, archive::at(path, || archive.save(FORMAT, path))?);
+        Ok(())
     }
 
     /// Takes up the run that a checkpoint saved. Given the same samples on the same machine and
-    /// thread count, it goes on bit for bit as that run would have. For that, a function of your own
-    /// needs [`Planning::Never`](dual::Planning::Never). A network takes the saved one's means and scales.
+    /// thread count, it goes on bit for bit as that run would have. A network takes the saved one's means and scales.
     ///
     /// ```
     /// use curvet::prelude::*;
@@ -101,21 +126,29 @@ impl<T: Precision + Scalar, Y: Copy, M: Model<T, Y>> Trainer<'_, T, Y, M> {
     /// [`nn::Error::File`], whose [`FileFault`] says what is wrong. Another model, precision or
     /// optimizer is a mismatch, and so are other settings. The trainer is then as it was.
     pub fn resume(&mut self, path: impl AsRef<Path>) -> Result<(), Error> {
-        Ok(archive::at(path.as_ref(), || {
-            self.load(path.as_ref(), &self.settings())
-        })?)
+        self.resume_under(path.as_ref(), &self.settings())
     }
 
     /// Like [`resume`](Self::resume), but it goes on under this trainer's batch size, seed, loss and
     /// optimizer settings, whatever the saved run's were.
     pub fn resume_with_new_settings(&mut self, path: impl AsRef<Path>) -> Result<(), Error> {
-        Ok(archive::at(path.as_ref(), || {
-            self.load(path.as_ref(), &[])
-        })?)
+        self.resume_under(path.as_ref(), &[])
+    }
+
+    fn resume_under(
+        &mut self,
+        path: &Path,
+        settings: &[(&'static str, String)],
+    ) -> Result<(), Error> {
+        archive::at(path, || self.load(path, settings))?;
+        self.saving.restart();
+        self.pending.clear();
+        self.batches_to_skip = 0;
+        Ok(())
     }
 
     /// What must be the same for a run to go on as it would have.
-    fn settings(&self) -> [(&'static str, String); 4] {
+    pub(super) fn settings(&self) -> [(&'static str, String); 4] {
         [
             ("batch_size", self.batch_size.to_string()),
             ("seed", self.seed.to_string()),
@@ -124,8 +157,13 @@ impl<T: Precision + Scalar, Y: Copy, M: Model<T, Y>> Trainer<'_, T, Y, M> {
         ]
     }
 
-    fn load(&mut self, path: &Path, settings: &[(&'static str, String)]) -> Result<(), FileFault> {
-        let mut archive = Archive::<T>::load(FORMAT, path)?;
+    pub(super) fn load(
+        &mut self,
+        path: &Path,
+        settings: &[(&'static str, String)],
+    ) -> Result<(), FileFault> {
+        let mut archive = Archive::load(FORMAT, path)?;
+        let (identity, before) = (identity_of(&archive.texts), self.model.state());
         let is_first_version = archive.text::<u64>(archive::VERSION_KEY)? == 1;
         if is_first_version {
             // It is of a network, and the settings that it does not state are taken on trust.
@@ -133,30 +171,56 @@ impl<T: Precision + Scalar, Y: Copy, M: Model<T, Y>> Trainer<'_, T, Y, M> {
             archive.set_text("loss", self.model.stated_loss());
             archive.set_text("optimizer.settings", self.optimizer.stated_settings());
         }
+        require_same(&archive, &[("model", before.method.clone())], "")?;
         require_same(&archive, &self.model.identity(), "")?;
         let len = self.weights.len();
         let weights = archive.take("weights", &[len])?;
-        let model = self.model.taken(&mut archive)?;
         let position = position_in(&mut archive, len)?;
         let state = state_in(&mut archive, is_first_version.then_some(len))?;
-        let advice = "; `resume_with_new_settings` allows that";
+        let advice = "; `resume_with_new_settings` allows that, and `start_over` replaces the run";
         // Another optimizer's settings differ too, but `restore` names the real cause.
         if let Err(fault) = require_same(&archive, settings, advice)
             && state.method == self.optimizer.state().method
         {
             return Err(fault);
         }
-        archive.finish()?;
-        // The last thing that can fail, and the first that changes anything.
-        self.optimizer
-            .restore(&state)
-            .map_err(|error| FileFault::Mismatched(error.to_string()))?;
-        (self.weights, self.position) = (weights, position);
-        if let Some(model) = model {
-            self.model = model;
+        let mut model = State::new(&before.method, 0);
+        model.numbers = numbers_in(&archive, MODEL_PREFIX)?;
+        model.vectors = (archive
+            .tensors
+            .iter()
+            .map(|(name, it)| (name.clone(), it.1.clone())))
+        .collect();
+        self.model.restore(&model).map_err(mismatch)?;
+        let taken = self.model.state().vectors;
+        archive.tensors.retain(|name, _| !taken.contains_key(name));
+        if let Err(fault) =
+            (archive.finish()).and_then(|()| self.optimizer.restore(&state).map_err(mismatch))
+        {
+            self.model.restore(&before).map_err(mismatch)?;
+            return Err(fault);
         }
+        (self.weights, self.position) = (weights, position);
+        self.saving.own(path, identity);
         Ok(())
     }
+}
+
+fn mismatch(error: impl ToString) -> FileFault {
+    FileFault::Mismatched(error.to_string())
+}
+
+fn numbers_in<T: Precision>(
+    archive: &Archive<T>,
+    prefix: &str,
+) -> Result<BTreeMap<String, f64>, FileFault> {
+    let names = archive
+        .texts
+        .keys()
+        .filter_map(|key| Some((key.strip_prefix(prefix)?, key)));
+    names
+        .map(|(name, key)| Ok((name.into(), archive.text(key)?)))
+        .collect()
 }
 
 fn require_same<T: Precision>(
@@ -185,6 +249,11 @@ fn position_in<T: Precision>(
         epochs: archive.text("epochs")?,
         rows: archive.text("rows")?,
         rows_done: archive.text("rows_done")?,
+        streamed: if archive.texts.contains_key("origin") {
+            archive.text("streamed")?
+        } else {
+            0
+        },
         loss_sum: archive.text("loss_sum")?,
         losses: archive.text("losses")?,
         stale_reports: archive.text("stale_reports")?,
@@ -201,6 +270,7 @@ fn position_in<T: Precision>(
         && position.steps < u64::MAX / 2
         && position
             .epochs
+            .max(position.streamed)
             .max(position.losses)
             .max(position.stale_reports)
             <= position.steps
@@ -225,11 +295,7 @@ fn state_in<T: Precision + Scalar>(
         &archive.text::<String>("optimizer.method")?,
         archive.text("optimizer.steps")?,
     );
-    for key in archive.texts.keys() {
-        if let Some(name) = key.strip_prefix(NUMBER_PREFIX) {
-            state.numbers.insert(name.into(), archive.text(key)?);
-        }
-    }
+    state.numbers = numbers_in(archive, NUMBER_PREFIX)?;
     let stored: Vec<(String, usize)> = archive
         .tensors
         .iter()

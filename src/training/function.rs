@@ -1,26 +1,24 @@
 //! Training a user's own [`Function`].
 
 use dual::{Function, Precision};
-use nn::Score;
-use sam::{Optimizer, Scalar};
+use nn::{Score, Target};
+use sam::{Curvature, Optimizer, Scalar, State};
 
-use super::{Model, Trainer};
+use super::reproducible::Reproducible;
+use super::{Batch, Model, Trainer};
 use crate::Error;
 
-/// The [`Trainer`] that [`Trainer::for_function`] makes.
-pub type FunctionTrainer<'a, T = f64> = Trainer<'a, T, T, Custom<'a, T>>;
-
+/// A loss of weights and data, as [`Trainer::for_function`] trains it.
 #[derive(Debug)]
-pub struct Custom<'a, T: Precision> {
-    loss: Function<'a, T>,
+pub struct FunctionModel<'a, T: Precision = f64> {
+    loss: Reproducible<'a, T>,
     /// The widths of a sample's inputs and of its targets.
     widths: [usize; 2],
-    #[cfg(feature = "safetensors")]
     weight_count: usize,
     data: Vec<T>,
 }
 
-impl<'a, T: Precision + Scalar> FunctionTrainer<'a, T> {
+impl<'a, T: Precision + Scalar + Target<T>> Trainer<'a, FunctionModel<'a, T>> {
     /// A trainer for a function of weights and data, which gives the mean loss of a batch.
     ///
     /// `widths` are the numbers of inputs and of targets in a sample, and the second may be 0. The
@@ -56,98 +54,96 @@ impl<'a, T: Precision + Scalar> FunctionTrainer<'a, T> {
                 "a sample has 0 inputs, but it needs at least 1".into(),
             ));
         }
-        if let Some(index) = weights.iter().position(|weight| !weight.is_finite()) {
-            return Err(Error::Training(format!(
-                "weight {index} is {}",
-                weights[index]
-            )));
-        }
         loss.set_data(&[])?;
-        let model = Custom {
-            loss,
+        let model = FunctionModel {
+            loss: Reproducible::new(loss),
             widths: widths.into(),
-            #[cfg(feature = "safetensors")]
             weight_count: weights.len(),
             data: Vec::new(),
         };
-        Ok(Self::of(model, weights.to_vec(), optimizer))
+        Self::for_model(model, weights, optimizer)
     }
 }
 
-impl<T: Precision> Custom<'_, T> {
-    fn set_rows(
-        &mut self,
-        inputs: &[T],
-        targets: &[T],
-        rows: std::ops::Range<usize>,
-    ) -> Result<(), Error> {
+impl<T: Precision + Scalar + Target<T>> FunctionModel<'_, T> {
+    fn gather(&mut self, batch: Batch<Self>, rows: std::ops::Range<usize>) {
         self.data.clear();
         for row in rows {
-            for (table, width) in [inputs, targets].into_iter().zip(self.widths) {
+            for (table, width) in [batch.inputs, batch.targets].into_iter().zip(self.widths) {
                 self.data.extend_from_slice(&table[row * width..][..width]);
             }
         }
-        Ok(self.loss.set_data(&self.data)?)
     }
 }
 
-impl<T: Precision + Scalar> Model<T, T> for Custom<'_, T> {
+/// The number of samples in tables of these lengths and widths.
+pub(super) fn whole_rows(
+    found: [usize; 2],
+    [width, target_width]: [usize; 2],
+) -> Result<usize, Error> {
+    let rows = found[0] / width;
+    match found {
+        [0, 0] => Err(Error::Training("the batch is empty".into())),
+        _ if found == [rows * width, rows.saturating_mul(target_width)] => Ok(rows),
+        [inputs, targets] => Err(Error::Training(format!(
+            "{inputs} inputs and {targets} targets are not whole samples of {width} and {target_width}"
+        ))),
+    }
+}
+
+impl<T: Precision + Scalar + Target<T>> Model for FunctionModel<'_, T> {
+    type Scalar = T;
+    type Target = T;
+
     /// NaN is let through, since a model may use it to mark what is missing.
-    fn check_batch(&self, inputs: &[T], targets: &[T]) -> Result<usize, Error> {
-        let [width, target_width] = self.widths;
-        let found = [inputs.len(), targets.len()];
-        let rows = inputs.len() / width;
-        match found {
-            [0, 0] => Err(Error::Training("the batch is empty".into())),
-            _ if found == [rows * width, rows.saturating_mul(target_width)] => Ok(rows),
-            [inputs, targets] => Err(Error::Training(format!(
-                "{inputs} inputs and {targets} targets are not whole samples of {width} and {target_width}"
-            ))),
-        }
+    fn check_batch(&self, batch: Batch<Self>) -> Result<usize, Error> {
+        whole_rows([batch.inputs.len(), batch.targets.len()], self.widths)
     }
 
-    fn step(
+    fn loss(
         &mut self,
-        optimizer: &mut dyn Optimizer<Scalar = T>,
-        weights: &mut [T],
-        inputs: &[T],
-        targets: &[T],
-    ) -> Result<T, Error> {
-        self.set_rows(inputs, targets, 0..self.check_batch(inputs, targets)?)?;
-        if let Ok(mut problem) = self.loss.gauss_newton() {
-            return Ok(optimizer.step(&mut problem, weights)?);
-        }
-        Ok(optimizer.step(&mut self.loss, weights)?)
-    }
-
-    fn confirm(&mut self, weights: &[T]) -> Result<(), Error> {
-        Ok(self.loss.confirm(weights)?)
+        _: &[T],
+        batch: Batch<Self>,
+        _: u64,
+    ) -> Result<&mut dyn Curvature<Scalar = T>, Error> {
+        self.gather(batch, 0..self.check_batch(batch)?);
+        self.loss.set_data(&self.data)?;
+        Ok(&mut self.loss)
     }
 
     fn score(
         &mut self,
         weights: &[T],
-        inputs: &[T],
-        targets: &[T],
+        batch: Batch<Self>,
         batch_size: usize,
     ) -> Result<Score, Error> {
-        let rows = self.check_batch(inputs, targets)?;
-        let mut sum = 0.0;
+        let (rows, mut sum) = (self.check_batch(batch)?, 0.0);
         for first in (0..rows).step_by(batch_size) {
             let count = batch_size.min(rows - first);
-            self.set_rows(inputs, targets, first..first + count)?;
-            sum += count as f64 * self.loss.value(weights)?.widen();
+            self.gather(batch, first..first + count);
+            sum += count as f64 * self.loss.value_for(weights, &self.data)?.widen();
         }
-        Ok(Score::of_loss(sum / rows as f64))
+        Ok(Score::new(sum / rows as f64, None))
     }
 
-    #[cfg(feature = "safetensors")]
-    fn identity(&self) -> [(&'static str, String); 3] {
+    fn confirm(&mut self, weights: &[T]) -> Result<(), Error> {
+        self.loss.confirm_both(weights)
+    }
+
+    fn identity(&self) -> Vec<(&'static str, String)> {
         let [inputs, targets] = self.widths;
-        [
-            ("model", "function".into()),
+        vec![
             ("widths", format!("{inputs},{targets}")),
             ("weight_count", self.weight_count.to_string()),
         ]
+    }
+
+    fn state(&self) -> State<T> {
+        self.loss.state("function")
+    }
+
+    fn restore(&mut self, state: &State<T>) -> Result<(), Error> {
+        self.loss.restore(state);
+        Ok(())
     }
 }

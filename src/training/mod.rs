@@ -1,38 +1,47 @@
-//! The training loop for a model and an online optimizer.
+//! Training a model with an online optimizer.
 
 #[cfg(feature = "safetensors")]
 mod checkpoint;
 mod function;
 mod model;
 mod network;
+mod noise;
+mod predictor;
 mod progress;
+mod reproducible;
+mod run;
+#[cfg(feature = "safetensors")]
+mod saving;
 
+use std::collections::VecDeque;
 use std::fmt;
 use std::ops::ControlFlow;
 
 use dual::Precision;
-use rand::SeedableRng;
-use rand::rngs::Xoshiro256PlusPlus;
-use rand::seq::SliceRandom;
-use sam::{Optimizer, Scalar};
+use nn::Score;
+use sam::Optimizer;
 
-pub use self::function::FunctionTrainer;
-use self::model::Model;
-use self::network::Network;
+#[cfg(feature = "safetensors")]
+pub use self::checkpoint::saved_optimizer;
+pub use self::function::FunctionModel;
+pub use self::model::{Batch, Model};
+pub use self::network::NetworkModel;
+pub use self::noise::Noise;
+pub use self::predictor::Predictor;
 pub use self::progress::{Ending, Progress};
 use crate::Error;
 
-/// A stream has no epochs, so by default it reports after this many steps.
-const STREAM_REPORT_STEPS: u64 = 1000;
-
 /// Where the loop stands. With the weights and the optimizer, it decides all later steps.
 #[derive(Clone, Debug, Default)]
+#[cfg_attr(not(feature = "safetensors"), allow(dead_code))]
 struct Position<T> {
     steps: u64,
     epochs: u64,
     /// The samples in an epoch, and how many of them this epoch has used.
     rows: usize,
     rows_done: usize,
+    /// The steps on batches of a stream, since the run began.
+    streamed: u64,
     /// The batch losses since the last report.
     loss_sum: f64,
     losses: u64,
@@ -41,7 +50,13 @@ struct Position<T> {
     stale_reports: u64,
 }
 
-/// Trains an [`Mlp`](nn::Mlp) or [any function](Self::for_function) with any online optimizer, on
+impl<T> Position<T> {
+    fn best_under(&self, patience: Option<u64>) -> Option<&[T]> {
+        patience.and(self.best.as_ref()).map(|best| &best.1[..])
+    }
+}
+
+/// Trains an [`Mlp`](nn::Mlp), [a function](Self::for_function) or [any model](Self::for_model) with any online optimizer, on
 /// shuffled epochs or on a stream.
 ///
 /// ```
@@ -56,24 +71,43 @@ struct Position<T> {
 /// # Ok::<(), curvet::Error>(())
 /// ```
 #[must_use]
-pub struct Trainer<'a, T: Precision = f64, Y = usize, M = Network<T, Y>> {
+pub struct Trainer<'a, M: Model = NetworkModel> {
     model: M,
-    weights: Vec<T>,
-    optimizer: Box<dyn Optimizer<Scalar = T> + Send + 'a>,
-    position: Position<T>,
+    weights: Vec<M::Scalar>,
+    optimizer: Box<dyn Optimizer<Scalar = M::Scalar> + Send + 'a>,
+    position: Position<M::Scalar>,
     batch_size: usize,
     seed: u64,
     report_every: Option<u64>,
     patience: Option<u64>,
-    held_out: Option<(&'a [T], &'a [Y])>,
+    held_out: Option<Batch<'a, M>>,
     observer: Box<dyn FnMut(Progress) -> ControlFlow<()> + Send + 'a>,
-    checkpoint: Option<std::path::PathBuf>,
-    /// Whether this run has saved since its last step.
-    is_saved: bool,
+    /// The batches of a stream that were read ahead.
+    pending: VecDeque<run::OwnedBatch<M>>,
+    /// How many batches of a stream the run that was taken up has already used.
+    batches_to_skip: u64,
+    #[cfg(feature = "safetensors")]
+    saving: saving::Saving,
 }
 
-impl<'a, T: Precision + Scalar, Y: Copy, M: Model<T, Y>> Trainer<'a, T, Y, M> {
-    fn of(model: M, weights: Vec<T>, optimizer: impl Optimizer<Scalar = T> + Send + 'a) -> Self {
+impl<'a, M: Model> Trainer<'a, M> {
+    /// A trainer for any model, which starts from these weights.
+    ///
+    /// # Errors
+    /// A weight that is not finite, or no memory for them.
+    pub fn for_model(
+        model: M,
+        weights: &[M::Scalar],
+        optimizer: impl Optimizer<Scalar = M::Scalar> + Send + 'a,
+    ) -> Result<Self, Error> {
+        Ok(Self::of(model, checked_copy(weights)?, optimizer))
+    }
+
+    fn of(
+        model: M,
+        weights: Vec<M::Scalar>,
+        optimizer: impl Optimizer<Scalar = M::Scalar> + Send + 'a,
+    ) -> Self {
         Self {
             model,
             weights,
@@ -85,8 +119,10 @@ impl<'a, T: Precision + Scalar, Y: Copy, M: Model<T, Y>> Trainer<'a, T, Y, M> {
             patience: None,
             held_out: None,
             observer: Box::new(|_| ControlFlow::Continue(())),
-            checkpoint: None,
-            is_saved: false,
+            pending: VecDeque::new(),
+            batches_to_skip: 0,
+            #[cfg(feature = "safetensors")]
+            saving: saving::Saving::default(),
         }
     }
 
@@ -95,7 +131,7 @@ impl<'a, T: Precision + Scalar, Y: Copy, M: Model<T, Y>> Trainer<'a, T, Y, M> {
         Self { batch_size, ..self }
     }
 
-    /// Sets the seed of the shuffling. The default is 0.
+    /// Sets the seed of the shuffling, and of a model's random numbers. The default is 0.
     pub fn seed(self, seed: u64) -> Self {
         Self { seed, ..self }
     }
@@ -109,9 +145,9 @@ impl<'a, T: Precision + Scalar, Y: Copy, M: Model<T, Y>> Trainer<'a, T, Y, M> {
     }
 
     /// Scores these samples at every report.
-    pub fn held_out(self, inputs: &'a [T], targets: &'a [Y]) -> Self {
+    pub fn held_out(self, inputs: &'a [M::Scalar], targets: &'a [M::Target]) -> Self {
         Self {
-            held_out: Some((inputs, targets)),
+            held_out: Some(Batch { inputs, targets }),
             ..self
         }
     }
@@ -136,11 +172,28 @@ impl<'a, T: Precision + Scalar, Y: Copy, M: Model<T, Y>> Trainer<'a, T, Y, M> {
     /// The trained weights: the best so far under [`patience`](Self::patience), and otherwise the
     /// optimizer's [estimate](Optimizer::estimate).
     #[must_use]
-    pub fn weights(&self) -> &[T] {
-        match (&self.position.best, self.patience) {
-            (Some((_, best)), Some(_)) => best,
-            _ => self.optimizer.estimate(&self.weights),
-        }
+    pub fn weights(&self) -> &[M::Scalar] {
+        (self.position.best_under(self.patience))
+            .unwrap_or_else(|| self.optimizer.estimate(&self.weights))
+    }
+
+    /// The model, and the trained [`weights`](Self::weights) to use it with.
+    pub fn trained(&mut self) -> (&mut M, &[M::Scalar]) {
+        let best = self.position.best_under(self.patience);
+        (
+            &mut self.model,
+            best.unwrap_or_else(|| self.optimizer.estimate(&self.weights)),
+        )
+    }
+
+    /// The score of the trained [`weights`](Self::weights) on some samples.
+    ///
+    /// # Errors
+    /// Samples that do not suit the model, or bad settings.
+    pub fn score(&mut self, inputs: &[M::Scalar], targets: &[M::Target]) -> Result<Score, Error> {
+        self.check_settings()?;
+        let (batch_size, (model, weights)) = (self.batch_size, self.trained());
+        model.score(weights, Batch { inputs, targets }, batch_size)
     }
 
     /// The number of steps taken.
@@ -148,235 +201,26 @@ impl<'a, T: Precision + Scalar, Y: Copy, M: Model<T, Y>> Trainer<'a, T, Y, M> {
     pub fn steps(&self) -> u64 {
         self.position.steps
     }
-
-    /// Trains until `epochs` passes over the samples are complete, counting those of earlier calls
-    /// and of a resumed checkpoint.
-    ///
-    /// # Errors
-    /// Bad settings, samples or checkpoint path, before any step. After a failed step or save, the
-    /// trainer is as the last good step left it.
-    pub fn run_epochs(
-        &mut self,
-        inputs: &[T],
-        targets: &[Y],
-        epochs: u64,
-    ) -> Result<Ending, Error> {
-        self.check_settings()?;
-        let rows = self.model.check_batch(inputs, targets)?;
-        if self.position.rows_done > 0 && self.position.rows != rows {
-            return Err(Error::Training(format!(
-                "an epoch of {} samples is under way, but {rows} were given",
-                self.position.rows
-            )));
-        }
-        self.saving(|trainer| {
-            trainer.position.rows = rows;
-            trainer.take_epochs(inputs, targets, epochs)
-        })
-    }
-
-    fn take_epochs(&mut self, inputs: &[T], targets: &[Y], epochs: u64) -> Result<Ending, Error> {
-        let rows = self.position.rows;
-        let (mut order, mut batch_inputs, mut batch_targets) = (Vec::new(), Vec::new(), Vec::new());
-        while self.position.epochs < epochs {
-            if let Some(ending) = self.standing_ending() {
-                return Ok(ending);
-            }
-            let done = self.position.rows_done;
-            if order.is_empty() || done == 0 {
-                self.shuffle(&mut order);
-            }
-            let batch = &order[done..rows.min(done.saturating_add(self.batch_size))];
-            gather(inputs, rows, batch, &mut batch_inputs);
-            gather(targets, rows, batch, &mut batch_targets);
-            self.step(&batch_inputs, &batch_targets)?;
-            self.position.rows_done = (done + batch.len()) % rows;
-            let ends_epoch = self.position.rows_done == 0;
-            self.position.epochs += u64::from(ends_epoch);
-            let is_due = self.report_every.map_or(ends_epoch, |every| {
-                self.position.steps.is_multiple_of(every)
-            });
-            if is_due && self.report()?.is_break() {
-                return Ok(Ending::Stopped);
-            }
-        }
-        Ok(Ending::Finished)
-    }
-
-    /// Takes a step on each batch of inputs and targets, until they run out or the run is stopped.
-    /// To resume a stream, skip its first [`steps`](Self::steps) batches.
-    ///
-    /// ```
-    /// use curvet::prelude::*;
-    ///
-    /// let line = (0..500).map(|step| f64::from(step).sin()).map(|x| ([x], [3.0 * x + 1.0]));
-    /// let network = Mlp::new(&[1, 1], Activation::Identity)?;
-    /// let mut trainer = Trainer::new(network, Loss::squared_error(), GradientDescent::new(0.3))?;
-    /// trainer.run_stream(line)?;
-    /// assert!((trainer.network().predict(&[2.0])?[0] - 7.0).abs() < 1e-6);
-    /// # Ok::<(), curvet::Error>(())
-    /// ```
-    ///
-    /// # Errors
-    /// As for [`run_epochs`](Self::run_epochs), except that a bad batch is found when it comes.
-    pub fn run_stream(
-        &mut self,
-        batches: impl IntoIterator<Item = (impl AsRef<[T]>, impl AsRef<[Y]>)>,
-    ) -> Result<Ending, Error> {
-        self.check_settings()?;
-        let mut batches = batches.into_iter();
-        let every = self.report_every.unwrap_or(STREAM_REPORT_STEPS);
-        self.saving(|trainer| {
-            loop {
-                if let Some(ending) = trainer.standing_ending() {
-                    return Ok(ending);
-                }
-                let Some((inputs, targets)) = batches.next() else {
-                    return Ok(Ending::Finished);
-                };
-                trainer.step(inputs.as_ref(), targets.as_ref())?;
-                if trainer.position.steps.is_multiple_of(every) && trainer.report()?.is_break() {
-                    return Ok(Ending::Stopped);
-                }
-            }
-        })
-    }
-
-    /// Tries the checkpoint's path before a run, and saves after it, however it ends.
-    fn saving(
-        &mut self,
-        run: impl FnOnce(&mut Self) -> Result<Ending, Error>,
-    ) -> Result<Ending, Error> {
-        #[cfg(feature = "safetensors")]
-        self.try_checkpoint()?;
-        self.is_saved = false;
-        let steps = self.position.steps;
-        self.model.confirm(&self.weights)?;
-        let outcome =
-            run(self).and_then(|ending| self.model.confirm(&self.weights).map(|()| ending));
-        match outcome {
-            Ok(ending) => self.save_checkpoint().map(|()| ending),
-            Err(error) => {
-                // With no work to keep, an older file is worth more than a new one.
-                if self.position.steps > steps {
-                    // The run's own error says more than a failed save's.
-                    let _ = self.save_checkpoint();
-                }
-                Err(error)
-            }
-        }
-    }
-
-    fn save_checkpoint(&mut self) -> Result<(), Error> {
-        if let Some(_path) = self.checkpoint.as_ref().filter(|_| !self.is_saved) {
-            #[cfg(feature = "safetensors")]
-            self.save(_path)?;
-            self.is_saved = true;
-        }
-        Ok(())
-    }
-
-    fn check_settings(&self) -> Result<(), Error> {
-        let counts = [
-            ("batch size", Some(self.batch_size as u64)),
-            ("number of steps between reports", self.report_every),
-            ("patience", self.patience),
-        ];
-        if let Some((name, _)) = counts.into_iter().find(|(_, count)| *count == Some(0)) {
-            return Err(Error::Training(format!(
-                "the {name} is 0, but it must be at least 1"
-            )));
-        }
-        match self.held_out {
-            Some((inputs, targets)) => self
-                .model
-                .check_batch(inputs, targets)
-                .map(drop)
-                .map_err(|error| Error::Training(format!("in the held-out samples, {error}"))),
-            None if self.patience.is_some() => Err(Error::Training(
-                "`patience` needs `held_out` samples".into(),
-            )),
-            None => Ok(()),
-        }
-    }
-
-    /// An ending that follows from the state alone, so that a resumed run reaches it too.
-    fn standing_ending(&self) -> Option<Ending> {
-        if self
-            .patience
-            .is_some_and(|patience| self.position.stale_reports >= patience)
-        {
-            Some(Ending::EarlyStop)
-        } else {
-            self.optimizer.has_converged().then_some(Ending::Converged)
-        }
-    }
-
-    /// The order depends only on the seed and the epoch, so a checkpoint need not store it.
-    fn shuffle(&self, order: &mut Vec<usize>) {
-        order.clear();
-        order.extend(0..self.position.rows);
-        order.shuffle(&mut Xoshiro256PlusPlus::seed_from_u64(
-            self.seed.rotate_left(32) ^ self.position.epochs,
-        ));
-    }
-
-    fn step(&mut self, inputs: &[T], targets: &[Y]) -> Result<(), Error> {
-        let loss = (self.model).step(&mut *self.optimizer, &mut self.weights, inputs, targets)?;
-        self.is_saved = false;
-        self.position.loss_sum += loss.widen();
-        self.position.losses += 1;
-        self.position.steps += 1;
-        Ok(())
-    }
-
-    fn report(&mut self) -> Result<ControlFlow<()>, Error> {
-        let estimate = self.optimizer.estimate(&self.weights);
-        let held_out = self
-            .held_out
-            .map(|(inputs, targets)| self.model.score(estimate, inputs, targets, self.batch_size))
-            .transpose()?;
-        if let Some(score) = held_out.filter(|_| self.patience.is_some()) {
-            self.position.stale_reports += 1;
-            if score.loss
-                < self
-                    .position
-                    .best
-                    .as_ref()
-                    .map_or(f64::INFINITY, |best| best.0)
-            {
-                (self.position.best, self.position.stale_reports) =
-                    (Some((score.loss, estimate.to_vec())), 0);
-            }
-        }
-        let Position {
-            steps,
-            epochs,
-            loss_sum,
-            losses,
-            ..
-        } = self.position;
-        (self.position.loss_sum, self.position.losses) = (0.0, 0);
-        self.save_checkpoint()?;
-        Ok((self.observer)(Progress {
-            steps,
-            epochs,
-            training_loss: loss_sum / losses as f64,
-            held_out,
-        }))
-    }
 }
 
-/// Copies the `chosen` rows of a table into `batch`.
-fn gather<E: Copy>(table: &[E], rows: usize, chosen: &[usize], batch: &mut Vec<E>) {
-    let width = table.len() / rows;
-    batch.clear();
-    chosen
-        .iter()
-        .for_each(|row| batch.extend_from_slice(&table[row * width..][..width]));
+fn checked_copy<T: Precision>(weights: &[T]) -> Result<Vec<T>, Error> {
+    if let Some(index) = weights.iter().position(|weight| !weight.is_finite()) {
+        return Err(Error::Training(format!(
+            "weight {index} is {}",
+            weights[index]
+        )));
+    }
+    let (mut copy, count) = (Vec::new(), weights.len());
+    (copy.try_reserve_exact(count)).map_err(|_| {
+        Error::Training(format!(
+            "there is not enough memory to train {count} weights"
+        ))
+    })?;
+    copy.extend_from_slice(weights);
+    Ok(copy)
 }
 
-impl<T: Precision, Y, M> fmt::Debug for Trainer<'_, T, Y, M> {
+impl<M: Model> fmt::Debug for Trainer<'_, M> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Trainer")
             .field("weights", &self.weights.len())

@@ -2,45 +2,55 @@
 
 use dual::Precision;
 use nn::{BatchLoss, Loss, Mlp, Score, Target};
-#[cfg(feature = "safetensors")]
-use nn::{FileFault, archive, archive::Archive};
-use sam::{Optimizer, Scalar};
+use sam::{Curvature, Optimizer, Scalar, State};
 
-use super::{Model, Trainer};
+use super::{Batch, Model, Trainer};
 use crate::Error;
 
+/// A network with its loss, as [`Trainer::new`] trains it.
 #[derive(Debug)]
-pub struct Network<T: Precision, Y> {
+pub struct NetworkModel<T: Precision = f64, Y = usize> {
     /// The network, with the weights that were last scored.
     network: Mlp<T>,
-    #[cfg(feature = "safetensors")]
     loss: Loss<Y>,
     batch_loss: BatchLoss<T, Y>,
+    may_standardize: bool,
 }
 
-impl<T: Precision, Y: Target<T>> Network<T, Y> {
-    fn new(network: Mlp<T>, loss: Loss<Y>) -> Result<Self, nn::Error> {
-        Ok(Self {
-            batch_loss: BatchLoss::new(&network, loss)?,
-            network,
-            #[cfg(feature = "safetensors")]
-            loss,
-        })
+impl<T: Precision + Scalar, Y: Target<T>> NetworkModel<T, Y> {
+    fn replace(&mut self, network: Mlp<T>) -> Result<(), Error> {
+        (self.batch_loss, self.network) = (BatchLoss::new(&network, self.loss)?, network);
+        Ok(())
     }
 }
 
-impl<'a, T: Precision + Scalar, Y: Target<T>> Trainer<'a, T, Y> {
+impl<'a, T: Precision + Scalar, Y: Target<T>> Trainer<'a, NetworkModel<T, Y>> {
     /// A trainer that starts from the network's weights. The optimizer gets Gauss-Newton products.
     ///
+    /// If the first samples are far from order 1, and the network has learned nothing of them, it is
+    /// [standardized](Mlp::standardized) on them.
+    ///
     /// # Errors
-    /// Those of [`BatchLoss::new`].
+    /// Those of [`BatchLoss::new`] and [`for_model`](Self::for_model).
     pub fn new(
         network: Mlp<T>,
         loss: Loss<Y>,
         optimizer: impl Optimizer<Scalar = T> + Send + 'a,
     ) -> Result<Self, Error> {
-        let weights = network.weights().to_vec();
-        Ok(Self::of(Network::new(network, loss)?, weights, optimizer))
+        let weights = super::checked_copy(network.weights())?;
+        let model = NetworkModel {
+            batch_loss: BatchLoss::new(&network, loss)?,
+            network,
+            loss,
+            may_standardize: true,
+        };
+        Ok(Self::of(model, weights, optimizer))
+    }
+
+    /// Trains on the samples as they are, however far from order 1.
+    pub fn without_standardizing(mut self) -> Self {
+        self.model.may_standardize = false;
+        self
     }
 
     /// The network, with the trained [`weights`](Self::weights).
@@ -52,57 +62,62 @@ impl<'a, T: Precision + Scalar, Y: Target<T>> Trainer<'a, T, Y> {
     }
 }
 
-impl<T: Precision + Scalar, Y: Target<T>> Model<T, Y> for Network<T, Y> {
-    fn check_batch(&self, inputs: &[T], targets: &[Y]) -> Result<usize, Error> {
-        Ok(self.network.check_batch(inputs, targets)?)
+impl<T: Precision + Scalar, Y: Target<T>> Model for NetworkModel<T, Y> {
+    type Scalar = T;
+    type Target = Y;
+
+    fn check_batch(&self, batch: Batch<Self>) -> Result<usize, Error> {
+        Ok(self.network.check_batch(batch.inputs, batch.targets)?)
     }
 
-    fn step(
+    fn loss(
         &mut self,
-        optimizer: &mut dyn Optimizer<Scalar = T>,
-        weights: &mut [T],
-        inputs: &[T],
-        targets: &[Y],
-    ) -> Result<T, Error> {
-        self.batch_loss.set_batch(inputs, targets)?;
-        Ok(optimizer.step(&mut self.batch_loss, weights)?)
+        _: &[T],
+        batch: Batch<Self>,
+        _: u64,
+    ) -> Result<&mut dyn Curvature<Scalar = T>, Error> {
+        self.batch_loss.set_batch(batch.inputs, batch.targets)?;
+        Ok(&mut self.batch_loss)
     }
 
-    fn score(
-        &mut self,
-        weights: &[T],
-        inputs: &[T],
-        targets: &[Y],
-        _: usize,
-    ) -> Result<Score, Error> {
+    fn score(&mut self, weights: &[T], batch: Batch<Self>, _: usize) -> Result<Score, Error> {
         self.network.weights_mut().copy_from_slice(weights);
-        Ok(self.network.score(inputs, targets)?)
+        Ok(self.network.score(batch.inputs, batch.targets)?)
     }
 
-    #[cfg(feature = "safetensors")]
-    fn identity(&self) -> [(&'static str, String); 3] {
-        [
-            ("model", "network".into()),
-            ("sizes", archive::stated_sizes(&self.network)),
+    fn would_adapt(&self, batch: Batch<Self>) -> bool {
+        self.may_standardize && self.network.lacks_scales_for(batch.inputs, batch.targets)
+    }
+
+    fn adapt(&mut self, weights: &[T], samples: Batch<Self>) -> Result<(), Error> {
+        let Batch { inputs, targets } = samples;
+        self.network.weights_mut().copy_from_slice(weights);
+        if self.would_adapt(samples) && !self.network.has_learned(inputs, targets) {
+            self.replace(self.network.clone().standardized(inputs, targets)?)?;
+        }
+        Ok(())
+    }
+
+    fn identity(&self) -> Vec<(&'static str, String)> {
+        vec![
+            ("sizes", self.network.stated_sizes()),
             ("activation", self.network.activation().to_string()),
         ]
     }
 
-    #[cfg(feature = "safetensors")]
     fn stated_loss(&self) -> String {
-        archive::stated_loss(&self.loss)
+        self.loss.stated::<T>()
     }
 
-    #[cfg(feature = "safetensors")]
-    fn put(&self, archive: &mut Archive<T>) {
-        archive::put_standard(archive, &self.network);
+    fn state(&self) -> State<T> {
+        let mut state = State::new("network", 0);
+        state.vectors.extend(self.network.means_and_scales());
+        state
     }
 
-    #[cfg(feature = "safetensors")]
-    fn taken(&self, archive: &mut Archive<T>) -> Result<Option<Self>, FileFault> {
+    fn restore(&mut self, state: &State<T>) -> Result<(), Error> {
         let mut network = self.network.clone();
-        archive::take_standard(archive, &mut network)?;
-        (Self::new(network, self.loss).map(Some))
-            .map_err(|error| FileFault::Mismatched(error.to_string()))
+        network.set_means_and_scales(&mut |name| state.vectors.get(name).cloned())?;
+        self.replace(network)
     }
 }

@@ -5,6 +5,7 @@ use std::fs;
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
+use curvet::NetworkModel;
 use curvet::dual::Precision;
 use curvet::prelude::*;
 use safetensors::SafeTensors;
@@ -187,7 +188,7 @@ pub fn standardized_network() -> Outcome<Mlp> {
     Ok(small_network()?.standardized(&[0.0, 1.0, 4.0, 2.0], &[1.0, -8.0, 2.0, 0.0])?)
 }
 
-pub fn standardized_trainer() -> Outcome<Trainer<'static, f64, f64>> {
+pub fn standardized_trainer() -> Outcome<Trainer<'static, NetworkModel<f64, f64>>> {
     let network = standardized_network()?;
     let optimizer = AutoSoap::new(&network.shapes());
     Ok(Trainer::new(
@@ -198,7 +199,7 @@ pub fn standardized_trainer() -> Outcome<Trainer<'static, f64, f64>> {
     .batch_size(2))
 }
 
-fn function_trainer() -> Outcome<curvet::FunctionTrainer<'static>> {
+fn function_trainer() -> Outcome<Trainer<'static, curvet::FunctionModel<'static>>> {
     let optimizer = Adam::new(Schedule::cosine(0.1, 100));
     Ok(
         Trainer::for_function(crate::own_models::line(), &[0.0; 2], (1, 1), optimizer)?
@@ -248,7 +249,7 @@ fn assert_resumes_exactly<T: Precision + sam::Scalar>() -> Outcome {
     let (inputs, labels) = regions::samples(53, 0.0, &mut generator(0));
     let inputs: Vec<T> = inputs.into_iter().map(T::narrow).collect();
     for index in 0..every_optimizer::<T>(&[]).len() {
-        let trainer = || -> Outcome<Trainer<T>> {
+        let trainer = || -> Outcome<Trainer<NetworkModel<T>>> {
             let optimizer = every_optimizer(&regions::network(0)?.shapes())
                 .into_iter()
                 .nth(index)

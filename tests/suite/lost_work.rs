@@ -13,7 +13,7 @@ use crate::files::{
 use crate::online::Boxed;
 use crate::{Outcome, assert_fails};
 
-fn plain_trainer() -> Outcome<Trainer<'static>> {
+pub fn plain_trainer() -> Outcome<Trainer<'static>> {
     Ok(Trainer::new(
         small_network()?,
         Loss::cross_entropy(),
@@ -21,7 +21,7 @@ fn plain_trainer() -> Outcome<Trainer<'static>> {
     )?)
 }
 
-fn steps_in(path: &std::path::Path) -> Outcome<u64> {
+pub fn steps_in(path: &std::path::Path) -> Outcome<u64> {
     let mut trainer = plain_trainer()?;
     trainer.resume(path)?;
     Ok(trainer.steps())
@@ -31,7 +31,7 @@ fn steps_in(path: &std::path::Path) -> Outcome<u64> {
 fn every_ending_saves() -> Outcome {
     let folder = tempfile::tempdir()?;
     let path = folder.path().join("run");
-    let trainer = || Outcome::Ok(plain_trainer()?.checkpoint(&path));
+    let trainer = || Outcome::Ok(plain_trainer()?.checkpoint(&path).start_over());
     assert_eq!(
         trainer()?.run_stream(vec![(INPUTS, LABELS); 999])?,
         Ending::Finished
@@ -55,7 +55,7 @@ fn every_ending_saves() -> Outcome {
             Sam::new(0.01).tolerance(1.0),
         )
     };
-    let (mut first, mut later) = (settling()?.checkpoint(&path), settling()?);
+    let (mut first, mut later) = (settling()?.checkpoint(&path).start_over(), settling()?);
     assert_eq!(
         first.run_stream(std::iter::repeat((INPUTS, LABELS)))?,
         Ending::Converged
@@ -231,6 +231,7 @@ fn a_save_writes_through_symbolic_links() -> Outcome {
     fs::set_permissions(&file, fs::Permissions::from_mode(0o600))?;
     plain_trainer()?
         .checkpoint(&outer)
+        .start_over()
         .run_epochs(&INPUTS, &LABELS, 3)?;
     assert_eq!(
         (
@@ -243,5 +244,82 @@ fn a_save_writes_through_symbolic_links() -> Outcome {
 
     symlink("circle", &circle)?;
     assert!(small_network()?.save(&circle).is_err() && circle.is_symlink());
+    Ok(())
+}
+
+#[test]
+fn a_network_saves_to_the_same_bytes_under_any_name() -> Outcome {
+    let (folder, network) = (
+        tempfile::tempdir()?,
+        small_network()?.standardized(&INPUTS, &INPUTS)?,
+    );
+    let paths = ["a", ".b", "ü ö", &"n".repeat(255)].map(|name| folder.path().join(name));
+    for path in &paths {
+        network.save(path)?;
+        assert_eq!(
+            (Mlp::load(path)?, fs::read(path)?),
+            (network.clone(), fs::read(&paths[0])?)
+        );
+    }
+    assert_fails(
+        network.save(folder.path().join("missing/")),
+        "names no file",
+    );
+    assert_eq!(fs::read_dir(folder.path())?.count(), paths.len());
+    Ok(())
+}
+
+#[test]
+fn saves_at_the_same_time_leave_one_whole_file() -> Outcome {
+    let folder = tempfile::tempdir()?;
+    let (path, network) = (
+        folder.path().join("shared"),
+        Mlp::new(&[40, 40], Activation::Tanh)?,
+    );
+    std::thread::scope(|scope| {
+        for seed in 0..4 {
+            let (own, path) = (network.clone().initialized(Init::He, seed).unwrap(), &path);
+            scope.spawn(move || {
+                (0..20).for_each(|_| {
+                    own.save(path)
+                        .and_then(|()| Mlp::<f64>::load(path))
+                        .map(drop)
+                        .unwrap()
+                })
+            });
+        }
+    });
+    assert_eq!(fs::read_dir(folder.path())?.count(), 1);
+    Ok(())
+}
+
+/// The child is this same test.
+#[test]
+fn a_killed_save_leaves_nothing_once_another_has_finished() -> Outcome {
+    let network = Mlp::new(&[700, 700], Activation::Tanh)?;
+    if let Some(path) = std::env::var_os("CURVET_TEST_SAVE") {
+        return Ok((0..500).try_for_each(|_| network.save(&path))?);
+    }
+    let folder = tempfile::tempdir()?;
+    let (path, files) = (folder.path().join("saved"), || {
+        fs::read_dir(folder.path()).map(Iterator::count)
+    });
+    network.save(&path)?;
+    for _ in 0..20 {
+        if files()? > 1 {
+            break;
+        }
+        let mut child = std::process::Command::new(std::env::current_exe()?)
+            .arg("a_killed_save_leaves_nothing")
+            .env("CURVET_TEST_SAVE", &path)
+            .stdout(std::process::Stdio::null())
+            .spawn()?;
+        while files()? == 1 && child.try_wait()?.is_none() {}
+        child.kill()?;
+        child.wait()?;
+    }
+    assert_eq!((files()?, Mlp::load(&path)?), (2, network.clone()));
+    network.save(&path)?;
+    assert_eq!(files()?, 1);
     Ok(())
 }

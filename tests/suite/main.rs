@@ -25,8 +25,13 @@ mod online;
 mod own_models;
 mod paper;
 mod parameters;
+mod predictors;
 mod processors;
 mod published;
+#[cfg(feature = "safetensors")]
+mod pytorch;
+#[cfg(feature = "safetensors")]
+mod reruns;
 mod robust_blocks;
 mod samples;
 mod sparse_fits;

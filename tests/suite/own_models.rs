@@ -2,7 +2,6 @@
 
 use std::ops::ControlFlow;
 
-use curvet::dual::Planning;
 use curvet::prelude::*;
 
 use crate::{Outcome, assert_close, assert_fails, normals};
@@ -16,7 +15,7 @@ pub fn line() -> Function<'static> {
             .map(|row| (w[0] * row[0] + w[1] - row[1]) / root))
         .collect()
     };
-    Function::least_squares_with_data(errors).with_planning(Planning::Never)
+    Function::least_squares_with_data(errors)
 }
 
 #[test]
@@ -105,5 +104,21 @@ fn what_does_not_fit_is_named() -> Outcome {
     assert_fails(good.run_stream([([0.0; 0], [0.0; 0])]), "empty");
     assert_fails(good.run_stream([([f64::NAN], [0.0])]), "not finite");
     assert_eq!((good.steps(), good.weights()), (0, &[0.0; 2][..]));
+    Ok(())
+}
+
+#[test]
+fn a_held_out_loss_that_is_no_number_does_not_end_a_run_as_done() -> Outcome {
+    for bad in [f64::NAN, f64::INFINITY] {
+        let inputs = [bad, 1.0];
+        let trainer = Trainer::for_function(line(), &[0.1; 2], (1, 1), Adam::new(0.1))?;
+        assert_fails(
+            trainer
+                .held_out(&inputs, &[1.0, 2.0])
+                .patience(3)
+                .run_epochs(&[1.0], &[2.0], 500),
+            "the held-out loss is",
+        );
+    }
     Ok(())
 }

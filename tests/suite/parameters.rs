@@ -86,3 +86,35 @@ fn a_wrong_length_names_the_field() {
     assert_fails(f.value(&[0.0; 2]), "`peaks[0].1`");
     assert_fails(f.value(&[0.0; 2]), &format!("{}:{line}:", file!()));
 }
+
+#[test]
+fn shapes_follow_the_fields() {
+    #[derive(Parameters)]
+    struct Layer<T> {
+        matrix: Vec<[T; 3]>,
+        bias: [T; 3],
+    }
+    #[derive(Parameters)]
+    struct Stack<T> {
+        gain: T,
+        shift: T,
+        layers: Vec<Layer<T>>,
+        readout: Vec<T>,
+        filters: [[[T; 2]; 3]; 2],
+    }
+    let layer = |rows| Layer {
+        matrix: vec![[0.0; 3]; rows],
+        bias: [0.0; 3],
+    };
+    let stack = Stack {
+        gain: 1.0,
+        shift: 0.0,
+        layers: vec![layer(5), layer(3)],
+        readout: vec![0.0; 4],
+        filters: Default::default(),
+    };
+    assert_eq!(
+        stack.shapes(),
+        [(1, 2), (6, 3), (4, 3), (1, 4), (3, 2), (3, 2)]
+    );
+}

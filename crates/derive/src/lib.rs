@@ -74,6 +74,23 @@ impl Shape {
         }
     }
 
+    /// Tells `layout` of the numbers behind the reference `part`.
+    fn lay_out(&self) -> TokenStream {
+        match self {
+            Self::Number => quote!(let _ = part; layout.loose();),
+            Self::Array(entry) | Self::List(entry) => {
+                let (inner, each) = (entry.lay_out(), quote!(for part in part.iter()));
+                match &**entry {
+                    Self::Number => quote!(layout.row(part.len());),
+                    Self::Struct => quote!(#each { #inner }),
+                    _ => quote!(layout.start_matrix(); #each { #inner }),
+                }
+            }
+            Self::Struct => quote!(::curvet::Parameters::lay_out(part, layout);),
+            Self::Setting => quote!(let _ = part;),
+        }
+    }
+
     /// The same as `part`, with numbers from `next`.
     fn rebuild(&self) -> TokenStream {
         match self {
@@ -116,7 +133,7 @@ fn expand(input: &DeriveInput) -> syn::Result<TokenStream> {
         ));
     };
     let (number, other) = (&parameter.ident, format_ident!("OtherNumber"));
-    let (mut visits, mut rebuilt) = (Vec::new(), Vec::new());
+    let (mut visits, mut layouts, mut rebuilt) = (Vec::new(), Vec::new(), Vec::new());
     for (field, member) in data.fields.iter().zip(data.fields.members()) {
         let shape = Shape::of(&field.ty, number)?;
         let label = match &member {
@@ -128,6 +145,8 @@ fn expand(input: &DeriveInput) -> syn::Result<TokenStream> {
             let (part, name) = (&self.#member, &|| prefix() + #label);
             #visit
         }));
+        let lay_out = shape.lay_out();
+        layouts.push(quote!({ let part = &self.#member; #lay_out }));
         rebuilt.push(quote!(#member: { let part = &self.#member; #rebuild }));
     }
 
@@ -159,6 +178,10 @@ fn expand(input: &DeriveInput) -> syn::Result<TokenStream> {
                 visit: &mut (dyn FnMut(#number, &dyn Fn() -> ::std::string::String) + '_),
             ) {
                 #(#visits)*
+            }
+
+            fn lay_out(&self, layout: &mut ::curvet::Layout) {
+                #(#layouts)*
             }
         }
 

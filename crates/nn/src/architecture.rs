@@ -194,3 +194,13 @@ pub(crate) fn require_finite<T: Precision>(
         rows[index]
     )))
 }
+
+/// Room for some weights, unless the system has none.
+pub(crate) fn zeros<T: Precision>(count: usize) -> Result<Vec<T>, Error> {
+    let mut weights = Vec::new();
+    (weights.try_reserve_exact(count)).map_err(|_| {
+        Error::Architecture(format!("there is not enough memory for {count} weights"))
+    })?;
+    weights.resize(count, T::zero());
+    Ok(weights)
+}

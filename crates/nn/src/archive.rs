@@ -2,24 +2,24 @@
 //!
 //! Networks and the `curvet` crate's checkpoints share it. It is not part of the API.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::io;
 use std::path::Path;
 use std::str::FromStr;
 
 use dual::Precision;
-use safetensors::tensor::{Metadata, TensorView};
-use safetensors::{Dtype, SafeTensorError, SafeTensors};
+use safetensors::Dtype;
 
+use crate::architecture::zeros;
+use crate::header::{self, Header};
 pub use crate::replace::check_writable;
-pub use crate::saved::{put_standard, stated_loss, stated_sizes, take_standard};
 use crate::{Error, FileFault, replace};
 
-const FORMAT_KEY: &str = "curvet.format";
+pub(crate) const FORMAT_KEY: &str = "curvet.format";
 pub const VERSION_KEY: &str = "curvet.version";
 /// Every file has one from version 2 on.
-const CHECKSUM_KEY: &str = "curvet.crc32";
+pub const CHECKSUM_KEY: &str = "curvet.crc32";
 
 /// A kind of file, and the version that this release writes.
 #[derive(Clone, Copy, Debug)]
@@ -30,7 +30,7 @@ pub struct Format {
 
 #[derive(Debug, Default)]
 pub struct Archive<T> {
-    pub texts: HashMap<String, String>,
+    pub texts: BTreeMap<String, String>,
     /// Shapes and row-major entries.
     pub tensors: BTreeMap<String, (Vec<usize>, Vec<T>)>,
 }
@@ -43,15 +43,6 @@ fn dtype<T>() -> Dtype {
     }
 }
 
-/// Converts between this machine's byte order and the file's, which is little-endian.
-fn reorder<T: Precision>(entries: &mut [T]) {
-    if cfg!(target_endian = "big") {
-        entries
-            .iter_mut()
-            .for_each(|entry| bytemuck::bytes_of_mut(entry).reverse());
-    }
-}
-
 /// Runs `work`, and names the file in its error.
 pub fn at<R>(path: &Path, work: impl FnOnce() -> Result<R, FileFault>) -> Result<R, Error> {
     work().map_err(|fault| Error::File {
@@ -60,20 +51,9 @@ pub fn at<R>(path: &Path, work: impl FnOnce() -> Result<R, FileFault>) -> Result
     })
 }
 
-/// Covers all texts but its own, and each tensor's name, shape and bytes, as docs/training.md lays out.
-fn checksum<'a>(
-    texts: &HashMap<String, String>,
-    tensors: &BTreeMap<&'a str, TensorView<'a>>,
-) -> String {
-    let mut hasher = crc32fast::Hasher::new();
-    for (key, value) in BTreeMap::from_iter(texts.iter().filter(|(key, _)| *key != CHECKSUM_KEY)) {
-        hasher.update(format!("{key}\0{value}\0").as_bytes());
-    }
-    for (name, view) in tensors {
-        hasher.update(format!("{name}\0{:?}\0", view.shape()).as_bytes());
-        hasher.update(view.data());
-    }
-    format!("{:08x}", hasher.finalize())
+/// The texts of a file of this format, with none of its tensors read.
+pub fn texts_of(format: Format, path: &Path) -> Result<BTreeMap<String, String>, FileFault> {
+    Archive::<f64>::without_tensors(format, &Header::read(path)?).map(|it| it.texts)
 }
 
 impl<T: Precision> Archive<T> {
@@ -105,7 +85,7 @@ impl<T: Precision> Archive<T> {
         })
     }
 
-    fn first_non_finite(&self) -> Option<String> {
+    pub(crate) fn first_non_finite(&self) -> Option<String> {
         let (name, _) = self
             .tensors
             .iter()
@@ -113,8 +93,30 @@ impl<T: Precision> Archive<T> {
         Some(format!("`{name}` holds an infinity or NaN"))
     }
 
-    /// Replaces the file in one step, or leaves it as it was.
-    pub fn save(mut self, format: Format, path: &Path) -> Result<(), FileFault> {
+    /// Covers all texts but its own, and each tensor's name, shape and bytes, as docs/training.md lays
+    /// out. The entries must be in the file's byte order.
+    fn checksum(&self) -> String {
+        let mut hasher = crc32fast::Hasher::new();
+        for (key, value) in self.texts.iter().filter(|(key, _)| *key != CHECKSUM_KEY) {
+            hasher.update(format!("{key}\0{value}\0").as_bytes());
+        }
+        for (name, (shape, entries)) in &self.tensors {
+            hasher.update(format!("{name}\0{shape:?}\0").as_bytes());
+            hasher.update(bytemuck::cast_slice(entries));
+        }
+        format!("{:08x}", hasher.finalize())
+    }
+
+    /// Converts between this machine's byte order and the file's, which is little-endian.
+    fn reorder(&mut self) {
+        if cfg!(target_endian = "big") {
+            let entries = self.tensors.values_mut().flat_map(|it| &mut it.1);
+            entries.for_each(|entry| bytemuck::bytes_of_mut(entry).reverse());
+        }
+    }
+
+    /// Replaces the file in one step, or leaves it as it was. Returns its checksum.
+    pub fn save(mut self, format: Format, path: &Path) -> Result<String, FileFault> {
         if let Some(reason) = self.first_non_finite() {
             return Err(io::Error::new(
                 io::ErrorKind::InvalidInput,
@@ -124,108 +126,65 @@ impl<T: Precision> Archive<T> {
         }
         self.set_text(FORMAT_KEY, format.name);
         self.set_text(VERSION_KEY, format.version);
-        let views = self.tensors.iter_mut().map(|(name, (shape, entries))| {
-            reorder(entries);
-            (
-                name.as_str(),
-                TensorView::new(dtype::<T>(), shape.clone(), bytemuck::cast_slice(entries))
-                    .expect("the entries fill the shape"),
-            )
-        });
-        let views: BTreeMap<_, _> = views.collect();
-        self.texts
-            .insert(CHECKSUM_KEY.into(), checksum(&self.texts, &views));
-        // The library's type of map depends on its features.
-        let texts = self.texts.into_iter().collect();
-        let bytes = safetensors::serialize(views, Some(texts)).map_err(io::Error::other)?;
-        Ok(replace::write(path, &bytes)?)
+        self.reorder();
+        let checksum = self.checksum();
+        self.set_text(CHECKSUM_KEY, &checksum);
+        let tensors =
+            (self.tensors.iter()).map(|(name, it)| (&name[..], &it.0[..], size_of_val(&it.1[..])));
+        let header = header::encoded(&self.texts, dtype::<T>(), tensors);
+        let contents = self.tensors.values().map(|it| bytemuck::cast_slice(&it.1));
+        replace::write(path, [&header[..]].into_iter().chain(contents))?;
+        Ok(checksum)
+    }
+
+    fn without_tensors(format: Format, header: &Header) -> Result<Self, FileFault> {
+        let archive = Self {
+            texts: header.texts(),
+            ..Self::default()
+        };
+        let wanted = format.name;
+        match archive.texts.get(FORMAT_KEY) {
+            Some(name) if name == wanted => Ok(()),
+            Some(name) => Err(format!("it holds a Curvet {name}, not a {wanted}")),
+            None => Err(format!(
+                "it is safetensors, but no Curvet {wanted}; `Mlp::load_pytorch` reads PyTorch's"
+            )),
+        }
+        .map_err(FileFault::Foreign)?;
+        let (found, supported) = (
+            archive.text::<std::num::NonZeroU64>(VERSION_KEY)?.get(),
+            format.version,
+        );
+        if found > supported {
+            return Err(FileFault::Newer { found, supported });
+        }
+        Ok(archive)
     }
 
     pub fn load(format: Format, path: &Path) -> Result<Self, FileFault> {
-        let bytes = std::fs::read(path)?;
-        let (_, header) =
-            SafeTensors::read_metadata(&bytes).map_err(|error| unreadable(&bytes, error))?;
-        let mut archive = Self {
-            texts: header.metadata().clone().into_iter().flatten().collect(),
-            ..Self::default()
-        };
-        match archive.texts.get(FORMAT_KEY) {
-            Some(name) if name == format.name => {}
-            Some(name) => {
-                return Err(FileFault::Foreign(format!(
-                    "it holds a Curvet {name}, not a {}",
-                    format.name
-                )));
-            }
-            None => {
-                return Err(FileFault::Foreign(format!(
-                    "it is safetensors, but no Curvet {}",
-                    format.name
-                )));
-            }
+        let header = Header::read(path)?;
+        let (mut archive, wanted) = (Self::without_tensors(format, &header)?, dtype::<T>());
+        if let Some(found) = (header.tensors().values().map(|it| it.dtype)).find(|&it| it != wanted)
+        {
+            return Err(FileFault::Mismatched(format!(
+                "its precision is {found}, not {wanted}"
+            )));
         }
-        let found = archive.text::<std::num::NonZeroU64>(VERSION_KEY)?.get();
-        if found > format.version {
-            return Err(FileFault::Newer {
-                found,
-                supported: format.version,
-            });
-        }
-        let file = SafeTensors::deserialize(&bytes).map_err(|error| unreadable(&bytes, error))?;
-        let views: BTreeMap<_, _> = file.iter().collect();
-        let is_checked = found > 1 || archive.texts.contains_key(CHECKSUM_KEY);
-        if is_checked && archive.text::<String>(CHECKSUM_KEY)? != checksum(&archive.texts, &views) {
+        archive.tensors = header.contents(|_, bytes| {
+            let mut entries = zeros::<T>(bytes.len() / size_of::<T>()).map_err(io::Error::other)?;
+            bytemuck::cast_slice_mut(&mut entries).copy_from_slice(bytes);
+            Ok(entries)
+        })?;
+        let is_checked =
+            archive.text::<u64>(VERSION_KEY)? > 1 || archive.texts.contains_key(CHECKSUM_KEY);
+        if is_checked && archive.text::<String>(CHECKSUM_KEY)? != archive.checksum() {
             return Err(FileFault::Damaged(
                 "its checksum does not match its contents".into(),
             ));
         }
-        for (name, view) in views {
-            if view.dtype() != dtype::<T>() {
-                return Err(FileFault::Mismatched(format!(
-                    "its precision is {}, not {}",
-                    view.dtype(),
-                    dtype::<T>()
-                )));
-            }
-            let mut entries = bytemuck::pod_collect_to_vec(view.data());
-            reorder(&mut entries);
-            archive
-                .tensors
-                .insert(name.into(), (view.shape().to_vec(), entries));
-        }
+        archive.reorder();
         archive
             .first_non_finite()
             .map_or(Ok(archive), |reason| Err(FileFault::Damaged(reason)))
-    }
-}
-
-/// Says why bytes are no safetensors file. One starts with its header's length and then a brace.
-fn unreadable(bytes: &[u8], error: SafeTensorError) -> FileFault {
-    const START: [u8; 5] = *b"\0\0\0\0{";
-    if !bytes
-        .iter()
-        .skip(4)
-        .zip(START)
-        .all(|(&found, expected)| found == expected)
-    {
-        return FileFault::Foreign("it is not safetensors".into());
-    }
-    // The library has one error for too few bytes and too many.
-    let is_short = |whole: &[u8]| {
-        let (length, rest) = whole.split_first_chunk::<8>()?;
-        let (header, data) = rest.split_at_checked(u64::from_le_bytes(*length) as usize)?;
-        Some(serde_json::from_slice::<Metadata>(header).ok()?.data_len() > data.len())
-    };
-    match error {
-        SafeTensorError::HeaderTooSmall | SafeTensorError::InvalidHeaderLength => {
-            FileFault::Truncated
-        }
-        SafeTensorError::MetadataIncompleteBuffer if is_short(bytes) == Some(true) => {
-            FileFault::Truncated
-        }
-        SafeTensorError::MetadataIncompleteBuffer => {
-            FileFault::Damaged("it has bytes after its last tensor".into())
-        }
-        error => FileFault::Damaged(error.to_string()),
     }
 }

@@ -30,16 +30,17 @@ pub mod archive;
 mod elm;
 mod error;
 mod forward;
+#[cfg(feature = "safetensors")]
+mod header;
 mod loss;
 mod mlp;
 #[cfg(feature = "safetensors")]
-#[cfg_attr(
-    all(target_family = "wasm", target_os = "unknown"),
-    path = "replace_absent.rs"
-)]
+mod pytorch;
+#[cfg(feature = "safetensors")]
 mod replace;
 #[cfg(feature = "safetensors")]
 mod saved;
+mod score;
 mod standard;
 mod target;
 #[cfg(feature = "serde")]
@@ -50,5 +51,6 @@ pub use architecture::Activation;
 pub use elm::ExtremeLearningMachine;
 pub use error::{Error, FileFault};
 pub use loss::{BatchLoss, Loss};
-pub use mlp::{Init, Mlp, Score};
+pub use mlp::{Init, Mlp};
+pub use score::{Score, classes};
 pub use target::Target;

@@ -15,8 +15,8 @@ use crate::{Error, Mlp, Target};
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[must_use]
 pub struct Loss<Y> {
-    pub(crate) is_summed: bool,
-    pub(crate) weight_decay: f64,
+    is_summed: bool,
+    weight_decay: f64,
     targets: PhantomData<Y>,
 }
 
@@ -58,6 +58,48 @@ impl<Y> Loss<Y> {
     }
 }
 
+/// For `curvet`'s trainer, and not part of the API.
+#[doc(hidden)]
+impl<Y> Loss<Y> {
+    pub fn check(&self) -> Result<(), Error> {
+        require_non_negative("weight decay", self.weight_decay)
+    }
+
+    pub fn has_decay(&self) -> bool {
+        self.weight_decay > 0.0
+    }
+
+    /// The loss of a row of outputs for each sample, with the decay of some weights.
+    pub fn of<T>(&self, outputs: Array, targets: Array, decayed: &[Array]) -> Var
+    where
+        Y: Target<T>,
+    {
+        let sum = Y::summed_loss(outputs, targets);
+        let fit = if self.is_summed {
+            sum
+        } else {
+            sum / outputs.rows() as f64
+        };
+        (decayed.iter()).fold(fit, |total, matrix| {
+            total + 0.5 * self.weight_decay * matrix.squared_norm()
+        })
+    }
+
+    /// These words are part of the checkpoint format.
+    pub fn stated<T>(&self) -> String
+    where
+        Y: Target<T>,
+    {
+        let over = if self.is_summed { "summed" } else { "mean" };
+        let kind = if Y::ARE_CLASSES {
+            "cross-entropy"
+        } else {
+            "squared error"
+        };
+        format!("{over} {kind}, weight decay {}", self.weight_decay)
+    }
+}
+
 /// A [`Loss`] on one batch at a time, as a function of the weights of one architecture.
 ///
 /// With the `sam` feature, optimizers take it as a problem whose curvature is the Gauss-Newton
@@ -79,7 +121,7 @@ impl<T: Precision, Y: Target<T>> BatchLoss<T, Y> {
     /// # Errors
     /// A negative or non-finite weight decay, or classes for a network standardized for numbers.
     pub fn new(network: &Mlp<T>, loss: Loss<Y>) -> Result<Self, Error> {
-        require_non_negative("weight decay", loss.weight_decay)?;
+        loss.check()?;
         if let Some(standard) = network.standard.as_ref().filter(|_| Y::ARE_CLASSES) {
             standard.check_for_classes()?;
         }
@@ -95,21 +137,16 @@ impl<T: Precision, Y: Target<T>> BatchLoss<T, Y> {
             // The matrices cross to the loss's side, so that G has the decay's curvature too.
             let decayed = architecture
                 .layers()
-                .filter(|_| loss.weight_decay > 0.0)
+                .filter(|_| loss.has_decay())
                 .map(|layer| layer.matrix_in(weights));
             [outputs].into_iter().chain(decayed).collect()
         };
         let total = move |parts: &[Array], data: Array| -> Var {
-            let rows = parts[0].rows();
-            let sum = Y::summed_loss(parts[0], data.slice(.., rows * width..));
-            let fit = if loss.is_summed {
-                sum
-            } else {
-                sum / rows as f64
-            };
-            parts[1..].iter().fold(fit, |total, matrix| {
-                total + 0.5 * loss.weight_decay * matrix.squared_norm()
-            })
+            loss.of::<T>(
+                parts[0],
+                data.slice(.., parts[0].rows() * width..),
+                &parts[1..],
+            )
         };
         // Arrays need no plan, and without one a resumed run repeats bit for bit. A network
         // cannot run away, so its recording needs no limit.

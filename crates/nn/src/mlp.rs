@@ -4,12 +4,13 @@ use dual::Precision;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 
-use crate::architecture::Architecture;
+use crate::architecture::{Architecture, zeros};
 use crate::error::require_non_negative;
 use crate::forward::{Pass, Passes};
+use crate::score::classes;
 use crate::standard::{Columns, Standard};
-use crate::target::{largest_at, rows_of_batch};
-use crate::{Activation, Error, Target};
+use crate::target::rows_of_batch;
+use crate::{Activation, Error, Score, Target};
 
 /// How first weights are drawn. All are uniform around zero.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -44,34 +45,12 @@ pub struct Mlp<T = f64> {
     passes: Passes<T>,
 }
 
-/// How well a network does on some samples.
-#[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct Score {
-    /// The mean cross-entropy for classes, or half the squared error of a sample for numbers.
-    pub loss: f64,
-    /// The fraction of the samples that are classified rightly, for a classifier.
-    pub accuracy: Option<f64>,
-}
-
-impl Score {
-    /// A score with no accuracy, for the training loop's other models. It is not part of the API.
-    #[doc(hidden)]
-    #[must_use]
-    pub fn of_loss(loss: f64) -> Self {
-        Self {
-            loss,
-            accuracy: None,
-        }
-    }
-}
-
 impl Mlp {
     /// A network with these layer sizes, from inputs to outputs. Its weights are drawn with seed 0,
     /// by the [`Init`] that suits the activation. [`with_precision`](Self::with_precision) makes it `f32`.
     ///
     /// # Errors
-    /// Fewer than two sizes, a size of 0 or over 2^24, or over 2^30 weights.
+    /// Fewer than two sizes, a size of 0 or over 2^24, over 2^30 weights, or more than the system has memory for.
     pub fn new(sizes: &[usize], activation: Activation) -> Result<Self, Error> {
         let architecture = Architecture::new(sizes, activation)?;
         let init = if matches!(activation, Activation::Relu | Activation::Softplus) {
@@ -80,7 +59,7 @@ impl Mlp {
             Init::Glorot
         };
         Self {
-            weights: vec![0.0; architecture.weight_count()],
+            weights: zeros(architecture.weight_count())?,
             architecture,
             standard: None,
             passes: Passes::default(),
@@ -137,7 +116,8 @@ impl<T: Precision> Mlp<T> {
     }
 
     /// The same layers, working on each column of inputs and of numeric targets less its mean and over
-    /// its standard deviation in these samples. Call it before training.
+    /// its standard deviation in these samples. Call it before training. A `Trainer` does so by itself for
+    /// a network that has learned nothing of samples far from order 1.
     ///
     /// The network still takes, gives and scores numbers in their own units, and its files keep the
     /// means and scales. Only its training loss is in standard deviations of the targets.
@@ -224,13 +204,10 @@ impl<T: Precision> Mlp<T> {
         self.run(inputs, Pass::Probabilities)
     }
 
-    /// The most probable class of each sample. It fails as [`predict`](Self::predict) does.
+    /// The most probable class of each sample. It fails as [`predict`](Self::predict) does, and if an
+    /// output is not finite.
     pub fn classify(&self, inputs: &[T]) -> Result<Vec<usize>, Error> {
-        Ok(self
-            .predict(inputs)?
-            .chunks(self.architecture.outputs())
-            .map(largest_at)
-            .collect())
+        classes(&self.predict(inputs)?, self.architecture.outputs())
     }
 
     /// The loss and accuracy on some samples.
@@ -242,26 +219,10 @@ impl<T: Precision> Mlp<T> {
     /// ```
     ///
     /// # Errors
-    /// Those of [`check_batch`](Self::check_batch).
+    /// Those of [`check_batch`](Self::check_batch), or an output that is not finite.
     pub fn score<Y: Target<T>>(&self, inputs: &[T], targets: &[Y]) -> Result<Score, Error> {
-        let rows = self.check_batch(inputs, targets)?;
-        let outputs = self.predict(inputs)?;
-        let mut loss = 0.0;
-        let mut right = Some(0.0);
-        for (outputs, targets) in outputs
-            .chunks(outputs.len() / rows)
-            .zip(targets.chunks(targets.len() / rows))
-        {
-            let (sample_loss, is_right) = Y::score(outputs, targets);
-            loss += sample_loss;
-            right = right
-                .zip(is_right)
-                .map(|(count, is_right)| count + f64::from(is_right));
-        }
-        Ok(Score {
-            loss: loss / rows as f64,
-            accuracy: right.map(|count| count / rows as f64),
-        })
+        self.check_batch(inputs, targets)?;
+        Score::of(&self.predict(inputs)?, self.architecture.outputs(), targets)
     }
 
     /// The number of samples in a batch, if this network can take it.

@@ -6,8 +6,7 @@ use dual::Precision;
 
 use crate::architecture::Architecture;
 use crate::archive::{self, Archive, Format};
-use crate::standard::Standard;
-use crate::{Activation, Error, FileFault, Loss, Mlp, Target};
+use crate::{Activation, Error, FileFault, Mlp};
 
 const FORMAT: Format = Format {
     name: "network",
@@ -22,15 +21,13 @@ const ACTIVATIONS: [Activation; 5] = [
     Activation::Identity,
 ];
 
-const STANDARD: [&str; 4] = ["input_mean", "input_scale", "target_mean", "target_scale"];
-
 /// The names of a layer's tensors in a PyTorch `Sequential`, where an activation takes the index
 /// between two linear layers.
 fn tensor_names(layer: usize) -> [String; 2] {
     ["weight", "bias"].map(|part| format!("{}.{part}", 2 * layer))
 }
 
-fn transposed<T: Copy>(matrix: &[T], columns: usize) -> Vec<T> {
+pub(crate) fn transposed<T: Copy>(matrix: &[T], columns: usize) -> Vec<T> {
     (0..columns)
         .flat_map(|column| matrix[column..].iter().step_by(columns).copied())
         .collect()
@@ -55,7 +52,7 @@ impl<T: Precision> Mlp<T> {
     /// [`Error::File`] if the file cannot be written, or a weight is not finite.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<(), Error> {
         let mut archive = Archive::default();
-        archive.set_text("sizes", stated_sizes(self));
+        archive.set_text("sizes", self.stated_sizes());
         archive.set_text("activation", self.activation());
         for (index, layer) in self.architecture.layers().enumerate() {
             let [matrix_name, bias_name] = tensor_names(index);
@@ -68,8 +65,11 @@ impl<T: Precision> Mlp<T> {
                 (vec![layer.outputs], self.weights()[layer.bias].to_vec()),
             );
         }
-        put_standard(&mut archive, self);
-        archive::at(path.as_ref(), || archive.save(FORMAT, path.as_ref()))
+        let standard = self.means_and_scales().into_iter();
+        (archive.tensors).extend(standard.map(|(name, part)| (name, (vec![part.len()], part))));
+        archive::at(path.as_ref(), || {
+            archive.save(FORMAT, path.as_ref()).map(drop)
+        })
     }
 
     /// Loads what [`save`](Self::save) wrote, in the precision that it was saved in.
@@ -92,57 +92,12 @@ impl<T: Precision> Mlp<T> {
             let mut network =
                 Self::from_weights(&architecture.sizes, architecture.activation, weights)
                     .map_err(damaged)?;
-            take_standard(&mut archive, &mut network)?;
+            network
+                .set_means_and_scales(&mut |name| Some(archive.tensors.remove(name)?.1))
+                .map_err(damaged)?;
             archive.finish().map(|()| network)
         })
     }
-}
-
-/// Stores the network's means and scales, if it has any.
-pub fn put_standard<T: Precision>(archive: &mut Archive<T>, network: &Mlp<T>) {
-    for (name, part) in STANDARD
-        .into_iter()
-        .zip(network.standard.iter().flat_map(Standard::parts))
-    {
-        archive
-            .tensors
-            .insert(name.into(), (vec![part.len()], part.clone()));
-    }
-}
-
-/// Gives the network the file's means and scales, or none if it has none.
-pub fn take_standard<T: Precision>(
-    archive: &mut Archive<T>,
-    network: &mut Mlp<T>,
-) -> Result<(), FileFault> {
-    network.standard = None;
-    if archive.tensors.contains_key(STANDARD[0]) {
-        let widths = [
-            network.architecture.inputs(),
-            network.architecture.outputs(),
-        ];
-        let mut part = |index: usize| archive.take(STANDARD[index], &[widths[index / 2]]);
-        let standard = Standard::from_parts([part(0)?, part(1)?, part(2)?, part(3)?]);
-        network.standard = Some(standard.checked().map_err(damaged)?);
-    }
-    Ok(())
-}
-
-/// The sizes of the layers as text, such as `2,16,2`.
-pub fn stated_sizes<T: Precision>(network: &Mlp<T>) -> String {
-    let sizes: Vec<String> = network.sizes().iter().map(usize::to_string).collect();
-    sizes.join(",")
-}
-
-/// The loss as text. These words are part of the checkpoint format.
-pub fn stated_loss<T, Y: Target<T>>(loss: &Loss<Y>) -> String {
-    let over = if loss.is_summed { "summed" } else { "mean" };
-    let kind = if Y::ARE_CLASSES {
-        "cross-entropy"
-    } else {
-        "squared error"
-    };
-    format!("{over} {kind}, weight decay {}", loss.weight_decay)
 }
 
 fn architecture_in<T: Precision>(archive: &Archive<T>) -> Result<Architecture, FileFault> {

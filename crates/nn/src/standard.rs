@@ -2,8 +2,11 @@
 
 use dual::Precision;
 
-use crate::Error;
 use crate::architecture::Architecture;
+use crate::{Error, Mlp, Target};
+
+/// The names that files give to [`Standard::parts`].
+const NAMES: [&str; 4] = ["input_mean", "input_scale", "target_mean", "target_scale"];
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Standard<T> {
@@ -15,8 +18,108 @@ pub(crate) struct Standard<T> {
 /// A mean and a positive scale for each column of a table.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Columns<T> {
-    means: Vec<T>,
+    pub(crate) means: Vec<T>,
     scales: Vec<T>,
+}
+
+/// The least and the greatest entry of each column.
+fn ranges<T: Precision>(rows: &[T], width: usize) -> Vec<[f64; 2]> {
+    let mut ranges = vec![[f64::INFINITY, f64::NEG_INFINITY]; width];
+    for row in rows.chunks(width) {
+        for ([low, high], entry) in ranges.iter_mut().zip(row) {
+            (*low, *high) = (low.min(entry.widen()), high.max(entry.widen()));
+        }
+    }
+    ranges
+}
+
+/// The width of a range, or 0 if that is only rounding.
+fn spread<T: Precision>([low, high]: [f64; 2]) -> f64 {
+    let rounding = T::epsilon().widen().powf(0.85) * low.abs().max(high.abs());
+    if high - low > rounding {
+        high - low
+    } else {
+        0.0
+    }
+}
+
+/// Whether some column is large or hardly changes, or none changes by much. Pixels from 0 to 1 are not.
+pub(crate) fn is_far_from_one<T: Precision>(rows: &[T], width: usize) -> bool {
+    let count = rows.len() / width;
+    let mut squares = vec![0.0; width];
+    for row in rows.chunks(width) {
+        (squares.iter_mut().zip(row)).for_each(|(sum, it)| *sum += it.widen().powi(2));
+    }
+    // One sample shows only sizes.
+    let change = |range: [f64; 2]| {
+        if count == 1 {
+            range[0].abs()
+        } else {
+            spread::<T>(range)
+        }
+    };
+    let changes: Vec<f64> = ranges(rows, width)
+        .into_iter()
+        .map(change)
+        .filter(|&it| it > 0.0)
+        .collect();
+    squares.iter().any(|&sum| sum > 100.0 * count as f64)
+        || changes.iter().any(|&it| it < 2e-3)
+        || changes
+            .iter()
+            .copied()
+            .reduce(f64::max)
+            .is_some_and(|it| it < 0.1)
+}
+
+/// For `curvet`'s trainer, and not part of the API.
+#[doc(hidden)]
+impl<T: Precision> Mlp<T> {
+    /// Whether it has no means and scales, and these samples are far from order 1.
+    pub fn lacks_scales_for<Y: Target<T>>(&self, inputs: &[T], targets: &[Y]) -> bool {
+        let [width, outputs] = [self.architecture.inputs(), self.architecture.outputs()];
+        self.standard.is_none()
+            && (is_far_from_one(inputs, width) || Y::are_far_from_one(targets, outputs))
+    }
+
+    /// Whether it does clearly better on these samples than any constant output would.
+    pub fn has_learned<Y: Target<T>>(&self, inputs: &[T], targets: &[Y]) -> bool {
+        let constant = Y::least_constant_loss(targets, self.architecture.outputs());
+        (self.score(inputs, targets)).is_ok_and(|score| score.loss < 0.9 * constant)
+    }
+
+    /// Its means and scales by name, if it has any.
+    pub fn means_and_scales(&self) -> Vec<(String, Vec<T>)> {
+        let parts = self.standard.iter().flat_map(Standard::parts).cloned();
+        NAMES.map(String::from).into_iter().zip(parts).collect()
+    }
+
+    /// Takes its means and scales by name, or has none if there are none.
+    pub fn set_means_and_scales(
+        &mut self,
+        take: &mut dyn FnMut(&str) -> Option<Vec<T>>,
+    ) -> Result<(), Error> {
+        let parts = NAMES.map(take);
+        let widths = [self.architecture.inputs(), self.architecture.outputs()];
+        let is_wrong =
+            |&index: &usize| parts[index].as_ref().map(Vec::len) != Some(widths[index / 2]);
+        self.standard = match (0..NAMES.len()).find(is_wrong) {
+            None => Some(Standard::from_parts(parts.map(Option::unwrap_or_default)).checked()?),
+            Some(_) if parts.iter().all(Option::is_none) => None,
+            Some(index) => {
+                let (name, width) = (NAMES[index], widths[index / 2]);
+                return Err(Error::Architecture(format!(
+                    "`{name}` is missing, or lacks the shape [{width}]"
+                )));
+            }
+        };
+        Ok(())
+    }
+
+    /// The sizes of the layers as files state them, such as `2,16,2`.
+    pub fn stated_sizes(&self) -> String {
+        Vec::from_iter(self.sizes().iter().map(usize::to_string)).join(",")
+    }
 }
 
 impl<T: Precision> Columns<T> {
@@ -27,7 +130,8 @@ impl<T: Precision> Columns<T> {
         }
     }
 
-    /// The means and standard deviations of finite rows. A column that never changes gets a scale of 1.
+    /// The means and standard deviations of finite rows. A column that changes by rounding at most is
+    /// scaled by its size.
     pub(crate) fn of(rows: &[T], width: usize) -> Self {
         let count = (rows.len() / width) as f64;
         let in_columns = |fold: &dyn Fn(f64, usize, f64) -> f64| {
@@ -45,12 +149,17 @@ impl<T: Precision> Columns<T> {
         let squares = in_columns(&|sum, column, entry| {
             sum + (entry / sizes[column] - sums[column] / count).powi(2)
         });
-        let scale = |(square, size): (&f64, &f64)| T::narrow(size * (square / count).sqrt());
+        let ranges = ranges(rows, width);
+        let scale = |column: usize| match ranges[column] {
+            [0.0, 0.0] => T::one(),
+            range if spread::<T>(range) == 0.0 => T::narrow(sizes[column]),
+            _ => T::narrow(sizes[column] * (squares[column] / count).sqrt()),
+        };
         Self {
             means: (sums.iter().zip(&sizes))
                 .map(|(sum, size)| T::narrow(size * (sum / count)))
                 .collect(),
-            scales: (squares.iter().zip(&sizes).map(scale))
+            scales: ((0..width).map(scale))
                 .map(|it| if it.is_normal() { it } else { T::one() })
                 .collect(),
         }
@@ -88,7 +197,6 @@ impl<T: Precision> Standard<T> {
     }
 
     /// Checks means and scales that came from a file.
-    #[cfg(any(feature = "safetensors", feature = "serde"))]
     pub fn checked(self) -> Result<Self, Error> {
         let mut scales = self.inputs.scales.iter().chain(&self.outputs.scales);
         match scales.find(|scale| !scale.gt(&&T::zero())) {

@@ -6,7 +6,7 @@ use dual::{Array, Precision, Var};
 
 use crate::Error;
 use crate::architecture::{Architecture, require_finite};
-use crate::standard::Columns;
+use crate::standard::{Columns, is_far_from_one};
 
 /// The targets of a network over `T`: a `usize` class for each sample, or a `T` for each output of
 /// each sample. Sealed.
@@ -22,6 +22,9 @@ pub trait Kind<T>: Copy {
     const ARE_CLASSES: bool;
     /// What standardizes the outputs.
     fn columns(targets: &[Self], outputs: usize) -> Columns<T>;
+    fn are_far_from_one(targets: &[Self], outputs: usize) -> bool;
+    /// The mean loss of the best output that is the same for all samples.
+    fn least_constant_loss(targets: &[Self], outputs: usize) -> f64;
     /// Entries for each sample.
     fn width(outputs: usize) -> usize;
     fn validate(targets: &[Self], outputs: usize) -> Result<(), Error>;
@@ -39,6 +42,22 @@ impl<T: Precision> Kind<T> for usize {
 
     fn columns(_: &[usize], classes: usize) -> Columns<T> {
         Columns::unchanged(classes)
+    }
+
+    fn are_far_from_one(_: &[usize], _: usize) -> bool {
+        false
+    }
+
+    fn least_constant_loss(labels: &[usize], classes: usize) -> f64 {
+        let mut shares = vec![0.0; classes];
+        labels
+            .iter()
+            .for_each(|&label| shares[label] += 1.0 / labels.len() as f64);
+        shares
+            .iter()
+            .filter(|&&it| it > 0.0)
+            .map(|it| -it * it.ln())
+            .sum()
     }
 
     fn width(_: usize) -> usize {
@@ -88,6 +107,18 @@ macro_rules! numeric_target {
 
             fn columns(targets: &[Self], outputs: usize) -> Columns<Self> {
                 Columns::of(targets, outputs)
+            }
+
+            fn are_far_from_one(targets: &[Self], outputs: usize) -> bool {
+                is_far_from_one(targets, outputs)
+            }
+
+            fn least_constant_loss(targets: &[Self], outputs: usize) -> f64 {
+                let means = Columns::of(targets, outputs).means;
+                let losses = targets
+                    .chunks(outputs)
+                    .map(|row| Self::score(&means, row).0);
+                losses.sum::<f64>() / (targets.len() / outputs) as f64
             }
 
             fn width(outputs: usize) -> usize {

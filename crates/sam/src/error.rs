@@ -71,6 +71,13 @@ pub enum Error {
         /// Columns of the matrix.
         columns: usize,
     },
+    /// The system would not provide the memory for an online method's state.
+    #[error("there is not enough memory for the optimizer's state for {weights} weights")]
+    #[non_exhaustive]
+    TooManyWeights {
+        /// The number of weights.
+        weights: usize,
+    },
     /// The factors of a sparse matrix would not fit in memory.
     #[error(
         "factoring the sparse matrix needs {entries} numbers, and at most {limit} fit: too many variables are coupled"

@@ -322,3 +322,25 @@ pub(super) fn filled<T: Precision>(
     let mut out = vec![T::zero(); len];
     fill(&mut out).map(|()| out)
 }
+
+/// For `curvet`'s trainer, and not part of the API.
+#[doc(hidden)]
+impl<T: Precision> Function<'_, T> {
+    /// Two copies whose results do not depend on their earlier calls: one that never plans, and unless
+    /// this one never does, one that plans each path at once.
+    #[must_use]
+    pub fn reproducible(self) -> (Self, Option<Self>) {
+        let may_plan = self.engine.tapes.settings.planning != super::Planning::Never;
+        let mut plain = self.with_planning(super::Planning::Never);
+        plain.engine.tapes.settings.is_reproducible = true;
+        let planned = may_plan.then(|| plain.clone().with_planning(super::Planning::Eager));
+        (plain, planned)
+    }
+
+    /// A digest of how the branches went in the last call.
+    #[must_use]
+    pub fn path(&self) -> u64 {
+        let latest = self.engine.tapes.tapes.first();
+        latest.map_or(0, |tape| std::hash::Hasher::finish(&tape.path))
+    }
+}

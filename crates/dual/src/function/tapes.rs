@@ -37,6 +37,8 @@ pub(super) struct Settings {
     pub planning: Planning,
     pub keeps_locations: bool,
     pub assumes_purity: bool,
+    /// Whether each result is to depend on its arguments alone, and not on the calls before it.
+    pub is_reproducible: bool,
 }
 
 impl Default for Settings {
@@ -46,6 +48,7 @@ impl Default for Settings {
             planning: Planning::Automatic,
             keeps_locations: false,
             assumes_purity: false,
+            is_reproducible: false,
         }
     }
 }
@@ -224,8 +227,27 @@ impl<'a, T: Precision> Tapes<'a, T> {
         self.record(at)?;
         match self.tapes[0].is_rolled() {
             true => self.start_rolled(at, goal, vector.map(Vector::Entries)),
+            false if self.settings.is_reproducible => self.start_planned(at, goal, vector),
             false => Ok(false),
         }
+    }
+
+    /// Answers a tape's first call as it will the later ones: by its plan, if it is to have one.
+    #[cold]
+    fn start_planned(
+        &mut self,
+        at: Arguments<T>,
+        goal: Goal,
+        vector: Option<&[T]>,
+    ) -> Result<bool, Error> {
+        self.tapes[0].trace.has_cancelling_sum = false;
+        if self.settings.planning == Planning::Never || self.purity.is_lost {
+            return Ok(false);
+        }
+        self.plan(at, true);
+        (self.advance(goal, vector.map(Vector::Entries), at, Extent::Trusted))
+            .map_err(Halt::into_error)?;
+        Ok(self.tapes[0].tier != Tier::Streamed)
     }
 
     /// Tries the kept tapes in turn, and says whether one passed its guards.
@@ -249,7 +271,10 @@ impl<'a, T: Precision> Tapes<'a, T> {
                 self.tapes[..index].rotate_right(1);
             }
             let tape = &mut self.tapes[0];
-            if tape.masked_in_a_row >= MOST_MASKED && tape.is_worth_streaming() {
+            if tape.masked_in_a_row >= MOST_MASKED
+                && !self.settings.is_reproducible
+                && tape.is_worth_streaming()
+            {
                 tape.postpone_plan();
                 self.cache.clear();
             }
@@ -323,6 +348,7 @@ impl<'a, T: Precision> Tapes<'a, T> {
         // Markers that came later would move the ends of basic blocks, and with them the order of sums.
         recorder.trace.kinks.marked = match self.settings.planning {
             Planning::Never => Kinks::Everywhere,
+            _ if self.settings.is_reproducible => Kinks::Everywhere,
             _ => self.kinks,
         };
         recorder.data_places = self.bindings.places();

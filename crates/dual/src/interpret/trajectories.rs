@@ -14,7 +14,7 @@ use crate::kernel::Cells;
 use crate::math::Format;
 
 /// A loop's id, with its inputs.
-pub(super) type Origin<'a, T> = (u64, [Cells<'a, T>; 3]);
+pub(super) type RunInputs<'a, T> = (u64, [Cells<'a, T>; 3]);
 
 #[derive(Debug)]
 pub(super) struct Trajectories<T> {
@@ -34,11 +34,11 @@ impl<T> Default for Trajectories<T> {
     }
 }
 
-fn entries<T: Format>((_, inputs): Origin<T>) -> impl Iterator<Item = T> {
+fn entries<T: Format>((_, inputs): RunInputs<T>) -> impl Iterator<Item = T> {
     inputs.into_iter().flatten().map(|it| it.get())
 }
 
-fn key<T: Format>(origin: Origin<T>) -> (u64, u64) {
+fn key<T: Format>(origin: RunInputs<T>) -> (u64, u64) {
     let mut digest = Digest::default();
     entries(origin).for_each(|it| digest.write_u64(T::widened(it).to_bits()));
     (origin.0, digest.finish())
@@ -54,12 +54,12 @@ impl<T: Format> Trajectories<T> {
     }
 
     /// How many more numbers of rows it would take from a run with these inputs.
-    pub fn room(&self, origin: Origin<T>) -> usize {
+    pub fn room(&self, origin: RunInputs<T>) -> usize {
         let inputs: usize = origin.1.iter().map(|it| it.len()).sum();
         MOST_KEPT.saturating_sub(self.numbers.len() + inputs)
     }
 
-    pub fn insert(&mut self, origin: Origin<T>, rows: &[T]) {
+    pub fn insert(&mut self, origin: RunInputs<T>, rows: &[T]) {
         let numbers = &mut self.numbers;
         self.places.entry(key(origin)).or_insert_with(|| {
             let start = numbers.len();
@@ -69,7 +69,7 @@ impl<T: Format> Trajectories<T> {
         });
     }
 
-    pub fn find(&self, origin: Origin<T>) -> Option<&[T]> {
+    pub fn find(&self, origin: RunInputs<T>) -> Option<&[T]> {
         let mut kept = self.numbers[self.places.get(&key(origin))?.clone()].iter();
         let bits = |it: T| T::widened(it).to_bits();
         let is_same = entries(origin).all(|it| kept.next().map(|&it| bits(it)) == Some(bits(it)));

@@ -80,7 +80,7 @@ impl<T: Scalar> Adam<T> {
         Range::ZeroToBelowOne.check("second beta", self.betas[1])?;
         Range::Positive.check("epsilon", self.epsilon)?;
         fit_memory(self.steps, [&mut self.mean, &mut self.mean_square], w.len())?;
-        let [next_w, next_mean, next_square] = self.spare.sized(w.len());
+        let [next_w, next_mean, next_square] = self.spare.sized(w.len())?;
         let value = finite_gradient(self.steps, problem, w, next_w, false)?;
 
         let [first_weight, second_weight] = self

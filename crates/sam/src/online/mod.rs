@@ -77,7 +77,7 @@ fn fit_memory<T: Scalar, const N: usize>(
     for vector in memory {
         if steps == 0 {
             vector.clear();
-            vector.resize(len, T::zero());
+            zero_extend(vector, len)?;
         } else if vector.len() != len {
             return Err(Error::Length {
                 found: len,
@@ -85,6 +85,15 @@ fn fit_memory<T: Scalar, const N: usize>(
             });
         }
     }
+    Ok(())
+}
+
+/// Gives a vector this length, unless the system has no memory for it.
+#[inline]
+fn zero_extend<T: Scalar>(vector: &mut Vec<T>, len: usize) -> Result<(), Error> {
+    let refusal = |_| Error::TooManyWeights { weights: len };
+    (vector.try_reserve_exact(len.saturating_sub(vector.len()))).map_err(refusal)?;
+    vector.resize(len, T::zero());
     Ok(())
 }
 
@@ -99,11 +108,10 @@ impl<T, const N: usize> Default for Spare<T, N> {
 }
 
 impl<T: Scalar, const N: usize> Spare<T, N> {
-    fn sized(&mut self, len: usize) -> &mut [Vec<T>; N] {
-        self.0
-            .iter_mut()
-            .for_each(|buffer| buffer.resize(len, T::zero()));
-        &mut self.0
+    #[inline]
+    fn sized(&mut self, len: usize) -> Result<&mut [Vec<T>; N], Error> {
+        (self.0.iter_mut()).try_for_each(|buffer| zero_extend(buffer, len))?;
+        Ok(&mut self.0)
     }
 }
 

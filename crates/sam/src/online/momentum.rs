@@ -51,7 +51,7 @@ impl<T: Scalar> GradientDescent<T> {
         w: &mut [T],
     ) -> Result<T, Error> {
         let rate = T::narrowed(self.rate.checked(self.steps, "rate", Range::Positive)?);
-        let [next_w] = self.spare.sized(w.len());
+        let [next_w] = self.spare.sized(w.len())?;
         let value = finite_gradient(self.steps, problem, w, next_w, false)?;
         next_w
             .iter_mut()
@@ -140,7 +140,7 @@ impl<T: Scalar> Momentum<T> {
             Range::ZeroToOne,
         )?);
         fit_memory(self.steps, [&mut self.velocity], w.len())?;
-        let [next_w, next_v] = self.spare.sized(w.len());
+        let [next_w, next_v] = self.spare.sized(w.len())?;
         if self.looks_ahead {
             combine(next_w, w, &self.velocity, |w, v| w + momentum * v);
         }

@@ -115,7 +115,7 @@ impl<T: Scalar> Sam<T> {
         fit_memory(steps, [&mut self.velocity], w.len())?;
 
         // Each buffer takes its result in place: g becomes the next w, and C v the next v.
-        let [next_w, next_v] = self.spare.sized(w.len());
+        let [next_w, next_v] = self.spare.sized(w.len())?;
         let value = if lambda.is_zero() || steps == 0 {
             next_v.fill(T::zero());
             problem.expect_products(!lambda.is_zero());

@@ -10,7 +10,7 @@ use super::compiled::{CompiledLoop, LoopBody};
 use super::run::{choose, chosen_body};
 use crate::derive::draft::MOST_KEPT;
 use crate::interpret::frame::{Frame, Halt, load_constants};
-use crate::interpret::trajectories::Origin;
+use crate::interpret::trajectories::RunInputs;
 use crate::ir::Step;
 use crate::ir::loops::{Loop, Role};
 use crate::ir::while_loop::{FLAGS, While};
@@ -160,7 +160,7 @@ impl<'a, T: Element, B: LoopBody> RunningWhile<'a, T, B> {
         &self.frame.memory[self.step.outputs[index].view.span()]
     }
 
-    fn origin(&self) -> Origin<'a, T> {
+    fn origin(&self) -> RunInputs<'a, T> {
         (self.it.id, [0, 1, 2].map_each(|index| self.input(index)))
     }
 

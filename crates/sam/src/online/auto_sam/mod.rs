@@ -91,7 +91,7 @@ impl<T: Scalar> AutoSam<T> {
         ];
         fit_memory(self.steps, memory, w.len())?;
         let mut spare = take(&mut self.spare);
-        let outcome = Step::new(self, spare.sized(w.len())).take(problem, w);
+        let outcome = Step::new(self, spare.sized(w.len())?).take(problem, w);
         self.spare = spare;
         outcome
     }

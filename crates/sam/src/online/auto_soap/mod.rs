@@ -14,6 +14,9 @@ use super::{Spare, finite_gradient, inherent_step, require_finite};
 use crate::linalg::vector::{combine, dot};
 use crate::{Error, Objective, Optimizer, Scalar, State};
 
+/// About how many numbers the average and the tiles hold for each weight.
+const NUMBERS_A_WEIGHT: usize = 10;
+
 /// Training with no learning rate, schedule or horizon, for weights that make up matrices.
 ///
 /// It is Adam in the eigenbases of each matrix's gradients, as in SOAP (Vyas and others, 2024). Now and
@@ -113,10 +116,13 @@ impl<T: Scalar> AutoSoap<T> {
         if found != expected {
             return Err(Error::Shapes { found, expected });
         }
+        self.spare.sized(found)?;
         if self.average.len() != found {
+            // The tiles are many small allocations, so the system is asked for them all at once.
+            (Vec::<T>::new().try_reserve_exact(found.saturating_mul(NUMBERS_A_WEIGHT)))
+                .map_err(|_| Error::TooManyWeights { weights: found })?;
             (self.bands, self.average) = (bands::of_shapes(&self.shapes), w.to_vec());
         }
-        self.spare.sized(found);
         Ok(())
     }
 

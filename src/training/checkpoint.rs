@@ -173,7 +173,7 @@ impl<M: Model> Trainer<'_, M> {
         }
         require_same(&archive, &[("model", before.method.clone())], "")?;
         require_same(&archive, &self.model.identity(), "")?;
-        let len = self.weights.len();
+        let (len, origin) = (self.weights.len(), archive.texts.get("origin").cloned());
         let weights = archive.take("weights", &[len])?;
         let position = position_in(&mut archive, len)?;
         let state = state_in(&mut archive, is_first_version.then_some(len))?;
@@ -201,6 +201,7 @@ impl<M: Model> Trainer<'_, M> {
             return Err(fault);
         }
         (self.weights, self.position) = (weights, position);
+        self.saving.origin = origin;
         self.saving.own(path, identity);
         Ok(())
     }

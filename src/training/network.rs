@@ -18,6 +18,13 @@ pub struct NetworkModel<T: Precision = f64, Y = usize> {
 }
 
 impl<T: Precision + Scalar, Y: Target<T>> NetworkModel<T, Y> {
+    /// A network that is given its own weights stays fresh.
+    fn set_weights(&mut self, weights: &[T]) {
+        if weights != self.network.weights() {
+            self.network.weights_mut().copy_from_slice(weights);
+        }
+    }
+
     fn replace(&mut self, network: Mlp<T>) -> Result<(), Error> {
         (self.batch_loss, self.network) = (BatchLoss::new(&network, self.loss)?, network);
         Ok(())
@@ -81,7 +88,7 @@ impl<T: Precision + Scalar, Y: Target<T>> Model for NetworkModel<T, Y> {
     }
 
     fn score(&mut self, weights: &[T], batch: Batch<Self>, _: usize) -> Result<Score, Error> {
-        self.network.weights_mut().copy_from_slice(weights);
+        self.set_weights(weights);
         Ok(self.network.score(batch.inputs, batch.targets)?)
     }
 
@@ -91,8 +98,8 @@ impl<T: Precision + Scalar, Y: Target<T>> Model for NetworkModel<T, Y> {
 
     fn adapt(&mut self, weights: &[T], samples: Batch<Self>) -> Result<(), Error> {
         let Batch { inputs, targets } = samples;
-        self.network.weights_mut().copy_from_slice(weights);
-        if self.would_adapt(samples) && !self.network.has_learned(inputs, targets) {
+        self.set_weights(weights);
+        if self.would_adapt(samples) && !self.network.has_meaningful_weights(inputs, targets) {
             self.replace(self.network.clone().standardized(inputs, targets)?)?;
         }
         Ok(())

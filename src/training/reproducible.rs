@@ -63,7 +63,8 @@ impl<'a, T: Precision + Scalar> Reproducible<'a, T> {
 
     pub fn state(&self, kind: &str) -> State<T> {
         let mut state = State::new(kind, 0);
-        (state.numbers).extend(NAMES.map(String::from).into_iter().zip(self.streak));
+        let numbers = NAMES.map(String::from).into_iter().zip(self.streak);
+        state.numbers.extend(numbers.filter(|it| it.1 != 0.0));
         state
     }
 

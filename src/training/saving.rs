@@ -23,6 +23,8 @@ pub(super) struct Saving {
     path: Option<PathBuf>,
     starts_over: bool,
     pub origin: Option<String>,
+    /// Whether it has seen samples, since it was made or told to resume.
+    has_begun: bool,
     /// The step that the file at `path` is known to hold.
     saved_steps: Option<u64>,
     /// What tells apart each file that this trainer has last written or read.
@@ -40,7 +42,7 @@ impl Saving {
 
     /// Starts a new run from what has just been read.
     pub fn restart(&mut self) {
-        (self.origin, self.saved_steps) = (None, None);
+        (self.has_begun, self.saved_steps) = (false, None);
     }
 
     /// The origin and the steps of the checkpoint at `path`, unless it may be replaced.
@@ -96,21 +98,24 @@ impl<M: Model> Trainer<'_, M> {
 
     /// Notes the first samples, and takes up the checkpoint if it is further on in the same run.
     pub(super) fn begin(&mut self, samples: Batch<M>) -> Result<(), Error> {
-        let origin = match self.saving.origin.take() {
-            Some(origin) => origin,
-            None => {
+        if !std::mem::replace(&mut self.saving.has_begun, true) {
+            let targets: Vec<M::Scalar> = samples.targets.iter().map(|&it| datum(it)).collect();
+            let of_samples = digest(samples.inputs) + &digest(&targets);
+            // A run that is resumed on the same samples is still that run.
+            if !(self.saving.origin.as_ref()).is_some_and(|it| it.ends_with(&of_samples)) {
+                self.saving.origin = Some(digest(&self.weights) + &of_samples);
                 self.position.streamed = 0;
-                self.origin_of(samples)
             }
-        };
-        self.saving.origin = Some(origin.clone());
+        }
         let Some(path) = self.saving.path.clone() else {
             return Ok(());
         };
         Ok(archive::at(&path, || {
             match self.saving.stranger(&path)? {
                 None => Ok(()),
-                Some((theirs, steps)) if theirs == Some(origin) && steps >= self.position.steps => {
+                Some((theirs, steps))
+                    if theirs == self.saving.origin && steps >= self.position.steps =>
+                {
                     let streamed = self.position.streamed;
                     self.load(&path, &self.settings())?;
                     self.batches_to_skip += self.position.streamed.saturating_sub(streamed);
@@ -119,15 +124,6 @@ impl<M: Model> Trainer<'_, M> {
                 Some((_, steps)) => Err(another_run(steps)),
             }
         })?)
-    }
-
-    fn origin_of(&self, samples: Batch<M>) -> String {
-        let targets: Vec<M::Scalar> = samples.targets.iter().map(|&it| datum(it)).collect();
-        let digest =
-            |part: &[M::Scalar]| format!("{:08x}", crc32fast::hash(bytemuck::cast_slice(part)));
-        [&self.weights, samples.inputs, &targets]
-            .map(digest)
-            .concat()
     }
 
     pub(super) fn save_checkpoint(&mut self) -> Result<(), Error> {
@@ -146,6 +142,10 @@ impl<M: Model> Trainer<'_, M> {
         (self.saving.saved_steps, self.saving.starts_over) = (Some(self.position.steps), false);
         Ok(())
     }
+}
+
+fn digest<T: dual::Precision>(numbers: &[T]) -> String {
+    format!("{:08x}", crc32fast::hash(bytemuck::cast_slice(numbers)))
 }
 
 fn datum<T, Y: nn::Target<T>>(target: Y) -> T {

@@ -151,7 +151,7 @@ fn samples_near_one_and_a_network_that_has_learned_are_left_alone() -> Outcome {
 
     let ([inputs, targets], learned) = (
         prices(1.0, 1.0),
-        Mlp::from_weights(&[1, 1], Activation::Identity, vec![0.05, 4.7])?,
+        Mlp::from_weights(&[1, 1, 1], Activation::Relu, vec![0.05, 4.7, 1.0, 0.0])?,
     );
     let mut tuning = Trainer::new(
         learned.clone(),

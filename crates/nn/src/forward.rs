@@ -21,7 +21,7 @@ pub(crate) enum Pass {
 }
 
 /// A function for each pass, once it has been used. A call takes it out while it runs, so that other
-/// threads never wait. A clone starts with none, and all compare equal.
+/// threads never wait. A clone starts with none.
 pub(crate) struct Passes<T>(Mutex<[Option<Box<VectorFunction<'static, T>>>; 3]>);
 
 impl<T> Default for Passes<T> {
@@ -33,12 +33,6 @@ impl<T> Default for Passes<T> {
 impl<T> Clone for Passes<T> {
     fn clone(&self) -> Self {
         Self::default()
-    }
-}
-
-impl<T> PartialEq for Passes<T> {
-    fn eq(&self, _: &Self) -> bool {
-        true
     }
 }
 

@@ -44,9 +44,17 @@ impl Header {
             return Err(FileFault::Damaged("its header is too large".into()));
         }
         let text = [&start[8..], &read_exactly(&file, len.saturating_sub(1))?].concat();
-        let metadata = serde_json::from_slice(&text);
+        let metadata = serde_json::from_slice::<Metadata>(&text);
         let metadata =
             metadata.map_err(|error| FileFault::Damaged(format!("in its header, {error}")))?;
+        // A pipe has no length, and shows that it is short when it is read.
+        let (found, needed) = (
+            file.metadata()?,
+            (8 + len).saturating_add(metadata.data_len() as u64),
+        );
+        if found.is_file() && found.len() < needed {
+            return Err(FileFault::Truncated);
+        }
         Ok(Self { file, metadata })
     }
 

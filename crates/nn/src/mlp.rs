@@ -37,12 +37,21 @@ pub enum Init {
 /// assert_eq!(network.predict(&[1.0, 0.0, 1.0, 1.0])?, [2.5, 5.5]);
 /// # Ok::<(), nn::Error>(())
 /// ```
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub struct Mlp<T = f64> {
     pub(crate) architecture: Architecture,
     weights: Vec<T>,
     pub(crate) standard: Option<Standard<T>>,
+    /// Whether its weights are still as they were drawn, so that no one has chosen them.
+    pub(crate) is_fresh: bool,
     passes: Passes<T>,
+}
+
+impl<T: PartialEq> PartialEq for Mlp<T> {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.architecture, &self.weights, &self.standard)
+            == (&other.architecture, &other.weights, &other.standard)
+    }
 }
 
 impl Mlp {
@@ -62,6 +71,7 @@ impl Mlp {
             weights: zeros(architecture.weight_count())?,
             architecture,
             standard: None,
+            is_fresh: true,
             passes: Passes::default(),
         }
         .initialized(init, 0)
@@ -89,6 +99,7 @@ impl<T: Precision> Mlp<T> {
             architecture,
             weights,
             standard: None,
+            is_fresh: false,
             passes: Passes::default(),
         })
     }
@@ -112,6 +123,7 @@ impl<T: Precision> Mlp<T> {
                     .fill_with(|| T::narrow(bound * (2.0 * generator.random::<f64>() - 1.0)));
             }
         }
+        self.is_fresh = true;
         Ok(self)
     }
 
@@ -154,6 +166,7 @@ impl<T: Precision> Mlp<T> {
             architecture: self.architecture,
             weights: convert(&self.weights),
             standard: (self.standard).map(|it| Standard::from_parts(it.parts().map(convert))),
+            is_fresh: self.is_fresh,
             passes: Passes::default(),
         }
     }
@@ -188,6 +201,7 @@ impl<T: Precision> Mlp<T> {
 
     /// All weights and biases, for an optimizer to move.
     pub fn weights_mut(&mut self) -> &mut [T] {
+        self.is_fresh = false;
         &mut self.weights
     }
 

@@ -82,8 +82,12 @@ impl<T: Precision> Mlp<T> {
             && (is_far_from_one(inputs, width) || Y::are_far_from_one(targets, outputs))
     }
 
-    /// Whether it does clearly better on these samples than any constant output would.
-    pub fn has_learned<Y: Target<T>>(&self, inputs: &[T], targets: &[Y]) -> bool {
+    /// Whether its weights mean something in the samples' own units: they do clearly better than any
+    /// constant output would, or are a linear model's that someone has chosen.
+    pub fn has_meaningful_weights<Y: Target<T>>(&self, inputs: &[T], targets: &[Y]) -> bool {
+        if self.is_fresh || self.sizes().len() == 2 {
+            return !self.is_fresh;
+        }
         let constant = Y::least_constant_loss(targets, self.architecture.outputs());
         (self.score(inputs, targets)).is_ok_and(|score| score.loss < 0.9 * constant)
     }

@@ -7,7 +7,12 @@ use crate::structured::normals;
 use crate::tasks::{Instance, Task};
 use common::{Generator, Outcome, generator, normal};
 
-pub const TASKS: [Task; 7] = [
+pub const TASKS: [Task; 8] = [
+    Task {
+        name: "uneven factors, short",
+        steps: 1500,
+        instance: |seed| entries(seed, [1.0, 0.4, 1e-3, 1e-3]),
+    },
     Task {
         name: "uneven factors",
         steps: 4000,

@@ -155,3 +155,16 @@ fn weights_or_a_state_of_other_shapes_are_refused() -> Outcome {
     );
     Ok(())
 }
+
+/// The way to it is a long and narrow valley, across which the best step is tiny.
+#[test]
+fn a_fast_oscillation_is_fitted_on_a_full_batch() -> Outcome {
+    let inputs = Vec::from_iter((0..64).map(|index| f64::from(index) / 31.5 - 1.0));
+    let targets = Vec::from_iter(inputs.iter().map(|x| (16.0 * x).sin()));
+    let network = Mlp::new(&[1, 24, 24, 1], Activation::Tanh)?;
+    let optimizer = AutoSoap::new(&network.shapes());
+    let mut trainer = Trainer::new(network, Loss::squared_error(), optimizer)?.batch_size(64);
+    trainer.run_epochs(&inputs, &targets, 2000)?;
+    assert!(trainer.score(&inputs, &targets)?.loss < 1e-3);
+    Ok(())
+}

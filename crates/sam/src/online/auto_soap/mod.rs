@@ -78,9 +78,18 @@ impl<T: Scalar> AutoSoap<T> {
         self.prepare(w)?;
         let value = finite_gradient(self.steps, problem, w, &mut self.spare.0[0], false)?;
         let mut numbers = self.numbers.ticked();
+        let mut fall = 0.0;
+        if numbers.is_probe_due() {
+            let [gradient, back, _] = &mut self.spare.0;
+            combine(back, &self.average, w, |average, w| average - w);
+            fall = dot(gradient, back);
+        }
         let pull = self.look(&numbers);
         if pull > 0.0 && numbers.is_probe_due() {
-            numbers.note_probe(pull, self.probe(problem, w, pull, numbers.reach(pull))?);
+            numbers.note_probe(
+                pull,
+                self.probe(problem, w, [pull, fall], numbers.reach(pull))?,
+            );
         }
         // Nothing can fail from here on: a step is at most some multiple of the rate.
         self.steps += 1;
@@ -146,7 +155,7 @@ impl<T: Scalar> AutoSoap<T> {
         &mut self,
         problem: &mut (impl Objective<Scalar = T> + ?Sized),
         w: &[T],
-        pull: f64,
+        [pull, fall]: [f64; 2],
         reach: f64,
     ) -> Result<Probe, Error> {
         let size = (dot(w, w) / w.len() as f64).sqrt();
@@ -172,6 +181,7 @@ impl<T: Scalar> AutoSoap<T> {
             } else {
                 0.0
             },
+            fall,
             size: size.max(self.natural_size()),
         })
     }

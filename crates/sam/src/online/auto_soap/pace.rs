@@ -23,6 +23,9 @@ const FIRST_RATE: f64 = 1e-3;
 /// The rate in steps that are best for one batch: under pure noise, and what coherence adds to that.
 const NOISY_REACH: f64 = 1.3;
 const COHERENT_REACH: f64 = 5.0;
+/// The share by which the rate grows for each step's worth of lead, and the most lead that counts.
+const LEAD_REACH: f64 = 1.5;
+const MOST_LEAD: f64 = 20.0;
 /// The rate rises over this many steps, in which no gradient is an outlier.
 const WARM_UP_STEPS: u64 = 10;
 /// After about this many steps the rate falls as 1 / √t.
@@ -52,6 +55,9 @@ numbers! {
     /// The root mean square of the weights at the last probe, or their natural size if that is more.
     size,
     rate,
+    /// The mean, over the probes, of how far f still falls from the average to the weights, in steps' worth.
+    /// It is below 0 while they only jitter about the average.
+    lead,
 }
 
 /// What one step does, the same for all tiles.
@@ -75,6 +81,8 @@ pub(super) struct Probe {
     pub curvature: f64,
     pub coherence: f64,
     pub size: f64,
+    /// g·(average − w), from the first gradient.
+    pub fall: f64,
 }
 
 impl Numbers {
@@ -125,15 +133,23 @@ impl Numbers {
     }
 
     pub fn note_probe(&mut self, pull: f64, probe: Probe) {
-        let share = self.share(PROBE_SHARE, 6.0);
+        // Probes are rare, so while the gradients shrink the earlier ones would hold the rate far too high.
+        let share = self.share(PROBE_SHARE, 24.0);
         let clip = self.clip(pull);
         self.slope += share * (clip * pull - self.slope);
         self.curvature += share * (clip * probe.curvature - self.curvature);
         self.coherence += share * (probe.coherence - self.coherence);
         self.size = probe.size;
+        let one_step = self.rate * self.pull;
+        if one_step > 0.0 && probe.fall.is_finite() {
+            self.lead +=
+                share * ((clip * probe.fall / one_step).clamp(-MOST_LEAD, MOST_LEAD) - self.lead);
+        }
 
         // Momentum can bear several times the step that is best for one batch, but noise cannot.
         let best = (NOISY_REACH + COHERENT_REACH * self.coherence) * self.slope / self.curvature;
+        // Across a narrow valley the best step shrinks with the rate itself, and says nothing of the way along it.
+        let best = best * (1.0 + LEAD_REACH * self.lead.max(0.0));
         // Saturated units hide their curvature.
         let most = LARGEST_RATE * self.size / (1.0 + self.time / LARGEST_RATE_STEPS).sqrt();
         self.rate = (best / (1.0 + self.time / ANNEALING_STEPS).sqrt()).min(most);
@@ -166,7 +182,8 @@ impl Numbers {
     }
 
     pub fn is_possible(&self) -> bool {
-        self.to_array().iter().all(|&number| number >= 0.0)
+        let lead = 2.0 * MOST_LEAD - self.lead.abs();
+        (Self { lead, ..*self }.to_array().iter()).all(|&number| number >= 0.0)
             && self.age <= self.time
             && self.time < 1e18
     }

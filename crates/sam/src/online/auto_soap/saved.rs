@@ -20,6 +20,8 @@ const FIELDS: Fields<{ pace::COUNT }, 7> = Fields {
     ],
 };
 const LAYOUT: &str = "layout";
+/// A state may lack this number, which is then 0.
+const LEAD: &str = "lead";
 
 /// Each part of a tile's state, with the index of its vector.
 macro_rules! parts {
@@ -66,10 +68,16 @@ impl<T: Scalar> AutoSoap<T> {
             vectors.each_ref().map(|it| &it[..]),
         );
         state.numbers.insert(LAYOUT.into(), self.layout());
+        (state.numbers).retain(|name, number| name != LEAD || *number != 0.0);
         state
     }
 
     pub(super) fn loaded(&self, state: &State<T>) -> Result<Self, Error> {
+        if !state.numbers.contains_key(LEAD) {
+            let mut whole = state.clone();
+            whole.numbers.insert(LEAD.into(), 0.0);
+            return self.loaded(&whole);
+        }
         let (steps, numbers, vectors) = FIELDS.load_uneven(state)?;
         let numbers = Numbers::from_array(numbers);
         let mut loaded = Self::new(&self.shapes);

@@ -323,7 +323,9 @@ fn bad_files_say_what_is_wrong_and_change_nothing() -> Outcome {
         assert_both_fail("foreign");
     }
     fs::write(&bad, [&bytes[..], b"\n"].concat())?;
-    assert_both_fail("damaged");
+    assert_fails(trainer.resume(&bad), "damaged");
+    fs::write(&bad, [&fs::read(&network)?[..], b"\n"].concat())?;
+    assert_fails(Mlp::<f64>::load(&bad), "damaged");
     assert_fails(
         Mlp::<f64>::load(&checkpoint),
         "a Curvet checkpoint, not a network",

@@ -1,5 +1,5 @@
 //! One engine on one workload, as compare.py asks for it, or `costs`, `everyday`, `models`, `field`, `kept`,
-//! `simulations` or `solvers`.
+//! `physics`, `simulations` or `solvers`.
 
 mod by_hand;
 mod costs;
@@ -7,6 +7,7 @@ mod engines;
 mod everyday;
 mod kept;
 mod models;
+mod physics;
 mod simulations;
 mod solvers;
 mod workloads;
@@ -54,10 +55,11 @@ fn main() -> std::io::Result<()> {
         return Ok(());
     }
     if let [command, folder] = &arguments[..]
-        && ["solvers", "kept", "simulations"].contains(&command.as_str())
+        && ["solvers", "kept", "physics", "simulations"].contains(&command.as_str())
     {
         return match command.as_str() {
             "solvers" => solvers::save_all(Path::new(folder)),
+            "physics" => physics::save_all(Path::new(folder)),
             "simulations" => simulations::save_all(Path::new(folder)),
             _ => kept::save_all(Path::new(folder)),
         };

@@ -1,10 +1,12 @@
 //! The misfit of Burgers' equation on a ring, with upwind differences, by its initial state.
 
-use super::Model;
+use dual::{Var, select};
+
 use super::number::Number;
 use super::walk::{Draw, Walk};
+use super::{Model, Respelled};
 
-struct Burgers {
+pub struct Burgers {
     steps: usize,
     every: usize,
     courant: f64,
@@ -39,7 +41,7 @@ impl Model for Burgers {
     }
 }
 
-pub fn case(draw: &mut Draw) -> (impl Model + use<>, Walk) {
+pub fn case(draw: &mut Draw) -> (Burgers, Walk) {
     let wave = |i: usize| 0.2 + (std::f64::consts::TAU * (i % 256) as f64 / 128.0).sin();
     let seen = (0..10 * 256)
         .map(|i| 0.7 * wave(i) + 0.1 * draw.normal())
@@ -55,4 +57,29 @@ pub fn case(draw: &mut Draw) -> (impl Model + use<>, Walk) {
         },
         Walk::new(&start, Some(1.0)),
     )
+}
+
+pub fn with_select(draw: &mut Draw) -> (Respelled<Burgers>, Walk) {
+    fn misfit(model: &Burgers, x: &[Var]) -> Var {
+        let (n, mut misfit) = (x.len(), Var::constant(0.0));
+        let mut u = [&x[..1], x, &x[..1]].concat();
+        let mut next = u.clone();
+        for step in 0..model.steps {
+            (u[0], u[n + 1]) = (u[n], u[1]);
+            for i in 1..=n {
+                let slope = select(u[i].above(0.0), u[i] - u[i - 1], u[i + 1] - u[i]);
+                next[i] = u[i] - model.courant * u[i] * slope
+                    + model.viscosity * (u[i - 1] - 2.0 * u[i] + u[i + 1]);
+            }
+            std::mem::swap(&mut u, &mut next);
+            if (step + 1) % model.every == 0 {
+                for (i, &seen) in model.seen[step / model.every * n..][..n].iter().enumerate() {
+                    misfit += (u[i + 1] - seen).powi(2);
+                }
+            }
+        }
+        misfit
+    }
+    let (model, walk) = case(draw);
+    (Respelled(model, misfit), walk)
 }

@@ -9,21 +9,24 @@ mod arm;
 mod attention;
 mod burgers;
 mod cholesky;
+mod cliffs;
 mod cluster;
 mod counts;
 mod kalman;
+mod nested;
 mod number;
 mod schools;
 mod selects;
 mod solid;
 mod tape;
 mod ties;
+mod unseen;
 mod walk;
 
 use std::hint::black_box;
 use std::time::Instant;
 
-use dual::Function;
+use dual::{Function, Var};
 use number::Number;
 use tape::Tape;
 use walk::{Draw, Walk};
@@ -32,13 +35,14 @@ trait Model: Sync {
     fn value<T: Number>(&self, x: &[T]) -> T;
 }
 
+/// A model, and another spelling of it for Curvet.
+struct Respelled<M>(M, fn(&M, &[Var]) -> Var);
+
 type Call<'a> = Box<dyn FnMut(&[f64]) + 'a>;
 
 pub fn print_all(filters: &[String]) {
     let is_wanted = |name: &str| filters.is_empty() || filters.iter().any(|it| name.contains(it));
-    println!(
-        "\n| workload | operations | plain µs | first call | first 100 | gradient | in `f32` | H v | simple tape | over the tape | checks |\n|---|--:|--:|--:|--:|--:|--:|--:|--:|--:|--:|"
-    );
+    print_head();
     macro_rules! rows {
         ($($name:ident $seed:literal)*) => {$(
             if is_wanted(stringify!($name)) {
@@ -53,6 +57,67 @@ pub fn print_all(filters: &[String]) {
     if is_wanted("ties") {
         ties::print_all();
     }
+    if is_wanted("spellings") {
+        print_spellings();
+    }
+    let tables: [(&str, fn()); 4] = [
+        ("filters", kalman::print_widths),
+        ("cliffs", cliffs::print_all),
+        ("nested", nested::print_all),
+        ("unseen", unseen::print_all),
+    ];
+    for (_, print) in tables.into_iter().filter(|table| is_wanted(table.0)) {
+        print();
+    }
+}
+
+fn print_head() {
+    println!(
+        "\n| workload | operations | plain µs | first call | first 100 | gradient | in `f32` | H v | simple tape | over the tape | checks |\n|---|--:|--:|--:|--:|--:|--:|--:|--:|--:|--:|"
+    );
+}
+
+/// The workloads whose branches change, written so that they need no new recording.
+fn print_spellings() {
+    fn print<M: Model>(name: &str, (model, walk): (Respelled<M>, Walk)) {
+        println!("| {name} | {} |", figure(model.in_plain_values(&walk)));
+    }
+    println!("\n| workload | gradient |\n|---|--:|");
+    print("cluster with `select`", cluster::with_select(&mut Draw(4)));
+    print("burgers with `select`", burgers::with_select(&mut Draw(6)));
+    print(
+        "adaptive with `iterate_while`",
+        adaptive::with_iterate_while(&mut Draw(9)),
+    );
+}
+
+/// A warm gradient's time over the plain function's.
+fn in_plain_values(model: &impl Model, walk: &Walk) -> f64 {
+    weigh(model, Function::new(|x| model.value(x)), walk)
+}
+
+impl<M: Model> Respelled<M> {
+    fn in_plain_values(&self, walk: &Walk) -> f64 {
+        weigh(&self.0, Function::new(|x| self.1(&self.0, x)), walk)
+    }
+}
+
+fn weigh(model: &impl Model, mut f: Function, walk: &Walk) -> f64 {
+    let [plain, gradient] = {
+        let mut out = walk.clone().step().to_vec();
+        race(
+            walk,
+            [
+                Box::new(|x| _ = black_box(model.value(x))),
+                Box::new(|x| _ = f.gradient_into(x, &mut out).unwrap()),
+            ],
+        )
+    };
+    let x = walk.clone().step().to_vec();
+    let mut by_tape = x.clone();
+    Tape::new().gradient(|x| model.value(x), &x, &mut by_tape);
+    assert_agrees(&f.gradient(&x).unwrap(), &by_tape);
+    ratio(&gradient, &plain)
 }
 
 fn median(mut values: Vec<f64>) -> f64 {

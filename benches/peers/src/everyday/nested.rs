@@ -72,6 +72,7 @@ macro_rules! operators {
         impl<T: Scalar> $op for Textbook<T> {
             type Output = Self;
 
+            #[inline(always)]
             fn $method(self, other: Self) -> Self {
                 let ($a, $b) = (self, other);
                 Self($a.0.$method($b.0), $tangent)
@@ -96,6 +97,7 @@ impl<T: Scalar> Neg for Textbook<T> {
 }
 
 impl<T: Scalar> Sum for Textbook<T> {
+    #[inline(always)]
     fn sum<I: Iterator<Item = Self>>(terms: I) -> Self {
         terms.reduce(Add::add).unwrap_or(Self::constant(0.0))
     }
@@ -165,7 +167,7 @@ macro_rules! solves {
                     .sqrt()
                     .recip()
             };
-            [ten - w, T::constant(0.0)].into_iter().map(pull).sum()
+            [ten - w, T::constant(0.0)].iter().map(|&y| pull(y)).sum()
         }
 
         fn flight<T: Real>(w: T) -> T {

@@ -32,11 +32,14 @@ use crate::trace::watch::guard_tie;
 pub struct Dual<T = f64> {
     value: T,
     rate: T,
-    /// False for a structural zero, which absorbs an infinite slope. A computed zero must not.
-    moves: bool,
-    /// Whether it is huge by way of an exponential or a fixed infinity, so that a flat slope ends it.
-    has_grown: bool,
+    /// A whole word, so that a copy of the number never waits for a byte that was just stored.
+    marks: usize,
 }
+
+/// Absent from a structural zero, which absorbs an infinite slope. A computed zero must not.
+const MOVES: usize = 1;
+/// It is huge by way of an exponential or a fixed infinity, so that a flat slope ends it.
+const HAS_GROWN: usize = 2;
 
 impl<T: Real> Dual<T> {
     /// A number that moves at the rate `tangent`.
@@ -52,19 +55,28 @@ impl<T: Real> Dual<T> {
         Self {
             value,
             rate: tangent.unwrap_or_else(T::zero),
-            moves: tangent.is_some(),
-            has_grown: false,
+            marks: if tangent.is_some() { MOVES } else { 0 },
         }
+    }
+
+    #[inline(always)]
+    fn grown_if(self, has_grown: bool) -> Self {
+        Self {
+            marks: self.marks | if has_grown { HAS_GROWN } else { 0 },
+            ..self
+        }
+    }
+
+    #[inline(always)]
+    fn has_grown(self) -> bool {
+        self.marks & HAS_GROWN != 0
     }
 
     /// A number with no derivative.
     #[inline]
     #[must_use]
     pub fn constant(value: f64) -> Self {
-        Self {
-            has_grown: value.is_infinite(),
-            ..Self::of(T::constant(value), None)
-        }
+        Self::of(T::constant(value), None).grown_if(value.is_infinite())
     }
 
     /// The value.
@@ -78,18 +90,37 @@ impl<T: Real> Dual<T> {
     #[inline]
     #[must_use]
     pub fn tangent(self) -> T {
-        self.rate
+        if self.moves() { self.rate } else { T::zero() }
     }
 
     /// Whether it has a tangent that is not a structural zero.
+    #[inline(always)]
     pub(super) fn moves(self) -> bool {
-        self.moves
+        self.marks & MOVES != 0
+    }
+
+    /// The textbook's product serves unless a factor is zero, which may be structural, or a zero has met an infinity.
+    #[inline(always)]
+    fn product(a: Self, b: Self) -> Self {
+        let product = Self::unchecked_product(a, b, usize::MAX);
+        if Self::peek(product) != 0.0 && !Self::sum_of_tangents(product).is_nan() {
+            product
+        } else {
+            Self::rebuilt(Self::careful_product(Self::rebuilt(a), Self::rebuilt(b)))
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn careful_product(a: Self, b: Self) -> Self {
+        let y = a.value * b.value;
+        Self::chain(y, Op::Mul, [Partial::A, Partial::B], a, b, y)
     }
 
     /// This operand's part in the tangent of a result: one `partial` of `op`, times its own.
     #[inline(always)]
     fn contribution(self, other: Self, op: Op, partial: Partial, point: [T; 3]) -> Option<T> {
-        if !(self.moves && op.has(partial)) {
+        if !(self.moves() && op.has(partial)) {
             return None;
         }
         let [a, b, y] = point;
@@ -105,15 +136,19 @@ impl<T: Real> Dual<T> {
                 Lifted(slope),
             );
         let is_flattened =
-            || self.has_grown && op.flattens(Lifted(self.value), Lifted(point[2]), Lifted(slope));
+            || self.has_grown() && op.flattens(Lifted(self.value), Lifted(point[2]), Lifted(slope));
         (!(is_ignored || is_flattened())).then(|| slope * self.rate)
     }
 
-    #[inline(never)]
-    fn contribution_by_factors(self, op: Op, partial: Partial, [a, b, y]: [T; 3]) -> Option<T> {
-        let da = T::partial_of(op, Partial::A, a, b, y);
-        let [first, second] = op.factors(partial, [a, b, da].map_each(Lifted));
-        let is_flattened = self.has_grown && op.flattens(Lifted(self.value), Lifted(y), first);
+    #[inline(always)]
+    fn contribution_by_factors(
+        self,
+        op: Op,
+        partial: Partial,
+        point @ [_, _, y]: [T; 3],
+    ) -> Option<T> {
+        let [first, second] = T::factors_of(op, partial, point).map_each(Lifted);
+        let is_flattened = self.has_grown() && op.flattens(Lifted(self.value), Lifted(y), first);
         (!is_flattened).then(|| second.0 * (first.0 * self.rate))
     }
 
@@ -129,14 +164,17 @@ impl<T: Real> Dual<T> {
         };
         // Arithmetic makes no poles, so it only passes the mark on, and stays cheap.
         let has_grown = if op.is_arithmetic() {
-            a.has_grown | b.has_grown
+            a.has_grown() | b.has_grown()
         } else {
-            (T::IS_TAPED || is_huge(value)) && Self::grows(op, a, b, [value, y])
+            (T::IS_TAPED || is_huge(value))
+                && Self::grows(
+                    op,
+                    Self::rebuilt(a),
+                    Self::rebuilt(b),
+                    [T::rebuilt(value), T::rebuilt(y)],
+                )
         };
-        Self {
-            has_grown,
-            ..Self::of(value, tangent)
-        }
+        Self::of(value, tangent).grown_if(has_grown)
     }
 
     /// An input that this direction leaves alone looks fixed too, so a pinned infinity keeps its
@@ -148,8 +186,8 @@ impl<T: Real> Dual<T> {
         };
         let is_fixed = Self::is_passive(a) && Self::is_passive(b);
         (is_fixed
-            || a.has_grown
-            || b.has_grown
+            || a.has_grown()
+            || b.has_grown()
             || op.is_exponential(Lifted(b.value))
             || is_pinned(Partial::A, b)
             || is_pinned(Partial::B, a))
@@ -160,10 +198,10 @@ impl<T: Real> Dual<T> {
 
     #[inline(always)]
     fn is_at_a_pole(self) -> bool {
-        self.moves && !self.has_grown && is_huge(self.value)
+        self.moves() && !self.has_grown() && is_huge(self.value)
     }
 
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn holds(comparison: Op, a: Self, b: Self) -> bool {
         Self::watch(comparison, [a, b, a]);
         match comparison {
@@ -182,14 +220,14 @@ impl<T: Real> Dual<T> {
             Some(marker) => marker,
             None if !op.is_comparison() && !op.is_watched() => return,
             None if is_zero(a) || is_zero(b) => (op.watched(Against::Zero), a, b),
-            None if a.moves && b.moves => (op.watched(Against::Moving), a, b),
+            None if a.moves() && b.moves() => (op.watched(Against::Moving), a, b),
             None => (op.watched(Against::Fixed), a, b),
         };
         let sides = [Self::peek(a), Self::peek(b)];
-        if T::IS_TAPED && (a.moves || b.moves) && signs::is_watching() {
+        if T::IS_TAPED && (a.moves() || b.moves()) && signs::is_watching() {
             guard_tie(watched, a.value, b.value);
         }
-        if (a.moves || b.moves) && watched.is_tied(sides[0], sides[1]) {
+        if (a.moves() || b.moves()) && watched.is_tied(sides[0], sides[1]) {
             signs::note_tie(watched, sides, [T::peek(a.rate), T::peek(b.rate)]);
         }
     }
@@ -235,9 +273,49 @@ impl<T: Real> Primitives for Dual<T> {
     // to one operation. Without one, a single method of nested duals would take megabytes.
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn apply_op(op: Op, a: Self, b: Self) -> Self {
+        if op == Op::Mul && !T::IS_TAPED {
+            return Self::product(a, b);
+        }
         let y = T::apply_op(op, a.value, b.value);
+        if matches!(op, Op::Add | Op::Sub) && !T::IS_TAPED {
+            return Self {
+                value: y,
+                rate: T::apply_op(op, a.rate, b.rate),
+                marks: a.marks | b.marks,
+            };
+        }
         Self::watch(op, [a, b, Self::of(y, None)]);
         Self::chain(y, op, [Partial::A, Partial::B], a, b, y)
+    }
+
+    #[inline(always)]
+    fn unchecked_product(a: Self, b: Self, kept_marks: usize) -> Self {
+        let term = |moving: Self, other: Self| {
+            T::unchecked_product(
+                moving.rate,
+                other.value,
+                kept_marks & (moving.marks & MOVES).wrapping_neg(),
+            )
+        };
+        Self {
+            value: T::unchecked_product(a.value, b.value, kept_marks),
+            rate: T::apply_op(Op::Add, term(a, b), term(b, a)),
+            marks: (a.marks | b.marks) & kept_marks,
+        }
+    }
+
+    #[inline(always)]
+    fn rebuilt(number: Self) -> Self {
+        Self {
+            value: T::rebuilt(number.value),
+            rate: T::rebuilt(number.rate),
+            marks: number.marks,
+        }
+    }
+
+    #[inline(always)]
+    fn sum_of_tangents(number: Self) -> f64 {
+        T::peek(number.rate) + (T::sum_of_tangents(number.value) + T::sum_of_tangents(number.rate))
     }
 
     #[inline(always)]
@@ -260,10 +338,14 @@ impl<T: Real> Primitives for Dual<T> {
         Self::chain(slope, op, next, a, b, y.value)
     }
 
+    fn factors_of(op: Op, partial: Partial, point: [Self; 3]) -> [Self; 2] {
+        Lifted::factors(op, partial, point)
+    }
+
     fn apply_custom(primitive: &VectorPrimitive, x: &[Self]) -> Vec<Self> {
         let mut point: Vec<T> = x.iter().map(|x| x.value).collect();
         let values = T::apply_custom(primitive, &point).into_iter();
-        if x.iter().all(|x| !x.moves) {
+        if x.iter().all(|x| !x.moves()) {
             return values.map(|value| Self::of(value, None)).collect();
         }
         point.extend(x.iter().map(|x| x.tangent()));
@@ -282,12 +364,12 @@ impl<T: Real> Primitives for Dual<T> {
 
     #[inline]
     fn is_passive(number: Self) -> bool {
-        !number.moves && T::is_passive(number.value)
+        !number.moves() && T::is_passive(number.value)
     }
 
     #[inline]
     fn as_literal(number: Self) -> Option<f64> {
-        T::as_literal(number.value).filter(|_| !number.moves)
+        T::as_literal(number.value).filter(|_| !number.moves())
     }
 }
 
@@ -315,7 +397,7 @@ impl<T: Real> ToPrimitive for Dual<T> {
 
     /// `None` for a number with a tangent, which a cast would silently drop.
     fn to_f64(&self) -> Option<f64> {
-        if self.moves {
+        if self.moves() {
             None
         } else {
             self.value.to_f64()

@@ -109,8 +109,9 @@ impl<T: Precision> Tapes<'_, T> {
         self.spares = Default::default();
         self.cache.clear();
         (self.stream, self.machine) = (Stream::default(), Machine::default());
-        let can_reroll = self.make_room(self.tapes[0].bytes_to_reroll(), at);
-        let rolled = match self.tapes[0].reroll(is_forced, can_reroll) {
+        let bytes = self.tapes[0].bytes_to_reroll();
+        let room = self.make_room(bytes, at).then(|| self.room(at) - bytes);
+        let rolled = match self.tapes[0].reroll(is_forced, room) {
             Ok(rolled) => rolled,
             Err(passes) => return self.tapes[0].wait_for(passes),
         };

@@ -9,9 +9,10 @@ use crate::interpret::{Executable, WARM_RUNS};
 use crate::ir::fingerprint::{Digest, Fingerprint};
 use crate::ir::{Program, Recording, terms};
 use crate::native;
-use crate::optimize::peel;
+use crate::optimize::hoist::hoist;
 use crate::optimize::reroll::{Coverage, ElidedLoops, FoundLoops, bytes_to_reroll};
 use crate::optimize::slp::vectorize;
+use crate::optimize::{pack_strides, peel, products};
 use crate::trace::recorder::Trace;
 
 /// What planning costs, in passes over one operation: for each that is grouped, for each that is
@@ -199,22 +200,33 @@ impl Tape {
         bytes_to_reroll(self.recorded(), &self.elided)
     }
 
-    /// The recording with its loops rolled, if it has any and `can_reroll`. Unless `is_forced`, it is
+    /// The recording with its products recognised and its loops rolled, as far as `room` allows. That is the memory
+    /// beyond what rerolling takes, or `None` if even that is lacking. Unless `is_forced`, it is
     /// an error if the passes so far have cost less than planning would, and then says how many will
     /// have.
-    pub fn reroll(&mut self, is_forced: bool, can_reroll: bool) -> Result<Option<Program>, u32> {
+    pub fn reroll(&mut self, is_forced: bool, room: Option<usize>) -> Result<Option<Program>, u32> {
         let (recorded, mut elided) = (
             &self.trace.executable.program,
             std::mem::take(&mut self.elided),
         );
         let (left_out, has_kernels) = (elided.operations(), native::is_available());
-        let survey = can_reroll.then(|| FoundLoops::of(recorded, &mut elided, has_kernels));
+        // A product does not put back what rounding loses.
+        let may_have_products = elided.count() == 0
+            && !self.trace.has_cancelling_sum
+            && room >= Some(products::bytes_to_recognise(recorded));
+        let (condensed, replaced) = may_have_products
+            .then(|| products::recognise(recorded))
+            .flatten()
+            .unzip();
+        let recorded = condensed.as_ref().unwrap_or(recorded);
+        let survey = room.map(|_| FoundLoops::of(recorded, &mut elided, has_kernels));
         let passes = match survey.as_ref().map(FoundLoops::coverage) {
             Some(Coverage {
-                rolled: rolled @ 1..,
+                rolled,
                 bodies,
                 left,
-            }) => {
+            }) if rolled > 0 || replaced.is_some() => {
+                let rolled = rolled + replaced.unwrap_or(0);
                 let cost =
                     COST_TO_VECTORIZE * left + COST_TO_REROLL * rolled + COST_OF_A_BODY * bodies;
                 COST_TO_VECTORIZE.min((cost + COST_OF_A_PLAN) / (rolled + left + left_out)) as u32
@@ -224,7 +236,9 @@ impl Tape {
         // A second survey would cost more than waiting a little saves, and a second recording more still.
         let spared = if left_out > 0 { COST_TO_RECORD } else { 0 };
         match is_forced || self.passes.saturating_add(COST_TO_REROLL as u32 + spared) >= passes {
-            true => Ok(survey.and_then(FoundLoops::reroll)),
+            true => Ok(
+                (survey.and_then(FoundLoops::reroll)).or(condensed.map(Recording::into_program))
+            ),
             false => Err(passes),
         }
     }
@@ -243,7 +257,10 @@ impl Tape {
         let grouped = vectorize(rolled.as_ref().unwrap_or(self.recorded()));
         self.rerolled = rolled.filter(|_| self.is_rolled());
         (self.compiled, self.tier) = (
-            Some(Box::new(Compiled::new(peel(grouped), true))),
+            Some(Box::new(Compiled::new(
+                peel(pack_strides(hoist(grouped))),
+                true,
+            ))),
             Tier::Planned,
         );
     }

@@ -7,6 +7,8 @@ use crate::derive::{linearize, save_partials, transpose};
 use crate::forward::dual::Dual;
 use crate::interpret::{Executable, Extent, Machine};
 use crate::ir::{Kind, Program, Recording, Write};
+use crate::optimize::hoist::hoist;
+use crate::optimize::products;
 use crate::optimize::reroll::{ElidedLoops, FoundLoops};
 use crate::optimize::slp::vectorize;
 use crate::optimize::{clear_sums, share_buffers};
@@ -93,6 +95,66 @@ fn a_loop_rolls_into_maps_around_its_state() {
             .rolled,
         0
     );
+}
+
+#[test]
+fn a_nest_with_wide_state_rolls_unless_its_trips_vectorize() {
+    let rolled = |width: usize, stride: usize| {
+        let ring = |x: &[Var]| {
+            let mut state = x.to_vec();
+            for _ in 0..70 {
+                let next =
+                    |i: usize| state[i] * 0.5 + x[i] * state[(i * i * stride + i + 1) % width];
+                state = (0..width).map(next).collect();
+            }
+            state.into_iter().sum()
+        };
+        let (recorded, mut elided) = (traced(ring, &vec![0.25; width]), ElidedLoops::default());
+        let program = FoundLoops::of(&recorded, &mut elided, true).reroll();
+        program.is_some_and(|it| {
+            it.steps
+                .iter()
+                .any(|step| matches!(step.kind, Kind::Loop(_)))
+        })
+    };
+    assert_eq!(
+        [rolled(6, 0), rolled(23, 5), rolled(500, 0)],
+        [true, true, false]
+    );
+}
+
+#[test]
+fn a_triangular_nest_copies_each_entry_of_its_factor_once() {
+    const N: usize = 60;
+    let factor = |x: &[Var]| {
+        let mut a = x.to_vec();
+        for (i, j) in (0..N).flat_map(|i| (0..=i).map(move |j| (i, j))) {
+            a[i * N + j] = (0..j)
+                .fold(a[i * N + j], |sum, k| sum - a[i * N + k] * a[j * N + k])
+                .sin();
+        }
+        a.into_iter().sum()
+    };
+    let (recognised, replaced) = products::recognise(&traced(factor, &[0.5; N * N])).unwrap();
+    let copies = recognised
+        .steps
+        .iter()
+        .filter(|it| matches!(it.kind, Kind::Map(_)));
+    assert!(replaced > N * N * N / 4 && copies.map(|it| it.lanes()).sum::<usize>() < N * N / 2);
+}
+
+#[test]
+fn a_plan_computes_an_invariant_once() {
+    let terms = |x: &[Var]| x.iter().map(|&it| it * x[0].ln_gamma()).sum();
+    let (recorded, mut elided) = (traced(terms, &[0.5; 500]), ElidedLoops::default());
+    let rolled = FoundLoops::of(&recorded, &mut elided, true)
+        .reroll()
+        .unwrap();
+    let steps = hoist(vectorize(&rolled)).steps;
+    let maps = steps
+        .iter()
+        .filter(|it| !it.is_block() && format!("{:?}", it.kind).contains("LnGamma"));
+    assert_eq!(maps.map(|it| it.lanes()).collect::<Vec<_>>(), [1]);
 }
 
 #[test]

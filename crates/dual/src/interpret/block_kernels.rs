@@ -1,11 +1,10 @@
-//! A kernel for each basic block of scalar instructions.
+//! A kernel for each run of basic blocks of scalar instructions.
 
 use super::frame::{Frame, Halt};
 use super::lazy::{Lazy, WARM_RUNS};
 use super::scalars::Bound;
-use crate::ir::block::BasicBlock;
 use crate::ir::instruction::{Effect, Instruction};
-use crate::ir::{Kind, Program, Slot, terms};
+use crate::ir::{Kind, Program, Slot, Step, terms};
 use crate::list::{CollectVec, MapEach};
 use crate::math::Format;
 use crate::math::arithmetic::{Arithmetic, Test};
@@ -14,6 +13,8 @@ use crate::op::Op;
 
 /// Fewer instructions than this are done before a kernel has started.
 const SHORTEST: usize = 8;
+/// Neighbouring steps share a kernel up to this many instructions, so a short function has only one.
+const LONGEST_RUN: usize = 1024;
 
 /// The kernels for the basic blocks of one program, by step.
 #[derive(Debug)]
@@ -26,6 +27,8 @@ pub(super) struct BlockKernels {
 pub(super) struct Lowered {
     kernel: Kernel,
     checks: Vec<Instruction>,
+    /// How many steps it does.
+    pub steps: usize,
 }
 
 impl BlockKernels {
@@ -48,19 +51,42 @@ impl BlockKernels {
     #[inline(always)]
     pub fn get<T: Format>(&self, program: &Program, runs: usize) -> &[Option<Lowered>] {
         let make = || {
-            let kernels = program.steps.iter().map(|step| match &step.kind {
-                Kind::Scalars(block) => lower::<T>(block, program.one),
-                _ => None,
-            });
-            Some(kernels.collect_vec())
+            let mut kernels = Vec::with_capacity(program.steps.len());
+            while let rest @ [first, later @ ..] = &program.steps[kernels.len()..] {
+                let mut total = size(first);
+                let fits = |step: &&Step| {
+                    total = total.saturating_add(size(step));
+                    total <= LONGEST_RUN
+                };
+                let steps = &rest[..=later.iter().take_while(fits).count()];
+                kernels.push(lower::<T>(steps, program.one));
+                kernels.extend(steps[1..].iter().map(|_| None));
+            }
+            Some(kernels)
         };
         let kernels = self.kernels.get::<T>(runs >= self.runs_to_wait, make);
         kernels.map_or(&[], Vec::as_slice)
     }
 }
 
-fn lower<T: Format>(block: &BasicBlock, one: Slot) -> Option<Lowered> {
-    if block.instructions().len() < SHORTEST {
+fn instructions(step: &Step) -> &[Instruction] {
+    match &step.kind {
+        Kind::Scalars(block) => block.instructions(),
+        _ => &[],
+    }
+}
+
+/// How many instructions a kernel would have for a step, if it can do that step at all.
+fn size(step: &Step) -> usize {
+    match &step.kind {
+        Kind::Scalars(block) => block.count(),
+        Kind::Zero => step.outputs.iter().map(|it| it.view.lanes).sum(),
+        _ => usize::MAX,
+    }
+}
+
+fn lower<T: Format>(steps: &[Step], one: Slot) -> Option<Lowered> {
+    if steps.iter().flat_map(instructions).count() < SHORTEST {
         return None;
     }
     let graph = Graph::<T>::new(Form::Scalar);
@@ -74,7 +100,7 @@ fn lower<T: Format>(block: &BasicBlock, one: Slot) -> Option<Lowered> {
         Some(1) => graph.constant(-0.0),
         _ => graph.load(place(slot)),
     };
-    for at in block.instructions() {
+    let apply = |at: &Instruction| {
         let operands @ [total, term, lost, _] = at.operands.map_each(read);
         let result = match at.formula.op {
             op @ (Op::CompensatedAdd | Op::CompensatedSub) => {
@@ -98,9 +124,23 @@ fn lower<T: Format>(block: &BasicBlock, one: Slot) -> Option<Lowered> {
             Effect::Add => graph.accumulate(place(at.out), result),
             _ => graph.store(place(at.out), result),
         }
+    };
+    for step in steps {
+        instructions(step).iter().for_each(apply);
+        let zeroed = step
+            .outputs
+            .iter()
+            .filter(|_| matches!(step.kind, Kind::Zero));
+        for slot in zeroed.flat_map(|it| it.view.span()) {
+            graph.store(place(slot as Slot), graph.constant(0.0));
+        }
     }
-    let checks = block.instructions().iter().filter(|at| at.is_checked());
+    let checks = steps
+        .iter()
+        .flat_map(instructions)
+        .filter(|at| at.is_checked());
     Some(Lowered {
+        steps: steps.len(),
         checks: checks.copied().collect_vec(),
         kernel: Kernel::compile(graph)?,
     })

@@ -112,8 +112,8 @@ impl LoopBody for Executable {
         Self::planned(recording)
     }
 
-    fn unplanned(recording: &Recording) -> Self {
-        Self::new(recording.to_program())
+    fn unplanned(program: Program) -> Self {
+        Self::new(program)
     }
 
     #[inline(always)]
@@ -155,14 +155,18 @@ impl Runnable<'_> {
             .actions
             .block_kernels
             .get::<T>(self.program, frame.runs);
-        for (index, (step, action)) in steps.iter().zip(&self.actions.list).enumerate().skip(first)
-        {
+        let mut next = first;
+        while let (Some(step), Some(action)) = (steps.get(next), self.actions.list.get(next)) {
+            let index = next;
+            if let Some(Some(kernel)) = kernels.get(index) {
+                kernel.run(frame)?;
+                next += kernel.steps;
+                continue;
+            }
+            next += 1;
             match (action, &step.kind) {
                 (Action::Map(map), _) => map.run(frame, step, step.lanes())?,
-                (_, Kind::Scalars(block)) if !kernels.is_empty() => match &kernels[index] {
-                    Some(kernel) => kernel.run(frame)?,
-                    None => scalars::run(frame, block)?,
-                },
+                (_, Kind::Scalars(block)) if !kernels.is_empty() => scalars::run(frame, block)?,
                 (Action::Direct, Kind::Scalars(block)) => scalars::run(frame, block)?,
                 (Action::Product(product), _) if product.run(frame, step) => {}
                 (Action::Direct | Action::Product(_), _) => whole::run(frame, step)?,

@@ -54,6 +54,56 @@ impl Body {
         })
     }
 
+    /// The body that these outputs and checks need of some nodes, and the node behind each of its inputs.
+    pub fn extract(
+        nodes: &[Node],
+        outputs: &[NodeId],
+        checks: &[Check],
+        is_stored: &dyn Fn(NodeId) -> bool,
+    ) -> (Self, Vec<NodeId>) {
+        let mut is_live = vec![false; nodes.len()];
+        for &id in outputs {
+            is_live[id as usize] = true;
+        }
+        for check in checks {
+            is_live[check.node as usize] = true;
+        }
+        for (id, node) in nodes.iter().enumerate().rev() {
+            if let Node::Apply(_, operands) = node
+                && is_live[id]
+                && !is_stored(id as NodeId)
+            {
+                for &operand in operands {
+                    is_live[operand as usize] = true;
+                }
+            }
+        }
+
+        let mut body = Self::default();
+        let mut sources = Vec::new();
+        let mut moved = vec![0; nodes.len()];
+        for (id, &node) in nodes.iter().enumerate().filter(|(id, _)| is_live[*id]) {
+            moved[id] = body.nodes.len() as NodeId;
+            body.nodes.push(match node {
+                Node::Literal(_) => node,
+                Node::Apply(formula, ids) if !is_stored(id as NodeId) => {
+                    Node::Apply(formula, ids.map_each(|id| moved[id as usize]))
+                }
+                Node::Apply(..) | Node::Input(_) => {
+                    sources.push(id as NodeId);
+                    Node::Input(sources.len() - 1)
+                }
+            });
+        }
+        body.outputs = outputs.iter().map(|&id| moved[id as usize]).collect_vec();
+        let renumbered = |check: &Check| Check {
+            node: moved[check.node as usize],
+            ..*check
+        };
+        body.checks = checks.iter().map(renumbered).collect_vec();
+        (body, sources)
+    }
+
     /// The formula of the last node, if that is an operation.
     pub fn last_formula(&self) -> Option<Formula> {
         match self.nodes.last()? {

@@ -17,8 +17,8 @@ pub(crate) struct Builder<Name> {
 
 #[derive(Default)]
 pub(crate) struct BodyGraph {
-    /// Each node, and whether it is active.
-    nodes: RefCell<Vec<(Node, bool)>>,
+    nodes: RefCell<Vec<Node>>,
+    is_active: RefCell<Vec<bool>>,
     ids: RefCell<FxHashMap<Node, NodeId>>,
 }
 
@@ -39,7 +39,8 @@ impl BodyGraph {
     fn add(&self, node: Node, active: bool) -> NodeId {
         let mut nodes = self.nodes.borrow_mut();
         *self.ids.borrow_mut().entry(node).or_insert_with(|| {
-            nodes.push((node, active));
+            nodes.push(node);
+            self.is_active.borrow_mut().push(active);
             nodes.len() as NodeId - 1
         })
     }
@@ -56,11 +57,11 @@ impl BodyGraph {
     }
 
     pub fn node(&self, id: NodeId) -> Node {
-        self.nodes.borrow()[id as usize].0
+        self.nodes.borrow()[id as usize]
     }
 
     pub fn is_active(&self, id: NodeId) -> bool {
-        self.nodes.borrow()[id as usize].1
+        self.is_active.borrow()[id as usize]
     }
 
     pub fn symbol(&self, id: NodeId) -> Symbol<'_> {
@@ -68,57 +69,6 @@ impl BodyGraph {
             Node::Literal(bits) => Symbol::Literal(f64::from_bits(bits)),
             _ => Symbol::Node(self, id),
         }
-    }
-
-    /// The body that these outputs and checks need, and the node behind each of its inputs.
-    fn extract(
-        &self,
-        outputs: &[NodeId],
-        checks: &[Check],
-        is_stored: &dyn Fn(NodeId) -> bool,
-    ) -> (Body, Vec<NodeId>) {
-        let nodes = self.nodes.borrow();
-        let mut is_live = vec![false; nodes.len()];
-        for &id in outputs {
-            is_live[id as usize] = true;
-        }
-        for check in checks {
-            is_live[check.node as usize] = true;
-        }
-        for (id, (node, _)) in nodes.iter().enumerate().rev() {
-            if let Node::Apply(_, operands) = node
-                && is_live[id]
-                && !is_stored(id as NodeId)
-            {
-                for &operand in operands {
-                    is_live[operand as usize] = true;
-                }
-            }
-        }
-
-        let mut body = Body::default();
-        let mut sources = Vec::new();
-        let mut moved = vec![0; nodes.len()];
-        for (id, &(node, _)) in nodes.iter().enumerate().filter(|(id, _)| is_live[*id]) {
-            moved[id] = body.nodes.len() as NodeId;
-            body.nodes.push(match node {
-                Node::Literal(_) => node,
-                Node::Apply(formula, ids) if !is_stored(id as NodeId) => {
-                    Node::Apply(formula, ids.map_each(|id| moved[id as usize]))
-                }
-                Node::Apply(..) | Node::Input(_) => {
-                    sources.push(id as NodeId);
-                    Node::Input(sources.len() - 1)
-                }
-            });
-        }
-        body.outputs = outputs.iter().map(|&id| moved[id as usize]).collect_vec();
-        let renumbered = |check: &Check| Check {
-            node: moved[check.node as usize],
-            ..*check
-        };
-        body.checks = checks.iter().map(renumbered).collect_vec();
-        (body, sources)
     }
 }
 
@@ -248,7 +198,8 @@ impl<Name: Clone + PartialEq> Builder<Name> {
             loads[*id as usize] = Some(name);
         }
         let is_stored = |id: NodeId| loads[id as usize].is_some();
-        let (body, sources) = self.graph.extract(outputs, checks, &is_stored);
+        let (body, sources) =
+            Body::extract(&self.graph.nodes.borrow(), outputs, checks, &is_stored);
         let mut inputs = Vec::with_capacity(sources.len());
         for id in sources {
             let name = self.name(id).or_else(|| loads[id as usize].cloned());

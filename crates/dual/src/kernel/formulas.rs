@@ -10,7 +10,8 @@ use super::loops::{map, read, shortened};
 use super::simd::dispatch;
 use crate::math::Format;
 use crate::math::elementary::Elementary;
-use crate::math::polynomial::{LARGEST_ANGLE, Polynomial};
+use crate::math::lanes::Polynomial;
+use crate::math::polynomial::LARGEST_ANGLE;
 use crate::op::{Entry, Formula, Op, Partial, Plain, entries};
 
 /// The compiler enters the vector form of a loop only with this many lanes to do.
@@ -21,7 +22,7 @@ const GROUP: usize = 16;
 macro_rules! specialized {
     ($op:expr, $entry:ident => $fast:expr, _ => $slow:expr) => {
         specialized!(@each $op, $entry, $fast, $slow,
-            Div Recip Cube Sqrt Exp Ln Ln1p Tanh Sigmoid Softplus LogAddExp Sin Cos Abs Relu Max Min
+            Div Recip Cube Sqrt Exp Ln Ln1p Tanh Sigmoid Softplus LogAddExp Decay Sin Cos Erf Erfc Abs Relu Max Min
             Keep Carry Gap MulAdd Equal | ExactEqual | Kink | NearKink
             Less | NearLess | ExactLess | MutualLess
             LessOrEqual | NearLessOrEqual | ExactLessOrEqual | MutualLessOrEqual)
@@ -169,10 +170,43 @@ fn one_by_one<T: Format>(formula: Formula, out: Cells<T>, operands: [Cells<T>; 4
     map(out, operands, |operands| formula.look_up(operands));
 }
 
+/// The loop for ln Γ or one of its first two derivatives, if the formula is that in every lane.
+fn gamma_loop<T: Format>(formula: Formula, orders: Cells<T>) -> Option<LaneLoop<T, 1, 1>> {
+    let order = match formula.op {
+        Op::LnGamma => 0,
+        Op::Polygamma => {
+            let is_all = |order: &u8| {
+                orders
+                    .iter()
+                    .all(|it| it.get() == T::narrowed((*order).into()))
+            };
+            1 + [0, 1].into_iter().find(is_all)?
+        }
+        _ => return None,
+    };
+    match order
+        + formula
+            .partial
+            .map_or(0, |it| 1 + u8::from(it != Partial::A))
+    {
+        0 => Some(lane_loop!(1 => 1, M, |[a]| [M::ln_gamma(a)])),
+        1 => Some(lane_loop!(1 => 1, M, |[a]| [M::digamma(a)])),
+        2 => Some(lane_loop!(1 => 1, M, |[a]| [M::trigamma(a)])),
+        _ => None,
+    }
+}
+
 /// `out = formula(operands)`.
 #[inline(never)]
 pub(crate) fn evaluate<T: Format>(formula: Formula, out: Cells<T>, operands: [Cells<T>; 4]) {
     let [a, b, c, _] = operands;
+    if let Some(run) = gamma_loop(formula, &b[..out.len()]) {
+        padded([out], [a], run);
+        for lane in (0..out.len()).filter(|&lane| a[lane].get() < T::zero()) {
+            out[lane].set(formula.look_up(read(operands, lane)));
+        }
+        return;
+    }
     if needs_library(formula.op, a) {
         return one_by_one(formula, out, operands);
     }
@@ -203,8 +237,8 @@ pub(crate) fn evaluate_with_partial<T: Format>(
     [a, b]: [Cells<T>; 2],
 ) {
     let apart = || {
-        one_by_one(op.into(), y, [a, b, a, a]);
-        one_by_one(op.with(Partial::A), da, [a, b, y, y]);
+        evaluate(op.into(), y, [a, b, a, a]);
+        evaluate(op.with(Partial::A), da, [a, b, y, y]);
     };
     if needs_library(op, a) {
         return apart();

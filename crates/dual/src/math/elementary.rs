@@ -1,6 +1,7 @@
 //! The functions that the table takes from either the standard library or from polynomials.
 
 use super::Format;
+use super::gamma::polygamma;
 
 /// A source of the functions that dominate array kernels. The defaults are the library's.
 pub(crate) trait Elementary<T: Format> {
@@ -44,6 +45,29 @@ pub(crate) trait Elementary<T: Format> {
     #[inline]
     fn cos(x: T) -> T {
         x.cos()
+    }
+
+    #[inline]
+    fn erf(x: T) -> T {
+        T::narrowed(libm::erf(T::widened(x)))
+    }
+
+    #[inline]
+    fn erfc(x: T) -> T {
+        T::narrowed(libm::erfc(T::widened(x)))
+    }
+
+    /// For x ≥ 0 only, like the next two.
+    fn ln_gamma(x: T) -> T {
+        T::narrowed(libm::lgamma(T::widened(x)))
+    }
+
+    fn digamma(x: T) -> T {
+        T::narrowed(polygamma(0, T::widened(x)))
+    }
+
+    fn trigamma(x: T) -> T {
+        T::narrowed(polygamma(1, T::widened(x)))
     }
 }
 

@@ -1,5 +1,6 @@
 //! Floating-point formats, the functions on them that the standard library lacks, and [`Error`].
 
+mod approximations;
 pub(crate) mod arithmetic;
 pub(crate) mod elementary;
 pub(crate) mod error;
@@ -8,8 +9,10 @@ mod format;
 pub(crate) mod gamma;
 mod hyperdual;
 pub(crate) mod incomplete;
+pub(crate) mod lanes;
 pub(crate) mod matrix;
 pub(crate) mod polynomial;
+pub(crate) mod sines;
 pub(crate) mod sums;
 
 pub use error::Error;

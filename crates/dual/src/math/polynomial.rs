@@ -2,18 +2,27 @@
 //! over its whole range.
 
 use std::f64::consts::{FRAC_1_PI, LN_2, LOG2_E, SQRT_2};
-use std::marker::PhantomData;
 
 use num_traits::Float;
-use pulp::Simd;
 
 use super::Format;
+use super::arithmetic::Arithmetic;
 use super::arithmetic::Test::{Equal, Less, Unordered};
-use super::arithmetic::{Arithmetic, Lane};
-use super::elementary::Elementary;
 
 /// The polynomial sine and cosine hold only up to this size.
 pub(crate) const LARGEST_ANGLE: f64 = 1e6;
+
+/// π in pieces of 32 bits and a rest, so that multiples of the pieces are exact.
+#[allow(
+    clippy::approx_constant,
+    reason = "the first piece is short on purpose"
+)]
+pub(super) const PI_IN_PIECES: [f64; 4] = [
+    3.1415926534682512,
+    1.2154201012607932e-10,
+    4.044532497422333e-21,
+    1.69568553207378e-31,
+];
 
 #[inline(always)]
 fn is_double<A: Arithmetic>() -> bool {
@@ -37,7 +46,7 @@ fn ln_2_parts<A: Arithmetic>() -> (f64, f64) {
 
 /// The nearest whole number to a small x, by letting the addition round.
 #[inline(always)]
-fn nearest<A: Arithmetic>(x: A) -> A {
+pub(super) fn nearest<A: Arithmetic>(x: A) -> A {
     let carrier = x.constant(1.5 / epsilon::<A>());
     (x + carrier) - carrier
 }
@@ -65,7 +74,7 @@ const fn reciprocal_factorials<const LEN: usize>(
 /// The polynomial with an even number of coefficients, lowest first. Taking them in pairs halves the
 /// chain of operations that wait for each other.
 #[inline(always)]
-fn series<A: Arithmetic>(x: A, coefficients: &[f64]) -> A {
+pub(super) fn series<A: Arithmetic>(x: A, coefficients: &[f64]) -> A {
     let pair = |index: usize| {
         let [low, high] = [coefficients[2 * index], coefficients[2 * index + 1]];
         x.constant(high).multiply_add(x, x.constant(low))
@@ -113,25 +122,18 @@ fn log_tail<A: Arithmetic>(s: A) -> A {
 
 /// sin(x + shift π), for a shift of 0 or a half. It needs `f64`.
 #[inline(always)]
-fn shifted_sine<A: Arithmetic<Format = f64>>(x: A, shift: f64) -> A {
-    // π in pieces of 32 bits and a rest, so that multiples of the pieces are exact.
-    #[allow(
-        clippy::approx_constant,
-        reason = "the first piece is short on purpose"
-    )]
-    const PI: [f64; 4] = [
-        3.1415926534682512,
-        1.2154201012607932e-10,
-        4.044532497422333e-21,
-        1.69568553207378e-31,
-    ];
+pub(super) fn shifted_sine<A: Arithmetic<Format = f64>>(x: A, shift: f64) -> A {
     // The series of (r - sin r) / r^3.
     const SERIES: [f64; 10] = reciprocal_factorials(3, 2, -1.0);
     let k = |value| x.constant(value);
     let half_turns = nearest(x * k(FRAC_1_PI) + k(shift));
     let n = half_turns - k(shift);
     let turns = k(0.5) * half_turns;
-    let r = x - n * k(PI[0]) - n * k(PI[1]) - n * k(PI[2]) - n * k(PI[3]);
+    let r = x
+        - n * k(PI_IN_PIECES[0])
+        - n * k(PI_IN_PIECES[1])
+        - n * k(PI_IN_PIECES[2])
+        - n * k(PI_IN_PIECES[3]);
     let sine = (-r * (r * r)).multiply_add(series(r * r, &SERIES), r);
     let sine = k(1.0).choose(Less, sine.abs(), [k(1.0), sine]).copysign(r);
     nearest(turns).choose(Equal, turns, [sine, -sine])
@@ -203,109 +205,4 @@ pub(crate) fn tanh<A: Arithmetic>(x: A) -> A {
     let (first, second) = small_scale(n);
     let exp_m1 = (first * second).multiply_add(p, first * second - x.constant(1.0));
     (exp_m1 / (exp_m1 + x.constant(2.0))).copysign(x)
-}
-
-/// The polynomials in floats, for one SIMD level.
-pub(crate) struct Polynomial<Level>(PhantomData<Level>);
-
-macro_rules! in_lanes {
-    ($($function:ident)*) => {$(
-        #[inline(always)]
-        fn $function(x: T) -> T {
-            $function(Lane::<T, Level>::new(x)).0
-        }
-    )*};
-}
-
-impl<T: Format, Level: Simd> Elementary<T> for Polynomial<Level> {
-    in_lanes!(exp exp_of_negative ln ln_1p ln_1p_of_fraction tanh);
-
-    #[inline(always)]
-    fn sin(x: T) -> T {
-        T::narrowed(shifted_sine(Lane::<f64, Level>::new(T::widened(x)), 0.0).0)
-    }
-
-    #[inline(always)]
-    fn cos(x: T) -> T {
-        T::narrowed(shifted_sine(Lane::<f64, Level>::new(T::widened(x)), 0.5).0)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// Every exponent with many fractions and both signs, a fine grid near zero, and the specials.
-    fn whole_range() -> impl Iterator<Item = f64> {
-        let spread =
-            (0..400_000_u64).map(|i| f64::from_bits(i.wrapping_mul(0x9E37_79B9_7F4A_7C15)));
-        let single =
-            (0..400_000_u32).map(|i| f64::from(f32::from_bits(i.wrapping_mul(0x9E37_79B9))));
-        let grid = (-400_000..400_000).map(|i| f64::from(i) * 1.9e-3);
-        let special = [
-            0.0,
-            -0.0,
-            1.0,
-            -1.0,
-            f64::INFINITY,
-            f64::NEG_INFINITY,
-            f64::NAN,
-        ];
-        let quarter_turns = (0..600_000).map(|i| f64::from(i) * std::f64::consts::FRAC_PI_2);
-        spread
-            .chain(single)
-            .chain(quarter_turns)
-            .chain(grid)
-            .chain(special)
-    }
-
-    /// Within three epsilons, relative.
-    fn assert_accurate<T: Format>(
-        name: &str,
-        ours: fn(T) -> T,
-        oracle: fn(f64) -> f64,
-        in_domain: fn(f64) -> bool,
-    ) {
-        for x in whole_range().filter(|&x| in_domain(x)).map(T::narrowed) {
-            let found = ours(x);
-            let expected = T::narrowed(oracle(T::widened(x)));
-            let close = if expected.is_finite() {
-                (found - expected).abs()
-                    <= T::narrowed(3.0) * T::epsilon() * expected.abs().max(T::min_positive_value())
-            } else {
-                found == expected || (found.is_nan() && expected.is_nan())
-            };
-            assert!(close, "{name}({x:?}) is {found:?}, not {expected:?}");
-        }
-    }
-
-    fn assert_all_accurate<T: Format, M: Elementary<T>>() {
-        let fraction = |x: f64| (0.0..=1.0).contains(&x);
-        assert_accurate("exp", M::exp, f64::exp, |_| true);
-        assert_accurate("exp_of_negative", M::exp_of_negative, f64::exp, |x| {
-            !x.gt(&0.0)
-        });
-        assert_accurate("ln", M::ln, f64::ln, |_| true);
-        assert_accurate("ln_1p", M::ln_1p, f64::ln_1p, |_| true);
-        assert_accurate(
-            "ln_1p_of_fraction",
-            M::ln_1p_of_fraction,
-            f64::ln_1p,
-            fraction,
-        );
-        assert_accurate("tanh", M::tanh, f64::tanh, |_| true);
-        assert_accurate("sin", M::sin, f64::sin, |x| !x.abs().gt(&LARGEST_ANGLE));
-        assert_accurate("cos", M::cos, f64::cos, |x| !x.abs().gt(&LARGEST_ANGLE));
-    }
-
-    #[test]
-    fn polynomials_match_the_standard_library_over_the_whole_range() {
-        // Any level with vectors fuses.
-        type Fused = pulp::Scalar512b;
-        const { assert!(!Fused::IS_SCALAR) };
-        assert_all_accurate::<f64, Polynomial<Fused>>();
-        assert_all_accurate::<f64, Polynomial<pulp::Scalar>>();
-        assert_all_accurate::<f32, Polynomial<Fused>>();
-        assert_all_accurate::<f32, Polynomial<pulp::Scalar>>();
-    }
 }

@@ -6,7 +6,7 @@ use crate::kernel::formulas::has_polynomials;
 use crate::list::MapEach;
 use crate::math::arithmetic::Arithmetic;
 use crate::math::arithmetic::Test::{Equal, Less, LessOrEqual, Unordered};
-use crate::math::{Format, polynomial};
+use crate::math::{Format, polynomial, sines};
 use crate::op::{Formula, Number, Op};
 
 /// A formula as the interpreter computes it: with the library's functions in scalars, and in vectors
@@ -130,6 +130,14 @@ fn value<'g, T: Format>(op: Op, operands: [Value<'g, T>; 4], by_polynomials: boo
             a.choose(LessOrEqual, b, [one, zero])
         }
         Op::Equal | Op::ExactEqual | Op::Kink | Op::NearKink => a.choose(Equal, b, [one, zero]),
+
+        Op::InlineSin | Op::InlineCos
+            if sines::is_inline::<T>() && graph.form() == Form::Scalar =>
+        {
+            let usual = sines::sin_cos(a)[usize::from(op == Op::InlineCos)];
+            let ids = [a.abs(), k(polynomial::LARGEST_ANGLE), a, usual].map_each(|it| it.id);
+            graph.add(MachineOp::CallIfAbove(op.into(), ids))
+        }
 
         Op::Exp if by_polynomials => polynomial::exp(a),
         Op::Ln if by_polynomials => polynomial::ln(a),

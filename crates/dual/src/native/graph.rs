@@ -106,6 +106,8 @@ pub(super) enum MachineOp {
     Choose(Test, [ValueId; 4]),
     /// The table's own code for a formula.
     Call(Formula, [ValueId; 4]),
+    /// The formula of the third if the first is above the second, which is rare, and otherwise the fourth.
+    CallIfAbove(Formula, [ValueId; 4]),
     Store(Address, ValueId),
     /// Adds an `f32` to an `f64`.
     AddWide(Address, ValueId),
@@ -120,7 +122,7 @@ impl MachineOp {
             }
             Self::Binary(_, ids) => ids,
             Self::MulAdd(ids) => ids,
-            Self::Choose(_, ids) | Self::Call(_, ids) => ids,
+            Self::Choose(_, ids) | Self::Call(_, ids) | Self::CallIfAbove(_, ids) => ids,
         }
     }
 }

@@ -34,7 +34,7 @@ impl Op {
     ///
     /// They may not read the result y. A partial holds it as a passive operand, so a third derivative
     /// would miss that term.
-    #[inline]
+    #[cfg_attr(optimized, inline(always))]
     pub(crate) fn factors<N: Number>(self, partial: Partial, [a, b, da]: [N; 3]) -> [N; 2] {
         let ([a, b, da, _], k) = (Expr::each([a, b, da, da]), Expr::<N>::constant);
         let [first, second] = match self {

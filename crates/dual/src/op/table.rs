@@ -14,6 +14,7 @@ use crate::math::Format;
 use crate::math::elementary::Elementary;
 use crate::math::families::{bessel_i0e, exprel, ln_normal_cdf, sinc};
 use crate::math::gamma::polygamma;
+use crate::math::sines::inline_sin_cos;
 
 /// A derivative of a primitive with respect to its operands, which are a, b, c and d.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -198,6 +199,9 @@ table! {
 
         Sin(a) { value: M::sin(a), A: a.cos(), Aa: -y }
         Cos(a) { value: M::cos(a), A: -a.sin(), Aa: -y }
+        // The same in the body of a loop, where a call would empty all the registers.
+        InlineSin(a) { value: inline_sin_cos(a)[0], A: a.cos(), Aa: -y }
+        InlineCos(a) { value: inline_sin_cos(a)[1], A: -a.sin(), Aa: -y }
         Tan(a) { value: a.tan(), A: k(1.0) + y * y, Aa: k(2.0) * y * da }
         // (1 - a)(1 + a) keeps the digits that 1 - a^2 cancels near the ends.
         Asin(a) { value: a.asin(), A: ((k(1.0) - a) * (k(1.0) + a)).sqrt().recip(), Aa: a * da * da * da }
@@ -275,12 +279,12 @@ let half_b = k(0.5) * b;
             Bb: da * b.gap(a).sigmoid(),
         }
         Erf(a) {
-            value: k(libm::erf(T::widened(a))),
+            value: M::erf(a),
             A: k(FRAC_2_SQRT_PI) * (-a * a).exp(),
             Aa: k(-2.0) * da.fade(a),
         }
         Erfc(a) {
-            value: k(libm::erfc(T::widened(a))),
+            value: M::erfc(a),
             A: k(-FRAC_2_SQRT_PI) * (-a * a).exp(),
             Aa: k(-2.0) * da.fade(a),
         }
@@ -387,5 +391,11 @@ impl Op {
     #[inline(always)]
     pub(crate) const fn is_arithmetic(self) -> bool {
         self as u8 <= Op::Scale as u8
+    }
+
+    /// Whether this only compares and chooses, which a kernel does with no call.
+    pub(crate) const fn is_piecewise_linear(self) -> bool {
+        matches!(self, Op::Keep | Op::Gap | Op::Fade | Op::Carry | Op::Within)
+            || (self as u8 >= Op::Abs as u8 && !matches!(self, Op::Decay))
     }
 }

@@ -5,6 +5,7 @@
 
 use std::sync::Arc;
 
+use super::hoist::{InputOfRest, from_trip};
 use crate::ir::body::Body;
 use crate::ir::builder::{Builder, Symbol};
 use crate::ir::instruction::Instruction;
@@ -15,6 +16,8 @@ use crate::op::{Number, Op};
 
 const MOST_PATHS: usize = 6;
 const MOST_INSTRUCTIONS: usize = 1 << 15;
+/// A loop with state has no tiles of scratch to fill. This leaves room for H v of the longest period.
+const MOST_WITH_STATE: usize = 1 << 17;
 
 /// Where an input of an if-converted body comes from, or where an output goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,6 +29,8 @@ pub(crate) enum TripPort {
     Choice,
     /// An input that holds the machine epsilon of the float format.
     Epsilon,
+    /// An input that is the same in every trip: this output of the [`Prologue`].
+    Hoisted(usize),
     /// An output that is zero if exactly one path fits the trip and it met no tie. Otherwise the
     /// other outputs are void.
     Doubt,
@@ -36,6 +41,21 @@ pub(crate) struct IfConverted {
     pub body: Arc<Body>,
     pub inputs: Vec<TripPort>,
     pub outputs: Vec<TripPort>,
+    pub prologue: Prologue,
+}
+
+/// What the trips have in common. It may be empty.
+#[derive(Debug, Default)]
+pub(crate) struct Prologue {
+    pub body: Body,
+    pub inputs: Vec<TripPort>,
+}
+
+impl Prologue {
+    /// A number for each node, and for each output.
+    pub fn room(&self) -> usize {
+        self.body.nodes.len() + self.body.outputs.len()
+    }
 }
 
 /// The instructions of a body, or `None` if it has any other kind of step.
@@ -56,8 +76,12 @@ fn instructions(program: &Recording) -> Option<Vec<&Instruction>> {
 /// Whether the bodies are few and short, and all scalar.
 pub(crate) fn can_if_convert(it: &Loop) -> bool {
     let programs = &it.bodies.programs;
+    let most = it
+        .states()
+        .next()
+        .map_or(MOST_INSTRUCTIONS, |_| MOST_WITH_STATE);
     programs.len() <= MOST_PATHS
-        && programs.len().saturating_mul(it.bodies.terms) <= MOST_INSTRUCTIONS
+        && programs.len().saturating_mul(it.bodies.terms) <= most
         && programs.iter().all(|it| instructions(it).is_some())
 }
 
@@ -185,9 +209,35 @@ pub(crate) fn if_convert(it: &Loop) -> IfConverted {
         .map(|it| builder.graph().id(it.1))
         .collect_vec();
     let built = builder.finish(&nodes, &[], &[]);
+    let ports = built.inputs.into_iter().map(|it| it.0).collect_vec();
+    let outputs = outputs.into_iter().map(|it| it.0).collect_vec();
+    let is_invariant = |index: usize| match ports[index] {
+        TripPort::Entry { operand, .. } => matches!(it.inputs[operand], Role::Shared),
+        port => port == TripPort::Epsilon,
+    };
+    let Some(hoisted) = from_trip(&built.body, &is_invariant) else {
+        return IfConverted {
+            body: built.body,
+            inputs: ports,
+            outputs,
+            prologue: Prologue::default(),
+        };
+    };
+    let port = |input: InputOfRest| match input {
+        InputOfRest::Old(index) => ports[index],
+        InputOfRest::Hoisted(index) => TripPort::Hoisted(index),
+    };
     IfConverted {
-        body: built.body,
-        inputs: built.inputs.into_iter().map(|it| it.0).collect_vec(),
-        outputs: outputs.into_iter().map(|it| it.0).collect_vec(),
+        body: Arc::new(hoisted.rest),
+        inputs: hoisted.inputs.into_iter().map(port).collect_vec(),
+        outputs,
+        prologue: Prologue {
+            body: hoisted.once,
+            inputs: hoisted
+                .inputs_once
+                .into_iter()
+                .map(|index| ports[index])
+                .collect_vec(),
+        },
     }
 }

@@ -97,6 +97,7 @@ macro_rules! comparison {
 macro_rules! fold {
     ([$($generics:tt)*] $number:ty, $fold:ident $method:ident, $combine:expr, $empty:expr) => {
         impl<$($generics)*> $fold for $number {
+            #[inline]
             fn $method<I: Iterator<Item = Self>>(items: I) -> Self {
                 items.reduce($combine).unwrap_or(Self::constant($empty))
             }

@@ -29,7 +29,24 @@ pub trait Primitives: Copy {
     fn apply_fused(a: Self, b: Self, c: Self) -> Self;
     /// A partial of `op` at (a, b), where its value is y.
     fn partial_of(op: Op, partial: Partial, a: Self, b: Self, y: Self) -> Self;
+    /// The same partial, if it [comes in two factors](Op::has_factors).
+    fn factors_of(op: Op, partial: Partial, point: [Self; 3]) -> [Self; 2];
     fn apply_custom(primitive: &VectorPrimitive, x: &[Self]) -> Vec<Self>;
+    /// The product with no look at any value. A dual number has only its `kept_marks`.
+    #[inline(always)]
+    fn unchecked_product(a: Self, b: Self, _kept_marks: usize) -> Self {
+        Self::apply_op(Op::Mul, a, b)
+    }
+    /// A copy, field by field. A rare call that is given the number itself keeps it out of registers.
+    #[inline(always)]
+    fn rebuilt(number: Self) -> Self {
+        number
+    }
+    /// Of the tangents at all levels of nesting, so that one look finds any NaN.
+    #[inline(always)]
+    fn sum_of_tangents(_: Self) -> f64 {
+        -0.0
+    }
     /// The innermost value. No guard is recorded, so on a tape no result may depend on it.
     fn peek(number: Self) -> f64;
     /// Whether the number has no derivative at any level of nesting.
@@ -47,6 +64,13 @@ impl<T: Real> Lifted<T> {
     #[inline(never)]
     pub fn partial(op: Op, partial: Partial, point: [T; 3]) -> T {
         op.partial(partial, point.map_each(Self)).0
+    }
+
+    #[inline(never)]
+    pub fn factors(op: Op, partial: Partial, [a, b, y]: [T; 3]) -> [T; 2] {
+        let da = T::partial_of(op, Partial::A, a, b, y);
+        op.factors(partial, [a, b, da].map_each(Self))
+            .map_each(|it| it.0)
     }
 }
 
@@ -292,6 +316,13 @@ impl Primitives for f64 {
             [<Plain<Self>>::new(a), Plain::new(b), Plain::new(y)],
         )
         .0
+    }
+
+    #[inline(always)]
+    fn factors_of(op: Op, partial: Partial, [a, b, y]: [Self; 3]) -> [Self; 2] {
+        let point = [a, b, Self::partial_of(op, Partial::A, a, b, y)];
+        op.factors(partial, point.map_each(<Plain<Self>>::new))
+            .map_each(|it| it.0)
     }
 
     fn apply_custom(primitive: &VectorPrimitive, x: &[Self]) -> Vec<Self> {

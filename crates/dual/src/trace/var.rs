@@ -168,6 +168,10 @@ impl Primitives for Var {
         Lifted::partial(op, partial, [a, b, y])
     }
 
+    fn factors_of(op: Op, partial: Partial, point: [Self; 3]) -> [Self; 2] {
+        Lifted::factors(op, partial, point)
+    }
+
     fn apply_custom(primitive: &VectorPrimitive, x: &[Self]) -> Vec<Self> {
         match x
             .iter()

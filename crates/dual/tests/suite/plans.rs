@@ -5,7 +5,7 @@ use dual::{Array, Dual, Function, Planning, Real, Var};
 use crate::{Outcome, assert_near, dot, scattered};
 
 /// Holds the planned function to forward mode along one direction, at two points.
-fn assert_plan_is_right(
+pub fn assert_plan_is_right(
     len: usize,
     recorded: impl Fn(&[Var]) -> Var + Send + Sync,
     forward: impl Fn(&[Dual<Dual>]) -> Dual<Dual>,
@@ -213,4 +213,75 @@ fn machine_code_is_never_writable() -> Outcome {
         && !is_set("CURVET_SIMD", "baseline");
     assert_eq!(executable.iter().any(|fields| fields.len() == 5), is_native);
     Ok(())
+}
+
+#[test]
+fn loops_with_wide_state() -> Outcome {
+    fn ring<T: Real>(x: &[T], steps: usize) -> T {
+        let (mut state, n) = (x.to_vec(), x.len());
+        for _ in 0..steps {
+            let pull = |i: usize| x[i] * state[(7 * i + 1) % n].sin() - state[i] * x[0].exp();
+            state = (0..n).map(|i| state[i] + pull(i) * 0.01).collect();
+        }
+        state.iter().map(|&it| it * it).sum()
+    }
+    for (width, steps) in [(6, 400), (13, 100), (40, 20), (150, 70)] {
+        assert_plan_is_right(width, |x| ring(x, steps), |x| ring(x, steps))?;
+    }
+    Ok(())
+}
+
+#[test]
+fn a_loop_has_the_sines_of_any_angle() -> Outcome {
+    let times: Vec<f64> = (0..600).map(|step| -(-1.07_f64).powi(step)).collect();
+    let mut f = Function::new(|x| {
+        Array::column(&times).fold_rows(&[x[0], x[1]], |state, row| {
+            let (sine, cosine) = row[0].sin_cos();
+            vec![state[0] * x[0] + sine, state[1] * x[1] + cosine * state[0]]
+        })[1]
+    });
+    for x in [0.9, 0.99, 1.0] {
+        let step = |[a, b]: [f64; 2], time: &f64| [a * x + time.sin(), b * x + time.cos() * a];
+        let expected = times.iter().fold([x; 2], step)[1];
+        assert_near(&[f.value(&[x; 2])?], &[expected], 1e-12);
+    }
+    Ok(())
+}
+
+#[test]
+fn invariants_and_special_functions_in_a_long_loop() -> Outcome {
+    fn counts<T: Real>(x: &[T]) -> T {
+        let term = |(index, &own): (usize, &T)| {
+            let (shape, shifted) = (x[0].exp(), own * 0.1 + (index as f64 * 0.07 - 3.315));
+            let positive = shape + index as f64 * 0.1;
+            let guarded = dual::select(
+                own.above(9.0),
+                (x[1] - 9.0).ln(),
+                (x[1] * x[2]).cosh() / shape,
+            );
+            positive.ln_gamma() - shape.ln_gamma() * own
+                + positive.digamma()
+                + shifted.erf() * shifted.erfc()
+                + (own * 0.01 - 1.5).ln_gamma()
+                + guarded
+        };
+        x.iter().enumerate().map(term).sum()
+    }
+    assert_plan_is_right(700, counts, counts)
+}
+
+#[test]
+fn sums_over_pairs_of_points() -> Outcome {
+    fn pairs<T: Real>(x: &[T]) -> T {
+        let moved: Vec<T> = x.iter().map(|it| it.sinh()).collect();
+        let mut energy = T::zero();
+        for i in 0..x.len() / 3 {
+            for j in 0..i {
+                let apart = |k: usize| (moved[3 * i + k] - x[3 * j + k]).powi(2);
+                energy += (apart(0) + apart(1) + apart(2) + 1.0).recip();
+            }
+        }
+        energy
+    }
+    assert_plan_is_right(240, pairs, pairs)
 }

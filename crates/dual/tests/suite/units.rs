@@ -94,6 +94,11 @@ fn a_root_and_its_refusal_are_the_same_in_any_units() {
         for _ in 0..12 {
             let [unknowns, equations] = [(); 2].map(|()| units(generator, guess.len()));
             match (solved_in(system, guess, [&unknowns, &equations]), &expected) {
+                // That root is a double one, and has no slope.
+                (Ok(found), _) if index == 6 => {
+                    assert_close(&found[..3], &[1.0, 0.0, 0.0], 1e-7);
+                    assert!(found[3..].iter().all(|slope| slope.is_nan()));
+                }
                 (Ok(found), Ok(expected)) => assert_close(&found, expected, 1e-7),
                 (Err(Error::NoRoot { .. }), Err(_)) => {}
                 (found, _) => panic!("{index} in {unknowns:?}, {equations:?}: {found:?}"),

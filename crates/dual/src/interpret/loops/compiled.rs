@@ -1,26 +1,26 @@
 //! The bodies of a loop, each planned and given a part of the scratch memory.
 
+use super::kernel::LoopKernel;
 use super::rows::Columns;
 use crate::interpret::frame::{Frame, Halt, Needs};
 use crate::interpret::lazy::Lazy;
 use crate::ir::loops::{Loop, Offsets, Role};
-use crate::ir::{FEWEST_LANES, Kind, LINE, Program, Recording, Slot, Step, View, terms};
+use crate::ir::{FEWEST_LANES, LINE, Program, Recording, Slot, Step, View};
 use crate::kernel::{Cells, Element};
 use crate::list::CollectVec;
-use crate::native::Kernel;
+use crate::native;
+use crate::optimize::batch::{BATCH, batched};
+use crate::optimize::cost::maps_pay;
 use crate::optimize::if_convert::can_if_convert;
-
-/// A body stays scalar, so that its loop can be one kernel, unless each map of its plan would take
-/// the place of this many instructions.
-const INSTRUCTIONS_A_MAP: usize = 64;
+use crate::optimize::{for_kernel, optional};
 
 /// What a loop needs of a body that is ready to run. An executable holds loops and is a loop's body
 /// in turn, and this keeps that recursion out of the imports.
 pub(in crate::interpret) trait LoopBody: Sized {
     /// The recording, made as quick as it can be.
     fn planned(recording: &Recording) -> Self;
-    /// The recording, operation for operation.
-    fn unplanned(recording: &Recording) -> Self;
+    /// The program, operation for operation.
+    fn unplanned(program: Program) -> Self;
     fn program(&self) -> &Program;
     fn needs(&self) -> Needs;
     fn run<T: Element>(&self, frame: &Frame<T>) -> Result<(), Halt>;
@@ -45,13 +45,16 @@ pub(in crate::interpret) struct CompiledLoop<B> {
 pub(super) enum Batching {
     None,
     Columns(Box<Columns>),
-    Kernel(Lazy<Kernel>),
+    /// One more body does a [batch](crate::optimize::batch) of trips.
+    Arrays,
+    Kernel(Box<Lazy<LoopKernel>>),
 }
 
 /// The cache key of a compiled loop: all that it depends on, besides its bodies.
 #[derive(PartialEq, Eq, Hash)]
 pub(in crate::interpret) struct LoopSignature {
     is_long: bool,
+    fills_a_batch: bool,
     is_reversed: bool,
     chooses: bool,
     roles: Vec<std::mem::Discriminant<Role>>,
@@ -62,6 +65,7 @@ impl LoopSignature {
         let roles = it.inputs.iter().chain(&it.outputs);
         Self {
             is_long: it.trips >= FEWEST_LANES,
+            fills_a_batch: it.trips >= BATCH,
             is_reversed: it.is_reversed,
             chooses: it.chooses,
             roles: roles.map(std::mem::discriminant).collect_vec(),
@@ -78,36 +82,44 @@ pub(super) struct CompiledBody<B> {
     pub offsets: Offsets,
 }
 
-fn count_maps(program: &Program) -> usize {
-    let is_map = |step: &&Step| !matches!(step.kind, Kind::Scalars(_));
-    program.steps.iter().filter(is_map).count()
-}
-
 /// How to run each body, and how to run many trips at once.
 fn plan<B: LoopBody>(it: &Loop) -> (Vec<B>, Batching) {
-    let recordings = &it.bodies.programs;
+    let (recordings, signature) = (&it.bodies.programs, LoopSignature::of(it));
     let mut plans: Vec<B> = recordings.iter().map(B::planned).collect_vec();
-    if !LoopSignature::of(it).is_long || !can_if_convert(it) {
+    let has_state = it.states().next().is_some();
+    if !signature.is_long || !can_if_convert(it) {
+        if signature.fills_a_batch
+            && let Some(Some(batched)) = optional(|| batched(it))
+        {
+            plans.push(B::unplanned(batched));
+            return (plans, Batching::Arrays);
+        }
         return (plans, Batching::None);
     }
-    if it.states().next().is_none() {
+    if !has_state {
         return (plans, Batching::Columns(Box::new(Columns::new(it))));
     }
-    let needs_maps = |(recording, plan): (&Recording, &B)| {
-        let saved = (terms::count(recording).0).saturating_sub(terms::count(plan.program()).0);
-        let maps = count_maps(plan.program());
-        maps > 0 && saved > INSTRUCTIONS_A_MAP * maps
-    };
-    if recordings.iter().zip(&plans).any(needs_maps) {
+    if (recordings.iter().zip(&plans)).any(|(recording, plan)| maps_pay(recording, plan.program()))
+    {
         return (plans, Batching::None);
     }
     // A map rounds in its own way, and the kernel must give the bits of a single trip.
-    for (recording, plan) in recordings.iter().zip(&mut plans) {
-        if count_maps(plan.program()) > 0 {
-            *plan = B::unplanned(recording);
+    let scalar = |recording| {
+        let recording = if native::is_available() {
+            for_kernel(recording)
+        } else {
+            Recording::clone(recording)
+        };
+        let plan = B::planned(&recording);
+        match plan.program().steps.iter().all(Step::is_block) {
+            true => plan,
+            false => B::unplanned(recording.into_program()),
         }
-    }
-    (plans, Batching::Kernel(Lazy::default()))
+    };
+    (
+        recordings.iter().map(scalar).collect_vec(),
+        Batching::Kernel(Box::default()),
+    )
 }
 
 impl<B: LoopBody> CompiledLoop<B> {
@@ -119,7 +131,8 @@ impl<B: LoopBody> CompiledLoop<B> {
         };
         let mut bodies = Vec::with_capacity(plans.len());
         let mut slots = 0;
-        for (code, offsets) in plans.into_iter().zip(it.offsets()) {
+        // A batch has the offsets of the one path that it runs.
+        for (code, offsets) in plans.into_iter().zip(it.offsets().into_iter().cycle()) {
             let start = slots;
             slots += code.program().slots.next_multiple_of(LINE);
             inner = inner.max(code.needs());

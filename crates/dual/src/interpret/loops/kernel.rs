@@ -6,18 +6,28 @@ use std::ops::Range;
 use super::operands::LoopOperands;
 use crate::interpret::frame::Workspace;
 use crate::ir::body::Node;
-use crate::ir::loops::{Loop, Role};
+use crate::ir::loops::{Bodies, Loop, Role};
 use crate::kernel::Element;
 use crate::kernel::loops::copy;
 use crate::list::{CollectVec, MapEach, sort_by_key};
 use crate::math::Format;
 use crate::native::{self, Access, Address, Form, Graph, Kernel, Span, Value};
-use crate::optimize::if_convert::{TripPort, if_convert};
+use crate::optimize::for_kernel;
+use crate::optimize::if_convert::{Prologue, TripPort, if_convert};
 
-/// The kernel of a loop. Its areas are the loop's inputs, its outputs, the choices and the doubt.
-/// The state is only in the outputs.
-pub(super) fn lower<T: Format>(it: &Loop) -> Option<Kernel> {
-    let converted = if_convert(it);
+/// Its areas are the loop's inputs, its outputs, the choices, the doubt and what is hoisted. The state
+/// is only in the outputs.
+#[derive(Debug)]
+pub(super) struct LoopKernel {
+    kernel: Kernel,
+    prologue: Prologue,
+}
+
+pub(super) fn lower<T: Format>(it: &Loop) -> Option<LoopKernel> {
+    let converted = if_convert(&Loop {
+        bodies: Bodies::new(it.bodies.programs.iter().map(for_kernel).collect_vec()),
+        ..it.clone()
+    });
     let graph = Graph::<T>::new(Form::Scalar);
     let first = &it.bodies.programs[0];
     let rows = |width| Access::Rows {
@@ -36,10 +46,11 @@ pub(super) fn lower<T: Format>(it: &Loop) -> Option<Kernel> {
             _ => graph.area(rows(view.lanes), false),
         };
     }
-    let [choice, doubt] = [rows(1), Access::Fixed].map_each(|access| Address {
-        area: graph.area(access, false),
-        offset: 0,
-    });
+    let [choice, doubt, hoisted] =
+        [rows(1), Access::Fixed, Access::Fixed].map_each(|access| Address {
+            area: graph.area(access, false),
+            offset: 0,
+        });
     let of_output = |index: usize, offset| Address {
         area: it.inputs.len() + index,
         offset,
@@ -81,6 +92,7 @@ pub(super) fn lower<T: Format>(it: &Loop) -> Option<Kernel> {
                     })
                 }
                 TripPort::Choice => graph.load(choice),
+                TripPort::Hoisted(offset) => graph.load(Address { offset, ..hoisted }),
                 _ => graph.constant(T::widened(T::epsilon())),
             },
         });
@@ -96,14 +108,17 @@ pub(super) fn lower<T: Format>(it: &Loop) -> Option<Kernel> {
             }
         }
     }
-    Kernel::compile(graph)
+    Some(LoopKernel {
+        kernel: Kernel::compile(graph)?,
+        prologue: converted.prologue,
+    })
 }
 
 impl<T: Element> LoopOperands<'_, T> {
     /// Runs the trips with these rows, or undoes them and returns false if one was in doubt.
     pub(super) fn run_kernel(
         &self,
-        kernel: &Kernel,
+        LoopKernel { kernel, prologue }: &LoopKernel,
         rows: Range<usize>,
         workspace: &mut Workspace<T>,
     ) -> bool {
@@ -118,10 +133,13 @@ impl<T: Element> LoopOperands<'_, T> {
         let choices = self.choices().map_or(&[][..], |all| &all[rows.clone()]);
         let spoiled = || (it.states().map(|(_, output)| self.output(output))).chain([choices]);
         let can_doubt = it.chooses && it.bodies.has_effects;
+        let saved: usize = spoiled().filter(|_| can_doubt).map(<[_]>::len).sum();
+        numbers.grow_to(saved + prologue.room());
+        let (saved, spare) = numbers.cells().split_at(saved);
+        let hoisted = self.run_prologue(prologue, spare);
         if can_doubt {
-            numbers.grow_to(spoiled().map(<[_]>::len).sum());
-            for (to, it) in numbers.iter_mut().zip(spoiled().flatten()) {
-                *to = it.get();
+            for (to, it) in saved.iter().zip(spoiled().flatten()) {
+                to.set(it.get());
             }
             totals.clear();
             totals.extend(self.own_totals().iter().map(Cell::get));
@@ -143,14 +161,15 @@ impl<T: Element> LoopOperands<'_, T> {
                     Span::Own(&self.output(index)[start..])
                 }
                 None if index == it.outputs.len() => Span::Own(choices),
-                None => Span::Own(&doubt),
+                None if index == it.outputs.len() + 1 => Span::Own(&doubt),
+                None => Span::Own(hoisted),
             }
         });
         if doubt[0].get().is_zero() {
             return true;
         }
-        for (to, &it) in spoiled().flatten().zip(numbers.iter()) {
-            to.set(it);
+        for (to, it) in spoiled().flatten().zip(saved) {
+            to.set(it.get());
         }
         copy(
             self.own_totals(),

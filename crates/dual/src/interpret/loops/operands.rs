@@ -5,9 +5,12 @@ use std::ops::Range;
 use crate::interpret::frame::Frame;
 use crate::interpret::map::TILE;
 use crate::ir::Step;
+use crate::ir::body::Node;
 use crate::ir::loops::Loop;
 use crate::kernel::Cells;
 use crate::list::MapEach;
+use crate::math::Format;
+use crate::optimize::if_convert::{Prologue, TripPort};
 
 /// The memory of one run of a loop. The state lives in the slots of the loop's outputs.
 pub(super) struct LoopOperands<'a, T> {
@@ -54,6 +57,34 @@ impl<T> LoopOperands<'_, T> {
     /// The scratch that holds no body's slots.
     pub fn spare_scratch(&self) -> Cells<'_, T> {
         &self.frame.scratch[self.body_slots..]
+    }
+
+    /// Computes what the trips share. `nodes` must have [room](Prologue::room) for it.
+    pub fn run_prologue<'n>(
+        &self,
+        Prologue { body, inputs }: &Prologue,
+        nodes: Cells<'n, T>,
+    ) -> Cells<'n, T>
+    where
+        T: Format,
+    {
+        for (node, value) in body.nodes.iter().zip(nodes) {
+            value.set(match *node {
+                Node::Literal(bits) => T::narrowed(f64::from_bits(bits)),
+                Node::Apply(formula, ids) => {
+                    formula.look_up(ids.map_each(|id| nodes[id as usize].get()))
+                }
+                Node::Input(index) => match inputs[index] {
+                    TripPort::Entry { operand, offset } => self.input(operand)[offset].get(),
+                    _ => T::epsilon(),
+                },
+            });
+        }
+        let outputs = &nodes[body.nodes.len()..][..body.outputs.len()];
+        for (output, &id) in outputs.iter().zip(&body.outputs) {
+            output.set(nodes[id as usize].get());
+        }
+        outputs
     }
 
     pub fn trips(&self, tile: usize) -> Range<usize> {

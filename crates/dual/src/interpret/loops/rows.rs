@@ -57,6 +57,7 @@ impl Columns {
         let inputs = inputs.collect_vec();
         let outputs = views.map(|view| view.written(Write::Set)).collect_vec();
         let step = Step::new(Kind::Map(converted.body.clone()), inputs, outputs);
+        let slots = slots + converted.prologue.room().next_multiple_of(LINE);
         Self {
             compiled: CompiledMap::new(&converted.body, &MapSignature::of(&step), true),
             converted,
@@ -94,6 +95,8 @@ impl<T: Element> LoopOperands<'_, T> {
         let len = rows.len();
         let (memory, scratch) = self.spare_scratch().split_at(columns.slots);
         let own = |view: &View| &memory[view.start..][..view.extent.min(len)];
+        let prologue = &columns.converted.prologue;
+        let hoisted = self.run_prologue(prologue, &memory[columns.slots - prologue.room()..]);
         let choices = || &self.choices().expect("it has several paths")[rows.clone()];
         for (port, input) in columns.converted.inputs.iter().zip(&columns.step.inputs) {
             let column = own(&input.view);
@@ -128,6 +131,7 @@ impl<T: Element> LoopOperands<'_, T> {
                     }
                 }
                 TripPort::Choice => every(column, choices(), 1, |to, it| to.set(it.get())),
+                TripPort::Hoisted(index) => column[0].set(hoisted[index].get()),
                 _ => column[0].set(T::epsilon()),
             }
         }

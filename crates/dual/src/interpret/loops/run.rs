@@ -12,9 +12,10 @@ use crate::interpret::map::TILE;
 use crate::ir::Step;
 use crate::ir::loops::{Loop, Role};
 use crate::kernel::Element;
-use crate::kernel::loops::copy;
+use crate::kernel::loops::{accumulate, copy, every};
 use crate::math::Format;
 use crate::op::Tally;
+use crate::optimize::batch::BATCH;
 
 /// Compiling a loop takes about as long as interpreting this many trips.
 const TRIPS_TO_PAY: usize = 512;
@@ -54,6 +55,7 @@ pub(in crate::interpret) fn run<T: Element, B: LoopBody>(
         _ if frame.log.is_some() || (frame.holds_choices && it.chooses && it.has_choices()) => {
             tiles.try_for_each(|tile| running.one_by_one(tile))
         }
+        Batching::Arrays => running.in_batches(),
         Batching::Columns(columns) if columns.threads(it) > 1 => {
             running
                 .operands
@@ -112,7 +114,7 @@ impl<T: Element, B: LoopBody> RunningLoop<'_, T, B> {
     fn run_batch(&self, rows: Range<usize>) -> bool {
         let (frame, it) = (self.operands.frame, self.operands.it);
         match &self.compiled.batching {
-            Batching::None => false,
+            Batching::None | Batching::Arrays => false,
             Batching::Columns(columns) => {
                 let sums = self.operands.run_columns(columns, rows);
                 sums.inspect(|sums| self.operands.add_sums(columns, sums))
@@ -131,13 +133,58 @@ impl<T: Element, B: LoopBody> RunningLoop<'_, T, B> {
         }
     }
 
+    /// With no state the order is free. The rows that fill no batch run one by one.
+    fn in_batches(&self) -> Result<(), Halt> {
+        let LoopOperands { frame, it, .. } = self.operands;
+        let (body, memory) = (&self.compiled.bodies[1], self.compiled.memory(frame, 1));
+        let (whole, program) = (it.trips - it.trips % BATCH, body.code.program());
+        for first in (0..whole).step_by(BATCH) {
+            for (index, (span, role)) in program.arguments.iter().zip(&it.inputs).enumerate() {
+                let width = span.len() / BATCH;
+                for (offset, lanes) in memory[span.clone()].chunks(BATCH).enumerate() {
+                    let start = role.start(first, width, 0) + offset;
+                    match role {
+                        Role::Table(values, _) => {
+                            every(lanes, &values[start..], width, |to, &it| {
+                                to.set(T::narrowed(it))
+                            })
+                        }
+                        Role::Rows => every(
+                            lanes,
+                            &self.operands.input(index)[start..],
+                            width,
+                            |to, it| to.set(it.get()),
+                        ),
+                        _ => break,
+                    }
+                }
+            }
+            self.compiled
+                .run_body(frame, 1, frame.is_guarded, whole / BATCH)?;
+            for (index, (slots, role)) in body.results.iter().zip(&it.outputs).enumerate() {
+                let values = slots.iter().map(|&slot| memory[slot as usize].get());
+                if matches!(role, Role::Shared) {
+                    let totals = self.operands.totals(index).iter();
+                    totals
+                        .zip(values)
+                        .for_each(|(total, it)| accumulate(total, T::widened(it)));
+                } else {
+                    let rows = &self.operands.output(index)[first * (slots.len() / BATCH)..];
+                    rows.iter().zip(values).for_each(|(to, it)| to.set(it));
+                }
+            }
+        }
+        self.each_of(whole..it.trips, |row| row)
+    }
+
     fn one_by_one(&self, tile: usize) -> Result<(), Halt> {
+        self.each_of(self.operands.trips(tile), |trip| self.operands.it.row(trip))
+    }
+
+    #[inline(always)]
+    fn each_of(&self, trips: Range<usize>, row_of: impl Fn(usize) -> usize) -> Result<(), Halt> {
         let choices = self.operands.choices();
-        for row in self
-            .operands
-            .trips(tile)
-            .map(|trip| self.operands.it.row(trip))
-        {
+        for row in trips.map(row_of) {
             let body = match choices {
                 Some(choices) => self.choose(row, &choices[row])?,
                 None => self

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::assembler::{Assembler, Fill, RegisterOrMemory};
 use super::codes;
-use super::frame::Layout;
+use super::frame::{FREE, Layout};
 use crate::native::graph::{Address, Binary, MachineOp, ValueId};
 use crate::op::Formula;
 
@@ -288,6 +288,7 @@ impl BodyEmitter<'_> {
                 Some(to)
             }
             MachineOp::Call(formula, operands) => Some(self.call(&operands[..formula.arity()])),
+            MachineOp::CallIfAbove(_, operands) => Some(self.call_if_above(operands)),
             MachineOp::Store(at, id) => {
                 self.store(at, id);
                 None
@@ -372,6 +373,49 @@ impl BodyEmitter<'_> {
         for (side, &operand) in operands.iter().enumerate().skip(1) {
             self.copy_to(side, operand);
         }
+        self.call_next_formula();
+        0
+    }
+
+    /// The rare call keeps every register on the stack, so that the usual way loses none.
+    fn call_if_above(&mut self, [size, limit, operand, usual]: [ValueId; 4]) -> usize {
+        const REGISTERS: usize = 16;
+        const BYTES: i32 = (8 * (REGISTERS + FREE.len())).next_multiple_of(16) as i32;
+        let [size, limit, operand] = [size, limit, operand].map(|id| self.fetch(id));
+        let to = self.take();
+        self.copy_to(to, usual);
+        let [size, limit] = [size, limit].map(|it| self.code.register(it));
+        let compare = codes::COMPARE_TO_FLAGS[self.code.target.number_bytes / 8];
+        self.code.emit(Instruction::with2(compare, size, limit));
+        let to_end = self.code.jump_ahead(Code::Jbe_rel32_64);
+        let on_stack =
+            |index: usize| MemoryOperand::with_base_displ(Register::RSP, 8 * index as i64);
+        (self.code).emit(Instruction::with2(
+            Code::Sub_rm64_imm32,
+            Register::RSP,
+            BYTES,
+        ));
+        (0..REGISTERS).for_each(|it| self.code.store(on_stack(it), it, Fill::Whole));
+        for (index, it) in (REGISTERS..).zip(FREE) {
+            (self.code).emit(Instruction::with2(Code::Mov_rm64_r64, on_stack(index), it));
+        }
+        self.code.copy(0, operand);
+        self.call_next_formula();
+        self.code.store(on_stack(to), 0, Fill::Whole);
+        (0..REGISTERS).for_each(|it| self.code.load(it, on_stack(it), Fill::Whole));
+        for (index, it) in (REGISTERS..).zip(FREE) {
+            (self.code).emit(Instruction::with2(Code::Mov_r64_rm64, it, on_stack(index)));
+        }
+        (self.code).emit(Instruction::with2(
+            Code::Add_rm64_imm32,
+            Register::RSP,
+            BYTES,
+        ));
+        self.code.land(to_end);
+        to
+    }
+
+    fn call_next_formula(&mut self) {
         let (formula, later) = self
             .calls
             .formulas
@@ -393,7 +437,6 @@ impl BodyEmitter<'_> {
             ));
         }
         (self.code).emit(Instruction::with1(Code::Call_rm64, Register::RAX));
-        0
     }
 
     fn store(&mut self, at: Address, id: ValueId) {

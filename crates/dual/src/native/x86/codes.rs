@@ -98,3 +98,6 @@ codes! {
         VEX_Vbroadcastss_ymm_m32 VEX_Vbroadcastsd_ymm_m64
         EVEX_Vbroadcastss_zmm_k1z_xmmm32 EVEX_Vbroadcastsd_zmm_k1z_xmmm64;
 }
+
+/// Only for scalars.
+pub(super) const COMPARE_TO_FLAGS: [Code; 2] = [VEX_Vucomiss_xmm_xmmm32, VEX_Vucomisd_xmm_xmmm64];

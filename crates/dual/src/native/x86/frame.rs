@@ -23,7 +23,7 @@ const PARTIAL: Register = RDX;
 
 /// Registers for the most used pointers. Calls clobber the first list, and the second is
 /// callee-saved.
-const FREE: [Register; 5] = [R8, R9, R10, R11, RDI];
+pub(super) const FREE: [Register; 5] = [R8, R9, R10, R11, RDI];
 const SAVED: [Register; 4] = [R12, R13, R14, R15];
 
 /// The data starts with 32 bytes of ones and 32 of zeros, from which AVX2 loads its mask.
@@ -144,7 +144,8 @@ pub(super) fn assemble(listing: &FinishedGraph, target: Target, calls: Calls) ->
 
     let mut by_use: Vec<usize> = (0..uses.len()).filter(|&area| uses[area] > 0).collect_vec();
     sort_by_key(&mut by_use, |&area| u64::MAX - uses[area] as u64);
-    let free = FREE.into_iter().filter(|_| calls.formulas.is_empty());
+    let always_calls = (listing.nodes.iter()).any(|it| matches!(it, Some(MachineOp::Call(..))));
+    let free = FREE.into_iter().filter(|_| !always_calls);
     let mut pointers = vec![None; uses.len()];
     for (area, it) in by_use.into_iter().zip(free.chain(SAVED)) {
         pointers[area] = Some(it);
@@ -159,9 +160,9 @@ pub(super) fn assemble(listing: &FinishedGraph, target: Target, calls: Calls) ->
         first_spill: (8 * pointers.len()).next_multiple_of(LINE_BYTES),
         pointers,
         constants,
-        carried: match calls.formulas {
-            [] => carried(listing),
-            _ => Vec::new(),
+        carried: match always_calls {
+            false => carried(listing),
+            true => Vec::new(),
         },
     };
 

@@ -57,7 +57,7 @@ impl Kernel {
         let listing = graph.finish();
         let vector_bytes = vector_bytes()?;
         let called = |node: &Option<MachineOp>| match *node {
-            Some(MachineOp::Call(formula, _)) => Some(formula),
+            Some(MachineOp::Call(formula, _) | MachineOp::CallIfAbove(formula, _)) => Some(formula),
             _ => None,
         };
         let formulas: Vec<Formula> = listing.nodes.iter().filter_map(called).collect_vec();

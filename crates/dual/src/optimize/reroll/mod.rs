@@ -69,7 +69,10 @@ impl<'a> FoundLoops<'a> {
             gaps.splice(index..=index, phases);
             templates.push(template);
         }
-        let is_wanted = |it: &Template| Partition::of(it, None).is_worth_rerolling(has_kernels);
+        let is_wanted = |it: &Template, needs_cycle: bool| {
+            let partition = Partition::of(it, None);
+            (partition.has_cycle || !needs_cycle) && partition.is_worth_rerolling(it, has_kernels)
+        };
         templates.extend(period::find(&listing, gaps, is_wanted));
         sort_by_key(&mut templates, |template| template.start as u64);
         let reads = outside_reads(&listing, &templates.iter().collect_vec());
@@ -93,7 +96,7 @@ impl<'a> FoundLoops<'a> {
         loops.retain(|it| {
             let is_alone = kind(it).is_none_or(|kind| counts[&kind] < FEWEST_LANES);
             it.template.traced_trips.is_some()
-                || (it.partition.is_worth_rerolling(has_kernels) && is_alone)
+                || (is_alone && it.partition.is_worth_rerolling(&it.template, has_kernels))
         });
         if loops.len() < found {
             // A loop that is dropped makes no constants of its own, and reads those of the others.

@@ -121,7 +121,7 @@ impl OnlineReroller {
         let template = period::at_end(&listing)?;
         let period = template.period();
         let partition = Partition::of(&template, None);
-        if !(partition.is_worth_rerolling(has_kernels)
+        if !(partition.is_worth_rerolling(&template, has_kernels)
             || (is_pressed && !partition.carries_long_sum))
         {
             return None;

@@ -1,9 +1,15 @@
 //! What each instruction of a loop is for: a sum, the state, or work on either side of the state.
 
+use rustc_hash::FxHashMap;
+
 use super::template::{Lagged, Template, TripOperand};
-use crate::ir::FEWEST_LANES;
-use crate::list::{CollectVec, sort_by_key};
+use crate::ir::block::BlockBuilder;
+use crate::ir::instruction::Instruction;
+use crate::ir::{FEWEST_LANES, Program, Slot, View};
+use crate::list::{CollectVec, MapEach, sort_by_key};
 use crate::op::Op;
+use crate::optimize::cost::maps_pay;
+use crate::optimize::slp::vectorize;
 
 /// The parts that loop fission splits a body into, in the order that they run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -154,8 +160,8 @@ impl Partition {
         let carries_long_sum = (0..body.len()).any(|it| {
             template.in_long_sum[it] && reads[it] == 1 && phases[it] == Some(Phase::Recurrence)
         });
-        // What is not in a cycle, or fed by one, drops out within a few rounds. Such state is narrow
-        // or else unwanted, so more rounds would decide nothing.
+        // What is not in a cycle, or fed by one, drops out within a few rounds. A longer chain of
+        // delays is as good as a cycle.
         for _ in 0..FEWEST_LANES {
             let stays = follows(template, |position| is_state[position]);
             for (is_state, stays) in is_state.iter_mut().zip(stays) {
@@ -172,15 +178,57 @@ impl Partition {
         }
     }
 
-    /// A loop with state is quicker than scalar instructions only as machine code. Wider state, or
-    /// values that are only shared with the next trip, make maps when vectorized.
-    pub fn is_worth_rerolling(&self, has_kernels: bool) -> bool {
+    /// A loop with state is quicker than scalar instructions only as machine code. Values that are only
+    /// shared with the next trip make maps when vectorized, and so may wide state.
+    pub fn is_worth_rerolling(&self, template: &Template, has_kernels: bool) -> bool {
         match self.state_width() {
             0 => true,
             width => {
-                has_kernels && self.has_cycle && !self.carries_long_sum && width < FEWEST_LANES
+                has_kernels
+                    && self.has_cycle
+                    && !self.carries_long_sum
+                    && (width < FEWEST_LANES || !self.gains_by_maps(template))
             }
         }
+    }
+
+    /// The results that pass from trip to trip.
+    pub fn state(&self) -> Vec<Lagged> {
+        let lags = |position| (1..=self.depths[position]).map(move |lag| Lagged { position, lag });
+        (0..self.depths.len()).flat_map(lags).collect_vec()
+    }
+
+    /// Tries vectorizing one trip of the recurrence, with its state side by side.
+    fn gains_by_maps(&self, template: &Template) -> bool {
+        let state = self.state();
+        let mut body = Program::taking(&[state.len(), template.columns.len() + template.period()]);
+        let mut slots: FxHashMap<TripOperand, Slot> = FxHashMap::default();
+        slots.extend(state.iter().map(|&it| TripOperand::Inner(it)).zip(0..));
+        let mut outside = body.arguments[1].start as Slot..;
+        let mut slot_of = |slots: &mut FxHashMap<TripOperand, Slot>, operand| {
+            let next = || outside.next().expect("it has no end");
+            *slots
+                .entry(template.canonical(operand))
+                .or_insert_with(next)
+        };
+        let mut block = BlockBuilder::default();
+        for (position, (at, operands)) in template.body.iter().enumerate() {
+            if self.phases[position] == Some(Phase::Recurrence) {
+                let operand = |side: usize| *operands.get(side).unwrap_or(&operands[0]);
+                let operands = [0, 1, 2, 3].map_each(|side| slot_of(&mut slots, operand(side)));
+                let out = body.allocate(1).start as Slot;
+                block.push(Instruction {
+                    out,
+                    operands,
+                    ..*at
+                });
+                slots.insert(TripOperand::Inner(Lagged { position, lag: 0 }), out);
+            }
+        }
+        body.steps.extend(block.finish());
+        let next = |it: &Lagged| slot_of(&mut slots, TripOperand::Inner(it.newer()));
+        body.results = vec![View::listing(state.iter().map(next).collect_vec())];
+        maps_pay(&body, &vectorize(&body))
     }
 
     pub fn state_width(&self) -> usize {

@@ -14,11 +14,16 @@ pub(super) const WINDOWS: [usize; 3] = [1 << 15, 1 << 12, 1 << 9];
 
 /// Shorter loops are better vectorized with their like.
 const FEWEST_TRIPS: usize = 64;
+/// That does not hold for a recurrence with a long body.
+const FEWEST_LONG_TRIPS: usize = 12;
+const LONG_TRIP: usize = 64;
+
+/// An operand is near if one of this many instructions just before made it.
+const NEAR: usize = 3;
 
 /// A hash of each instruction that is equal at one position of a loop. Near operands tell like
 /// operations apart.
 fn signatures(instructions: &[&Instruction]) -> Vec<u16> {
-    const NEAR: usize = 3;
     let mut outs = [u32::MAX; NEAR];
     let signature = |at: &&Instruction| {
         let near = |side: usize| outs.iter().position(|&out| out == at.operands[side]);
@@ -28,6 +33,24 @@ fn signatures(instructions: &[&Instruction]) -> Vec<u16> {
         (op_of(at) as u16) << 8 | guard << 6 | u16::from(at.active & 3) << 4 | a << 2 | b
     };
     instructions.iter().map(signature).collect()
+}
+
+/// Like trips of an inner loop may differ only in how far back their operands were made. These
+/// signatures tell that too, for operands from instruction `first` on.
+fn refined(listing: &Listing, window: Range<usize>, first: usize) -> Vec<u16> {
+    let lead = window.start.min(NEAR);
+    let mut signatures =
+        signatures(&listing.instructions[window.start - lead..window.end]).split_off(lead);
+    for (signature, index) in signatures.iter_mut().zip(window) {
+        for &slot in &listing.instructions[index].operands[..2] {
+            if let Source::Instruction(writer) = listing.source(slot)
+                && writer >= first
+            {
+                *signature = signature.rotate_left(5) ^ (index - writer) as u16;
+            }
+        }
+    }
+    signatures
 }
 
 /// The period that holds for longest from the start of a window, if one holds three times.
@@ -66,14 +89,8 @@ pub(super) fn at_end(listing: &Listing) -> Option<Template> {
     backward.reverse();
     let period = best_period(&backward, &mut matches)?;
     ending(listing, period).or_else(|| {
-        // Like trips of an inner loop may differ only in how far back their operands were made.
-        for (signature, index) in backward.iter_mut().zip(window.rev()) {
-            for &slot in &listing.instructions[index].operands[..2] {
-                if let Source::Instruction(writer) = listing.source(slot) {
-                    *signature = signature.rotate_left(5) ^ (index - writer) as u16;
-                }
-            }
-        }
+        let mut backward = refined(listing, window.clone(), 0);
+        backward.reverse();
         ending(
             listing,
             best_period(&backward, &mut matches).filter(|&it| it != period)?,
@@ -89,11 +106,11 @@ pub(super) fn ending(listing: &Listing, period: usize) -> Option<Template> {
     (span.end + period > run.end && run.end - span.start >= WINDOWS[0] / 4 * 3).then_some(template)
 }
 
-/// The loops that are `wanted` within these `gaps`.
+/// The loops within these `gaps` that are wanted. `is_wanted` is told whether one must be a recurrence.
 pub(super) fn find(
     listing: &Listing,
     mut gaps: Vec<Range<usize>>,
-    is_wanted: impl Fn(&Template) -> bool,
+    is_wanted: impl Fn(&Template, bool) -> bool,
 ) -> Vec<Template> {
     let signatures = signatures(&listing.instructions);
     let mut matches = Vec::new();
@@ -106,8 +123,31 @@ pub(super) fn find(
             let mut anchor = gap.start + (step / 2).min(gap.len() / 8);
             while anchor < gap.end && gap.len() >= step / 2 {
                 let ahead = &signatures[anchor..gap.end.min(anchor + window)];
-                let template = best_period(ahead, &mut matches)
-                    .and_then(|period| Template::grow(listing, anchor, period, floor..gap.end));
+                let is_long = |it: &Template| {
+                    let fewest = if it.period() < LONG_TRIP {
+                        FEWEST_TRIPS
+                    } else {
+                        FEWEST_LONG_TRIPS
+                    };
+                    it.trips >= fewest && it.span().len() >= step / 2
+                };
+                let grown =
+                    |anchor, period| Template::grow(listing, anchor, period, floor..gap.end);
+                let period = best_period(ahead, &mut matches);
+                let mut template = period.and_then(|period| grown(anchor, period));
+                // It may be the inner loop of a recurrence, which hides the outer one's period.
+                let mut is_outer = false;
+                if period.is_some() && !template.as_ref().is_some_and(is_long) {
+                    let later = anchor + ahead.len() / 4;
+                    let window = later..gap.end.min(later + window);
+                    let outer = best_period(&refined(listing, window, anchor), &mut matches);
+                    let outer = outer
+                        .filter(|_| outer > period)
+                        .and_then(|it| grown(later, it));
+                    if outer.as_ref().is_some_and(is_long) {
+                        (template, is_outer) = (outer, true);
+                    }
+                }
                 let Some(template) = template else {
                     anchor += step;
                     floor = floor.max(anchor.saturating_sub(4 * window));
@@ -115,8 +155,8 @@ pub(super) fn find(
                 };
                 let span = template.span();
                 (floor, anchor) = (span.end, span.end.max(anchor) + step / 2);
-                if template.trips >= FEWEST_TRIPS && span.len() >= step / 2 && is_wanted(&template)
-                {
+                let needs_cycle = is_outer || template.trips < FEWEST_TRIPS;
+                if is_long(&template) && is_wanted(&template, needs_cycle) {
                     left.push(gap.start..span.start);
                     gap.start = span.end;
                     found.push(template);

@@ -44,17 +44,10 @@ impl RerollEmitter<'_> {
             partition,
             ..
         } = trips.found;
-        let positions = 0..template.period();
-        let members = positions
-            .clone()
-            .filter(|&it| partition.phases[it] == Some(Phase::Recurrence));
-        let lags =
-            |position| (1..=partition.depths[position]).map(move |lag| Lagged { position, lag });
-        let state: Vec<Lagged> = positions.flat_map(lags).collect_vec();
-        let newer = |it: &Lagged| Lagged {
-            lag: it.lag - 1,
-            ..*it
-        };
+        let members =
+            (0..template.period()).filter(|&it| partition.phases[it] == Some(Phase::Recurrence));
+        let state = partition.state();
+        let newer = |it: &Lagged| it.newer();
         let is_active = |it: Lagged| template.body[it.position].0.active != 0;
 
         // Each operand from outside, in the order met, and whether any read of it is active.

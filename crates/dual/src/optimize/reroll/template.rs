@@ -22,6 +22,16 @@ pub(super) struct Lagged {
     pub lag: usize,
 }
 
+impl Lagged {
+    /// What will be this in the next trip.
+    pub fn newer(self) -> Self {
+        Self {
+            lag: self.lag - 1,
+            ..self
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum TripOperand {
     Inner(Lagged),

@@ -111,7 +111,19 @@ fn scalars(step: &Step) -> &[Instruction] {
 /// At least one slot of each array or scalar that an array step reads. Scalars come only in lists, or as
 /// the same slot in every lane.
 pub(super) fn sources(step: &Step) -> impl Iterator<Item = Slot> {
-    step.inputs.iter().flat_map(|input| {
+    // Several steps may have written a factor, but each then wrote to its first row or column.
+    let factors = match &step.kind {
+        Kind::Matmul(shapes) => step.matrices(shapes)[..2].to_vec(),
+        _ => Vec::new(),
+    };
+    let edges = factors
+        .into_iter()
+        .filter(|it| it.len() > 0)
+        .flat_map(|it| {
+            let first_column = (0..it.rows).map(move |row| it.at(row, 0) as Slot);
+            first_column.chain((0..it.columns).map(move |column| it.at(0, column) as Slot))
+        });
+    edges.chain(step.inputs.iter().flat_map(|input| {
         let view = &input.view;
         let is_listed = matches!(input.view.pattern, Pattern::Listed(_));
         let count = if is_listed {
@@ -120,7 +132,7 @@ pub(super) fn sources(step: &Step) -> impl Iterator<Item = Slot> {
             view.extent.min(1)
         };
         (0..count).map(move |lane| if is_listed { view.slot(lane) } else { view.start } as Slot)
-    })
+    }))
 }
 
 impl<'a> Forest<'a> {

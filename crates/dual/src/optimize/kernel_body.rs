@@ -1,0 +1,60 @@
+//! The scalar body of a loop, in the operations that suit a kernel. Single trips run it too, so that
+//! their bits agree with the kernel's.
+
+use crate::ir::block::BlockBuilder;
+use crate::ir::instruction::Instruction;
+use crate::ir::{Kind, Recording, View};
+use crate::list::CollectVec;
+use crate::op::Op;
+
+/// Sines become inline, and a slope times a derivative is fused with the one sum that reads it. A
+/// closure's own products round as they are written.
+pub(crate) fn for_kernel(body: &Recording) -> Recording {
+    let blocks = body.steps.iter().filter_map(|step| match &step.kind {
+        Kind::Scalars(block) => Some(block.instructions()),
+        _ => None,
+    });
+    let mut instructions = blocks.flatten().map(|&at| Some(at)).collect_vec();
+    let mut reads = vec![0_usize; body.slots];
+    for at in instructions.iter().flatten() {
+        at.operands[..at.formula.arity()]
+            .iter()
+            .for_each(|&slot| reads[slot as usize] += 1);
+    }
+    body.results
+        .iter()
+        .flat_map(View::slots)
+        .for_each(|slot| reads[slot] += 2);
+
+    let mut terms: Vec<Option<usize>> = vec![None; body.slots];
+    for index in 0..instructions.len() {
+        let mut at = instructions[index].expect("only earlier ones are taken");
+        let term = |side: usize| Some((terms[at.operands[side] as usize]?, at.operand(1 - side)));
+        match at.formula.op {
+            Op::Sin => at.formula.op = Op::InlineSin,
+            Op::Cos => at.formula.op = Op::InlineCos,
+            Op::Scale if reads[at.out as usize] == 1 => terms[at.out as usize] = Some(index),
+            Op::Add => {
+                if let Some((term, rest)) = term(1).or_else(|| term(0)) {
+                    let term = instructions[term].take().expect("it has one reader");
+                    at = Instruction::new(
+                        Op::MulAdd,
+                        at.out,
+                        [term.operand(0), term.operand(1), rest],
+                    );
+                }
+            }
+            _ => {}
+        }
+        instructions[index] = Some(at);
+    }
+    let (mut program, mut block) = (body.without_steps(), BlockBuilder::default());
+    for at in instructions.into_iter().flatten() {
+        block.push(at);
+        if block.is_full() {
+            program.steps.extend(block.finish());
+        }
+    }
+    program.steps.extend(block.finish());
+    Recording::new(program, "for_kernel")
+}

@@ -167,7 +167,7 @@ macro_rules! solves {
                     .sqrt()
                     .recip()
             };
-            [ten - w, T::constant(0.0)].iter().map(|&y| pull(y)).sum()
+            pull(ten - w) + pull(T::constant(0.0))
         }
 
         fn flight<T: Real>(w: T) -> T {

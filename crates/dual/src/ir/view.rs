@@ -7,7 +7,7 @@ use super::{Grid, Slot};
 use crate::list::CollectVec;
 
 /// A slot for each lane. The pattern counts from `start`, so a view moves without being rebuilt.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct View {
     pub start: usize,
     /// The length of the span, from the start, that holds all the slots.

@@ -154,6 +154,29 @@ fn clipped(runs: &[Run], first: usize, len: usize) -> impl Iterator<Item = Run> 
         })
 }
 
+/// `out[i] = entry(out[i], x[i])`, a vector at a time. On a short run, the compiler's own loop would
+/// leave most lanes to its scalar remainder.
+#[inline(always)]
+fn update_run<T: Format>(out: Cells<T>, x: Cells<T>, entry: impl Fn(T, T) -> T) {
+    const LANES: usize = 8;
+    let ((vectors, rest), x) = (
+        out.as_chunks::<LANES>(),
+        x[..out.len()].as_chunks::<LANES>(),
+    );
+    for (out, x) in vectors.iter().zip(x.0) {
+        let mut entries = [T::zero(); LANES];
+        for lane in 0..LANES {
+            entries[lane] = entry(out[lane].get(), x[lane].get());
+        }
+        for lane in 0..LANES {
+            out[lane].set(entries[lane]);
+        }
+    }
+    for (out, x) in rest.iter().zip(x.1) {
+        out.set(entry(out.get(), x.get()));
+    }
+}
+
 /// Rows up to this long get code of their own length, since setting up a loop costs more than they do.
 const SHORT_ROW: usize = 10;
 
@@ -288,7 +311,7 @@ pub(crate) fn gather<T: Format>(tile: Cells<T>, memory: Cells<T>, view: &View, f
                 let source = &span[run.start..];
                 match run.step {
                     0 => fill(lanes, source[0].get()),
-                    1 => map(lanes, [source], |[x]| x),
+                    1 => update_run(lanes, source, |_, x| x),
                     step => strided(lanes, source, step, |lane, slot| lane.set(slot.get())),
                 }
             }
@@ -343,9 +366,7 @@ pub(crate) fn scatter<T: Format>(
                 let target = &span[run.start..];
                 match run.step {
                     0 => accumulate(&target[0], scale * sum(lanes)),
-                    1 => map(&target[..run.len], [target, lanes], |[total, x]| {
-                        total + scale * x
-                    }),
+                    1 => update_run(&target[..run.len], lanes, |total, x| total + scale * x),
                     step => strided(lanes, target, step, add),
                 }
             }

@@ -7,6 +7,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
+
 use super::{fuse, slice};
 use crate::ir::body::{Body, Check};
 use crate::ir::instruction::Instruction;
@@ -37,6 +39,8 @@ struct Batcher {
     program: Program,
     /// The form and the first new slot of each old slot.
     places: Vec<(Form, usize)>,
+    /// Where the dense result of each body on each list of inputs starts. Derivatives of several orders repeat much.
+    results: FxHashMap<(Arc<Body>, Vec<View>), usize>,
 }
 
 /// The batch of a loop that has no state, one path and arrays in its body, if all its steps can be
@@ -61,6 +65,7 @@ pub(crate) fn batched(it: &Loop) -> Option<Program> {
                 .collect_vec(),
         ),
         places: vec![(Form::Invariant, 0); body.slots],
+        results: FxHashMap::default(),
     };
     for ((span, form), new) in arguments().zip(batcher.program.arguments.clone()) {
         batcher.place(span.clone(), form, new.start);
@@ -82,7 +87,8 @@ pub(crate) fn batched(it: &Loop) -> Option<Program> {
         match &step.kind {
             _ if batcher.program.slots > MOST_SLOTS => return None,
             Kind::Matmul(shapes) => batcher.product(step, shapes, is_summed)?,
-            _ => batcher.map(step, is_summed),
+            Kind::Map(map) => batcher.map(step, map, is_summed),
+            _ => return None,
         }
     }
     for (view, role) in body.results.iter().zip(&it.outputs) {
@@ -274,7 +280,7 @@ impl Batcher {
         View::of_slots(view.slots().map(sum).collect_vec())
     }
 
-    fn map(&mut self, step: &Step, is_summable: bool) {
+    fn map(&mut self, step: &Step, body: &Arc<Body>, is_summable: bool) {
         let reads = |form| step.inputs.iter().any(|input| self.has(&input.view, form));
         let form = match () {
             // A sum of varying terms can wait for its reader, unless it is that reader.
@@ -294,7 +300,18 @@ impl Batcher {
             .map(|it| input(it).read(false))
             .collect_vec();
         let old = &step.outputs[0].view;
+        let is_pure = old.pattern == Pattern::Dense && form == Form::Varying && !step.has_effects();
+        let key = is_pure.then(|| {
+            (
+                body.clone(),
+                inputs.iter().map(|it| it.view.clone()).collect_vec(),
+            )
+        });
+        if let Some(&start) = key.as_ref().and_then(|key| self.results.get(key)) {
+            return self.place(old.span(), form, start);
+        }
         let start = self.allocate(old.span(), form);
+        self.results.extend(key.map(|key| (key, start)));
         let out = match form {
             Form::Varying if old.pattern == Pattern::Dense => self.spread(old.slots()),
             // Setting some lanes' slots sets all the span.

@@ -3,13 +3,14 @@
 
 use crate::ir::block::BlockBuilder;
 use crate::ir::instruction::Instruction;
+use crate::ir::loops::Loop;
 use crate::ir::{Kind, Recording, View};
 use crate::list::CollectVec;
 use crate::op::Op;
 
-/// Sines become inline, and a slope times a derivative is fused with the one sum that reads it. A
+/// Sines become inline, and a slope times an adjoint is fused with the one sum that reads it. A
 /// closure's own products round as they are written.
-pub(crate) fn for_kernel(body: &Recording) -> Recording {
+pub(crate) fn for_kernel(it: &Loop, body: &Recording) -> Recording {
     let blocks = body.steps.iter().filter_map(|step| match &step.kind {
         Kind::Scalars(block) => Some(block.instructions()),
         _ => None,
@@ -26,14 +27,24 @@ pub(crate) fn for_kernel(body: &Recording) -> Recording {
         .flat_map(View::slots)
         .for_each(|slot| reads[slot] += 2);
 
+    // The state of a reversed loop is adjoints, since it reads the values from rows.
+    let mut is_adjoint = vec![false; body.slots];
+    for (input, _) in it.states().filter(|_| it.is_reversed) {
+        is_adjoint[body.arguments[input].clone()].fill(true);
+    }
     let mut terms: Vec<Option<usize>> = vec![None; body.slots];
     for index in 0..instructions.len() {
         let mut at = instructions[index].expect("only earlier ones are taken");
+        is_adjoint[at.out as usize] = at.operands[..at.formula.arity()]
+            .iter()
+            .any(|&it| is_adjoint[it as usize]);
         let term = |side: usize| Some((terms[at.operands[side] as usize]?, at.operand(1 - side)));
         match at.formula.op {
             Op::Sin => at.formula.op = Op::InlineSin,
             Op::Cos => at.formula.op = Op::InlineCos,
-            Op::Scale if reads[at.out as usize] == 1 => terms[at.out as usize] = Some(index),
+            Op::Mul if is_adjoint[at.out as usize] && reads[at.out as usize] == 1 => {
+                terms[at.out as usize] = Some(index)
+            }
             Op::Add => {
                 if let Some((term, rest)) = term(1).or_else(|| term(0)) {
                     let term = instructions[term].take().expect("it has one reader");

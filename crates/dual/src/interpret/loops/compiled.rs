@@ -106,7 +106,7 @@ fn plan<B: LoopBody>(it: &Loop) -> (Vec<B>, Batching) {
     // A map rounds in its own way, and the kernel must give the bits of a single trip.
     let scalar = |recording| {
         let recording = if native::is_available() {
-            for_kernel(recording)
+            for_kernel(it, recording)
         } else {
             Recording::clone(recording)
         };

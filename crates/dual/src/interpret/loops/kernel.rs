@@ -25,7 +25,13 @@ pub(super) struct LoopKernel {
 
 pub(super) fn lower<T: Format>(it: &Loop) -> Option<LoopKernel> {
     let converted = if_convert(&Loop {
-        bodies: Bodies::new(it.bodies.programs.iter().map(for_kernel).collect_vec()),
+        bodies: Bodies::new(
+            it.bodies
+                .programs
+                .iter()
+                .map(|body| for_kernel(it, body))
+                .collect_vec(),
+        ),
         ..it.clone()
     });
     let graph = Graph::<T>::new(Form::Scalar);

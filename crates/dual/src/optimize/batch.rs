@@ -27,7 +27,7 @@ const MOST_STEPS: usize = 1 << 12;
 
 /// What a slot of the body has become.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Form {
+enum SlotForm {
     Invariant,
     /// A slot for each trip.
     Varying,
@@ -38,7 +38,7 @@ enum Form {
 struct Batcher {
     program: Program,
     /// The form and the first new slot of each old slot.
-    places: Vec<(Form, usize)>,
+    places: Vec<(SlotForm, usize)>,
     /// Where the dense result of each body on each list of inputs starts. Derivatives of several orders repeat much.
     results: FxHashMap<(Arc<Body>, Vec<View>), usize>,
 }
@@ -54,8 +54,8 @@ pub(crate) fn batched(it: &Loop) -> Option<Program> {
     }
     let steps = steps_of(body)?;
     let form = |role: &Role| match role {
-        Role::Shared => Form::Invariant,
-        _ => Form::Varying,
+        Role::Shared => SlotForm::Invariant,
+        _ => SlotForm::Varying,
     };
     let arguments = || body.arguments.iter().zip(it.inputs.iter().map(form));
     let mut batcher = Batcher {
@@ -64,7 +64,7 @@ pub(crate) fn batched(it: &Loop) -> Option<Program> {
                 .map(|(span, form)| span.len() * width(form))
                 .collect_vec(),
         ),
-        places: vec![(Form::Invariant, 0); body.slots],
+        places: vec![(SlotForm::Invariant, 0); body.slots],
         results: FxHashMap::default(),
     };
     for ((span, form), new) in arguments().zip(batcher.program.arguments.clone()) {
@@ -72,15 +72,15 @@ pub(crate) fn batched(it: &Loop) -> Option<Program> {
     }
     batcher.place(
         body.one as usize..body.one as usize + 2,
-        Form::Invariant,
+        SlotForm::Invariant,
         batcher.program.one as usize,
     );
     for &(slot, value) in body.scalar_constants.iter() {
-        let new = batcher.allocate(slot as usize..slot as usize + 1, Form::Invariant);
+        let new = batcher.allocate(slot as usize..slot as usize + 1, SlotForm::Invariant);
         Arc::make_mut(&mut batcher.program.scalar_constants).push((new as Slot, value));
     }
     for (start, values) in &body.array_constants {
-        let new = batcher.allocate(*start..start + values.len(), Form::Invariant);
+        let new = batcher.allocate(*start..start + values.len(), SlotForm::Invariant);
         batcher.program.array_constants.push((new, values.clone()));
     }
     for (step, is_summed) in steps.iter().zip(summable(&steps, body, &it.outputs)) {
@@ -112,23 +112,23 @@ pub(crate) fn batched(it: &Loop) -> Option<Program> {
     Some(slice(&program, 0, &results.collect_vec()))
 }
 
-fn width(form: Form) -> usize {
-    if form == Form::Varying { BATCH } else { 1 }
+fn width(form: SlotForm) -> usize {
+    if form == SlotForm::Varying { BATCH } else { 1 }
 }
 
-fn are_consecutive(places: &[(Form, usize)]) -> bool {
+fn are_consecutive(places: &[(SlotForm, usize)]) -> bool {
     places
         .windows(2)
         .all(|it| it[1] == (it[0].0, it[0].1 + width(it[0].0)))
 }
 
 /// A run of lanes for each place, within a span that holds them all.
-fn runs_in(span: Range<usize>, places: &[(Form, usize)]) -> View {
-    let run = |(index, &(form, slot)): (usize, &(Form, usize))| Run {
+fn runs_in(span: Range<usize>, places: &[(SlotForm, usize)]) -> View {
+    let run = |(index, &(form, slot)): (usize, &(SlotForm, usize))| Run {
         lane: index * BATCH,
         len: BATCH,
         start: slot - span.start,
-        step: usize::from(form == Form::Varying),
+        step: usize::from(form == SlotForm::Varying),
     };
     View {
         start: span.start,
@@ -199,19 +199,19 @@ fn summable(steps: &[Step], body: &Recording, roles: &[Role]) -> Vec<bool> {
 }
 
 impl Batcher {
-    fn place(&mut self, old: Range<usize>, form: Form, start: usize) {
+    fn place(&mut self, old: Range<usize>, form: SlotForm, start: usize) {
         for (index, place) in self.places[old].iter_mut().enumerate() {
             *place = (form, start + index * width(form));
         }
     }
 
-    fn allocate(&mut self, old: Range<usize>, form: Form) -> usize {
+    fn allocate(&mut self, old: Range<usize>, form: SlotForm) -> usize {
         let start = self.program.allocate(old.len() * width(form)).start;
         self.place(old, form, start);
         start
     }
 
-    fn has(&self, view: &View, form: Form) -> bool {
+    fn has(&self, view: &View, form: SlotForm) -> bool {
         view.touched().any(|slot| self.places[slot].0 == form)
     }
 
@@ -241,7 +241,7 @@ impl Batcher {
         let places = slots.map(|slot| self.places[slot]).collect_vec();
         let (form, first) = places[0];
         let lanes = places.len() * BATCH;
-        if form != Form::Varying && places.iter().all(|it| *it == places[0]) {
+        if form != SlotForm::Varying && places.iter().all(|it| *it == places[0]) {
             return View::uniform(first, lanes);
         } else if are_consecutive(&places) {
             let grid = Grid::dense(first, places.len(), width(form));
@@ -260,7 +260,7 @@ impl Batcher {
     fn sum_of(&mut self, view: &View) -> View {
         let open = view
             .slots()
-            .filter(|&slot| self.places[slot].0 != Form::Summed)
+            .filter(|&slot| self.places[slot].0 != SlotForm::Summed)
             .collect_vec();
         let mut sums = self.program.allocate(open.len());
         if !open.is_empty() {
@@ -274,7 +274,7 @@ impl Batcher {
             ));
         }
         let sum = |slot: usize| match self.places[slot] {
-            (Form::Summed, place) => place as Slot,
+            (SlotForm::Summed, place) => place as Slot,
             _ => sums.next().expect("each has one") as Slot,
         };
         View::of_slots(view.slots().map(sum).collect_vec())
@@ -284,15 +284,15 @@ impl Batcher {
         let reads = |form| step.inputs.iter().any(|input| self.has(&input.view, form));
         let form = match () {
             // A sum of varying terms can wait for its reader, unless it is that reader.
-            () if is_summable && reads(Form::Summed) => Form::Summed,
+            () if is_summable && reads(SlotForm::Summed) => SlotForm::Summed,
             // Each trip's ties count.
-            () if reads(Form::Varying) || step.has_effects() => Form::Varying,
-            () => Form::Invariant,
+            () if reads(SlotForm::Varying) || step.has_effects() => SlotForm::Varying,
+            () => SlotForm::Invariant,
         };
         let mut input = |Input { view, .. }: &Input| match form {
-            Form::Invariant => self.single(view),
-            Form::Varying => self.spread(view.slots()),
-            Form::Summed => self.sum_of(view),
+            SlotForm::Invariant => self.single(view),
+            SlotForm::Varying => self.spread(view.slots()),
+            SlotForm::Summed => self.sum_of(view),
         };
         let inputs = step
             .inputs
@@ -300,7 +300,8 @@ impl Batcher {
             .map(|it| input(it).read(false))
             .collect_vec();
         let old = &step.outputs[0].view;
-        let is_pure = old.pattern == Pattern::Dense && form == Form::Varying && !step.has_effects();
+        let is_pure =
+            old.pattern == Pattern::Dense && form == SlotForm::Varying && !step.has_effects();
         let key = is_pure.then(|| {
             (
                 body.clone(),
@@ -313,9 +314,9 @@ impl Batcher {
         let start = self.allocate(old.span(), form);
         self.results.extend(key.map(|key| (key, start)));
         let out = match form {
-            Form::Varying if old.pattern == Pattern::Dense => self.spread(old.slots()),
+            SlotForm::Varying if old.pattern == Pattern::Dense => self.spread(old.slots()),
             // Setting some lanes' slots sets all the span.
-            Form::Varying => runs_in(
+            SlotForm::Varying => runs_in(
                 start..start + old.extent * BATCH,
                 &old.slots().map(|it| self.places[it]).collect_vec(),
             ),
@@ -348,17 +349,19 @@ impl Batcher {
             return None;
         }
         let old @ [_, _, result] = step.matrices(shapes);
-        let varies = [0, 1].map_each(|side| self.places[old[side].start].0 == Form::Varying);
+        let varies = [0, 1].map_each(|side| self.places[old[side].start].0 == SlotForm::Varying);
         let bias = step.inputs.get(2).map(|it| &it.view);
         let form = match varies {
-            [false, false] if bias.is_some_and(|it| self.has(it, Form::Varying)) => return None,
-            [false, false] => Form::Invariant,
-            [true, true] if is_summable => Form::Summed,
-            _ => Form::Varying,
+            [false, false] if bias.is_some_and(|it| self.has(it, SlotForm::Varying)) => {
+                return None;
+            }
+            [false, false] => SlotForm::Invariant,
+            [true, true] if is_summable => SlotForm::Summed,
+            _ => SlotForm::Varying,
         };
         self.allocate(step.outputs[0].view.span(), form);
         let [a, b, out] = old.map_each(|grid| self.moved(grid));
-        if form == Form::Invariant {
+        if form == SlotForm::Invariant {
             let bias = bias.map(|it| self.single(it).read(false));
             (self.program.steps).push(Step::matmul(
                 [(a, false), (b, false)],
@@ -398,7 +401,7 @@ impl Batcher {
                     write,
                 )
             }),
-            _ if form == Form::Summed => {
+            _ if form == SlotForm::Summed => {
                 for inner in 0..a.columns {
                     multiply(
                         [trips(a, inner), trips(turned_b, inner).transposed(), out],

@@ -27,19 +27,19 @@ pub(super) struct Dot {
     pub is_subtracted: bool,
 }
 
-pub(super) struct Vector {
+pub(super) struct SlotVector {
     pub slots: Rc<[Slot]>,
     pub active: bool,
     pub is_constant: bool,
 }
 
-pub(super) struct Dots<'a> {
+pub(super) struct DotProducts<'a> {
     pub recorded: &'a Recording,
     pub instructions: Vec<&'a Instruction>,
     /// The stretches of instructions with no other step among them, each with the steps that hold it.
     pub runs: Vec<[Range<usize>; 2]>,
     pub list: Vec<Dot>,
-    pub vectors: Vec<Vector>,
+    pub vectors: Vec<SlotVector>,
     /// For each instruction, the dot product that it is part of.
     owners: Vec<u32>,
     origins: Vec<u32>,
@@ -63,7 +63,7 @@ fn factors(product: &Instruction) -> [Operand; 2] {
     ]
 }
 
-impl<'a> Dots<'a> {
+impl<'a> DotProducts<'a> {
     pub fn of(recorded: &'a Recording) -> Self {
         let mut dots = Self {
             recorded,
@@ -266,7 +266,7 @@ impl<'a> Dots<'a> {
         }
         let (slots, id): (Rc<[Slot]>, _) = (known.slots[..].into(), self.vectors.len() as VectorId);
         known.vectors.insert(slots.clone(), id);
-        self.vectors.push(Vector {
+        self.vectors.push(SlotVector {
             slots,
             active,
             is_constant,

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::dots::{Dots, VectorId};
+use super::dots::{DotProducts, VectorId};
 use super::groups::Group;
-use super::panels::{Factor, Layout};
+use super::panels::{FactorPlace, PanelLayout};
 use crate::ir::block::BlockBuilder;
 use crate::ir::extract::relocated;
 use crate::ir::instruction::Instruction;
@@ -15,8 +15,8 @@ use crate::op::Op;
 const UNPLACED: Slot = Slot::MAX;
 
 struct ProductEmitter<'a> {
-    dots: &'a Dots<'a>,
-    layout: &'a Layout,
+    dots: &'a DotProducts<'a>,
+    layout: &'a PanelLayout,
     program: Program,
     /// The new place of each slot.
     moved: Vec<Slot>,
@@ -27,7 +27,12 @@ struct ProductEmitter<'a> {
     in_model: bool,
 }
 
-pub(super) fn emit(dots: &Dots, stages: &[u32], groups: &[Group], layout: &Layout) -> Recording {
+pub(super) fn emit(
+    dots: &DotProducts,
+    stages: &[u32],
+    groups: &[Group],
+    layout: &PanelLayout,
+) -> Recording {
     let recorded = dots.recorded;
     let mut emitter = ProductEmitter {
         dots,
@@ -144,7 +149,7 @@ impl ProductEmitter<'_> {
         }
         for (group, factors) in groups.iter().zip(&self.layout.factors) {
             for (vectors, factor) in group.sides.iter().zip(factors) {
-                if let Factor::InPanel { missing, .. } = factor {
+                if let FactorPlace::InPanel { missing, .. } = factor {
                     vectors
                         .iter()
                         .flat_map(|&it| &dots.slots(it)[missing.clone()])
@@ -211,12 +216,12 @@ impl ProductEmitter<'_> {
     }
 
     /// A factor with a row for each vector, and whether it is active.
-    fn factor(&mut self, vectors: &[VectorId], factor: &Factor) -> (Grid, bool) {
+    fn factor(&mut self, vectors: &[VectorId], factor: &FactorPlace) -> (Grid, bool) {
         let dots = self.dots;
         let active = vectors.iter().any(|&it| dots.vectors[it as usize].active);
         let (panel, rows, missing) = match factor {
-            Factor::InPlace(grid) => return (*grid, active),
-            Factor::InPanel {
+            FactorPlace::InPlace(grid) => return (*grid, active),
+            FactorPlace::InPanel {
                 panel,
                 rows,
                 missing,
@@ -252,7 +257,7 @@ impl ProductEmitter<'_> {
         (grid, active)
     }
 
-    fn product(&mut self, group: &Group, factors: &[Factor; 2], start: usize) {
+    fn product(&mut self, group: &Group, factors: &[FactorPlace; 2], start: usize) {
         let [left, (right, active)] =
             group.map_sides(|side| self.factor(&group.sides[side], &factors[side]));
         let out = Grid::dense(start, left.0.rows, right.rows);

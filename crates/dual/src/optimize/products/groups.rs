@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::dots::{Dots, VectorId};
+use super::dots::{DotProducts, VectorId};
 use crate::list::{CollectVec, MapEach, sort_by_key};
 
 /// A smaller product is quicker as scalar instructions.
@@ -18,7 +18,7 @@ pub(super) struct Group {
 }
 
 impl Group {
-    pub fn terms(&self, dots: &Dots) -> usize {
+    pub fn terms(&self, dots: &DotProducts) -> usize {
         self.dots.len() * dots.slots(self.sides[0][0]).len()
     }
 
@@ -31,7 +31,7 @@ impl Group {
     }
 
     /// With its sides exchanged if need be, so that its results lie in the order that they were recorded.
-    fn in_order(self, dots: &Dots) -> Self {
+    fn in_order(self, dots: &DotProducts) -> Self {
         let ([rows, columns], width) = (&self.sides, self.sides[1].len());
         let root = |index: usize| dots.list[self.dots[index]].root;
         if rows.len() == 1 || width == 1 || root(1) < root(width) {
@@ -47,7 +47,7 @@ impl Group {
 }
 
 /// The groups in order of stage, and within one the largest first.
-pub(super) fn of(dots: &Dots, stages: &[u32]) -> Vec<Group> {
+pub(super) fn of(dots: &DotProducts, stages: &[u32]) -> Vec<Group> {
     let stage = |dot: usize| stages[dots.list[dot].root] - 1;
     let mut order = (0..dots.list.len()).collect_vec();
     sort_by_key(&mut order, |&dot| {

@@ -11,8 +11,8 @@ mod emit;
 mod groups;
 mod panels;
 
-use self::dots::Dots;
-use self::panels::Layout;
+use self::dots::DotProducts;
+use self::panels::PanelLayout;
 use crate::ir::{Recording, terms};
 
 /// Unless products replace one instruction in this many, the loops around them are better left whole.
@@ -21,16 +21,17 @@ const LEAST_SHARE: usize = 3;
 /// A recording with the same results, and how many instructions its products have replaced. `None`
 /// if they would be too few.
 pub(crate) fn recognise(recorded: &Recording) -> Option<(Recording, usize)> {
-    let mut dots = Dots::of(recorded);
-    let is_enough =
-        |terms: usize, dots: &Dots| terms > 0 && 2 * terms * LEAST_SHARE >= dots.instructions.len();
+    let mut dots = DotProducts::of(recorded);
+    let is_enough = |terms: usize, dots: &DotProducts| {
+        terms > 0 && 2 * terms * LEAST_SHARE >= dots.instructions.len()
+    };
     if !is_enough(dots.terms(), &dots) {
         return None;
     }
     let stages = dots.stages();
     let mut groups = groups::of(&dots, &stages);
     let layout = loop {
-        let layout = Layout::of(&dots, &groups);
+        let layout = PanelLayout::of(&dots, &groups);
         let (count, mut pays) = (groups.len(), layout.pays());
         groups.retain(|_| pays.next() == Some(true));
         if groups.len() == count {

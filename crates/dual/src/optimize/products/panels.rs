@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use super::dots::{Dots, VectorId};
+use super::dots::{DotProducts, VectorId};
 use super::groups::Group;
 use crate::ir::{Grid, Slot};
 use crate::list::CollectVec;
@@ -25,7 +25,7 @@ pub(super) struct Panel {
     uses: usize,
 }
 
-pub(super) enum Factor {
+pub(super) enum FactorPlace {
     /// Among the slots of the recording.
     InPlace(Grid),
     InPanel {
@@ -36,16 +36,16 @@ pub(super) enum Factor {
     },
 }
 
-pub(super) struct Layout {
+pub(super) struct PanelLayout {
     pub panels: Vec<Panel>,
     /// Those of each group.
-    pub factors: Vec<[Factor; 2]>,
+    pub factors: Vec<[FactorPlace; 2]>,
     /// The panel and the row of the latest vector to start with each slot.
     starts: FxHashMap<Slot, (usize, usize)>,
 }
 
 /// The vectors as a matrix whose entries all differ, if they are one within an argument.
-fn in_place(dots: &Dots, vectors: &[VectorId]) -> Option<Grid> {
+fn in_place(dots: &DotProducts, vectors: &[VectorId]) -> Option<Grid> {
     let first = dots.slots(vectors[0]);
     let argument = (dots.recorded.arguments.iter()).find(|it| it.contains(&(first[0] as usize)))?;
     let step_to = |slot: Slot| {
@@ -72,8 +72,8 @@ fn in_place(dots: &Dots, vectors: &[VectorId]) -> Option<Grid> {
     .then_some(grid)
 }
 
-impl Layout {
-    pub fn of(dots: &Dots, groups: &[Group]) -> Self {
+impl PanelLayout {
+    pub fn of(dots: &DotProducts, groups: &[Group]) -> Self {
         let mut layout = Self {
             panels: Vec::new(),
             factors: Vec::new(),
@@ -87,9 +87,9 @@ impl Layout {
         layout
     }
 
-    fn place(&mut self, dots: &Dots, vectors: &[VectorId], uses: usize) -> Factor {
+    fn place(&mut self, dots: &DotProducts, vectors: &[VectorId], uses: usize) -> FactorPlace {
         if let Some(grid) = in_place(dots, vectors) {
-            return Factor::InPlace(grid);
+            return FactorPlace::InPlace(grid);
         }
         let len = dots.slots(vectors[0]).len();
         let (number, first, held) = self.holding(dots, vectors).unwrap_or_else(|| {
@@ -121,7 +121,7 @@ impl Layout {
             held..len
         };
         panel.copies += missing.len() * rows.len();
-        Factor::InPanel {
+        FactorPlace::InPanel {
             panel: number,
             rows,
             missing,
@@ -129,7 +129,7 @@ impl Layout {
     }
 
     /// The panel whose rows start as these vectors do, the first such row, and how many columns it holds.
-    fn holding(&self, dots: &Dots, vectors: &[VectorId]) -> Option<(usize, usize, usize)> {
+    fn holding(&self, dots: &DotProducts, vectors: &[VectorId]) -> Option<(usize, usize, usize)> {
         let &(number, first) = self.starts.get(&dots.slots(vectors[0])[0])?;
         let (panel, len) = (&self.panels[number], dots.slots(vectors[0]).len());
         // Rows grow only past all the others, so that no slot is written within a span that has been read.
@@ -144,11 +144,11 @@ impl Layout {
 
     /// Whether the copies for each group pay.
     pub fn pays(&self) -> impl Iterator<Item = bool> + use<> {
-        let pays = |factor: &Factor| match *factor {
-            Factor::InPanel { panel, .. } => {
+        let pays = |factor: &FactorPlace| match *factor {
+            FactorPlace::InPanel { panel, .. } => {
                 self.panels[panel].uses >= FEWEST_USES * self.panels[panel].copies
             }
-            Factor::InPlace(_) => true,
+            FactorPlace::InPlace(_) => true,
         };
         self.factors
             .iter()

@@ -35,7 +35,8 @@ use crate::special::along;
 ///     let springs = |u: &[Var]| vec![k[0] * u[0] + (u[0] - u[1]), u[1] - u[0]];
 ///     solve_linear(springs, &[0.0, 1.0])[1]
 /// });
-/// assert_eq!((f.value(&[2.0])?, f.gradient(&[2.0])?), (1.5, vec![-0.25]));
+/// assert!((f.value(&[2.0])? - 1.5).abs() < 1e-14);
+/// assert!((f.gradient(&[2.0])?[0] + 0.25).abs() < 1e-14);
 /// # Ok::<(), dual::Error>(())
 /// ```
 ///

@@ -6,7 +6,7 @@ use super::scalar::Function;
 use crate::derive::{linearize, save_partials, transpose};
 use crate::forward::dual::Dual;
 use crate::interpret::{Executable, Extent, Machine};
-use crate::ir::{Kind, Program, Recording, Write};
+use crate::ir::{Kind, Program, Recording, Step, Write};
 use crate::optimize::hoist::hoist;
 use crate::optimize::products;
 use crate::optimize::reroll::{ElidedLoops, FoundLoops};
@@ -141,6 +141,27 @@ fn a_triangular_nest_copies_each_entry_of_its_factor_once() {
         .iter()
         .filter(|it| matches!(it.kind, Kind::Map(_)));
     assert!(replaced > N * N * N / 4 && copies.map(|it| it.lanes()).sum::<usize>() < N * N / 2);
+}
+
+#[test]
+fn a_matrix_and_its_transpose_are_each_copied_once() {
+    const N: usize = 20;
+    let powers = |x: &[Var]| {
+        let (matrix, mut v) = (Vec::from_iter(x.iter().map(|it| it.sin())), x[..N].to_vec());
+        for [down, across] in [[N, 1], [1, N]].repeat(8) {
+            let entry = |i: usize| {
+                (0..N)
+                    .map(|k| matrix[i * down + k * across] * v[k])
+                    .sum::<Var>()
+                    .tanh()
+            };
+            v = (0..N).map(entry).collect();
+        }
+        v.into_iter().sum()
+    };
+    let (recognised, _) = products::recognise(&traced(powers, &[0.5; N * N])).unwrap();
+    let is_a_matrix = |step: &&Step| matches!(step.kind, Kind::Map(_)) && step.lanes() == N * N;
+    assert_eq!(recognised.steps.iter().filter(is_a_matrix).count(), 2);
 }
 
 #[test]

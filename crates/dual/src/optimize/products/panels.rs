@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 use super::dots::{DotProducts, VectorId};
 use super::groups::Group;
 use crate::ir::{Grid, Slot};
-use crate::list::CollectVec;
+use crate::list::{CollectVec, MapEach};
 
 /// A copy pays if each of its entries takes part in this many multiplications.
 const FEWEST_USES: usize = 4;
@@ -40,8 +40,13 @@ pub(super) struct PanelLayout {
     pub panels: Vec<Panel>,
     /// Those of each group.
     pub factors: Vec<[FactorPlace; 2]>,
-    /// The panel and the row of the latest vector to start with each slot.
-    starts: FxHashMap<Slot, (usize, usize)>,
+    /// The panel and the row of the latest vector to start with each two slots. One would not tell a
+    /// matrix from its transpose.
+    starts: FxHashMap<[Slot; 2], (usize, usize)>,
+}
+
+fn head(dots: &DotProducts, vector: VectorId) -> [Slot; 2] {
+    [0, 1].map_each(|index| dots.slots(vector)[index])
 }
 
 /// The vectors as a matrix whose entries all differ, if they are one within an argument.
@@ -95,7 +100,7 @@ impl PanelLayout {
         let (number, first, held) = self.holding(dots, vectors).unwrap_or_else(|| {
             for (row, &vector) in vectors.iter().enumerate().rev() {
                 self.starts
-                    .insert(dots.slots(vector)[0], (self.panels.len(), row));
+                    .insert(head(dots, vector), (self.panels.len(), row));
             }
             let is_constant = vectors
                 .iter()
@@ -130,7 +135,7 @@ impl PanelLayout {
 
     /// The panel whose rows start as these vectors do, the first such row, and how many columns it holds.
     fn holding(&self, dots: &DotProducts, vectors: &[VectorId]) -> Option<(usize, usize, usize)> {
-        let &(number, first) = self.starts.get(&dots.slots(vectors[0])[0])?;
+        let &(number, first) = self.starts.get(&head(dots, vectors[0]))?;
         let (panel, len) = (&self.panels[number], dots.slots(vectors[0]).len());
         // Rows grow only past all the others, so that no slot is written within a span that has been read.
         let held = len.min(panel.width);

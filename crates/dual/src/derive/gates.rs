@@ -106,12 +106,7 @@ impl ScalarGates {
 
     pub fn of(program: &Program) -> Self {
         let mut found = Self::open();
-        let instructions = || {
-            program.steps.iter().flat_map(|step| match &step.kind {
-                Kind::Scalars(block) => block.instructions(),
-                _ => &[],
-            })
-        };
+        let instructions = || program.steps.iter().flat_map(|step| step.instructions());
         if !instructions().any(|at| at.formula == Op::Keep.into() && at.active != 0) {
             return found;
         }

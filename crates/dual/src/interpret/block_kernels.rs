@@ -69,13 +69,6 @@ impl BlockKernels {
     }
 }
 
-fn instructions(step: &Step) -> &[Instruction] {
-    match &step.kind {
-        Kind::Scalars(block) => block.instructions(),
-        _ => &[],
-    }
-}
-
 /// How many instructions a kernel would have for a step, if it can do that step at all.
 fn size(step: &Step) -> usize {
     match &step.kind {
@@ -86,7 +79,7 @@ fn size(step: &Step) -> usize {
 }
 
 fn lower<T: Format>(steps: &[Step], one: Slot) -> Option<Lowered> {
-    if steps.iter().flat_map(instructions).count() < SHORTEST {
+    if steps.iter().flat_map(Step::instructions).count() < SHORTEST {
         return None;
     }
     let graph = Graph::<T>::new(Form::Scalar);
@@ -126,7 +119,7 @@ fn lower<T: Format>(steps: &[Step], one: Slot) -> Option<Lowered> {
         }
     };
     for step in steps {
-        instructions(step).iter().for_each(apply);
+        step.instructions().iter().for_each(apply);
         let zeroed = step
             .outputs
             .iter()
@@ -137,7 +130,7 @@ fn lower<T: Format>(steps: &[Step], one: Slot) -> Option<Lowered> {
     }
     let checks = steps
         .iter()
-        .flat_map(instructions)
+        .flat_map(Step::instructions)
         .filter(|at| at.is_checked());
     Some(Lowered {
         steps: steps.len(),

@@ -96,6 +96,12 @@ impl Instruction {
         self.expected().is_some() | (self.formula.op.is_watched() & self.formula.partial.is_none())
     }
 
+    /// Whether it is a step of a long sum, which keeps its rounding error in a slot.
+    #[inline(always)]
+    pub fn is_compensated(&self) -> bool {
+        matches!(self.formula.op, Op::CompensatedAdd | Op::CompensatedSub)
+    }
+
     /// The end of the slots that it names.
     #[inline(always)]
     pub fn reach(&self) -> usize {

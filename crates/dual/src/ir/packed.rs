@@ -98,11 +98,6 @@ impl Word {
     }
 }
 
-#[inline(always)]
-fn has_carry(at: &Instruction) -> bool {
-    matches!(at.formula.op, Op::CompensatedAdd | Op::CompensatedSub)
-}
-
 /// A word for each of some consecutive slots. Unsafe code relies on every instruction reading only
 /// slots below its own.
 #[derive(Debug, Default)]
@@ -174,7 +169,7 @@ impl Packed {
             #[inline(always)]
             move |index| {
                 let mut at = self.term(index)?;
-                if has_carry(&at) {
+                if at.is_compensated() {
                     at.operands[2] = *carries.next().expect("each step has pushed one");
                 }
                 Some(at)
@@ -215,7 +210,7 @@ impl Packed {
     pub fn push(&mut self, mut at: Instruction) {
         assert!(at.reach() == at.out as usize + 1);
         self.skip_to(at.out as usize);
-        if has_carry(&at) {
+        if at.is_compensated() {
             let first = at.operands[0];
             self.push_carry(std::mem::replace(&mut at.operands[2], first));
         }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::block::BasicBlock;
 use super::body::Body;
+use super::instruction::Instruction;
 use super::linalg::{Linalg, LinearSystem, Operation};
 use super::lookup::Lookup;
 use super::loops::{Loop, Root};
@@ -133,6 +134,15 @@ impl Step {
 
     pub fn is_block(&self) -> bool {
         matches!(self.kind, Kind::Scalars(_))
+    }
+
+    /// Those of a basic block. Any other step has none.
+    #[inline]
+    pub fn instructions(&self) -> &[Instruction] {
+        match &self.kind {
+            Kind::Scalars(block) => block.instructions(),
+            _ => &[],
+        }
     }
 
     pub fn views(&self) -> impl Iterator<Item = &View> {

@@ -158,13 +158,13 @@ fn steps_of(body: &Recording) -> Option<Vec<Step>> {
             vec![single(at.out).written(Write::Set)],
         )
     };
-    let is_carried =
-        |at: &Instruction| matches!(at.formula.op, Op::CompensatedAdd | Op::CompensatedSub);
     let mut steps = Vec::new();
     for step in &body.steps {
         match &step.kind {
             _ if steps.len() > MOST_STEPS => return None,
-            Kind::Scalars(block) if !block.instructions().iter().any(is_carried) => {
+            Kind::Scalars(block)
+                if !block.instructions().iter().any(Instruction::is_compensated) =>
+            {
                 steps.extend(block.instructions().iter().map(as_map));
             }
             Kind::Map(_) | Kind::Matmul(_) if step.views().all(|view| view.extent > 0) => {

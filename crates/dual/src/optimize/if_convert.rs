@@ -60,17 +60,14 @@ impl Prologue {
 
 /// The instructions of a body, or `None` if it has any other kind of step.
 fn instructions(program: &Recording) -> Option<Vec<&Instruction>> {
-    let mut all = Vec::new();
+    let mut all: Vec<&Instruction> = Vec::new();
     for step in &program.steps {
         let Kind::Scalars(block) = &step.kind else {
             return None;
         };
         all.extend(block.instructions());
     }
-    // These keep a long sum's rounding error in a slot.
-    let is_carried =
-        |at: &&Instruction| matches!(at.formula.op, Op::CompensatedAdd | Op::CompensatedSub);
-    (!all.iter().any(is_carried)).then_some(all)
+    (!all.iter().any(|at| at.is_compensated())).then_some(all)
 }
 
 /// Whether the bodies are few and short, and all scalar.

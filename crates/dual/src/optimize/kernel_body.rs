@@ -4,18 +4,16 @@
 use crate::ir::block::BlockBuilder;
 use crate::ir::instruction::Instruction;
 use crate::ir::loops::Loop;
-use crate::ir::{Kind, Recording, View};
+use crate::ir::{Recording, Step, View};
 use crate::list::CollectVec;
 use crate::op::Op;
 
 /// Sines become inline, and a slope times an adjoint is fused with the one sum that reads it. A
 /// closure's own products round as they are written.
 pub(crate) fn for_kernel(it: &Loop, body: &Recording) -> Recording {
-    let blocks = body.steps.iter().filter_map(|step| match &step.kind {
-        Kind::Scalars(block) => Some(block.instructions()),
-        _ => None,
-    });
-    let mut instructions = blocks.flatten().map(|&at| Some(at)).collect_vec();
+    let mut instructions = (body.steps.iter().flat_map(Step::instructions))
+        .map(|&at| Some(at))
+        .collect_vec();
     let mut reads = vec![0_usize; body.slots];
     for at in instructions.iter().flatten() {
         at.operands[..at.formula.arity()]

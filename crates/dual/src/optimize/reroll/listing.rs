@@ -5,7 +5,6 @@ use std::ops::Range;
 use super::online::Tail;
 use crate::ir::instruction::Instruction;
 use crate::ir::{Kind, Recording, Slot, Step};
-use crate::op::Op;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Source {
@@ -96,9 +95,7 @@ impl<'a> Listing<'a> {
             }
             let run = runs.last_mut().expect("the first block starts one");
             for at in block.instructions() {
-                if matches!(at.formula.op, Op::CompensatedAdd | Op::CompensatedSub)
-                    && instructions.len() > run.start
-                {
+                if at.is_compensated() && instructions.len() > run.start {
                     instructions.pop_if(|earlier| earlier.out == at.operands[2]);
                 }
                 origins[at.out as usize - first] = instructions.len() as u32;

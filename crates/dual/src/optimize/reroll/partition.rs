@@ -198,36 +198,56 @@ impl Partition {
         (0..self.depths.len()).flat_map(lags).collect_vec()
     }
 
+    /// The positions that must run trip by trip.
+    pub fn recurrence(&self) -> impl Iterator<Item = usize> + Clone {
+        (0..self.phases.len()).filter(|&it| self.phases[it] == Some(Phase::Recurrence))
+    }
+
+    /// Adds one trip of the recurrence to a body. `slots` has all that it reads from elsewhere, and
+    /// gains its results.
+    pub fn push_trip(
+        &self,
+        template: &Template,
+        body: &mut Program,
+        slots: &mut FxHashMap<TripOperand, Slot>,
+    ) {
+        let mut block = BlockBuilder::default();
+        for position in self.recurrence() {
+            let (at, operands) = &template.body[position];
+            let out = body.allocate(1).start as Slot;
+            let operand = |side: usize| *operands.get(side).unwrap_or(&operands[0]);
+            let operands = [0, 1, 2, 3].map_each(|side| slots[&template.canonical(operand(side))]);
+            block.push(Instruction {
+                out,
+                operands,
+                ..*at
+            });
+            slots.insert(TripOperand::Inner(Lagged { position, lag: 0 }), out);
+        }
+        body.steps.extend(block.finish());
+    }
+
     /// Tries vectorizing one trip of the recurrence, with its state side by side.
     fn gains_by_maps(&self, template: &Template) -> bool {
         let state = self.state();
         let mut body = Program::taking(&[state.len(), template.columns.len() + template.period()]);
         let mut slots: FxHashMap<TripOperand, Slot> = FxHashMap::default();
         slots.extend(state.iter().map(|&it| TripOperand::Inner(it)).zip(0..));
+        let passed_on = state.iter().map(|it| TripOperand::Inner(it.newer()));
+        let reads = self
+            .recurrence()
+            .flat_map(|it| template.body[it].1.iter().copied());
         let mut outside = body.arguments[1].start as Slot..;
-        let mut slot_of = |slots: &mut FxHashMap<TripOperand, Slot>, operand| {
-            let next = || outside.next().expect("it has no end");
-            *slots
-                .entry(template.canonical(operand))
-                .or_insert_with(next)
-        };
-        let mut block = BlockBuilder::default();
-        for (position, (at, operands)) in template.body.iter().enumerate() {
-            if self.phases[position] == Some(Phase::Recurrence) {
-                let operand = |side: usize| *operands.get(side).unwrap_or(&operands[0]);
-                let operands = [0, 1, 2, 3].map_each(|side| slot_of(&mut slots, operand(side)));
-                let out = body.allocate(1).start as Slot;
-                block.push(Instruction {
-                    out,
-                    operands,
-                    ..*at
-                });
-                slots.insert(TripOperand::Inner(Lagged { position, lag: 0 }), out);
+        for operand in reads.chain(passed_on.clone()) {
+            if inner(&operand).is_none_or(|it| self.maker(it) != Some(Phase::Recurrence)) {
+                let next = || outside.next().expect("it has no end");
+                slots
+                    .entry(template.canonical(operand))
+                    .or_insert_with(next);
             }
         }
-        body.steps.extend(block.finish());
-        let next = |it: &Lagged| slot_of(&mut slots, TripOperand::Inner(it.newer()));
-        body.results = vec![View::listing(state.iter().map(next).collect_vec())];
+        self.push_trip(template, &mut body, &mut slots);
+        body.results = vec![View::listing(passed_on.map(|it| slots[&it]).collect_vec())];
         maps_pay(&body, &vectorize(&body))
     }
 

@@ -9,11 +9,9 @@ use super::emit::{EmittedLoop, RerollEmitter, ResultSlots, value_of};
 use super::listing::Source;
 use super::partition::Phase;
 use super::template::{Lagged, TripOperand};
-use crate::ir::block::BlockBuilder;
-use crate::ir::instruction::Instruction;
 use crate::ir::loops::{Bodies, Loop, Role};
 use crate::ir::{Input, Kind, Pattern, Program, Recording, Slot, Step, View, Write};
-use crate::list::{CollectVec, MapEach};
+use crate::list::CollectVec;
 use crate::op::Op;
 
 impl RerollEmitter<'_> {
@@ -44,8 +42,6 @@ impl RerollEmitter<'_> {
             partition,
             ..
         } = trips.found;
-        let members =
-            (0..template.period()).filter(|&it| partition.phases[it] == Some(Phase::Recurrence));
         let state = partition.state();
         let newer = |it: &Lagged| it.newer();
         let is_active = |it: Lagged| template.body[it.position].0.active != 0;
@@ -53,7 +49,7 @@ impl RerollEmitter<'_> {
         // Each operand from outside, in the order met, and whether any read of it is active.
         let mut outside = Vec::new();
         let mut activity = FxHashMap::default();
-        let reads = members.clone().flat_map(|position| {
+        let reads = partition.recurrence().flat_map(|position| {
             let (at, operands) = &template.body[position];
             (0..operands.len()).map(|side| (template.canonical(operands[side]), at.is_active(side)))
         });
@@ -130,20 +126,7 @@ impl RerollEmitter<'_> {
             Arc::make_mut(&mut body.scalar_constants).push((slot, value));
             slots.insert(operand, slot);
         }
-        let mut open_block = BlockBuilder::default();
-        for position in members {
-            let (at, operands) = &template.body[position];
-            let out = body.allocate(1).start as Slot;
-            let operand = |side: usize| *operands.get(side).unwrap_or(&operands[0]);
-            let operands = [0, 1, 2, 3].map_each(|side| slots[&template.canonical(operand(side))]);
-            open_block.push(Instruction {
-                out,
-                operands,
-                ..*at
-            });
-            slots.insert(TripOperand::Inner(Lagged { position, lag: 0 }), out);
-        }
-        body.steps.extend(open_block.finish());
+        partition.push_trip(template, &mut body, &mut slots);
 
         let slot = |it: Lagged| slots[&TripOperand::Inner(it)];
         let last = self.array(state.len());

@@ -101,13 +101,6 @@ pub(super) fn operands(instruction: &Instruction) -> impl Iterator<Item = Slot> 
     sides.map(|side| instruction.operands[side])
 }
 
-fn scalars(step: &Step) -> &[Instruction] {
-    match &step.kind {
-        Kind::Scalars(block) => block.instructions(),
-        _ => &[],
-    }
-}
-
 /// At least one slot of each array or scalar that an array step reads. Scalars come only in lists, or as
 /// the same slot in every lane.
 pub(super) fn sources(step: &Step) -> impl Iterator<Item = Slot> {
@@ -143,7 +136,7 @@ impl<'a> Forest<'a> {
             origins[slot as usize - first] = Origin::Constant(index as u32);
         }
         let mut instructions: Vec<&Instruction> = Vec::with_capacity(terms::count(recorded).0);
-        instructions.extend(recorded.steps.iter().flat_map(scalars));
+        instructions.extend(recorded.steps.iter().flat_map(Step::instructions));
         for (index, instruction) in instructions.iter().enumerate() {
             origins[instruction.out as usize - first] = Origin::Instruction(index as u32);
         }
@@ -209,7 +202,7 @@ impl<'a> Forest<'a> {
             self.note_reader(slot as Slot, |_| false);
         }
         let model = recorded.steps.iter().filter(|step| step.in_model);
-        let first_in_loss: usize = model.map(|step| scalars(step).len()).sum();
+        let first_in_loss: usize = model.map(|step| step.instructions().len()).sum();
         let in_loss = |index: usize| index >= first_in_loss;
         let mut index = self.instructions.len();
         for step in recorded.steps.iter().rev() {
@@ -218,7 +211,7 @@ impl<'a> Forest<'a> {
                     self.note_reader(slot, |_| false);
                 }
             }
-            for instruction in scalars(step).iter().rev() {
+            for instruction in step.instructions().iter().rev() {
                 index -= 1;
                 let is_marker =
                     instruction.is_checked() && self.facts[index].role == TreeRole::Dead;
@@ -315,7 +308,7 @@ impl<'a> Forest<'a> {
                 lowest = highest + 1;
                 self.first_loss_level = lowest;
             }
-            for instruction in scalars(step) {
+            for instruction in step.instructions() {
                 let level = self.measure(index, lowest, &mut shapes);
                 (index, highest) = (index + 1, highest.max(level));
                 if instruction.expected().is_some() {

@@ -109,12 +109,12 @@ impl<M: Model> Trainer<'_, M> {
     ) -> Result<Ending, Error> {
         self.check_settings()?;
         self.try_checkpoint()?;
-        let mut batches = batches
-            .into_iter()
-            .fuse()
-            .map(|(inputs, targets)| (inputs.as_ref().to_vec(), targets.as_ref().to_vec()));
+        let mut batches = batches.into_iter().fuse();
         if self.standing_ending().is_none() {
-            self.open_stream(&mut batches)?;
+            let mut owned = batches
+                .by_ref()
+                .map(|(inputs, targets)| (inputs.as_ref().to_vec(), targets.as_ref().to_vec()));
+            self.open_stream(&mut owned)?;
         }
         let every = self.report_every.unwrap_or(STREAM_REPORT_STEPS);
         self.saving(|trainer| {
@@ -122,16 +122,18 @@ impl<M: Model> Trainer<'_, M> {
                 if let Some(ending) = trainer.standing_ending() {
                     return Ok(ending);
                 }
-                let Some((inputs, targets)) =
-                    trainer.pending.pop_front().or_else(|| batches.next())
-                else {
-                    return Ok(Ending::Finished);
+                let held = trainer.pending.pop_front();
+                let fresh = if held.is_none() { batches.next() } else { None };
+                let (inputs, targets) = match (&held, &fresh) {
+                    (Some((inputs, targets)), _) => (&inputs[..], &targets[..]),
+                    (_, Some((inputs, targets))) => (inputs.as_ref(), targets.as_ref()),
+                    _ => return Ok(Ending::Finished),
                 };
                 if trainer.batches_to_skip > 0 {
                     trainer.batches_to_skip -= 1;
                     continue;
                 }
-                trainer.step(&inputs, &targets)?;
+                trainer.step(inputs, targets)?;
                 trainer.position.streamed += 1;
                 if trainer.position.steps.is_multiple_of(every) && trainer.report()?.is_break() {
                     return Ok(Ending::Stopped);

@@ -12,6 +12,7 @@ mod cholesky;
 mod cliffs;
 mod cluster;
 mod counts;
+mod further;
 mod kalman;
 mod nested;
 mod number;
@@ -60,7 +61,8 @@ pub fn print_all(filters: &[String]) {
     if is_wanted("spellings") {
         print_spellings();
     }
-    let tables: [(&str, fn()); 4] = [
+    let tables: [(&str, fn()); 5] = [
+        ("further", further::print_all),
         ("filters", kalman::print_widths),
         ("cliffs", cliffs::print_all),
         ("nested", nested::print_all),

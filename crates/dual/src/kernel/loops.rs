@@ -38,6 +38,23 @@ pub(crate) fn map<T: Format, const N: usize>(
     }
 }
 
+/// `out[i] += entry(inputs[..][i])`.
+#[inline(always)]
+#[allow(
+    clippy::needless_range_loop,
+    reason = "with an iterator the loop keeps a bounds check, and stays scalar"
+)]
+pub(crate) fn add_map<T: Format, const N: usize>(
+    out: Cells<T>,
+    inputs: [Cells<T>; N],
+    entry: impl Fn([T; N]) -> T,
+) {
+    let inputs = shortened(inputs, out.len());
+    for lane in 0..out.len() {
+        out[lane].set(entry(read(inputs, lane)) + out[lane].get());
+    }
+}
+
 /// The first `len` of each, which rids a loop of its bounds checks.
 #[inline(always)]
 pub(super) fn shortened<T, const N: usize>(mut all: [Cells<T>; N], len: usize) -> [Cells<T>; N] {

@@ -38,14 +38,29 @@ pub(crate) fn all_parts<T: Send + Sync>(
 /// Calls `work` once for each index below `count`, on up to `threads` threads. This thread is one
 /// of them and starts at once, so a helper that wakes late only does less.
 pub(crate) fn for_each(count: usize, threads: usize, work: impl Fn(usize) + Sync) {
-    let next = AtomicUsize::new(0);
+    let (next, unfinished) = (AtomicUsize::new(0), AtomicUsize::new(count));
     let drain = || {
-        std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed))
-            .take_while(|&index| index < count)
-            .for_each(&work)
+        let indices = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+        for index in indices.take_while(|&index| index < count) {
+            let _job = Job(&unfinished);
+            work(index);
+        }
     };
     rayon_core::in_place_scope(|scope| {
         (1..threads.min(count)).for_each(|_| scope.spawn(|_| drain()));
         drain();
+        // The scope would go to sleep for the last jobs, and waking takes longer than they do.
+        while unfinished.load(Ordering::Relaxed) > 0 {
+            std::thread::yield_now();
+        }
     });
+}
+
+/// Counts a job as finished, even if it panics.
+struct Job<'a>(&'a AtomicUsize);
+
+impl Drop for Job<'_> {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Ordering::Relaxed);
+    }
 }

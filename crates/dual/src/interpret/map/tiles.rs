@@ -6,7 +6,7 @@ use super::lower::SPARE_AREAS;
 use super::pass::{KernelCall, Monomial, Pass, Passes, TILE, TileRef};
 use crate::interpret::frame::{Frame, Halt};
 use crate::ir::{LINE, Output, Pattern, Step, Write};
-use crate::kernel::loops::{self, PARTIAL_SUMS, map};
+use crate::kernel::loops::{self, PARTIAL_SUMS, add_map, map};
 use crate::kernel::simd::vectorized;
 use crate::kernel::{Cells, formulas};
 use crate::math::Format;
@@ -275,11 +275,10 @@ impl<'a, T: Format> Tile<'a, '_, T> {
     #[inline(always)]
     fn combine(&self, out: Cells<T>, [first, second]: &[Monomial; 2], is_added: bool) {
         let (j, k) = (self.factor(first), self.factor(second));
-        // Adding has a loop of its own, since the compiler's overlap check must see that `out` is `out`.
         macro_rules! each_lane {
             ($($vector:ident)* => $sum:expr) => {
                 if is_added {
-                    map(out, [$($vector,)* out], |[$($vector,)* out]| $sum + out)
+                    add_map(out, [$($vector),*], |[$($vector),*]| $sum)
                 } else {
                     map(out, [$($vector),*], |[$($vector),*]| $sum)
                 }

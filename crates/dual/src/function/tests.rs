@@ -7,12 +7,15 @@ use crate::derive::{linearize, save_partials, transpose};
 use crate::forward::dual::Dual;
 use crate::interpret::{Executable, Extent, Machine};
 use crate::ir::{Kind, Program, Recording, Step, Write};
+use crate::optimize::fission::Fission;
 use crate::optimize::hoist::hoist;
+use crate::optimize::if_convert::if_convert;
 use crate::optimize::products;
 use crate::optimize::reroll::{ElidedLoops, FoundLoops};
 use crate::optimize::slp::vectorize;
 use crate::optimize::{clear_sums, share_buffers};
 use crate::trace::composite::logsumexp;
+use crate::trace::loops::iterate;
 use crate::trace::{Array, Real, Var};
 
 fn traced(closure: impl Fn(&[Var]) -> Var + Send + Sync, x: &[f64]) -> Recording {
@@ -372,4 +375,27 @@ fn transforms_compose_past_second_order() {
         tangle(&duals).tangent()
     });
     assert_along_u(slope.hessian_product(&x, &v).unwrap(), third);
+}
+
+#[test]
+fn the_reverse_of_a_loop_is_split_only_if_its_trips_are_long() {
+    let columns = |width: usize| {
+        let mix = |x: &[Var]| {
+            let product =
+                |row: &[Var], state: &[Var]| row.iter().zip(state).map(|(a, b)| a * b).sum();
+            let times =
+                |state: &[Var]| Vec::from_iter(x.chunks(width).map(|row| product(row, state)));
+            iterate(100, &x[..width], |state| times(&times(&times(state))))[0]
+        };
+        let recording = traced(mix, &vec![0.1; width * width]);
+        let program = compiled(recording.into_program(), Goal::Vjp);
+        let reverse = program.steps.iter().find_map(|step| match &step.kind {
+            Kind::Loop(it) if it.is_reversed => Some(it),
+            _ => None,
+        });
+        let it = reverse.unwrap();
+        Fission::of(it, &if_convert(it), &mut |_| true).column_count
+    };
+    assert_eq!(columns(2), 0);
+    assert!(columns(10) > 0);
 }

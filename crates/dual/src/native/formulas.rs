@@ -26,9 +26,10 @@ pub(crate) fn evaluate<'g, T: Format>(
     }
 }
 
-/// Whether vectors can compute this formula, which they do with no call.
-pub(crate) fn is_inline(formula: Formula) -> bool {
-    let graph = Graph::<f64>::new(Form::Vector);
+/// Whether a kernel of this form computes a formula with no call, as vectors must. One that a scalar
+/// kernel has inline gets the same operations in vectors.
+pub(crate) fn is_inline(formula: Formula, form: Form) -> bool {
+    let graph = Graph::<f64>::new(form);
     let area = graph.area(Access::Fixed, false);
     evaluate(
         formula,

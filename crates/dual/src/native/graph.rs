@@ -191,7 +191,12 @@ impl<T: Format> Graph<T> {
     }
 
     pub(super) fn has_calls(&self) -> bool {
-        (self.parts.borrow().nodes.iter()).any(|node| matches!(node, MachineOp::Call(..)))
+        (self.parts.borrow().nodes.iter())
+            .any(|node| matches!(node, MachineOp::Call(..) | MachineOp::CallIfAbove(..)))
+    }
+
+    pub fn has_stores(&self) -> bool {
+        self.parts.borrow().areas.iter().any(|area| area.is_written)
     }
 
     #[inline(never)]

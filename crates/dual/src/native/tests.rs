@@ -63,7 +63,7 @@ fn assert_table_is_matched<T: Format>(form: Form) {
         cells::<T>(awkward.chain((0..202).map(|lane| 9.0 * (f64::from(lane) * rate).sin())))
     });
     let len = operands[0].len();
-    for formula in all_formulas().filter(|&it| form == Form::Scalar || is_inline(it)) {
+    for formula in all_formulas().filter(|&it| form == Form::Scalar || is_inline(it, form)) {
         let graph = Graph::<T>::new(form);
         let [a, b, c, d, out] = [(); 5].map(|()| Address {
             area: graph.area(Access::LANES, false),

@@ -36,6 +36,16 @@ pub(crate) enum TripPort {
     Doubt,
 }
 
+impl TripPort {
+    /// That of its operand, among these of the loop's inputs or outputs.
+    pub fn role<'a>(&self, roles: &'a [Role]) -> Option<&'a Role> {
+        match *self {
+            Self::Entry { operand, .. } => Some(&roles[operand]),
+            _ => None,
+        }
+    }
+}
+
 #[derive(Debug)]
 pub(crate) struct IfConverted {
     pub body: Arc<Body>,

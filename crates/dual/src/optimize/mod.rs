@@ -7,6 +7,8 @@ pub(crate) mod cost;
 mod fuse;
 pub(crate) mod hoist;
 pub(crate) mod if_convert;
+
+pub(crate) mod fission;
 mod kernel_body;
 mod peel;
 pub(crate) mod products;

@@ -53,6 +53,7 @@ mod threads;
 mod twins;
 mod units;
 mod while_loops;
+mod wide_loops;
 
 type Outcome = Result<(), Box<dyn std::error::Error>>;
 

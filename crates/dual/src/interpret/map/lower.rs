@@ -109,8 +109,11 @@ impl Schedule {
                 } => {
                     let slope = partial.map(|_| formula.op.with(Partial::A));
                     let mut formulas = [formula].into_iter().chain(slope);
-                    let is_inline = formulas
-                        .all(|it| *is_inline.entry(it).or_insert_with(|| native::is_inline(it)));
+                    let is_inline = formulas.all(|it| {
+                        *is_inline
+                            .entry(it)
+                            .or_insert_with(|| native::is_inline(it, Form::Vector))
+                    });
                     schedule.push(pass, usize::from(is_inline));
                 }
                 Pass::Gather { .. } => schedule.push(pass, 0),

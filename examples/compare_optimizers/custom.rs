@@ -145,7 +145,7 @@ pub fn two_hidden_layers(w: &[Array], inputs: Array) -> Array {
 /// The targets are the last columns.
 pub fn squared_error(outputs: Array, rows: Array) -> Var {
     let targets = rows.slice(.., rows.columns() - outputs.columns()..);
-    0.5 * outputs.squared_error(targets) / rows.rows() as f64
+    0.5 * outputs.squared_distance(targets) / rows.rows() as f64
 }
 
 pub fn table(

@@ -1,5 +1,7 @@
 //! Training a user's own [`Function`].
 
+use std::ops::Range;
+
 use dual::{Function, Precision};
 use nn::{Score, Target};
 use sam::{Curvature, Optimizer, Scalar, State};
@@ -15,7 +17,6 @@ pub struct FunctionModel<'a, T: Precision = f64> {
     /// The widths of a sample's inputs and of its targets.
     widths: [usize; 2],
     weight_count: usize,
-    data: Vec<T>,
 }
 
 impl<'a, T: Precision + Scalar + Target<T>> Trainer<'a, FunctionModel<'a, T>> {
@@ -59,18 +60,21 @@ impl<'a, T: Precision + Scalar + Target<T>> Trainer<'a, FunctionModel<'a, T>> {
             loss: Reproducible::new(loss),
             widths: widths.into(),
             weight_count: weights.len(),
-            data: Vec::new(),
         };
         Self::for_model(model, weights, optimizer)
     }
 }
 
-impl<T: Precision + Scalar + Target<T>> FunctionModel<'_, T> {
-    fn gather(&mut self, batch: Batch<Self>, rows: std::ops::Range<usize>) {
-        self.data.clear();
-        for row in rows {
-            for (table, width) in [batch.inputs, batch.targets].into_iter().zip(self.widths) {
-                self.data.extend_from_slice(&table[row * width..][..width]);
+/// What appends these rows of a batch to a list, each with its inputs and then its targets.
+fn interleaved<T: Copy>(
+    tables: [&[T]; 2],
+    widths: [usize; 2],
+    rows: Range<usize>,
+) -> impl FnMut(&mut Vec<T>) {
+    move |data| {
+        for row in rows.clone() {
+            for (table, width) in tables.into_iter().zip(widths) {
+                data.extend_from_slice(&table[row * width..][..width]);
             }
         }
     }
@@ -106,8 +110,12 @@ impl<T: Precision + Scalar + Target<T>> Model for FunctionModel<'_, T> {
         batch: Batch<Self>,
         _: u64,
     ) -> Result<&mut dyn Curvature<Scalar = T>, Error> {
-        self.gather(batch, 0..self.check_batch(batch)?);
-        self.loss.set_data(&self.data)?;
+        let (rows, len) = (
+            self.check_batch(batch)?,
+            batch.inputs.len() + batch.targets.len(),
+        );
+        let append = &mut interleaved([batch.inputs, batch.targets], self.widths, 0..rows);
+        self.loss.write_data(len, append)?;
         Ok(&mut self.loss)
     }
 
@@ -120,8 +128,12 @@ impl<T: Precision + Scalar + Target<T>> Model for FunctionModel<'_, T> {
         let (rows, mut sum) = (self.check_batch(batch)?, 0.0);
         for first in (0..rows).step_by(batch_size) {
             let count = batch_size.min(rows - first);
-            self.gather(batch, first..first + count);
-            sum += count as f64 * self.loss.value_for(weights, &self.data)?.widen();
+            let append = &mut interleaved(
+                [batch.inputs, batch.targets],
+                self.widths,
+                first..first + count,
+            );
+            sum += count as f64 * self.loss.value_for(weights, append)?.widen();
         }
         Ok(Score::new(sum / rows as f64, None))
     }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use dual::{Array, Data, Function, Planning, Precision, Var, VectorFunction};
+use dual::{Array, Data, Planning, Precision, Var, VectorFunction};
 use nn::{Loss, Score, Target};
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
@@ -46,7 +46,6 @@ pub struct Predictor<'a, T: Precision = f64, Y = usize> {
     /// The step's random numbers. They are as many as the largest batch so far takes, whose rows and count these are.
     draws: Data,
     counted: [usize; 2],
-    data: Vec<T>,
 }
 
 impl<'a, Y: Target<f64>> Predictor<'a, f64, Y> {
@@ -87,38 +86,24 @@ impl<'a, T: Precision + Scalar, Y: Target<T>> Predictor<'a, T, Y> {
             }
             found
         });
-        let (draws, sample) = (Data::default(), width + Y::width(outputs));
+        let draws = Data::default();
         let (noisy, quiet, source) = (forward.clone(), forward.clone(), draws.clone());
-        let model = move |weights: Array, data: Array| {
-            let inputs = data.slice(.., ..data.len() / sample * width);
-            let outputs = noisy(
+        let model = move |weights, inputs| {
+            noisy(
                 weights,
                 inputs,
                 &mut Noise::new(Source::Row(source.array())),
-            );
-            [outputs]
-                .into_iter()
-                .chain(loss.has_decay().then_some(weights))
-                .collect()
-        };
-        let total = move |parts: &[Array], data: Array| {
-            loss.of::<T>(
-                parts[0],
-                data.slice(.., parts[0].rows() * width..),
-                &parts[1..],
             )
         };
+        let training = loss.composed([width, outputs], model, |weights| vec![weights]);
         let predictions = VectorFunction::over_arrays(move |weights, inputs| {
             quiet(weights, inputs, &mut Noise::new(Source::Off))
         });
         Ok(Self {
-            training: Reproducible::new(
-                Function::composed_over_arrays(model, total).with_precision(),
-            ),
+            training: Reproducible::new(training),
             outputs: predictions.with_precision().with_planning(Planning::Never),
             widths: [width, outputs],
             counted: [0; 2],
-            data: Vec::new(),
             forward,
             loss,
             draws,
@@ -194,11 +179,11 @@ impl<T: Precision + Scalar, Y: Target<T>> Model for Predictor<'_, T, Y> {
                 (0..count).map(|_| f64::from(generator.random::<f32>())),
             ));
         }
-        self.data.clear();
-        self.data.extend_from_slice(batch.inputs);
-        self.data
-            .extend(batch.targets.iter().map(|&target| Y::as_datum(target)));
-        self.training.set_data(&self.data)?;
+        let len = batch.inputs.len() + batch.targets.len();
+        self.training.write_data(len, &mut |data| {
+            data.extend_from_slice(batch.inputs);
+            data.extend(batch.targets.iter().map(|&target| Y::as_datum(target)));
+        })?;
         Ok(&mut self.training)
     }
 

@@ -40,19 +40,28 @@ impl<'a, T: Precision + Scalar> Reproducible<'a, T> {
         (self.planned.as_mut().filter(|_| self.is_planned)).unwrap_or(&mut self.plain)
     }
 
-    pub fn set_data(&mut self, data: &[T]) -> Result<(), Error> {
-        let len = data.len() as f64;
+    /// Sets data of this length, which `append` adds to a list.
+    pub fn write_data(
+        &mut self,
+        len: usize,
+        append: &mut dyn FnMut(&mut Vec<T>),
+    ) -> Result<(), Error> {
+        let len = len as f64;
         if len > self.streak[0] {
             self.streak = [len, 0.0, 0.0];
         }
         self.is_full = len == self.streak[0];
         self.is_planned = self.is_full && self.streak[2] >= REPEATS_TO_PLAN;
-        Ok(self.current().set_data(data)?)
+        Ok(self.current().write_data(append)?)
     }
 
     /// The value for other data, which leaves the choice as it was.
-    pub fn value_for(&mut self, weights: &[T], data: &[T]) -> Result<T, Error> {
-        self.plain.set_data(data)?;
+    pub fn value_for(
+        &mut self,
+        weights: &[T],
+        append: &mut dyn FnMut(&mut Vec<T>),
+    ) -> Result<T, Error> {
+        self.plain.write_data(append)?;
         Ok(self.plain.value(weights)?)
     }
 

@@ -65,24 +65,43 @@ impl<Y> Loss<Y> {
         require_non_negative("weight decay", self.weight_decay)
     }
 
-    pub fn has_decay(&self) -> bool {
-        self.weight_decay > 0.0
-    }
-
-    /// The loss of a row of outputs for each sample, with the decay of some weights.
-    pub fn of<T>(&self, outputs: Array, targets: Array, decayed: &[Array]) -> Var
+    /// The loss as a function of weights, whose data are the inputs of all samples and then their targets.
+    /// `widths` are those of a sample's inputs and outputs. `forward` takes the weights and a row of inputs
+    /// for each sample, and `decayed` picks the weights that decay.
+    pub fn composed<'a, T: Precision>(
+        self,
+        [width, outputs]: [usize; 2],
+        forward: impl Fn(Array, Array) -> Array + Send + Sync + 'a,
+        decayed: impl Fn(Array) -> Vec<Array> + Send + Sync + 'a,
+    ) -> Function<'a, T>
     where
         Y: Target<T>,
     {
-        let sum = Y::summed_loss(outputs, targets);
-        let fit = if self.is_summed {
-            sum
-        } else {
-            sum / outputs.rows() as f64
+        let Self {
+            is_summed,
+            weight_decay,
+            ..
+        } = self;
+        let sample = width + Y::width(outputs);
+        let model = move |weights: Array, data: Array| {
+            let rows = data.len() / sample;
+            let inputs = data.slice(.., ..rows * width).reshape(rows, width);
+            let mut parts = vec![forward(weights, inputs)];
+            // They cross to the loss's side, so that G has the decay's curvature too.
+            if weight_decay > 0.0 {
+                parts.extend(decayed(weights));
+            }
+            parts
         };
-        (decayed.iter()).fold(fit, |total, matrix| {
-            total + 0.5 * self.weight_decay * matrix.squared_norm()
-        })
+        let total = move |parts: &[Array], data: Array| -> Var {
+            let rows = parts[0].rows();
+            let sum = Y::summed_loss(parts[0], data.slice(.., rows * width..));
+            let fit = if is_summed { sum } else { sum / rows as f64 };
+            (parts[1..].iter()).fold(fit, |total, matrix| {
+                total + 0.5 * weight_decay * matrix.squared_norm()
+            })
+        };
+        Function::composed_over_arrays(model, total).with_precision()
     }
 
     /// These words are part of the checkpoint format.
@@ -108,9 +127,8 @@ impl<Y> Loss<Y> {
 pub struct BatchLoss<T: Precision = f64, Y = usize> {
     architecture: Architecture,
     standard: Option<Standard<T>>,
+    /// Its data are the inputs and then the targets.
     function: Function<'static, T>,
-    /// The inputs and then the targets.
-    data: Vec<T>,
     targets: PhantomData<Y>,
 }
 
@@ -125,33 +143,19 @@ impl<T: Precision, Y: Target<T>> BatchLoss<T, Y> {
         if let Some(standard) = network.standard.as_ref().filter(|_| Y::ARE_CLASSES) {
             standard.check_for_classes()?;
         }
-        let architecture = network.architecture.clone();
-        let (width, target_width) = (architecture.inputs(), Y::width(architecture.outputs()));
-        let model = move |weights: Array, data: Array| {
+        let [architecture, layout] = [(); 2].map(|()| network.architecture.clone());
+        let widths = [architecture.inputs(), architecture.outputs()];
+        let forward = move |weights: Array, inputs: Array| {
             if weights.len() != architecture.weight_count() {
                 dual::fail(wrong_count(&architecture, weights.len()));
             }
-            let rows = data.len() / (width + target_width);
-            let outputs =
-                architecture.forward(weights, data.slice(.., ..rows * width).reshape(rows, width));
-            // The matrices cross to the loss's side, so that G has the decay's curvature too.
-            let decayed = architecture
-                .layers()
-                .filter(|_| loss.has_decay())
-                .map(|layer| layer.matrix_in(weights));
-            [outputs].into_iter().chain(decayed).collect()
+            architecture.forward(weights, inputs)
         };
-        let total = move |parts: &[Array], data: Array| -> Var {
-            loss.of::<T>(
-                parts[0],
-                data.slice(.., parts[0].rows() * width..),
-                &parts[1..],
-            )
-        };
+        let matrices = move |weights| layout.layers().map(|it| it.matrix_in(weights)).collect();
         // Arrays need no plan, and without one a resumed run repeats bit for bit. A network
         // cannot run away, so its recording needs no limit.
-        let function = Function::composed_over_arrays(model, total)
-            .with_precision()
+        let function = loss
+            .composed(widths, forward, matrices)
             .with_planning(Planning::Never)
             .assume_pure()
             .with_recording_limit(usize::MAX);
@@ -159,7 +163,6 @@ impl<T: Precision, Y: Target<T>> BatchLoss<T, Y> {
             architecture: network.architecture.clone(),
             standard: network.standard.clone(),
             function,
-            data: Vec::new(),
             targets: PhantomData,
         })
     }
@@ -170,16 +173,16 @@ impl<T: Precision, Y: Target<T>> BatchLoss<T, Y> {
     /// Those of [`Mlp::check_batch`]. The last batch then stays.
     pub fn set_batch(&mut self, inputs: &[T], targets: &[Y]) -> Result<(), Error> {
         rows_of_batch(&self.architecture, inputs, targets)?;
-        self.data.clear();
-        self.data.extend_from_slice(inputs);
-        self.data
-            .extend(targets.iter().map(|&target| Y::as_datum(target)));
-        if let Some(standard) = &self.standard {
-            let (inputs, targets) = self.data.split_at_mut(inputs.len());
-            standard.inputs.standardize(inputs);
-            standard.outputs.standardize(targets);
-        }
-        Ok(self.function.set_data(&self.data)?)
+        Ok(self.function.write_data(&mut |data| {
+            let first = data.len();
+            data.extend_from_slice(inputs);
+            data.extend(targets.iter().map(|&target| Y::as_datum(target)));
+            if let Some(standard) = &self.standard {
+                let (inputs, targets) = data[first..].split_at_mut(inputs.len());
+                standard.inputs.standardize(inputs);
+                standard.outputs.standardize(targets);
+            }
+        })?)
     }
 
     /// The function of the weights, for its derivatives. Optimizers get the Hessian from it.

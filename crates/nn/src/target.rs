@@ -134,7 +134,7 @@ macro_rules! numeric_target {
             }
 
             fn summed_loss(outputs: Array, targets: Array) -> Var {
-                0.5 * outputs.squared_error(targets.reshape(outputs.rows(), outputs.columns()))
+                0.5 * outputs.squared_distance(targets.reshape(outputs.rows(), outputs.columns()))
             }
 
             fn score(outputs: &[Self], targets: &[Self]) -> (f64, Option<bool>) {

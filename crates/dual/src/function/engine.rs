@@ -58,7 +58,7 @@ impl<'a, T: Precision> Engine<'a, T> {
         }
     }
 
-    pub fn set_data(&mut self, data: &[T]) -> Result<(), Error> {
+    pub fn write_data(&mut self, append: &mut dyn FnMut(&mut Vec<T>)) -> Result<(), Error> {
         if !self.takes_data {
             return Err(Error::Data(
                 "this function takes no data: make it with a `_with_data` constructor",
@@ -67,7 +67,7 @@ impl<'a, T: Precision> Engine<'a, T> {
         self.tapes.forget_data();
         let own = self.data.get_or_insert_default();
         own.truncate(self.tapes.bindings.len());
-        own.extend_from_slice(data);
+        append(own);
         Ok(())
     }
 
@@ -166,7 +166,11 @@ impl<'a, T: Precision> Engine<'a, T> {
     /// Goes to a point, with a goal of values or of slopes.
     #[inline]
     pub fn compute_values(&mut self, x: &[T], goal: Goal) -> Result<(), Error> {
-        self.find(x, goal, None).map(drop)
+        self.find(x, goal, None)?;
+        if self.tapes.needs_double() {
+            self.values_in_double(x)?;
+        }
+        Ok(())
     }
 
     #[inline(always)]
@@ -207,7 +211,9 @@ impl<'a, T: Precision> Engine<'a, T> {
         out: &mut [T],
     ) -> Result<(), Error> {
         self.on_path(request, x, out)?;
-        if self.tapes.needs_care() {
+        if self.tapes.needs_double() {
+            self.derivative_in_double(request, x, out)?;
+        } else if self.tapes.needs_care() {
             self.mend(request, x, out)?;
         }
         Ok(())

@@ -8,6 +8,7 @@ mod branches;
 mod cache;
 mod compiled;
 mod dense;
+mod double;
 mod engine;
 pub(crate) mod explain;
 mod harmless;
@@ -151,7 +152,14 @@ macro_rules! common_methods {
         /// # Errors
         /// [`Error::Data`] if the function was made without data.
         pub fn set_data(&mut self, data: &[T]) -> Result<(), Error> {
-            self.engine.set_data(data)
+            self.write_data(&mut |own| own.extend_from_slice(data))
+        }
+
+        /// As `set_data`, with no copy: `append` adds the numbers to the function's own list. It serves
+        /// the trainers, and is not public API.
+        #[doc(hidden)]
+        pub fn write_data(&mut self, append: &mut dyn FnMut(&mut Vec<T>)) -> Result<(), Error> {
+            self.engine.write_data(append)
         }
 
         /// Forgets all tapes. Call this after changing something that the closure reads through a

@@ -123,7 +123,7 @@ impl<'a> Function<'a> {
     /// ```
     /// let mut f = dual::Function::composed_over_arrays(
     ///     |w, _| vec![w.exp()],
-    ///     |z, targets| z[0].squared_error(targets),
+    ///     |z, targets| z[0].squared_distance(targets),
     /// );
     /// f.set_data(&[0.0, 2.0])?;
     /// assert_eq!(f.gradient(&[0.0, 0.0])?, [2.0, -2.0]);

@@ -45,7 +45,7 @@ struct Findings {
     matches_values: [Option<bool>; 2],
 }
 
-fn widened<T: Precision>(entries: &[T]) -> Vec<f64> {
+pub(super) fn widened<T: Precision>(entries: &[T]) -> Vec<f64> {
     entries.iter().map(|entry| entry.widen()).collect()
 }
 
@@ -205,7 +205,7 @@ impl<'a, T: Precision> Engine<'a, T> {
     }
 
     /// The second engine, with this one's settings and data.
-    fn neighbour(&mut self) -> &mut Engine<'a, f64> {
+    pub(super) fn neighbour(&mut self) -> &mut Engine<'a, f64> {
         let mut neighbour =
             (self.surroundings.neighbour.take()).unwrap_or_else(|| Box::new(self.with_precision()));
         // A loop that never ends at a neighbour must not take all that the limit allows.

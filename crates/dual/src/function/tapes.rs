@@ -123,10 +123,16 @@ impl<'a, T: Precision> Tapes<'a, T> {
         &self.trace().executable.program
     }
 
-    /// Whether the point may be a special one.
+    /// Whether the point may be a special one, or the path's own answer will not do for another reason.
     #[inline]
     pub fn needs_care(&self) -> bool {
-        !self.tally().is_empty() || self.tapes[0].trace.has_conversions
+        !self.tally().is_empty() || self.tapes[0].trace.has_conversions || self.needs_double()
+    }
+
+    /// Whether the answers must come from an engine in `f64`.
+    #[inline]
+    pub fn needs_double(&self) -> bool {
+        size_of::<T>() < size_of::<f64>() && self.tapes[0].trace.needs_double
     }
 
     /// The outputs at the current point.

@@ -98,7 +98,7 @@ impl Fingerprint {
                 }
             }
             Kind::While(it) => {
-                self.rest.write_usize(it.greatest_count);
+                self.rest.write_usize(it.max_trips);
                 self.add_bodies(&it.primal.bodies);
             }
             Kind::Solve(system, is_transposed) => {

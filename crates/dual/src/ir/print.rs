@@ -115,7 +115,7 @@ impl Display for Step {
             Kind::Linalg(it) => it.name().into(),
             Kind::Loop(it) if it.is_reversed => format!("{} trips backward", it.trips),
             Kind::Loop(it) => format!("{} trips", it.trips),
-            Kind::While(it) if it.is_primal() => format!("at most {} trips", it.greatest_count),
+            Kind::While(it) if it.is_primal() => format!("at most {} trips", it.max_trips),
             Kind::While(it) if it.backward.is_some() => "the same trips backward".into(),
             Kind::While(_) => "the same trips".into(),
             Kind::Solve(_, false) => "solve_linear".into(),

@@ -19,7 +19,7 @@ pub(crate) const FLAGS: usize = 2;
 pub(crate) struct While {
     /// The same for a loop and all its derivatives, and for no other.
     pub id: u64,
-    pub greatest_count: usize,
+    pub max_trips: usize,
     /// A rejected trip changes only this many entries at the end of the state. They have no
     /// derivative, so derivatives leave such a trip out.
     pub controls: usize,
@@ -33,11 +33,11 @@ pub(crate) struct While {
 }
 
 impl While {
-    pub fn new(bodies: Arc<Bodies>, greatest_count: usize, controls: usize) -> Self {
+    pub fn new(bodies: Arc<Bodies>, max_trips: usize, controls: usize) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         Self {
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
-            greatest_count,
+            max_trips,
             controls,
             primal: Loop {
                 // Its bodies are planned as those of any long loop.
@@ -77,7 +77,7 @@ impl While {
 
     /// How many terms it has in a run of modest length, for those who weigh costs.
     pub fn terms(&self) -> usize {
-        (self.greatest_count.min(64)).saturating_mul(self.onward().bodies.terms)
+        (self.max_trips.min(64)).saturating_mul(self.onward().bodies.terms)
     }
 
     pub fn bytes(&self) -> usize {

@@ -127,13 +127,11 @@ pub enum Error {
         /// The largest size of a residual where the search ended.
         residual: f64,
     },
-    /// The condition of [`iterate_while`](crate::iterate_while) still held after its greatest count.
-    #[error(
-        "`iterate_while` had not ended after its greatest count of {trips} trips, at {location}"
-    )]
+    /// The condition of [`iterate_while`](crate::iterate_while) still held after `max_trips`.
+    #[error("`iterate_while` had not ended after its `max_trips` of {trips}, at {location}")]
     #[non_exhaustive]
     EndlessLoop {
-        /// The greatest count.
+        /// Its `max_trips`.
         trips: usize,
         /// The call.
         location: &'static Location<'static>,

@@ -154,7 +154,7 @@ fn reductions_of_rows_columns_and_wholes() {
                 a.mean(),
                 a.logsumexp(),
                 a.dot(a.sin()),
-                a.squared_error(a.cos()),
+                a.squared_distance(a.cos()),
             ])
         },
         |a| {

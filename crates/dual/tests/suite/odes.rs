@@ -142,12 +142,7 @@ fn units_change_no_bit() -> Outcome {
 /// The slope is a difference of SciPy's LSODA at a tolerance of 3e-13.
 #[test]
 fn a_derivative_survives_sudden_transitions() -> Outcome {
-    let mut f = Function::new(|p| {
-        let van_der_pol = |_: Var, y: &[Var]| vec![y[1], p[0] * (1.0 - y[0] * y[0]) * y[1] - y[0]];
-        Ode::default()
-            .solve(van_der_pol, &[2.0, 0.0], &[0.0, 2000.0])
-            .get(1, 0)
-    });
+    let mut f = Function::new(|p| van_der_pol(p, 2000.0));
     assert_digits(&[f.value(&[1e3])?], &[1.706167732], 1e-7);
     assert_digits(&f.gradient(&[1e3])?, &[1.784794e-3], 2e-5);
     Ok(())
@@ -443,4 +438,59 @@ fn bad_input_is_named() {
         complaint(|x| ode.solve(|_, y| vec![y[0]], x, &[0.0, 1.0]).sum()),
         "the closure of `Ode` gave 1 rates for a state of 2 numbers"
     );
+}
+
+fn last_of(rates: impl Fn(Var, &[Var]) -> Vec<Var>, start: &[Var], end: f64) -> Var {
+    Ode::default().solve(rates, start, &[0.0, end]).get(1, 0)
+}
+
+fn orbit(p: &[Var], end: f64) -> Var {
+    let rates = |_: Var, y: &[Var]| {
+        let pull = -(y[0] * y[0] + y[1] * y[1]).powf(-1.5);
+        vec![y[2], y[3], pull * y[0], pull * y[1]]
+    };
+    let speed = ((1.0 + p[0]) / (1.0 - p[0])).sqrt();
+    last_of(rates, &[1.0 - p[0], 0.0.into(), 0.0.into(), speed], end)
+}
+
+fn reactions(p: &[Var], end: f64) -> Var {
+    let rates = |_: Var, y: &[Var]| {
+        let (made, paired, undone) = (p[0] * y[0], 3e7 * y[1] * y[1], 1e4 * y[1] * y[2]);
+        vec![undone - made, made - paired - undone, paired]
+    };
+    last_of(rates, &[1.0, 0.0, 0.0].map(Var::constant), end)
+}
+
+fn van_der_pol(p: &[Var], end: f64) -> Var {
+    let rates = |_: Var, y: &[Var]| vec![y[1], p[0] * (1.0 - y[0] * y[0]) * y[1] - y[0]];
+    last_of(rates, &[2.0, 0.0].map(Var::constant), end)
+}
+
+#[test]
+fn single_precision_keeps_the_digits_of_hard_problems() -> Outcome {
+    type Problem = fn(&[Var], f64) -> Var;
+    // After whole orbits the body is back at 1 - e. Late on, Robertson's first entry is 1e8 / (3e7 k² t).
+    let late = 1e8 / (3e7 * 0.04 * 0.04 * 1e11);
+    let problems: [(Problem, f32, f64, [f64; 2]); 3] = [
+        (orbit, 0.875, 6.0 * PI, [0.125, -1.0]),
+        (reactions, 0.04, 1e11, [late, -2.0 * late / 0.04]),
+        (van_der_pol, 1e3, 2000.0, [1.706167732, 1.784794e-3]),
+    ];
+    for (problem, p, end, [value, slope]) in problems {
+        let mut f = Function::new(|p| problem(p, end)).with_precision::<f32>();
+        let mut outputs = VectorFunction::new(|p| vec![problem(p, end)]).with_precision::<f32>();
+        let mut gradient = [0.0];
+        let values = [
+            f.gradient_into(&[p], &mut gradient)?,
+            outputs.value(&[p])?[0],
+        ];
+        let slopes = [
+            gradient[0],
+            outputs.jacobian(&[p])?[0],
+            outputs.sparse_jacobian(&[p])?.values()[0],
+        ];
+        assert_digits(&values.map(f64::from), &[value; 2], 1e-4);
+        assert_digits(&slopes.map(f64::from), &[slope; 3], 1e-4);
+    }
+    Ok(())
 }

@@ -119,7 +119,7 @@ fn one_recording_serves_every_count() -> Outcome {
 }
 
 #[test]
-fn memory_follows_the_trips_and_not_the_greatest_count() {
+fn memory_follows_the_trips_and_not_the_max_trips() {
     let mut f = Function::new(|x| {
         iterate_while(
             1 << 30,
@@ -133,7 +133,7 @@ fn memory_follows_the_trips_and_not_the_greatest_count() {
 }
 
 #[test]
-fn passing_the_greatest_count_is_an_error() -> Outcome {
+fn passing_the_max_trips_is_an_error() -> Outcome {
     for planning in [Planning::Never, Planning::Eager] {
         let doubling =
             |x: &[Var]| iterate_while(4, &x[..1], |s| s[0].below(16.0), |s| vec![2.0 * s[0]])[0];

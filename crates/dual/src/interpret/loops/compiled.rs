@@ -2,10 +2,11 @@
 
 use super::kernel::LoopKernel;
 use super::rows::Columns;
-use crate::interpret::frame::{Frame, Halt, Needs};
+use crate::interpret::frame::{Frame, Halt, Needs, load_constants};
 use crate::interpret::lazy::Lazy;
 use crate::ir::loops::{Loop, Offsets, Role};
 use crate::ir::{FEWEST_LANES, LINE, Program, Recording, Slot, Step, View};
+use crate::kernel::loops::copy;
 use crate::kernel::{Cells, Element};
 use crate::list::CollectVec;
 use crate::native;
@@ -85,9 +86,9 @@ pub(super) struct CompiledBody<B> {
 /// How to run each body, and how to run many trips at once.
 fn plan<B: LoopBody>(it: &Loop) -> (Vec<B>, Batching) {
     let (recordings, signature) = (&it.bodies.programs, LoopSignature::of(it));
-    let mut plans: Vec<B> = recordings.iter().map(B::planned).collect_vec();
-    let has_state = it.states().next().is_some();
+    let planned = || recordings.iter().map(B::planned).collect_vec();
     if !signature.is_long || !can_if_convert(it) {
+        let mut plans = planned();
         if signature.fills_a_batch
             && let Some(Some(batched)) = optional(|| batched(it))
         {
@@ -96,30 +97,26 @@ fn plan<B: LoopBody>(it: &Loop) -> (Vec<B>, Batching) {
         }
         return (plans, Batching::None);
     }
-    if !has_state {
-        return (plans, Batching::Columns(Box::new(Columns::new(it))));
+    if it.states().next().is_none() {
+        return (planned(), Batching::Columns(Box::new(Columns::new(it))));
     }
-    if (recordings.iter().zip(&plans)).any(|(recording, plan)| maps_pay(recording, plan.program()))
-    {
-        return (plans, Batching::None);
-    }
-    // A map rounds in its own way, and the kernel must give the bits of a single trip.
-    let scalar = |recording| {
-        let recording = if native::is_available() {
-            for_kernel(it, recording)
-        } else {
-            Recording::clone(recording)
+    let mut scalar = Vec::new();
+    for recording in recordings {
+        let recording = match native::is_available() {
+            true => for_kernel(it, recording),
+            false => recording.clone(),
         };
         let plan = B::planned(&recording);
-        match plan.program().steps.iter().all(Step::is_block) {
+        if maps_pay(&recording, plan.program()) {
+            return (planned(), Batching::None);
+        }
+        // A map rounds in its own way, and the kernel must give the bits of a single trip.
+        scalar.push(match plan.program().steps.iter().all(Step::is_block) {
             true => plan,
             false => B::unplanned(recording.into_program()),
-        }
-    };
-    (
-        recordings.iter().map(scalar).collect_vec(),
-        Batching::Kernel(Box::default()),
-    )
+        });
+    }
+    (scalar, Batching::Kernel(Box::default()))
 }
 
 impl<B: LoopBody> CompiledLoop<B> {
@@ -172,6 +169,18 @@ impl<B: LoopBody> CompiledLoop<B> {
         &frame.scratch[body.start..][..body.code.program().slots]
     }
 
+    /// Writes what is the same for all trips of a body.
+    pub(super) fn load<T: Element>(&self, frame: &Frame<T>, step: &Step, it: &Loop, body: usize) {
+        let (memory, body) = (self.memory(frame, body), &self.bodies[body]);
+        load_constants(memory, body.code.program());
+        for (index, span) in body.code.program().arguments.iter().enumerate() {
+            if matches!(it.inputs[index], Role::Shared) {
+                let input = &frame.memory[step.inputs[index].view.span()];
+                copy(&memory[span.clone()], &input[body.offsets.inputs[index]..]);
+            }
+        }
+    }
+
     #[inline(always)]
     pub fn run_body<T: Element>(
         &self,
@@ -202,9 +211,9 @@ impl<B: LoopBody> CompiledLoop<B> {
     ) -> Result<(), Halt> {
         let memory = self.memory(frame, 0);
         let body = &self.bodies[0];
-        crate::interpret::frame::load_constants(memory, body.code.program());
+        load_constants(memory, body.code.program());
         for (span, argument) in body.code.program().arguments.iter().zip(arguments) {
-            crate::kernel::loops::copy(&memory[span.clone()], argument);
+            copy(&memory[span.clone()], argument);
         }
         self.run_body(frame, 0, frame.is_guarded, 1)?;
         for (entry, &slot) in result.iter_mut().zip(&body.results[0]) {

@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::compiled::{Batching, CompiledLoop, LoopBody};
 use super::kernel;
 use super::operands::LoopOperands;
-use crate::interpret::frame::{Frame, Halt, load_constants};
+use crate::interpret::frame::{Frame, Halt};
 use crate::interpret::lazy::WARM_RUNS;
 use crate::interpret::map::TILE;
 use crate::ir::Step;
@@ -198,16 +198,11 @@ impl<T: Element, B: LoopBody> RunningLoop<'_, T, B> {
 
     /// Writes what is the same for all trips.
     fn start(&self) {
-        for (number, body) in self.compiled.bodies.iter().enumerate() {
-            let memory = self.compiled.memory(self.operands.frame, number);
-            let program = body.code.program();
-            load_constants(memory, program);
-            for (index, span) in program.arguments.iter().enumerate() {
-                if matches!(self.operands.it.inputs[index], Role::Shared) {
-                    let part = &self.operands.input(index)[body.offsets.inputs[index]..];
-                    copy(&memory[span.clone()], part);
-                }
-            }
+        let LoopOperands {
+            frame, step, it, ..
+        } = self.operands;
+        for body in 0..self.compiled.bodies.len() {
+            self.compiled.load(frame, step, it, body);
         }
         for (input, out) in self.operands.it.states() {
             copy(self.operands.output(out), self.operands.input(input));

@@ -9,12 +9,11 @@ use std::sync::Arc;
 use super::compiled::{CompiledLoop, LoopBody};
 use super::run::{choose, chosen_body};
 use crate::derive::draft::MOST_KEPT;
-use crate::interpret::frame::{Frame, Halt, load_constants};
+use crate::interpret::frame::{Frame, Halt};
 use crate::interpret::trajectories::RunInputs;
 use crate::ir::Step;
 use crate::ir::loops::{Loop, Role};
 use crate::ir::while_loop::{FLAGS, While};
-use crate::kernel::loops::copy;
 use crate::kernel::{Cells, Element};
 use crate::list::MapEach;
 use crate::op::Tally;
@@ -45,7 +44,7 @@ impl<'a, T: Element, B: LoopBody> WhilePass<'a, T, B> {
     ) -> Result<(), Halt> {
         let bit = 1_u64.checked_shl(body as u32).unwrap_or(0);
         if self.loaded & bit == 0 {
-            self.load(body);
+            self.compiled.load(self.frame, self.step, self.it, body);
             self.loaded |= bit;
         }
         let memory = self.compiled.memory(frame, body);
@@ -62,20 +61,6 @@ impl<'a, T: Element, B: LoopBody> WhilePass<'a, T, B> {
         }
         self.trips += 1;
         (self.compiled).run_body(frame, body, is_guarded, self.trips)
-    }
-
-    fn load(&self, number: usize) {
-        let (body, memory) = (
-            &self.compiled.bodies[number],
-            self.compiled.memory(self.frame, number),
-        );
-        load_constants(memory, body.code.program());
-        for (index, span) in body.code.program().arguments.iter().enumerate() {
-            if matches!(self.it.inputs[index], Role::Shared) {
-                let input = &self.frame.memory[self.step.inputs[index].view.span()];
-                copy(&memory[span.clone()], &input[body.offsets.inputs[index]..]);
-            }
-        }
     }
 
     /// Replaces `state` by the results that are state, from result number `first` on, and adds up the
@@ -143,7 +128,7 @@ pub(in crate::interpret) fn run<T: Element, B: LoopBody>(
     };
     if is_primal && frame.holds_choices {
         let count = T::widened(running.output(1)[0].get()) as usize;
-        running.held_count = Some(count.min(it.greatest_count));
+        running.held_count = Some(count.min(it.max_trips));
     }
     match is_primal {
         true => running.values(),
@@ -185,7 +170,7 @@ impl<'a, T: Element, B: LoopBody> RunningWhile<'a, T, B> {
     fn goes_on(&self, at: &Cursor<T>) -> bool {
         match self.held_count {
             Some(count) => at.count < count,
-            None => at.count < self.it.greatest_count && !at.state[at.state.len() - 1].is_zero(),
+            None => at.count < self.it.max_trips && !at.state[at.state.len() - 1].is_zero(),
         }
     }
 

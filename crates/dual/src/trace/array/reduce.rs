@@ -64,11 +64,11 @@ impl Array {
         self.unary(Op::Square).sum()
     }
 
-    /// The sum of the squared differences from `targets`, which pair up as in [`dot`](Self::dot).
+    /// The sum of the squared differences from `other`, whose entries pair up as in [`dot`](Self::dot).
     #[must_use]
     #[track_caller]
-    pub fn squared_error(self, targets: Self) -> Var {
-        (self - self.shaped_like(targets)).squared_norm()
+    pub fn squared_distance(self, other: Self) -> Var {
+        (self - self.shaped_like(other)).squared_norm()
     }
 
     /// ln Σ e^x over all entries, with no overflow.

@@ -33,18 +33,18 @@ use crate::trace::{Array, Var};
 /// # Ok::<(), dual::Error>(())
 /// ```
 ///
-/// If the condition still holds after `greatest_count` trips, the result is [`Error::EndlessLoop`]. A
+/// If the condition still holds after `max_trips` trips, the result is [`Error::EndlessLoop`]. A
 /// state that changes length gives [`Error::Shape`].
 #[must_use]
 #[track_caller]
 pub fn iterate_while<E: Into<Var> + Copy, C: Into<Condition>>(
-    greatest_count: usize,
+    max_trips: usize,
     start: &[E],
     condition: impl Fn(&[Var]) -> C,
     step: impl Fn(&[Var]) -> Vec<Var>,
 ) -> Vec<Var> {
     until(
-        greatest_count,
+        max_trips,
         &variables(start),
         &|state| condition(state).into(),
         &step,
@@ -72,7 +72,7 @@ fn until(
         }
     };
     let it = WhileLoop {
-        greatest_count: trips,
+        max_trips: trips,
         controls: 0,
         trip: &trip,
         foreseen: None,
@@ -92,7 +92,7 @@ pub(in crate::trace) struct TripOutcome {
 }
 
 pub(in crate::trace) struct WhileLoop<'a> {
-    pub greatest_count: usize,
+    pub max_trips: usize,
     /// How many entries at the end of the state a rejected trip changes. They must carry no derivative.
     pub controls: usize,
     pub trip: &'a dyn Fn(&[Var]) -> TripOutcome,
@@ -115,7 +115,7 @@ impl WhileLoop<'_> {
         } else {
             let [active, passive] = captures(paths.iter());
             let bodies = Bodies::new(paths.into_iter().map(|it| it.program).collect_vec());
-            let it = While::new(bodies, self.greatest_count, self.controls + FLAGS);
+            let it = While::new(bodies, self.max_trips, self.controls + FLAGS);
             let shapes = it
                 .output_lengths()
                 .into_iter()
@@ -155,7 +155,7 @@ impl WhileLoop<'_> {
     }
 
     fn unroll(&self, state: &mut [Var]) {
-        for _ in 0..self.greatest_count {
+        for _ in 0..self.max_trips {
             if state[state.len() - 1] == 0.0 {
                 break;
             }
@@ -179,7 +179,7 @@ impl WhileLoop<'_> {
             expect_pure(&first, || path_at(&state));
             first
         };
-        if state[state.len() - 1] == 0.0 || self.greatest_count == 0 {
+        if state[state.len() - 1] == 0.0 || self.max_trips == 0 {
             return tentatively(true, first_path).into_iter().collect_vec();
         }
         let first = first_path();
@@ -187,7 +187,7 @@ impl WhileLoop<'_> {
             return vec![first];
         }
         let (mut known, mut first, mut next) = (KnownPaths::<T>::new(), Some(first), Vec::new());
-        for _ in 0..self.greatest_count {
+        for _ in 0..self.max_trips {
             let path = known.run(&[&state], || {
                 first.take().unwrap_or_else(|| path_at(&state))
             });

@@ -10,7 +10,7 @@ use num_traits::Float;
 
 use self::control::{Controller, Progress};
 use super::body::expect_width;
-use super::current::{fail, is_single_precision};
+use super::current::{fail, is_single_precision, with_recorder};
 use super::loops::{WhileLoop, scan};
 use super::real::Primitives;
 use super::var::variables;
@@ -39,7 +39,8 @@ pub enum OdeMethod {
 /// An adaptive solver for dy/dt = `rates(t, y)`, inside an objective.
 ///
 /// It needs no settings, stiff or not and in any units. Derivatives of any order reach the start, the
-/// times and whatever the closure captures, and one recording serves however the steps change.
+/// times and whatever the closure captures, and one recording serves however the steps change. Single precision
+/// has too few digits for that, so a function that solves one gets its answers from `f64`, and rounds them.
 ///
 /// ```
 /// use dual::{Function, Ode, Var};
@@ -80,7 +81,7 @@ impl Ode {
         Self { method, ..self }
     }
 
-    /// The error allowed to a step, as a share of each entry's own size. It is 1e-8, or 1e-5 in single precision.
+    /// The error allowed to a step, as a share of each entry's own size. It is 1e-8.
     pub fn tolerance(self, tolerance: f64) -> Self {
         let tolerance = Some(tolerance);
         Self { tolerance, ..self }
@@ -152,7 +153,7 @@ impl Ode {
             stiff.stiffness = control::STIFF.into();
             let foreseen = stiff.flattened();
             let steps = WhileLoop {
-                greatest_count: self.max_steps,
+                max_trips: self.max_steps,
                 controls: stiff.controls(),
                 trip: &|state| controller.attempt(Progress::of(state), end[0]),
                 foreseen: Some(&foreseen[..]).filter(|_| n <= MOST_FORESEEN),
@@ -204,7 +205,12 @@ impl Ode {
                 "the times of `Ode` must be finite and go one way, but time {index} is {time}"
             ));
         }
+        // A solution in single precision only finds the closure's path.
         let usual = if is_single_precision() { 1e-5 } else { 1e-8 };
+        with_recorder(|recorder| {
+            recorder.trace.needs_double = true;
+            Ok(())
+        });
         Controller {
             rates,
             method: self.method,

@@ -92,6 +92,8 @@ pub(crate) struct Trace {
     pub executable: Executable<Recording>,
     /// Whether the closure turned a number with a derivative into a plain float.
     pub has_conversions: bool,
+    /// Whether it does something that single precision has too few digits for.
+    pub needs_double: bool,
     /// Whether an inner derivative met ties, so that some constants depend on the point.
     pub has_inner_ties: bool,
     pub kinks: KinkWatch,
@@ -193,6 +195,7 @@ impl Recorder {
             trace: Trace {
                 executable: Executable::new(Recording::new(program, "trace")),
                 has_conversions: false,
+                needs_double: false,
                 has_inner_ties: false,
                 kinks: KinkWatch::default(),
                 tied_lines: Default::default(),

@@ -1,8 +1,6 @@
 //! Random programs must have the same derivatives in forward mode, on new, replayed, compiled
 //! and planned tapes, in both precisions, and by finite differences.
-//!
-//! `CURVET_PROGRAMS=1000000 cargo test --release -p curvet-dual --test suite random` is the long mode.
-//! `CURVET_FIRST_SEED` starts it elsewhere, as at a seed that failed.
+//! CONTRIBUTING.md has their settings.
 
 mod forms;
 mod neighbours;

@@ -12,7 +12,7 @@
 //! | to | use |
 //! |---|---|
 //! | differentiate a closure | [`dual::Function`], with [`dual::check`] to test it |
-//! | differentiate a simulation or a solver | [`dual::iterate`], [`dual::root`], [`dual::gradient_of`] |
+//! | differentiate a simulation or a solver | [`dual::iterate`], [`dual::Ode`], [`dual::root`], [`dual::gradient_of`] |
 //! | minimize one | [`sam::minimize`], or [`sam::AutoSoap`] on changing batches |
 //! | minimize under constraints | [`Constrained`] |
 //! | fit a curve, with standard errors | [`fit`], or a [`Fitter`] for bounds, error bars and outliers |
@@ -21,7 +21,7 @@
 //!
 //! | feature | adds |
 //! |---|---|
-//! | `linalg` (default) | all that factorizes a matrix: [`fit`], [`Constrained`], [`sam::Newton`], [`sam::LevenbergMarquardt`], [`sam::AutoSoap`], [`nn::ExtremeLearningMachine`], [`dual::root`] and linear algebra on [`dual::Array`] |
+//! | `linalg` (default) | all that factorizes a matrix: [`fit`], [`Constrained`], [`sam::Newton`], [`sam::LevenbergMarquardt`], [`sam::AutoSoap`], [`nn::ExtremeLearningMachine`], [`dual::root`], [`dual::solve_linear`], [`dual::Ode`] and linear algebra on [`dual::Array`] |
 //! | `native` (default) | machine code for the bodies of loops, on x86-64 with AVX2 |
 //! | `safetensors` (default) | saved networks and checkpoints |
 //! | `proptest` | strategies and a one-line property test, in [`dual::check`] |
@@ -92,7 +92,11 @@ mod manual {
 
     pages!(
         readme "../README.md",
+        dual_readme "../crates/dual/README.md",
+        nn_readme "../crates/nn/README.md",
+        sam_readme "../crates/sam/README.md",
         guide "../docs/guide.md",
+        recipes "../docs/recipes.md",
         objectives "../docs/objectives.md",
         models "../docs/models.md",
         checking "../docs/checking.md",

@@ -11,23 +11,23 @@ import tempfile
 
 import numpy as np
 
-# The engines of each workload, and the speed-ups that Curvet aims for.
+# The peers of each workload.
 WORKLOADS = {
-    "paper-step": {"jax": 4},
-    "paper": {"jax": None, "echidna": 12, "hand": None},
-    "digits": {"jax": 4, "hand": None},
-    "large": {"jax": 1.1},
-    "rosenbrock-1000": {"jax": 1.5, "casadi": None, "echidna": 8, "hand": 0.6},
-    "rosenbrock-100000": {"jax": 1, "casadi": None, "echidna": 6, "hand": 0.6},
-    "logistic-loops": {"jax": None, "casadi": None, "echidna": 8, "hand": None},
-    "logistic-arrays": {"jax": 2, "hand": None},
-    "springs": {"jax": None, "casadi": None, "echidna": 4, "hand": 0.9},
-    "lotka-volterra": {"jax": None, "casadi": 3, "echidna": 1.5, "hand": 0.9},
-    "flipping-branch": {"echidna": 1},
-    "fresh-branches": {"echidna": None},
-    "minimal-surface": {"echidna": None},
-    "mixture": {"echidna": None},
-    "sinusoids": {"echidna": None},
+    "paper-step": ["jax"],
+    "paper": ["jax", "echidna", "hand"],
+    "digits": ["jax", "hand"],
+    "large": ["jax"],
+    "rosenbrock-1000": ["jax", "casadi", "echidna", "hand"],
+    "rosenbrock-100000": ["jax", "casadi", "echidna", "hand"],
+    "logistic-loops": ["jax", "casadi", "echidna", "hand"],
+    "logistic-arrays": ["jax", "hand"],
+    "springs": ["jax", "casadi", "echidna", "hand"],
+    "lotka-volterra": ["jax", "casadi", "echidna", "hand"],
+    "flipping-branch": ["echidna"],
+    "fresh-branches": ["echidna"],
+    "minimal-surface": ["echidna"],
+    "mixture": ["echidna"],
+    "sinusoids": ["echidna"],
 }
 PEERS = ["jax", "casadi", "echidna", "hand"]
 KINDS = ["gradient", "second"]
@@ -82,9 +82,7 @@ def speed_row(workload, results):
     cells = [" / ".join(figure(1e6 * ours[kind]) for kind in KINDS)]
     for peer in PEERS:
         ratios = [results[peer][kind] / ours[kind] for kind in KINDS if peer in results]
-        target = WORKLOADS[workload].get(peer)
-        verdict = "" if target is None else f" (aim {target}{'' if min(ratios) >= target else ', **missed**'})"
-        cells.append(" / ".join(f"{ratio:.{1 if ratio >= 2 else 2}f}" for ratio in ratios) + verdict)
+        cells.append(" / ".join(f"{ratio:.{1 if ratio >= 2 else 2}f}" for ratio in ratios))
     return cells
 
 

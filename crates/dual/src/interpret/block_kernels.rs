@@ -1,20 +1,23 @@
-//! A kernel for each run of basic blocks of scalar instructions.
+//! A kernel for each run of basic blocks of scalar instructions, with the tiny maps between them.
 
 use super::frame::{Frame, Halt};
 use super::lazy::{Lazy, WARM_RUNS};
 use super::scalars::Bound;
+use crate::ir::body::{Body, Node};
 use crate::ir::instruction::{Effect, Instruction};
-use crate::ir::{Kind, Program, Slot, Step, terms};
+use crate::ir::{Kind, Output, Pattern, Program, Slot, Step, View, Write, terms};
 use crate::list::{CollectVec, MapEach};
 use crate::math::Format;
 use crate::math::arithmetic::{Arithmetic, Test};
-use crate::native::{self, Access, Address, Form, Graph, Kernel, Span};
-use crate::op::Op;
+use crate::native::{self, Access, Address, Form, Graph, Kernel, Span, Value};
+use crate::op::{Formula, Op};
 
 /// Fewer instructions than this are done before a kernel has started.
 const SHORTEST: usize = 8;
 /// Neighbouring steps share a kernel up to this many instructions, so a short function has only one.
 const LONGEST_RUN: usize = 1024;
+/// A map of up to this many nodes in all is done, lane by lane, before its passes would have started.
+const LARGEST_MAP: usize = 64;
 
 /// The kernels for the basic blocks of one program, by step.
 #[derive(Debug)]
@@ -74,12 +77,65 @@ fn size(step: &Step) -> usize {
     match &step.kind {
         Kind::Scalars(block) => block.count(),
         Kind::Zero => step.outputs.iter().map(|it| it.view.lanes).sum(),
+        Kind::Map(body) if is_tiny_and_plain(step, body) => step.lanes() * body.nodes.len(),
         _ => usize::MAX,
     }
 }
 
+/// Only if each lane rounds as scalars do, and has slots of its own.
+fn is_tiny_and_plain(step: &Step, body: &Body) -> bool {
+    let is_plain = |node: &Node| match *node {
+        // A map doubles by a factor, which may come first in a product.
+        Node::Apply(Formula { op: Op::Add, .. }, [a, b, ..]) if a == b => false,
+        Node::Apply(Formula { op, partial }, _) => {
+            partial.is_none()
+                && matches!(
+                    op,
+                    Op::Copy | Op::Neg | Op::Add | Op::Sub | Op::Mul | Op::Square | Op::Div
+                )
+        }
+        _ => true,
+    };
+    let is_own = |(index, output): (usize, &Output)| {
+        let mut earlier = step.outputs[..index].iter();
+        output.view.pattern == Pattern::Dense
+            && earlier.all(|it| it.view.is_apart_from(&output.view))
+    };
+    step.lanes().saturating_mul(body.nodes.len()) <= LARGEST_MAP
+        && body.checks.is_empty()
+        && body.nodes.iter().all(is_plain)
+        && step.outputs.iter().enumerate().all(is_own)
+}
+
+fn lower_map<T: Format>(graph: &Graph<T>, area: usize, step: &Step, body: &Body) {
+    for lane in 0..step.lanes() {
+        let place = |view: &View| Address {
+            area,
+            offset: view.slot(lane),
+        };
+        let mut values: Vec<Value<T>> = Vec::with_capacity(body.nodes.len());
+        for node in &body.nodes {
+            values.push(match *node {
+                Node::Literal(bits) => graph.constant(f64::from_bits(bits)),
+                Node::Input(index) => graph.load(place(&step.inputs[index].view)),
+                Node::Apply(formula, ids) => {
+                    native::evaluate(formula, ids.map_each(|id| values[id as usize]))
+                }
+            });
+        }
+        for (output, &id) in step.outputs.iter().zip(&body.outputs) {
+            match output.write {
+                Write::Add => graph.accumulate(place(&output.view), values[id as usize]),
+                Write::Set => graph.store(place(&output.view), values[id as usize]),
+            }
+        }
+    }
+}
+
 fn lower<T: Format>(steps: &[Step], one: Slot) -> Option<Lowered> {
-    if steps.iter().flat_map(Step::instructions).count() < SHORTEST {
+    let has_a_map =
+        (steps.iter()).any(|it| matches!(it.kind, Kind::Map(_)) && size(it) <= LARGEST_MAP);
+    if !has_a_map && steps.iter().flat_map(Step::instructions).count() < SHORTEST {
         return None;
     }
     let graph = Graph::<T>::new(Form::Scalar);
@@ -120,6 +176,9 @@ fn lower<T: Format>(steps: &[Step], one: Slot) -> Option<Lowered> {
     };
     for step in steps {
         step.instructions().iter().for_each(apply);
+        if let Kind::Map(body) = &step.kind {
+            lower_map(&graph, area, step, body);
+        }
         let zeroed = step
             .outputs
             .iter()

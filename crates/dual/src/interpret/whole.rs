@@ -60,13 +60,18 @@ pub(super) fn run<T: Element>(frame: &Frame<T>, step: &Step) -> Result<(), Error
             crate::kernel::linalg::solve_system(system, *is_transposed, operands)?;
         }
         Kind::Lookup(it) => {
-            for index in (0..step.outputs.len()).filter(|&it| step.outputs[it].write == Write::Set)
+            // Only a transposed one can meet a slot twice, or miss one.
+            let is_set = |index: usize| step.outputs[index].write == Write::Set;
+            for index in (0..step.outputs.len()).filter(|&index| it.is_transposed && is_set(index))
             {
-                output(index).iter().for_each(|it| it.set(T::neg_zero()));
+                fill(output(index), T::neg_zero());
             }
             let value = |slot: usize| T::widened(memory[slot].get());
-            it.visit(step, value, |_, from, to| {
-                accumulate(&memory[to], memory[from].get())
+            it.visit(step, value, |input, from, to| {
+                match !it.is_transposed && is_set(input - 2) {
+                    true => memory[to].set(memory[from].get()),
+                    false => accumulate(&memory[to], memory[from].get()),
+                }
             });
         }
         Kind::Zero => (0..step.outputs.len()).for_each(|index| fill(output(index), T::zero())),

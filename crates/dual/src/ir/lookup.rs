@@ -61,13 +61,20 @@ impl Lookup {
                 ends.reverse();
             }
             let [table, rows] = ends;
-            let first = (x as usize).min((table.len() / rows.len()).saturating_sub(1)) * rows.len();
-            for (entry, slot) in rows.enumerate() {
-                let place = table.start + near.map_or(first + entry, |near| near[entry]);
-                match self.is_transposed {
-                    false => visit(index, place, slot),
-                    true => visit(index, slot, place),
-                }
+            let mut copy = |place: usize, slot: usize| match self.is_transposed {
+                false => visit(index, table.start + place, slot),
+                true => visit(index, slot, table.start + place),
+            };
+            if let Some(near) = near {
+                near.into_iter()
+                    .zip(rows)
+                    .for_each(|(place, slot)| copy(place, slot));
+            } else {
+                let first =
+                    (x as usize).min((table.len() / rows.len()).saturating_sub(1)) * rows.len();
+                (first..)
+                    .zip(rows)
+                    .for_each(|(place, slot)| copy(place, slot));
             }
         }
     }

@@ -152,10 +152,28 @@ pub(crate) fn compensated_dot<T: Format>(x: Cells<T>, y: Option<Cells<T>>) -> T 
     if lost.is_zero() { total } else { total + lost }
 }
 
-/// The parts of `runs` within a tile of `len` lanes from `first`, with lanes counted in the tile.
+/// Where a tile starts among the lanes of a view.
+#[derive(Clone, Copy)]
+pub(crate) struct TileStart<'a> {
+    pub lane: usize,
+    /// The run that the tile before began in. It may hold anything, and only spares a search.
+    pub last_run: &'a Cell<usize>,
+}
+
+/// The parts of `runs` within a tile of `len` lanes, with lanes counted in the tile.
 #[inline(always)]
-fn clipped(runs: &[Run], first: usize, len: usize) -> impl Iterator<Item = Run> {
-    let from = runs.partition_point(|run| run.lane + run.len <= first);
+fn clipped(runs: &[Run], start: TileStart, len: usize) -> impl Iterator<Item = Run> {
+    let (first, mut from) = (start.lane, start.last_run.get());
+    let is_before = |run: &Run| run.lane + run.len <= first;
+    if runs
+        .get(from)
+        .is_some_and(|run| run.lane <= first && first - run.lane <= 4 * len.max(run.len))
+    {
+        from += runs[from..].iter().take_while(|run| is_before(run)).count();
+    } else {
+        from = runs.partition_point(is_before);
+    }
+    start.last_run.set(from);
     runs[from..]
         .iter()
         .take_while(move |run| run.lane < first + len)
@@ -302,10 +320,10 @@ fn listed<T>(
     visit_all(rest, offsets.1);
 }
 
-/// Fetches a tile of a view, from its lane `first` on.
+/// Fetches a tile of a view.
 #[inline(always)]
-pub(crate) fn gather<T: Format>(tile: Cells<T>, memory: Cells<T>, view: &View, first: usize) {
-    let span = &memory[view.span()];
+pub(crate) fn gather<T: Format>(tile: Cells<T>, memory: Cells<T>, view: &View, start: TileStart) {
+    let (span, first) = (&memory[view.span()], start.lane);
     match &view.pattern {
         &Pattern::Repeated(times @ ..=SHORT_ROW) => {
             short_repeats(tile, span, times, first, |slot, lanes| {
@@ -323,7 +341,7 @@ pub(crate) fn gather<T: Format>(tile: Cells<T>, memory: Cells<T>, view: &View, f
             );
         }
         Pattern::Runs(runs) => {
-            for run in clipped(runs, first, tile.len()) {
+            for run in clipped(runs, start, tile.len()) {
                 let lanes = &tile[run.lane..][..run.len];
                 let source = &span[run.start..];
                 match run.step {
@@ -351,9 +369,9 @@ pub(crate) fn scatter<T: Format>(
     scale: T,
     memory: Cells<T>,
     view: &View,
-    first: usize,
+    start: TileStart,
 ) {
-    let span = &memory[view.span()];
+    let (span, first) = (&memory[view.span()], start.lane);
     let add = move |lane: &Cell<T>, slot: &Cell<T>| accumulate(slot, scale * lane.get());
     match &view.pattern {
         &Pattern::Repeated(times @ ..=SHORT_ROW) => {
@@ -378,7 +396,7 @@ pub(crate) fn scatter<T: Format>(
             );
         }
         Pattern::Runs(runs) => {
-            for run in clipped(runs, first, tile.len()) {
+            for run in clipped(runs, start, tile.len()) {
                 let lanes = &tile[run.lane..][..run.len];
                 let target = &span[run.start..];
                 match run.step {
@@ -402,17 +420,17 @@ pub(crate) fn scatter_widened<T: Format>(
     scale: T,
     totals: Cells<f64>,
     view: &View,
-    first: usize,
+    start: TileStart,
 ) {
     let add =
         |lane: &Cell<T>, offset: usize| accumulate(&totals[offset], T::widened(scale * lane.get()));
     if let Pattern::Runs(runs) = &view.pattern {
-        for run in clipped(runs, first, tile.len()) {
+        for run in clipped(runs, start, tile.len()) {
             let lanes = tile[run.lane..][..run.len].iter().enumerate();
             lanes.for_each(|(index, lane)| add(lane, run.start + index * run.step));
         }
     } else {
-        (first..)
+        (start.lane..)
             .zip(tile)
             .for_each(|(index, lane)| add(lane, view.slot(index) - view.start));
     }

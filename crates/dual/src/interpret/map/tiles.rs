@@ -1,12 +1,13 @@
 //! Running a map's passes, a cache-sized tile of lanes at a time.
 
+use std::cell::Cell;
 use std::ops::Range;
 
 use super::lower::SPARE_AREAS;
 use super::pass::{KernelCall, Monomial, Pass, Passes, TILE, TileRef};
 use crate::interpret::frame::{Frame, Halt};
 use crate::ir::{LINE, Output, Pattern, Step, Write};
-use crate::kernel::loops::{self, PARTIAL_SUMS, add_map, map};
+use crate::kernel::loops::{self, PARTIAL_SUMS, TileStart, add_map, map};
 use crate::kernel::simd::vectorized;
 use crate::kernel::{Cells, formulas};
 use crate::math::Format;
@@ -58,6 +59,7 @@ impl<T: Format> Tiles<'_, '_, T> {
     #[inline(never)]
     pub fn run(&self, passes: &Passes, numbers: Range<usize>, room: &mut Room) -> Result<(), Halt> {
         let (spare, scratch) = self.scratch.split_at(passes.spare);
+        let last_runs = [const { Cell::new(0) }; 16];
         vectorized(
             #[inline(always)]
             || {
@@ -73,8 +75,8 @@ impl<T: Format> Tiles<'_, '_, T> {
                         is_last: self.lanes - first <= TILE,
                         stride: stride(self.lanes),
                     };
-                    for pass in &passes.list {
-                        tile.run(pass, room)?;
+                    for (index, pass) in passes.list.iter().enumerate() {
+                        tile.run(pass, &last_runs[index % last_runs.len()], room)?;
                     }
                 }
                 Ok(())
@@ -155,8 +157,12 @@ impl<'a, T: Format> Tile<'a, '_, T> {
     }
 
     #[inline(always)]
-    fn run(&self, pass: &Pass, room: &mut Room) -> Result<(), Halt> {
+    fn run(&self, pass: &Pass, last_run: &Cell<usize>, room: &mut Room) -> Result<(), Halt> {
         let (memory, step) = (self.memory, self.step);
+        let start = TileStart {
+            lane: self.first,
+            last_run,
+        };
         match *pass {
             Pass::Combine {
                 out,
@@ -188,12 +194,9 @@ impl<'a, T: Format> Tile<'a, '_, T> {
                 let sum = loops::sum_of_parts(&self.spare[parts..], self.len);
                 self.add_to_total(output, self.factor(product) * sum);
             }
-            Pass::Gather { out, input } => loops::gather(
-                self.lanes(out),
-                memory,
-                &step.inputs[input].view,
-                self.first,
-            ),
+            Pass::Gather { out, input } => {
+                loops::gather(self.lanes(out), memory, &step.inputs[input].view, start)
+            }
             Pass::Scatter {
                 output,
                 ref product,
@@ -204,7 +207,12 @@ impl<'a, T: Format> Tile<'a, '_, T> {
                     loops::fill(&memory[output.view.span()], T::neg_zero());
                 }
                 if size_of::<T>() < size_of::<f64>() && crowded_slots(output) > 0 {
-                    self.scatter_widened(self.lanes(tile), self.factor(product), earlier, output);
+                    self.scatter_widened(
+                        self.lanes(tile),
+                        self.factor(product),
+                        (earlier, output),
+                        start,
+                    );
                     return Ok(());
                 }
                 loops::scatter(
@@ -212,7 +220,7 @@ impl<'a, T: Format> Tile<'a, '_, T> {
                     self.factor(product),
                     memory,
                     &output.view,
-                    self.first,
+                    start,
                 );
             }
             Pass::Evaluate {
@@ -255,7 +263,13 @@ impl<'a, T: Format> Tile<'a, '_, T> {
     }
 
     #[inline(never)]
-    fn scatter_widened(&self, tile: Cells<T>, scale: T, earlier: &[Output], output: &Output) {
+    fn scatter_widened(
+        &self,
+        tile: Cells<T>,
+        scale: T,
+        (earlier, output): (&[Output], &Output),
+        start: TileStart,
+    ) {
         let TileSums::InOrder(frame) = self.sums else {
             unreachable!("scatters run in order");
         };
@@ -264,7 +278,7 @@ impl<'a, T: Format> Tile<'a, '_, T> {
         if self.first == 0 {
             loops::fill(totals, -0.0);
         }
-        loops::scatter_widened(tile, scale, totals, &output.view, self.first);
+        loops::scatter_widened(tile, scale, totals, &output.view, start);
         if self.is_last {
             for (slot, total) in self.memory[output.view.span()].iter().zip(totals) {
                 loops::accumulate(slot, T::narrowed(total.get()));

@@ -1,7 +1,7 @@
 //! Memory: none allocated once warm, none leaked, and never more than the limit.
 
 use allocation_counter::measure;
-use dual::{Array, Error, Function, Planning, Var};
+use dual::{Array, Error, Function, Planning, Var, VectorFunction};
 
 use crate::{Outcome, scattered};
 
@@ -39,6 +39,31 @@ fn warm_calls_allocate_nothing() {
         round();
         assert_eq!(measure(round).count_total, 0);
     }
+}
+
+#[test]
+fn a_vector_function_fills_the_callers_buffers() {
+    let mut f = VectorFunction::new(|x| vec![x[0] * x[1], x[0] * x[0], x[1]]).assume_pure();
+    let (mut values, mut tangents, mut adjoints) = ([0.0; 3], [0.0; 3], [0.0; 2]);
+    let mut round = || {
+        for x in [[1.0, 1.0], [2.0, 3.0]].iter().cycle().take(80) {
+            f.value_into(x, &mut values).unwrap();
+            f.jacobian_product_into(x, &[1.0, 10.0], &mut tangents)
+                .unwrap();
+            f.transposed_product_into(x, &[1.0, 10.0, 100.0], &mut adjoints)
+                .unwrap();
+        }
+    };
+    round();
+    assert_eq!(measure(round).count_total, 0);
+    assert_eq!(
+        (values, tangents, adjoints),
+        ([6.0, 4.0, 3.0], [23.0, 4.0, 10.0], [43.0, 102.0])
+    );
+    assert!(matches!(
+        f.value_into(&[2.0, 3.0], &mut adjoints),
+        Err(Error::Length { .. })
+    ));
 }
 
 #[test]

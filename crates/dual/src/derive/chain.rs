@@ -81,19 +81,54 @@ impl<N: Calculus> Evaluation<N> {
 
     /// The tangent of the result, given those of the operands.
     #[inline(always)]
-    pub fn push_forward(&self, [a, b, c, d]: [Option<N>; 4]) -> Option<N> {
+    pub fn push_forward(&self, tangents: [Option<N>; 4]) -> Option<N> {
+        self.push_forward_by::<AnyFormula>(tangents)
+    }
+
+    #[inline(always)]
+    pub fn push_forward_by<R: Carrier>(&self, [a, b, c, d]: [Option<N>; 4]) -> Option<N> {
         sum(
-            sum(self.term(0, a), self.term(1, b)),
-            sum(self.term(2, c), self.term(3, d)),
+            sum(self.term::<R>(0, a), self.term::<R>(1, b)),
+            sum(self.term::<R>(2, c), self.term::<R>(3, d)),
         )
     }
 
     #[inline(always)]
-    fn term(&self, side: usize, tangent: Option<N>) -> Option<N> {
+    fn term<R: Carrier>(&self, side: usize, tangent: Option<N>) -> Option<N> {
         match tangent {
-            Some(tangent) if self.formula.varies_with(side) => Some(self.carry(side, tangent)),
+            Some(tangent) if self.formula.varies_with(side) => Some(R::carry(self, side, tangent)),
             _ => None,
         }
+    }
+}
+
+/// [`Evaluation::carry`], with what is known of the formula when compiling. An [`Entry`] stands for its
+/// own value, and spares the compiler taking in the whole table only to cut it away.
+pub(crate) trait Carrier {
+    fn carry<N: Calculus>(at: &Evaluation<N>, side: usize, derivative: N) -> N;
+}
+
+pub(crate) struct AnyFormula;
+
+impl Carrier for AnyFormula {
+    #[inline(always)]
+    fn carry<N: Calculus>(at: &Evaluation<N>, side: usize, derivative: N) -> N {
+        at.carry(side, derivative)
+    }
+}
+
+impl<It: Entry> Carrier for It {
+    #[inline(always)]
+    fn carry<N: Calculus>(at: &Evaluation<N>, side: usize, derivative: N) -> N {
+        const { assert!(!matches!(It::OP, Op::Keep)) };
+        let ([a, b, ..], y) = (at.operands, at.result);
+        let partial = if side == 0 { Partial::A } else { Partial::B };
+        let slope = if const { It::OP.has_plain_slopes() } {
+            It::formula(partial, at.operands, y, y)
+        } else {
+            N::partial(It::OP, partial, [a, b, y, y])
+        };
+        N::apply_entry::<entries::Scale>([slope, derivative, slope, slope])
     }
 }
 

@@ -1,6 +1,6 @@
 //! `map_rows` over a closure that has arrays, which runs many rows at once.
 
-use dual::{Array, Function, Var, gradient_of, hessian_of};
+use dual::{Array, Function, Var, gradient_of, hessian_of, select};
 
 use crate::{Outcome, assert_close, scattered};
 
@@ -81,6 +81,51 @@ fn batches_agree_with_a_plain_loop() -> Outcome {
                 1e-11,
             );
         }
+    }
+    Ok(())
+}
+
+#[test]
+fn threads_change_no_bit_of_many_batches() -> Outcome {
+    const ROWS: usize = 9001;
+    let body = |x: &[Var], row: &[Var]| {
+        let hidden = Array::row(row).matmul(Array::new(2, 40, &x[..80])).tanh();
+        let top = hidden.matmul(Array::new(40, 40, &x[80..1680])).sin().sum();
+        // A row of zero takes a shortcut, and one past 50 another path.
+        let ratio = select(row[0].equals(0.0), 1.0, row[0].exp_m1() / row[0]);
+        if row[1] < 50.0 {
+            top * ratio
+        } else {
+            top * top
+        }
+    };
+    let point = |seed, change: (usize, f64)| {
+        let mut x = scattered(1680 + 2 * ROWS, seed);
+        x[1680 + change.0] = change.1;
+        x
+    };
+    let points = [
+        point(1, (0, 0.5)),
+        point(2, (8000, 0.0)),
+        point(3, (12_001, 60.0)),
+    ];
+    let answers = [1, 2, 5].map(|threads| {
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build();
+        pool.unwrap().install(|| {
+            let mut f = Function::new(|x| {
+                Array::new(ROWS, 2, &x[1680..])
+                    .map_rows(|row| vec![body(x, row)])
+                    .sum()
+            });
+            points.each_ref().map(|x| f.gradient(x).unwrap())
+        })
+    });
+    assert!(answers[1] == answers[0] && answers[2] == answers[0]);
+    for (x, (gradient, row)) in points.iter().zip(answers[1].iter().zip([8999, 4000, 6000])) {
+        let own = 1680 + 2 * row..1682 + 2 * row;
+        let alone = [&x[..1680], &x[own.clone()]].concat();
+        let expected = Function::new(|x| body(x, &x[1680..])).gradient(&alone)?;
+        assert_close(&gradient[own], &expected[1680..], 1e-5);
     }
     Ok(())
 }

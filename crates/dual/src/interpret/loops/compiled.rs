@@ -17,7 +17,7 @@ use crate::optimize::{for_kernel, optional};
 
 /// What a loop needs of a body that is ready to run. An executable holds loops and is a loop's body
 /// in turn, and this keeps that recursion out of the imports.
-pub(in crate::interpret) trait LoopBody: Sized {
+pub(in crate::interpret) trait LoopBody: Sized + Sync {
     /// The recording, made as quick as it can be.
     fn planned(recording: &Recording) -> Self;
     /// The program, operation for operation.

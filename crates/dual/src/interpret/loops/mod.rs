@@ -11,6 +11,8 @@ mod kernel;
 
 mod compiled;
 
+mod batches;
+
 mod run;
 
 pub(super) mod while_loop;

@@ -6,16 +6,17 @@ use std::ops::Range;
 use super::compiled::{Batching, CompiledLoop, LoopBody};
 use super::kernel;
 use super::operands::LoopOperands;
+use super::parallel::LoopParts;
+use super::rows::Columns;
 use crate::interpret::frame::{Frame, Halt};
 use crate::interpret::lazy::WARM_RUNS;
 use crate::interpret::map::TILE;
 use crate::ir::Step;
 use crate::ir::loops::{Loop, Role};
-use crate::kernel::Element;
-use crate::kernel::loops::{accumulate, copy, every};
+use crate::kernel::loops::copy;
+use crate::kernel::{Cells, Element};
 use crate::math::Format;
 use crate::op::Tally;
-use crate::optimize::batch::BATCH;
 
 /// Compiling a loop takes about as long as interpreting this many trips.
 const TRIPS_TO_PAY: usize = 512;
@@ -55,14 +56,12 @@ pub(in crate::interpret) fn run<T: Element, B: LoopBody>(
         _ if frame.log.is_some() || (frame.holds_choices && it.chooses && it.has_choices()) => {
             tiles.try_for_each(|tile| running.one_by_one(tile))
         }
-        Batching::Arrays => running.in_batches(),
-        Batching::Columns(columns) if columns.threads(it) > 1 => {
-            running
-                .operands
-                .share_tiles(columns, compiled.needs, &|tile| running.one_by_one(tile))
-        }
+        // With no state the order is free, so the rows that fill no batch come last.
+        Batching::Arrays => (running.operands.run_batches(compiled))
+            .and_then(|done| running.each_of(done..it.trips, |row| row)),
+        Batching::Columns(columns) if columns.threads(it) > 1 => running.share_tiles(columns),
         _ => tiles.try_for_each(|tile| {
-            if running.run_batch(running.operands.rows(tile)) {
+            if running.run_tile(running.operands.rows(tile)) {
                 Ok(())
             } else {
                 running.one_by_one(tile)
@@ -111,7 +110,7 @@ pub(super) fn choose<T: Element>(
 
 impl<T: Element, B: LoopBody> RunningLoop<'_, T, B> {
     /// Runs the trips with these rows at once if it can, and says whether it did.
-    fn run_batch(&self, rows: Range<usize>) -> bool {
+    fn run_tile(&self, rows: Range<usize>) -> bool {
         let (frame, it) = (self.operands.frame, self.operands.it);
         match &self.compiled.batching {
             Batching::None | Batching::Arrays => false,
@@ -133,48 +132,27 @@ impl<T: Element, B: LoopBody> RunningLoop<'_, T, B> {
         }
     }
 
-    /// With no state the order is free. The rows that fill no batch run one by one.
-    fn in_batches(&self) -> Result<(), Halt> {
-        let LoopOperands { frame, it, .. } = self.operands;
-        let (body, memory) = (&self.compiled.bodies[1], self.compiled.memory(frame, 1));
-        let (whole, program) = (it.trips - it.trips % BATCH, body.code.program());
-        for first in (0..whole).step_by(BATCH) {
-            for (index, (span, role)) in program.arguments.iter().zip(&it.inputs).enumerate() {
-                let width = span.len() / BATCH;
-                for (offset, lanes) in memory[span.clone()].chunks(BATCH).enumerate() {
-                    let start = role.start(first, width, 0) + offset;
-                    match role {
-                        Role::Table(values, _) => {
-                            every(lanes, &values[start..], width, |to, &it| {
-                                to.set(T::narrowed(it))
-                            })
-                        }
-                        Role::Rows => every(
-                            lanes,
-                            &self.operands.input(index)[start..],
-                            width,
-                            |to, it| to.set(it.get()),
-                        ),
-                        _ => break,
-                    }
+    /// Runs a map's tiles on threads, and those in doubt one by one.
+    fn share_tiles(&self, columns: &Columns) -> Result<(), Halt> {
+        let it = self.operands.it;
+        let parts = LoopParts {
+            count: it.trips.div_ceil(TILE),
+            sums: columns.singles,
+            threads: columns.threads(it),
+            needs: self.compiled.needs,
+        };
+        let attempt = |own: &LoopOperands<T>, tile: usize, _: bool, sums: Cells<T>| {
+            let found = own.run_columns(columns, own.rows(tile));
+            found.inspect(|found| copy(sums, found)).is_some()
+        };
+        self.operands
+            .share(parts, &attempt, &|tile, sums| match sums {
+                Some(sums) => {
+                    self.operands.add_sums(columns, sums);
+                    Ok(())
                 }
-            }
-            self.compiled
-                .run_body(frame, 1, frame.is_guarded, whole / BATCH)?;
-            for (index, (slots, role)) in body.results.iter().zip(&it.outputs).enumerate() {
-                let values = slots.iter().map(|&slot| memory[slot as usize].get());
-                if matches!(role, Role::Shared) {
-                    let totals = self.operands.totals(index).iter();
-                    totals
-                        .zip(values)
-                        .for_each(|(total, it)| accumulate(total, T::widened(it)));
-                } else {
-                    let rows = &self.operands.output(index)[first * (slots.len() / BATCH)..];
-                    rows.iter().zip(values).for_each(|(to, it)| to.set(it));
-                }
-            }
-        }
-        self.each_of(whole..it.trips, |row| row)
+                None => self.one_by_one(tile),
+            })
     }
 
     fn one_by_one(&self, tile: usize) -> Result<(), Halt> {

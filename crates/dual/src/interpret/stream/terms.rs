@@ -6,7 +6,7 @@
 use std::cell::Cell;
 
 use super::layers::{Streamed, add, receive};
-use crate::derive::chain::{Calculus, Evaluation, Jet};
+use crate::derive::chain::{AnyFormula, Calculus, Carrier, Evaluation, Jet};
 use crate::ir::Slot;
 use crate::ir::block::BasicBlock;
 use crate::ir::instruction::Instruction;
@@ -30,7 +30,7 @@ pub(super) trait TermRule: Copy {
     ///
     /// # Safety
     /// The term's reach must be within [`slots`](Self::slots).
-    unsafe fn apply(self, formula: Formula, term: &Instruction);
+    unsafe fn apply<R: Carrier>(self, formula: Formula, term: &Instruction);
 }
 
 #[inline(never)]
@@ -39,7 +39,7 @@ pub(super) fn through_term(rule: impl TermRule, term: &Instruction) {
     // SAFETY: its reach has just been checked.
     unsafe {
         if term.active != 0 && !rule.skips(term.out) {
-            rule.apply(term.formula.op.into(), term);
+            rule.apply::<AnyFormula>(term.formula.op.into(), term);
         }
     }
 }
@@ -87,15 +87,14 @@ pub(super) fn through_block<const BACKWARD: bool>(rule: impl TermRule, block: &B
     }
 }
 
-/// A rule inlines the whole table, which is cut down here before the caller takes it in. With all of
-/// them forced into one function, that alone takes minutes to compile.
+/// A rule is cut down to its operation here, before the caller takes it in. That is far quicker to compile.
 ///
 /// # Safety
 /// The word's slots and `out` must be within the rule's.
 #[inline]
 unsafe fn through_entry<It: Entry, const ACTIVE: u8>(rule: impl TermRule, word: Word, out: Slot) {
     // SAFETY: the caller's promise is the one that this needs.
-    unsafe { rule.apply(It::OP.into(), &word.unpacked_as(It::OP, ACTIVE, out)) }
+    unsafe { rule.apply::<It>(It::OP.into(), &word.unpacked_as(It::OP, ACTIVE, out)) }
 }
 
 #[inline(never)]
@@ -115,10 +114,10 @@ unsafe fn through_instruction(rule: impl TermRule, term: &Instruction) {
     unsafe {
         match term.formula.op {
             _ if term.active == 0 || rule.skips(term.out) => {}
-            Op::Mul => rule.apply(Op::Mul.into(), term),
-            Op::Add | Op::CompensatedAdd => rule.apply(Op::Add.into(), term),
-            Op::Sub | Op::CompensatedSub => rule.apply(Op::Sub.into(), term),
-            Op::Square => rule.apply(Op::Square.into(), term),
+            Op::Mul => rule.apply::<entries::Mul>(Op::Mul.into(), term),
+            Op::Add | Op::CompensatedAdd => rule.apply::<entries::Add>(Op::Add.into(), term),
+            Op::Sub | Op::CompensatedSub => rule.apply::<entries::Sub>(Op::Sub.into(), term),
+            Op::Square => rule.apply::<entries::Square>(Op::Square.into(), term),
             _ => through_other(rule, term),
         }
     }
@@ -167,7 +166,7 @@ fn point<M: Copy>(formula: Formula, [a, b, result]: [M; 3]) -> Evaluation<M> {
 
 /// Hands each active operand its term, unless this is the losing half of a select.
 #[inline(always)]
-fn carry_back<T: Format, M: Calculus>(
+fn carry_back<R: Carrier, T: Format, M: Calculus>(
     point: Evaluation<M>,
     (term, second_operand): (&Instruction, &T),
     adjoint: M,
@@ -178,10 +177,10 @@ fn carry_back<T: Format, M: Calculus>(
     }
     let active = term.active;
     if active & 1 != 0 {
-        give(0, point.carry(0, adjoint));
+        give(0, R::carry(&point, 0, adjoint));
     }
     if active & 2 != 0 && point.formula.varies_with(1) {
-        give(1, point.carry(1, adjoint));
+        give(1, R::carry(&point, 1, adjoint));
     }
 }
 
@@ -203,13 +202,13 @@ impl<T: Format, N: Streamed> TermRule for Tangents<'_, T, N> {
     }
 
     #[inline(always)]
-    unsafe fn apply(self, formula: Formula, term: &Instruction) {
+    unsafe fn apply<R: Carrier>(self, formula: Formula, term: &Instruction) {
         // SAFETY: both lists hold the term's reach.
         let (values, [a, b, out]) =
             unsafe { (entries(self.values, term), entries(self.tangents, term)) };
         let tangent = |side: usize, cell: &Cell<N>| term.is_active(side).then(|| cell.get());
         let operands = [tangent(0, a), tangent(1, b), None, None];
-        if let Some(tangent) = point(formula, widened(values)).push_forward(operands) {
+        if let Some(tangent) = point(formula, widened(values)).push_forward_by::<R>(operands) {
             add(out, tangent);
         }
     }
@@ -234,12 +233,12 @@ impl<T: Format, N: Streamed> TermRule for Adjoints<'_, T, N> {
     }
 
     #[inline(always)]
-    unsafe fn apply(self, formula: Formula, term: &Instruction) {
+    unsafe fn apply<R: Carrier>(self, formula: Formula, term: &Instruction) {
         // SAFETY: both lists hold the term's reach.
         let (values, adjoints) =
             unsafe { (entries(self.values, term), entries(self.adjoints, term)) };
         let point = point(formula, widened(values));
-        carry_back(
+        carry_back::<R, _, _>(
             point,
             (term, values[1]),
             adjoints[2].get(),
@@ -279,7 +278,7 @@ impl<T: Format, N: Streamed> TermRule for AdjointJets<'_, T, N> {
     }
 
     #[inline(always)]
-    unsafe fn apply(self, formula: Formula, term: &Instruction) {
+    unsafe fn apply<R: Carrier>(self, formula: Formula, term: &Instruction) {
         // SAFETY: all the lists hold the term's reach.
         let (values, adjoints, tangents, seconds) = unsafe {
             (
@@ -303,7 +302,7 @@ impl<T: Format, N: Streamed> TermRule for AdjointJets<'_, T, N> {
             value: adjoints[2].get(),
             tangent: Some(seconds[2].get()),
         };
-        carry_back(
+        carry_back::<R, _, _>(
             point(formula, jets),
             (term, values[1]),
             adjoint,

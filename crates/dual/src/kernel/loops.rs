@@ -206,6 +206,8 @@ fn update_run<T: Format>(out: Cells<T>, x: Cells<T>, entry: impl Fn(T, T) -> T) 
         for lane in 0..LANES {
             out[lane].set(entries[lane]);
         }
+        // Otherwise the compiler may vectorise across these vectors, with gathers and scatters.
+        std::hint::black_box(());
     }
     for (out, x) in rest.iter().zip(x.1) {
         out.set(entry(out.get(), x.get()));

@@ -16,7 +16,7 @@ for label, costs, shift, colour in [("Curvet, plain loops", ours, -0.2, "#0072B2
     bars = axes.bar(np.arange(len(names)) + shift, np.array(costs, float), 0.4, label=label, color=colour)
     axes.bar_label(bars, costs, fontsize=8)
 axes.set_xticks(range(len(names)), [name.replace("-", "\n", 1) for name in names])
-axes.set_title("A derivative's time over the plain function's, on one thread (lower is better)")
+axes.set_title("A derivative's time over the plain function's, on one thread, where Curvet was tuned (lower is better)")
 axes.spines[["top", "right"]].set_visible(False)
 axes.legend(frameon=False)
 figure.savefig(docs / "benchmark.svg", metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"]))

@@ -38,6 +38,6 @@ fn main() -> Result<(), curvet::Error> {
     trainer.run_epochs(&inputs, &labels, 100)?;
     assert_eq!(trainer.network().classify(&inputs)?, labels);
     let refusal = trainer.network().save("xor.safetensors").unwrap_err();
-    assert!(refusal.to_string().contains("no file system"));
+    assert!(refusal.to_string().contains("not supported"));
     Ok(())
 }

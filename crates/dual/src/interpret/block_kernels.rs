@@ -38,7 +38,9 @@ impl BlockKernels {
     pub fn new(program: &Program) -> Self {
         // An instruction takes as long to compile as to interpret a few hundred times. Code that is
         // too long for the cache is no quicker to run.
-        let runs_to_wait = match terms::count(program).0 {
+        let maps = (program.steps.iter()).filter(|it| matches!(it.kind, Kind::Map(_)));
+        let in_tiny_maps: usize = maps.map(size).filter(|&it| it <= LARGEST_MAP).sum();
+        let runs_to_wait = match terms::count(program).0 + in_tiny_maps {
             SHORTEST..4096 => WARM_RUNS,
             4096..131_072 => 8 * WARM_RUNS,
             _ => usize::MAX,
@@ -133,9 +135,8 @@ fn lower_map<T: Format>(graph: &Graph<T>, area: usize, step: &Step, body: &Body)
 }
 
 fn lower<T: Format>(steps: &[Step], one: Slot) -> Option<Lowered> {
-    let has_a_map =
-        (steps.iter()).any(|it| matches!(it.kind, Kind::Map(_)) && size(it) <= LARGEST_MAP);
-    if !has_a_map && steps.iter().flat_map(Step::instructions).count() < SHORTEST {
+    // Maps alone get none, since a program may have any number of them.
+    if steps.iter().flat_map(Step::instructions).count() < SHORTEST {
         return None;
     }
     let graph = Graph::<T>::new(Form::Scalar);

@@ -25,7 +25,7 @@ const LAYERS: [(&str, &str, &str); 6] = [
     (
         "dual",
         "interpret/loops",
-        "operands rows parallel kernel compiled run while_loop",
+        "operands rows parallel kernel compiled batches run while_loop",
     ),
     (
         "dual",

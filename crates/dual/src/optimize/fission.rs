@@ -25,7 +25,7 @@ pub(crate) fn is_in_vectors(phase: usize) -> bool {
 
 /// Where a phase finds the value of a node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Source {
+enum Availability {
     /// It is the same in every trip.
     Anywhere,
     /// In the trip's row, which vectors cannot read.
@@ -35,7 +35,7 @@ enum Source {
 
 #[derive(Debug)]
 pub(crate) struct Fission {
-    sources: Vec<Source>,
+    sources: Vec<Availability>,
     /// The phase that writes each output.
     pub outputs: Vec<usize>,
     /// For each node that a later phase reads, the number of its column.
@@ -94,12 +94,12 @@ impl Fission {
         };
         for (node, feeds_state) in body.nodes.iter().zip(feeds_state) {
             let source = match *node {
-                Node::Literal(_) => Source::Anywhere,
+                Node::Literal(_) => Availability::Anywhere,
                 Node::Input(index) => match converted.inputs[index].role(&it.inputs) {
-                    Some(Role::State) => Source::Phase(OF_THE_STATE),
-                    Some(Role::Rows | Role::Table(..)) => Source::Row,
-                    None if converted.inputs[index] == TripPort::Choice => Source::Row,
-                    _ => Source::Anywhere,
+                    Some(Role::State) => Availability::Phase(OF_THE_STATE),
+                    Some(Role::Rows | Role::Table(..)) => Availability::Row,
+                    None if converted.inputs[index] == TripPort::Choice => Availability::Row,
+                    _ => Availability::Anywhere,
                 },
                 Node::Apply(formula, operands) => {
                     let earliest = operands
@@ -107,7 +107,7 @@ impl Fission {
                         .fold(0, |last, &it| last.max(fission.phase(it)));
                     let phase = rule(formula, earliest, feeds_state);
                     operands.iter().for_each(|&it| fission.note_read(it, phase));
-                    Source::Phase(phase)
+                    Availability::Phase(phase)
                 }
             };
             fission.sources.push(source);
@@ -126,7 +126,7 @@ impl Fission {
     /// The phase that computes a node, or that fills its column.
     pub fn phase(&self, id: NodeId) -> usize {
         match self.sources[id as usize] {
-            Source::Phase(phase) => phase,
+            Availability::Phase(phase) => phase,
             _ => 0,
         }
     }
@@ -134,9 +134,9 @@ impl Fission {
     /// Whether a phase has the value of a node without a column.
     pub fn is_at_hand(&self, id: NodeId, phase: usize) -> bool {
         match self.sources[id as usize] {
-            Source::Anywhere => true,
-            Source::Row => !is_in_vectors(phase),
-            Source::Phase(own) => own == phase,
+            Availability::Anywhere => true,
+            Availability::Row => !is_in_vectors(phase),
+            Availability::Phase(own) => own == phase,
         }
     }
 

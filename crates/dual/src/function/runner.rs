@@ -328,7 +328,10 @@ impl<T: Precision> Tapes<'_, T> {
     fn stream(&mut self, request: Request<T>, at: Arguments<T>) -> Result<(), Error> {
         let growth = |tapes: &Self| tapes.stream.growth(tapes.tapes[0].recorded(), request);
         if growth(self) > 0 {
-            self.stream = Stream::default();
+            // A layer that is long enough stays, since J v and J' u may take turns.
+            if self.stream.is_outgrown(self.tapes[0].recorded()) || self.room(at) < growth(self) {
+                self.stream = Stream::default();
+            }
             if !self.make_room(growth(self), at) {
                 return Err(self.shortage(growth(self), at));
             }

@@ -63,6 +63,11 @@ impl Stream {
         layers_for(request).iter().map(lack).sum::<usize>() * size_of::<f64>()
     }
 
+    /// Whether it has memory that is too short for a program.
+    pub(crate) fn is_outgrown(&self, program: &Program) -> bool {
+        (self.0.layers.0.iter()).any(|layer| (1..program.slots).contains(&layer.capacity()))
+    }
+
     /// How much memory a masked request takes, for as long as it runs.
     pub(crate) fn masked_bytes<T>(program: &Program, request: Request<T>) -> usize {
         program.slots * (layers_for(request).len() * size_of::<Masked>() + 1)

@@ -12,11 +12,7 @@ impl<T: Precision> Engine<'_, T> {
     #[cold]
     pub fn values_in_double(&mut self, x: &[T]) -> Result<(), Error> {
         let goal = self.goal_for_values();
-        let double = self.neighbour();
-        double.go_to(&widened(x), goal)?;
-        let outputs = double.tapes.outputs().collect_vec();
-        self.replace_outputs(&outputs);
-        Ok(())
+        self.in_double(|double| double.go_to(&widened(x), goal))
     }
 
     /// Replaces `out`, and the outputs too.
@@ -28,20 +24,27 @@ impl<T: Precision> Engine<'_, T> {
         out: &mut [T],
     ) -> Result<(), Error> {
         let (vector, mut answer) = (widened(request.vector()), vec![0.0; out.len()]);
-        let double = self.neighbour();
-        double.derive(request.with_vector(&vector), &widened(x), &mut answer)?;
-        let outputs = double.tapes.outputs().collect_vec();
-        self.replace_outputs(&outputs);
+        self.in_double(|double| {
+            double.derive(request.with_vector(&vector), &widened(x), &mut answer)
+        })?;
         for (out, it) in out.iter_mut().zip(answer) {
             *out = T::narrow(it);
         }
         Ok(())
     }
 
-    fn replace_outputs(&mut self, outputs: &[f64]) {
+    /// Makes a call of the second engine, and takes over its outputs.
+    fn in_double(
+        &mut self,
+        call: impl FnOnce(&mut Engine<f64>) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let double = self.neighbour();
+        call(double)?;
+        let outputs = double.tapes.outputs().collect_vec();
         let slots = self.tapes.tapes[0].primal().outputs().slots();
-        for (slot, &it) in slots.zip(outputs) {
+        for (slot, it) in slots.zip(outputs) {
             self.tapes.machine.memory[slot] = T::narrow(it);
         }
+        Ok(())
     }
 }

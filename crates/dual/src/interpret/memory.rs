@@ -6,7 +6,7 @@ use std::ops::{Deref, DerefMut};
 use crate::kernel::Cells;
 use crate::math::Format;
 
-const LINE_BYTES: usize = 64;
+pub(super) const LINE_BYTES: usize = 64;
 
 /// The slots of a run. They are aligned by an offset, since the allocator can grow a block in place
 /// only if the block has no alignment of its own.

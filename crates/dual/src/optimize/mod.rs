@@ -4,11 +4,10 @@ pub(crate) mod batch;
 mod buffers;
 mod clear;
 pub(crate) mod cost;
+pub(crate) mod fission;
 mod fuse;
 pub(crate) mod hoist;
 pub(crate) mod if_convert;
-
-pub(crate) mod fission;
 mod kernel_body;
 mod peel;
 pub(crate) mod products;

@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::operands::LoopOperands;
 use crate::interpret::frame::Workspace;
+use crate::interpret::memory::LINE_BYTES;
 use crate::ir::body::{Node, NodeId};
 use crate::ir::loops::{Bodies, Loop, Role};
 use crate::kernel::loops::copy;
@@ -18,9 +19,6 @@ use crate::optimize::fission::{Fission, PHASES, is_in_vectors};
 use crate::optimize::for_kernel;
 use crate::optimize::if_convert::{IfConverted, Prologue, TripPort, if_convert};
 
-/// A column between phases is one cache line, so that all of them stay in the nearest cache.
-const COLUMN_BYTES: usize = 64;
-
 /// The areas of each kernel are the loop's inputs, its outputs, the choices, the doubt, what is hoisted
 /// and the columns. The state is only in the outputs.
 #[derive(Debug)]
@@ -30,8 +28,9 @@ pub(super) struct LoopKernel {
     prologue: Prologue,
 }
 
+/// A column between phases is one cache line, so that all of them stay in the nearest cache.
 fn column_len<T>() -> usize {
-    COLUMN_BYTES / size_of::<T>()
+    LINE_BYTES / size_of::<T>()
 }
 
 pub(super) fn lower<T: Format>(it: &Loop) -> Option<LoopKernel> {

@@ -28,9 +28,9 @@ pub(super) struct Columns {
 impl Columns {
     pub fn new(it: &Loop) -> Self {
         let converted = if_convert(it);
-        let is_column = |roles: &[Role], port: &TripPort| match *port {
-            TripPort::Entry { operand, .. } => !matches!(roles[operand], Role::Shared),
-            _ => *port == TripPort::Choice,
+        let is_column = |roles: &[Role], port: &TripPort| match port.role(roles) {
+            Some(role) => !matches!(role, Role::Shared),
+            None => *port == TripPort::Choice,
         };
         let inputs = converted
             .inputs
